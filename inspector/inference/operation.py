@@ -1,0 +1,233 @@
+"""What a shape rule is given, how it complains, and the table that the rules are entered in."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from inspector.ir import relations
+from inspector.ir.attributes import Attributes
+from inspector.ir.elements import Kind
+from inspector.ir.groups import Topology
+from inspector.ir.module import Computation, Instruction
+from inspector.ir.relations import Relation, loose, same
+from inspector.ir.shape import ArrayShape, ProgramShape, Shape, TupleShape, is_known
+from inspector.ir.wording import braced, plural, shortened
+
+# The piece of an instruction to point at: an operand's number, an attribute's key, or these.
+Part: TypeAlias = int | str | None
+NAME, SHAPE, OPCODE, LITERAL = "<name>", "<shape>", "<opcode>", "<literal>"
+
+
+class Mismatch(Exception):
+    """The operands and attributes do not suit the opcode."""
+
+    def __init__(self, message: str, part: Part = None, help: str = "", rule: str = "") -> None:
+        super().__init__(message)
+        self.message, self.part, self.help = message, part, help
+        self.rule = rule  # when it is not the rule of the opcode's family
+
+
+class Undecidable(Exception):
+    """Something needed is itself at fault, and is reported where it is."""
+
+
+class Setting(NamedTuple):
+    """What a shape rule may know of the module round an instruction."""
+
+    computations: Mapping[str, Computation]
+    topology: Topology = Topology()
+    layout_sensitive: bool = False
+    mixed_precision: bool = True
+
+    @property
+    def fit(self) -> Relation:
+        """How a value must match the place that it is handed to."""
+        return relations.exact if self.layout_sensitive else same
+
+
+class Operation:
+    """An instruction reduced to shapes. Its operand count and attributes are known to be in order."""
+
+    __slots__ = ("attributes", "declared", "opcode", "operands", "setting")
+
+    def __init__(
+        self,
+        opcode: str,
+        operands: Sequence[Shape],
+        attributes: Attributes,
+        declared: Shape | None,
+        setting: Setting,
+    ) -> None:
+        self.opcode = opcode
+        self.operands = operands
+        self.attributes = attributes
+        self.declared = declared  # None if the text leaves it out
+        self.setting = setting
+
+    @staticmethod
+    def of(instruction: Instruction, setting: Setting) -> "Operation":
+        operands = [operand.shape for operand in instruction.operands]
+        return Operation(
+            instruction.opcode, operands, instruction.attributes, instruction.shape, setting
+        )
+
+    def __getitem__(self, key: str) -> Any:
+        return self.attributes[key]
+
+    def get(self, key: str, default: Any = ()) -> Any:
+        return self.attributes.get(key, default)
+
+    def array(self, number: int = 0, accepted: Kind | None = None) -> ArrayShape:
+        """Operand `number`, which has to be an array."""
+        shape = self.operands[number]
+        if not isinstance(shape, ArrayShape):
+            message = f"{self.opcode} takes an array, but operand {number} is {show(shape)}"
+            hint = "select an element with get-tuple-element" if isinstance(shape, TupleShape) else ""
+            raise Mismatch(message, number, hint)
+        if accepted is not None and shape.element.kind not in accepted:
+            raise Mismatch(
+                f"{self.opcode} takes {accepted.describe()} elements,"
+                f" but operand {number} is {shape.plain}",
+                number,
+            )
+        return shape
+
+    def arrays(self, numbers: Iterable[int] | None = None) -> list[ArrayShape]:
+        return list(map(self.array, range(len(self.operands)) if numbers is None else numbers))
+
+    def tuple(self, number: int = 0) -> TupleShape:
+        shape = self.operands[number]
+        if not isinstance(shape, TupleShape):
+            message = f"{self.opcode} takes a tuple, but operand {number} is {show(shape)}"
+            raise Mismatch(message, number)
+        return shape
+
+    @property
+    def result(self) -> Shape:
+        if self.declared is None:
+            raise Mismatch(f"this {self.opcode} needs its result shape written out", OPCODE)
+        return self.declared
+
+    @property
+    def result_array(self) -> ArrayShape:
+        if not isinstance(self.result, ArrayShape):
+            raise Mismatch(f"{self.opcode} gives an array, not {show(self.result)}", SHAPE)
+        return self.result
+
+    def program(self, name: str) -> ProgramShape:
+        """The signature of the computation `name`."""
+        callee = self.setting.computations.get(name)
+        program = callee.program_shape if callee else None
+        if program is None:
+            raise Undecidable
+        return program
+
+    def callee(self, key: str, parameters: int) -> ProgramShape:
+        """The signature of the computation under `key`, which must take that many parameters."""
+        program = self.program(self[key])
+        if not all(map(is_known, (*program.parameters, program.result))):
+            raise Undecidable
+        if len(program.parameters) != parameters:
+            raise Mismatch(
+                f"{self[key]} takes {plural(len(program.parameters), 'parameter')},"
+                f" but this {self.opcode} passes it {parameters}",
+                key,
+            )
+        return program
+
+    def axes(self, key: str, rank: int, of: str = "the operand") -> Sequence[int]:
+        """The list under `key`, which must hold distinct dimension numbers below `rank`."""
+        axes: Sequence[int] = self.get(key)
+        for axis in axes:
+            if not 0 <= axis < rank:
+                raise Mismatch(f"{key} names dimension {axis}, but {of} has rank {rank}", key)
+        if len(set(axes)) < len(axes):
+            raise Mismatch(f"{key}={braced(axes)} repeats a dimension", key)
+        return axes
+
+    def axis(self, rank: int) -> int:
+        """The one entry of `dimensions`."""
+        self.count("dimensions", 1, f"{self.opcode} works along one dimension")
+        return self.axes("dimensions", rank)[0]
+
+    def count(self, key: str, expected: int, because: str) -> None:
+        if len(self.get(key)) != expected:
+            entries = plural(len(self.get(key)), "entry", "entries")
+            raise Mismatch(f"{key} has {entries}, but {because}", key)
+
+
+def show(shape: Shape) -> str:
+    return shortened(shape.plain)
+
+
+def require(
+    relation: Relation, first_is: str, first: Shape, second_is: str, second: Shape, part: Part
+) -> None:
+    if not relation(first, second):
+        raise Mismatch(relation.contrast(first_is, first, second_is, second), part)
+
+
+def require_same_kind(op: Operation, number: int, like: int = 0) -> None:
+    """Operand `number` has the element type of operand `like`, floating-point width aside."""
+    first, second = op.array(like), op.array(number)
+    if not relations.same_kind(first.element, second.element):
+        raise Mismatch(
+            f"the element types differ: operand {like} is {first.plain},"
+            f" but operand {number} is {second.plain}",
+            number,
+            "convert one of them",
+        )
+
+
+def require_same_dims(op: Operation, number: int, like: int = 0) -> None:
+    first, second = op.array(like), op.array(number)
+    if first.dims != second.dims:
+        implicit = op.opcode not in ("sort", "reduce") and first.elements != second.elements
+        raise Mismatch(
+            f"the dimensions differ: operand {like} is {first.plain},"
+            f" but operand {number} is {second.plain}",
+            number,
+            "HLO never broadcasts implicitly: add a broadcast" if implicit else "",
+        )
+
+
+ShapeRule: TypeAlias = Callable[[Operation], Shape]
+_Rule = TypeVar("_Rule", bound=ShapeRule)
+
+
+class _Entry(NamedTuple):
+    infer: ShapeRule
+    handed_on: Relation | None  # set for opcodes that keep types, and layouts where those count
+
+
+SHAPE_RULES: dict[str, _Entry] = {}
+
+
+def infers(*opcodes: str, handed_on: Relation | None = None) -> Callable[[_Rule], _Rule]:
+    def register(rule: _Rule) -> _Rule:
+        SHAPE_RULES.update(dict.fromkeys(opcodes, _Entry(rule, handed_on)))
+        return rule
+
+    return register
+
+
+def infer(op: Operation) -> Shape:
+    """The shape that `op` gives. Raises `Mismatch` or `Undecidable`."""
+    if op.opcode not in SHAPE_RULES or not all(map(is_known, op.operands)):
+        raise Undecidable
+    return SHAPE_RULES[op.opcode].infer(op)
+
+
+def check(op: Operation) -> None:
+    """As `infer`, and the declared shape has to be the inferred one."""
+    if not is_known(op.result):
+        raise Undecidable
+    inferred = infer(op)
+    handed_on = SHAPE_RULES[op.opcode].handed_on
+    if handed_on:
+        relation = handed_on if op.setting.layout_sensitive else same
+    else:
+        relation = loose if op.setting.mixed_precision else same
+    if not relation(inferred, op.result):
+        message = relation.contrast(f"{op.opcode} gives", inferred, "it is declared as", op.result)
+        help = "correct the declared shape, or the operands and attributes that it follows from"
+        raise Mismatch(message, SHAPE, help, "result-shape")

@@ -1,0 +1,1 @@
+"""The data that everything else works on. It holds wrong programs as readily as right ones."""

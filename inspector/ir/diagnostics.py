@@ -1,0 +1,42 @@
+"""What the verifier tells a user."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from inspector.ir.source import Position
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+class Related(NamedTuple):
+    """Another place that a diagnostic involves."""
+
+    message: str
+    start: Position
+    end: Position
+    computation: str | None = None
+    instruction: str | None = None
+
+
+class Diagnostic(NamedTuple):
+    """Positions are in the user's own file, count from 1, and end just past the last character."""
+
+    rule: str
+    severity: Severity
+    message: str
+    line: int = 1
+    column: int = 1
+    end_line: int = 1
+    end_column: int = 1
+    computation: str | None = None
+    instruction: str | None = None
+    help: str = ""
+    related: tuple[Related, ...] = ()
+    source: str | None = None  # `file:line` in the program that the instruction was traced from
+
+    def __str__(self) -> str:
+        return f"{self.line}:{self.column}: {self.severity}[{self.rule}]: {self.message}"

@@ -1,0 +1,75 @@
+"""HLO text, and the way from an offset in it to a line of the user's own file."""
+
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+    def shifted(self, by: int) -> "Span":
+        return Span(self.start + by, self.end + by)
+
+
+class Position(NamedTuple):
+    """Both count from 1."""
+
+    line: int
+    column: int
+
+
+class Lines:
+    """The lines of a text, found once."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        breaks = re.finditer(r"\r\n?|\n" if "\r" in text else "\n", text)
+        self.starts = array("q", [0, *map(re.Match.end, breaks)])
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def position(self, offset: int) -> Position:
+        line = bisect_right(self.starts, offset)
+        return Position(line, offset - self.starts[line - 1] + 1)
+
+    def text(self, line: int) -> str:
+        end = self.starts[line] if line < len(self.starts) else len(self._text)
+        return self._text[self.starts[line - 1] : end].rstrip("\r\n")
+
+
+class Source:
+    """`text` is what gets parsed: the file's content less whatever was wrapped round the HLO."""
+
+    def __init__(
+        self,
+        text: str,
+        path: str = "<text>",
+        file_text: str | None = None,
+        pieces: Sequence[tuple[int, int]] = ((0, 0),),
+        unwrapped: str = "",
+    ) -> None:
+        self.text = text
+        self.path = path
+        self.file_text = text if file_text is None else file_text
+        self.unwrapped = unwrapped  # says what was taken off, if anything
+        self._pieces = pieces  # (offset in text, offset in file_text) where each piece starts
+
+    @cached_property
+    def file_lines(self) -> Lines:
+        return Lines(self.file_text)
+
+    def position(self, offset: int) -> Position:
+        piece = max(0, bisect_right(self._pieces, offset, key=lambda starts: starts[0]) - 1)
+        in_text, in_file = self._pieces[piece]
+        return self.file_lines.position(min(in_file + offset - in_text, len(self.file_text)))
+
+    def end_position(self, span: Span) -> Position:
+        """Just past the span's last character, on that character's line."""
+        line, column = self.position(max(span.start, span.end - 1))
+        return Position(line, column + 1)

@@ -1,0 +1,68 @@
+"""Small pieces of text that every layer's messages share."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+# Terminals act on control characters, XML forbids most, and the rest reorder or break lines.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB")
+_MOST_CANDIDATES = 20_000  # keeps a suggestion instant in the largest computations
+
+
+def printable(text: str) -> str:
+    """`text` on one line with nothing that a terminal would act on, and of the same length."""
+    return _UNPRINTABLE.sub(lambda found: " " if found[0] in "\t\r\n" else "\ufffd", text)
+
+
+def joined(values: Iterable[object]) -> str:
+    return ",".join(map(str, values))
+
+
+def braced(values: Iterable[object]) -> str:
+    return "{" + joined(values) + "}"
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def shortened(value: object, width: int = 120) -> str:
+    text = str(value)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def listed(values: Sequence[object], most: int = 8) -> str:
+    """For example "0, 1, 2 and 5 more"."""
+    shown = ", ".join(map(str, values[:most]))
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def id_ranges(ids: Iterable[int], most: int = 8) -> str:
+    """For example "0-3, 7"."""
+    runs: list[list[int]] = []
+    for number in sorted(ids):
+        if runs and number == runs[-1][1] + 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return listed([str(low) if low == high else f"{low}-{high}" for low, high in runs], most)
+
+
+def format_bytes(count: int | None) -> str:
+    if count is None:
+        return "unknown"
+    if count < 1024:
+        return f"{count} B"
+    power = min((count.bit_length() - 1) // 10, len(_UNITS))
+    if count.bit_length() > 1000:  # past what a float holds
+        return f"2^{count.bit_length() - 1} B"
+    return f"{count / 1024**power:.2f}".rstrip("0").rstrip(".") + f" {_UNITS[power - 1]}"
+
+
+def did_you_mean(word: str, candidates: Iterable[str]) -> str:
+    """A question naming the nearest candidates, or nothing if none is near."""
+    from difflib import get_close_matches
+    from itertools import islice
+
+    near = get_close_matches(word[:100], list(islice(candidates, _MOST_CANDIDATES)), cutoff=0.7)
+    return f"did you mean {' or '.join(near)}?" if near else ""

@@ -1,0 +1,1 @@
+"""Files to text to IR, and IR back to text."""

@@ -1,0 +1,297 @@
+"""Reads one computation: quickly where its lines look as compilers print them, else part by part."""
+
+import re
+
+from inspector.ir.attributes import NO_ATTRIBUTES
+from inspector.ir.module import UNREADABLE, Computation, Instruction
+from inspector.ir.relations import same
+from inspector.ir.shape import UNKNOWN, ProgramShape, Shape
+from inspector.ir.source import Span
+from inspector.text.context import CUT_OFF_HELP, Context
+from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder, cut_instruction
+from inspector.text.scanner import WORD, ScanError
+
+_RESERVED = KEYWORDS | TYPE_NAMES
+_INDEX_COMMENT = r"(?:/\*index=[0-9]++\*/)?"
+
+# ROOT, name, shape, opcode, operands less the first %, and the rest of the line. What comes next
+# must start an instruction or end the computation, or this one might go on.
+_PRINTED_LINE = (
+    rf"[ \t\r\n]*+(ROOT |)%?((?!__){WORD}) = ([^ (\n]++|\([^\n]*?\)) ([a-z][a-z0-9-]*+)"
+    r"\(%?((?:[^()\n]++|\((?:[^()\n]++|\((?:[^()\n]++|\([^()\n]*+\))*+\))*+\))*+)\)"
+    r"(END_OF_LINE*+)(?=[ \t\r\n]++[%A-Za-z_}])"
+)
+_LF_LINE = re.compile(_PRINTED_LINE.replace("END_OF_LINE", r"[^\n]"))
+_CRLF_LINE = re.compile(_PRINTED_LINE.replace("END_OF_LINE", r"[^\r\n]"))
+_PRINTED_OPERAND = re.compile(
+    rf"{_INDEX_COMMENT}(?:([a-z]\w*+\[[^ ]*+|\(.*?\)) )?%?({WORD})(?:, |$)|(.+)", re.ASCII
+)
+_PRINTED_HEADER = re.compile(rf"(ENTRY |)%?({WORD})(?: \(([^\n>]*)\) -> ([^\n>]+))? \{{(?=\r?\n)")
+_PRINTED_PARAMETER = re.compile(rf"(?:^|, ){_INDEX_COMMENT}{WORD}: ")
+
+_HEADER = rf"HloModule\b|ENTRY\s|%?{WORD}[ \t]*+(?:\([^\n]*)?\{{[ \t]*+\r?$"
+NEXT_COMPUTATION = re.compile(rf"^[ \t]*+(?={_HEADER})", re.MULTILINE)
+_AT_HEADER = re.compile(_HEADER, re.MULTILINE)
+_RESUME = re.compile(
+    rf"^[ \t]*+(?=(?:ROOT\s++)?[^\s=]++[ \t]++=\s|{_HEADER}|\}}\s*+(?:\Z|{_HEADER}|, execution_thread|//))"
+    rf"|(?<=[)}}][ \t])[ \t]*+(?=(?:ROOT )?%?{WORD} = (?:\(|\w++\[))|(?=\}}\s*+\Z)",
+    re.MULTILINE,
+)
+_LIKELY_HEAD = re.compile(r"(ROOT\s++)?%?([\w.-]++)")
+
+
+class ComputationReader:
+    def __init__(self, context: Context, start: int) -> None:
+        self._context = context
+        self._scanner = context.scanner
+        self._start = start
+        self._builder = InstructionBuilder(context, start, self._read_anonymous)
+        self._skipped: list[Span] = []
+        self._name = "main"
+        self._is_entry = False
+        self._declared: ProgramShape | None = None
+
+    def read(self) -> int:
+        """Adds the computation to the context, and gives its end. Raises `ScanError` if none starts here."""
+        header_end = self._read_printed_header() or self._read_header()
+        end = self._read_body(header_end)
+        attributes = NO_ATTRIBUTES
+        if not self._context.text.startswith("\n\n%", end):
+            try:
+                cuts, end = self._scanner.attributes(end)
+                attributes = self._context.plain_attributes(cuts) if cuts else attributes
+            except ScanError:
+                pass  # met again, and reported, where the next computation should start
+        computation = self._finish(header_end, end)
+        computation.attributes = attributes
+        return end
+
+    def read_fragment(self) -> int:
+        """Reads instructions that have no computation round them, to the end of the text."""
+        self._builder.is_fragment = self._is_entry = True
+        at = self._start
+        while at < len(self._context.text):
+            at = self._read_instruction(at)
+            try:
+                at = self._scanner.skip(at)
+            except ScanError as error:
+                at = self._recover(error, error.at)
+        self._finish(self._start, at)
+        return at
+
+    def _read_anonymous(self, at: int, name: str) -> tuple[str, int]:
+        reader = ComputationReader(self._context, at)
+        end = reader._read_body(at + 1, closing=self._scanner.bracketed(at, holds_instructions=True) - 1)
+        taken = name in self._context.by_name
+        reader._name = f"{name}.{len(self._context.starts)}" if taken else name
+        reader._finish(at + 1, end).anonymous = True
+        return reader._name, end
+
+    def _finish(self, header_end: int, end: int) -> Computation:
+        builder, start = self._builder, self._start
+        was_cut = any(fault.rule == "cut-off" for fault in builder.faults)
+        builder.link_forward_references("\n".join([self._scanner[span] for span in self._skipped]), was_cut)
+        if not builder.instructions:
+            if not builder.faults:
+                builder.fault("syntax", "a computation needs at least one instruction", Span(end - 1, end), None)
+            builder.instructions.append(Instruction("", UNREADABLE, UNKNOWN, (), NO_ATTRIBUTES, 0, header_end - start))
+            self._skipped.append(Span(end, end))
+        builder.parameters.sort(key=lambda parameter: int(parameter.literal))
+        computation = Computation(
+            self._name,
+            builder.instructions,
+            builder.root or builder.instructions[-1],
+            builder.parameters,
+            end - start,
+            header_end - start,
+            self._is_entry,
+            self._declared,
+            NO_ATTRIBUTES,
+            tuple(builder.faults),
+            builder.in_order,
+            whole=not self._skipped and not was_cut,
+        )
+        self._context.add(computation, start)
+        del self._builder  # it refers back to this reader, and the collector is off while loading
+        return computation
+
+    def _read_printed_header(self) -> int:
+        found = _PRINTED_HEADER.match(self._context.text, self._start)
+        if not found or found[2] in KEYWORDS:
+            return 0
+        if found[4]:
+            before, *texts = _PRINTED_PARAMETER.split(found[3])
+            known, read = self._context.shapes.get, self._context.known_shape
+            shapes = [known(text) or read(text) for text in (*texts, found[4])]
+            parameters = tuple(filter(None, shapes))
+            if before or len(parameters) < len(shapes):
+                return 0
+            self._declared = ProgramShape(parameters[:-1], parameters[-1])
+        self._is_entry, self._name = bool(found[1]), found[2]
+        return found.end()
+
+    def _read_header(self) -> int:
+        scanner, at = self._scanner, self._start
+        self._is_entry = scanner.keyword("ENTRY", at)
+        if self._is_entry:
+            at = scanner.skip(at + len("ENTRY"))
+        self._name, at = scanner.name(at, "a computation")
+        try:
+            if scanner.text.startswith("(", at := scanner.skip(at)):
+                self._declared, at = self._read_signature(at + 1)
+            return scanner.expect("{", at)
+        except ScanError as error:
+            line_end = scanner.text.find("\n", self._start) % (len(scanner.text) + 1)
+            if not scanner[Span(self._start, line_end)].rstrip().endswith("{"):
+                raise
+            fault = self._context.fault_of(error, Span(self._start, line_end))
+            self._builder.fault(fault.rule, fault.message, fault.span, None, fault.help)
+            return line_end
+
+    def _read_signature(self, at: int) -> tuple[ProgramShape, int]:
+        scanner, parameters = self._scanner, []
+        while not scanner.text.startswith(")", at := scanner.skip(at)):
+            start = scanner.skip(scanner.expect(",", at)) if parameters else at
+            _, at = scanner.name(start, "a parameter")
+            shape, at = self._read_shape(at)
+            parameters.append(shape)
+        result, at = self._read_shape(scanner.expect("->", at + 1))
+        return ProgramShape(tuple(parameters), result), at
+
+    def _read_shape(self, at: int) -> tuple[Shape, int]:
+        span = self._scanner.shape(at := self._scanner.skip(at))
+        if not span:
+            raise self._scanner.unexpected("a shape", at)
+        return self._context.shape(span), span.end
+
+    def _read_body(self, at: int, closing: int | None = None) -> int:
+        """Reads to the closing brace, whose place an anonymous body knows beforehand."""
+        text, line_end = self._context.text, 0
+        while True:
+            if at >= line_end:  # trying again within a line would make one long line cost n squared
+                at = self._read_printed_lines(at)
+                if text.startswith("\n}", at):
+                    return at + 2
+            try:
+                at = self._scanner.skip(at)
+            except ScanError as error:
+                at = self._recover(error, error.at)
+                continue
+            if closing is not None and at >= closing:
+                return closing + 1
+            if text.startswith("}", at):
+                return at + 1
+            if at >= len(text) or (at >= line_end and _AT_HEADER.match(text, at)):
+                return self._report_unclosed(at)
+            if at >= line_end:
+                line_end = text.find("\n", at) % (len(text) + 1)
+            at = self._read_instruction(at)
+
+    def _report_unclosed(self, at: int) -> int:
+        end = self._start + len(self._scanner[Span(self._start, at)].rstrip())
+        if at < len(self._context.text):
+            self._builder.fault("syntax", f"{self._name} is not closed", Span(end - 1, end), None, "add } after this")
+        elif not self._skipped or self._skipped[-1].end < at:
+            message = f"the text is cut off: {self._name} is not closed"
+            self._builder.fault("cut-off", message, Span(end - 1, end), None, CUT_OFF_HELP)
+        return end
+
+    def _read_printed_lines(self, at: int) -> int:
+        """The hot loop. Stops before the first instruction that it is not sure of."""
+        context, builder, base = self._context, self._builder, self._start
+        text, shapes, opcodes, by_tail = context.text, context.shapes, context.opcodes, context.attributes.by_tail
+        scope, append, defined = builder.scope, builder.instructions.append, builder.scope.__getitem__
+        match = (_CRLF_LINE if text.startswith("\r", at) else _LF_LINE).match
+        while found := match(text, at):
+            root, name, shape_text, opcode_text, inside, tail = found.groups()
+            opcode = opcodes.get(opcode_text)
+            if opcode is None or name in scope or name in _RESERVED or (root and builder.root):
+                break
+            shape = shapes.get(shape_text) or context.known_shape(shape_text)
+            attributes = by_tail.get(tail)
+            if attributes is None:
+                attributes = context.attributes.tail(tail)
+            if shape is None or attributes is None:
+                break
+            end = found.end()
+            if opcode == "parameter" or opcode == "constant":  # noqa: PLR1714 (faster than `in`)
+                instruction = Instruction(name, opcode, shape, (), attributes, found.start(1) - base, end - base, inside)
+            else:
+                try:
+                    operands: tuple[Instruction, ...] | None = tuple(map(defined, inside.split(", %")))
+                except KeyError:
+                    operands = self._link_operands(inside)
+                if operands is None:
+                    break
+                instruction = Instruction(name, opcode, shape, operands, attributes, found.start(1) - base, end - base)
+            if "control-predecessors" in attributes:
+                if not all(map(scope.__contains__, attributes["control-predecessors"])):
+                    break
+                instruction.control_predecessors = tuple(map(defined, attributes["control-predecessors"]))
+            if opcode == "parameter":
+                if not (inside.isdecimal() and inside.isascii() and len(inside) < 19):
+                    break
+                builder.parameters.append(instruction)
+            if root:
+                builder.root = instruction
+            scope[name] = instruction
+            append(instruction)
+            at = end
+        return at
+
+    def _link_operands(self, inside: str) -> tuple[Instruction, ...] | None:
+        """For operands written with shapes, with comments or without %. None if any is in doubt."""
+        context, scope, operands = self._context, self._builder.scope, []
+        for shape_text, name, _ in _PRINTED_OPERAND.findall(inside):
+            operand = scope.get(name)
+            if operand is None:
+                return None
+            if shape_text:
+                written = context.shapes.get(shape_text) or context.known_shape(shape_text)
+                if written is not operand.shape and not (written and same(written, operand.shape)):
+                    return None
+            operands.append(operand)
+        return tuple(operands)
+
+    def _read_instruction(self, start: int) -> int:
+        scanner, builder = self._scanner, self._builder
+        try:
+            if builder.is_fragment:
+                head, cut = cut_instruction(scanner, start)
+            else:
+                head = scanner.head(start)
+                cut = scanner.body(head.end)
+            self._require_boundary(cut.end)
+            builder.define(builder.build(head.name if head else scanner[cut.opcode], start, cut), head)
+        except ScanError as error:
+            return self._recover(error, start)
+        return cut.end
+
+    def _require_boundary(self, end: int) -> None:
+        """Whatever follows on the same line, and any attribute, was meant for this instruction."""
+        scanner, text = self._scanner, self._context.text
+        at = scanner.skip(end)
+        if at < len(text) and text[at] != "}":
+            if scanner.at_attribute(at):
+                raise ScanError("expected ',' before this attribute", at)
+            if text.find("\n", end, at) < 0:
+                try:
+                    scanner.head(at)
+                except ScanError:
+                    raise scanner.unexpected("',' or the next instruction", at) from None
+
+    def _recover(self, error: ScanError, start: int) -> int:
+        """Skips to the next instruction, leaving a stand-in so that this one's users stay quiet."""
+        text, builder = self._context.text, self._builder
+        resume = _RESUME.search(text, start + 1)
+        damaged = Span(start, resume.end() if resume else len(text))
+        self._skipped.append(damaged)
+        stand_in = None
+        if (head := _LIKELY_HEAD.match(text, start)) and head[2].strip(".") and head[2] not in builder.scope:
+            span = Span(start, start + len(self._scanner[damaged].rstrip())).shifted(-self._start)
+            stand_in = Instruction(head[2], UNREADABLE, UNKNOWN, (), NO_ATTRIBUTES, *span)
+            builder.define(stand_in)
+            builder.root = builder.root or (stand_in if head[1] else None)
+        fault = self._context.fault_of(error, damaged)
+        builder.fault(fault.rule, fault.message, fault.span, stand_in, fault.help)
+        return damaged.end

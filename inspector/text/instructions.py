@@ -1,0 +1,253 @@
+"""Builds the instructions of one computation from what the scanner has cut."""
+
+import re
+from collections.abc import Callable
+
+from inspector.inference import Mismatch, Operation, Undecidable, infer, is_well_formed
+from inspector.inference.transfers import DERIVED_SHAPE
+from inspector.ir.attributes import CALLEE_KEYS, NO_ATTRIBUTES, Attributes
+from inspector.ir.elements import ELEMENT_TYPES
+from inspector.ir.module import UNDEFINED, Instruction, ReadFault
+from inspector.ir.opcodes import OPCODES
+from inspector.ir.relations import same
+from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, subshape
+from inspector.ir.source import Span
+from inspector.ir.wording import braced, did_you_mean, shortened
+from inspector.text.context import Context
+from inspector.text.retired import AMBIGUOUS_OPCODES, modernise
+from inspector.text.scanner import AttributeCut, Cut, Head, OperandCut, Scanner
+
+KEYWORDS = frozenset(
+    "HloModule ENTRY ROOT FileNames FunctionNames FileLocations StackFrames true false inf nan"
+    " maximal replicated manual unknown unreduced last_tile_dim_replicate shard_as shard_like".split()
+)
+TYPE_NAMES = frozenset({*ELEMENT_TYPES, "token", "opaque"})
+_PARAMETER_NUMBER = re.compile(r"[0-9]{1,18}")
+_MOST_SUGGESTIONS = 20  # per computation: each costs a pass over its names
+
+# Reads the body at an offset as a computation, and gives its name and end.
+AnonymousReader = Callable[[int, str], tuple[str, int]]
+
+
+class InstructionBuilder:
+    def __init__(self, context: Context, base: int, read_anonymous: AnonymousReader) -> None:
+        self.context = context
+        self.base = base  # where the computation starts
+        self.instructions: list[Instruction] = []
+        self.scope: dict[str, Instruction] = {}
+        self.parameters: list[Instruction] = []
+        self.root: Instruction | None = None
+        self.faults: list[ReadFault] = []
+        self.in_order = True
+        self.is_fragment = False  # an operand that has a shape and no definition is a parameter
+        self._read_anonymous = read_anonymous
+        self._unresolved: dict[Instruction, tuple[Span, Shape | None]] = {}
+        self._made = 0
+
+    def fault(self, rule: str, message: str, span: Span, at: Instruction | None, help: str = "", other: Instruction | None = None) -> None:
+        self.faults.append(ReadFault(rule, message, span.shifted(-self.base), at, help, other))
+
+    def define(self, instruction: Instruction, head: Head | None = None) -> None:
+        name = instruction.name
+        self.instructions.append(instruction)
+        if instruction.opcode == "parameter":
+            self.parameters.append(instruction)
+        if head is None:
+            self.scope[name] = instruction
+            return
+        if name in self.scope:
+            message = f"{name} is defined twice in this computation"
+            self.fault("duplicate-name", message, head.span, instruction, "rename one of them", self.scope[name])
+        self.scope[name] = instruction  # what follows most likely means the nearer one
+        if name == "token":
+            self.note_retired("an instruction named token", head.span, instruction)
+        elif name in TYPE_NAMES or (name.startswith("__") and not name.startswith("__xla_")):
+            self.fault("reserved-name", f"an instruction cannot be named {name}", head.span, instruction, "rename it")
+        elif name in KEYWORDS and self.context.text[head.span.start] != "%":
+            self.fault("reserved-name", f"{name} is a keyword", head.span, instruction, f"write %{name}")
+        if head.is_root and self.root:
+            self.fault("root", "a computation has one ROOT", head.span, instruction, "remove one of the marks", self.root)
+        elif head.is_root:
+            self.root = instruction
+
+    def note_retired(self, spelling: str, span: Span, instruction: Instruction) -> None:
+        if spelling not in self.context.retired_seen:
+            self.context.retired_seen.add(spelling)
+            self.fault("retired-spelling", f"today's XLA no longer reads {spelling}", span, instruction)
+
+    def build(self, name: str, start: int, cut: Cut) -> Instruction:
+        """Raises `ScanError` if a shape or a parameter number is unreadable."""
+        context, scanner = self.context, self.context.scanner
+        written = scanner[cut.opcode]
+        shape = context.shape(cut.shape) if cut.shape else None
+        literal = self._literal(written, cut.inside)
+        instruction = Instruction(name, written, UNKNOWN, (), NO_ATTRIBUTES, start - self.base, cut.end - self.base, literal)
+        operands = instruction.operands = tuple(self._operand(o, instruction) for o in cut.operands)
+
+        pairs = [(a.key, self._value_text(a, name)) for a in cut.attributes]
+        if context.is_from_2017 and written == "dot" and operands and "lhs_contracting_dims" not in dict(pairs):
+            pairs += _dot_dimensions_of_2017(operands[0].shape)
+        follows_retired = bool(operands) and operands[0].attributes.retired
+        modern = modernise(written, pairs, [o.shape for o in operands], follows_retired, shape)
+        for spelling in modern.spellings:
+            self.note_retired(spelling, cut.opcode, instruction)
+        instruction.opcode = opcode = modern.opcode
+        if modern.pairs or modern.exempt:
+            read = (context.attributes.attribute(*pair) for pair in modern.pairs)
+            instruction.attributes = Attributes(read, modern.exempt)
+        instruction.control_predecessors = tuple(
+            self._refer(predecessor, _span_of("control-predecessors", cut), None)
+            for predecessor in instruction.attributes.get("control-predecessors", ())
+        )
+        instruction.shape = self._shape(instruction, shape, cut)
+        later_step = opcode in OPCODES and OPCODES[opcode].wraps and OPCODES[opcode].step != "start"
+        if opcode == written and not (opcode in DERIVED_SHAPE or opcode in AMBIGUOUS_OPCODES or later_step):
+            context.opcodes.setdefault(opcode, opcode)
+        return instruction
+
+    def _literal(self, opcode: str, inside: Span) -> str:
+        if opcode not in ("constant", "parameter"):
+            return ""
+        scanner = self.context.scanner
+        start = scanner.skip(inside.start)
+        if opcode == "constant":
+            return scanner[Span(start, inside.end)].rstrip()
+        number = _PARAMETER_NUMBER.match(scanner.text, start)
+        if not number or scanner.skip(number.end()) != inside.end:
+            raise scanner.unexpected("a parameter number, 0 or more", start)
+        return number[0]
+
+    def _value_text(self, attribute: AttributeCut, owner: str) -> str:
+        """The value as written, but with each anonymous computation read and replaced by a name."""
+        scanner = self.context.scanner
+        text, at = scanner[attribute.value], attribute.value.start
+        if attribute.key not in CALLEE_KEYS or text[0] != "{":
+            return text
+        if not attribute.key.endswith("_computations"):
+            return self._read_anonymous(at, f"{owner}.{attribute.key}")[0]
+        names: list[str] = []
+        while scanner.text[at] != "}" and scanner.text[start := scanner.skip(at + 1)] != "}":
+            if scanner.text[start] == "{":
+                name, end = self._read_anonymous(start, f"{owner}.branch{len(names)}")
+            else:
+                name, end = scanner.name(start, "a computation")
+            names.append(name)
+            at = scanner.skip(end)
+            if scanner.text[at] not in ",}":
+                raise scanner.unexpected("',' or '}'", at)
+        return braced(names)
+
+    def _shape(self, instruction: Instruction, written: Shape | None, cut: Cut) -> Shape:
+        opcode, attributes = instruction.opcode, instruction.attributes
+        if written is not None and opcode not in DERIVED_SHAPE:
+            return written
+        if opcode not in OPCODES or not is_well_formed(opcode, len(instruction.operands), attributes):
+            return UNKNOWN if opcode in DERIVED_SHAPE or written is None else written
+        if written is None and not OPCODES[opcode].inferable:
+            self.fault("omitted-shape", f"{opcode} needs its result shape written out", cut.opcode, instruction)
+            return UNKNOWN
+        operands = [operand.shape for operand in instruction.operands]
+        try:
+            inferred = infer(Operation(opcode, operands, attributes, written, self.context.setting))
+        except Undecidable:
+            return written or UNKNOWN
+        except Mismatch as mismatch:
+            if written is None:
+                self.fault("omitted-shape", mismatch.message, cut.opcode, instruction, mismatch.help)
+            return written or UNKNOWN
+        if written is not None and cut.shape and not same(inferred, written):
+            message = same.contrast(f"{opcode} gives", inferred, "it is declared as", written)
+            self.fault("ignored-shape", message, cut.shape, instruction, "XLA drops the declared shape; correct it")
+        return inferred
+
+    def _fresh_name(self, stem: str) -> str:
+        while (name := f"{stem}.{self._made}" if self._made else stem) in self.scope:
+            self._made += 1
+        return name
+
+    def _operand(self, cut: OperandCut, user: Instruction) -> Instruction:
+        if cut.nested:
+            opcode = self.context.scanner[cut.nested.opcode]
+            nested = self.build("", cut.span.start, cut.nested)
+            nested.name = self._fresh_name(f"{opcode}.anon")
+            self.define(nested)
+            return nested
+        written = self.context.shape(cut.shape) if cut.shape else None
+        if self.is_fragment and written and cut.name not in self.scope and not cut.path:
+            number = str(len(self.parameters))
+            span = cut.span.shifted(-self.base)
+            name = cut.name or self._fresh_name(f"parameter.{number}")
+            self.define(Instruction(name, "parameter", written, (), NO_ATTRIBUTES, *span, number))
+            return self.scope[name]
+        if not cut.name:
+            raise self.context.scanner.unexpected("the name of an operand", cut.span.end)
+        operand = self._refer(cut.name, cut.span, written)
+        for index in cut.path:
+            operand = self._tuple_element(operand, index, cut.span)
+        if written and not same(written, operand.shape):
+            message = same.contrast(f"{cut.name} is written here as", written, "is defined as", operand.shape)
+            self.fault("operand-shape", message, cut.span, user, "correct the shape, or leave it out", operand)
+        return operand
+
+    def _tuple_element(self, source: Instruction, index: int, span: Span) -> Instruction:
+        key = f"{source.name}#{index}"
+        if key not in self.scope:
+            attributes = Attributes([self.context.attributes.attribute("index", str(index))])
+            shape = subshape(source.shape, [index]) or UNKNOWN
+            name = self._fresh_name(f"{source.name}.element{index}")
+            element = Instruction(name, "get-tuple-element", shape, (source,), attributes, *span.shifted(-self.base))
+            self.define(element)
+            self.scope[key] = element
+            if shape is UNKNOWN and source.shape is not UNKNOWN:
+                message = f"{source.name} is {shortened(source.shape.plain)}, which has no element {index}"
+                self.fault("tuple", message, span, element)
+        return self.scope[key]
+
+    def _refer(self, name: str, span: Span, written: Shape | None) -> Instruction:
+        if name in self.scope:
+            return self.scope[name]
+        stand_in = Instruction(name, UNDEFINED, UNKNOWN, (), NO_ATTRIBUTES, *span.shifted(-self.base))
+        self._unresolved[stand_in] = span, written
+        return stand_in
+
+    def link_forward_references(self, skipped: str, was_shortened: bool) -> None:
+        """`skipped` is the text that could not be read, where a missing name may be defined."""
+        if not self._unresolved:
+            return
+        excused = set(re.findall(r"([\w.-]++)\s*+=", skipped))
+        for user in self.instructions:
+            waiting = [stand_in for stand_in in user.inputs if stand_in in self._unresolved]
+            if not waiting:
+                continue
+            found = {s: self.scope[s.name] for s in waiting if s.name in self.scope}
+            user.operands = tuple(found.get(o, o) for o in user.operands)
+            user.control_predecessors = tuple(found.get(o, o) for o in user.control_predecessors)
+            self.in_order &= not found
+            for missing in waiting:
+                if missing not in found and missing.name not in excused and not was_shortened:
+                    excused.add(missing.name)  # one mistake, such as a deleted line, is told once
+                    self._report_undefined(missing, user, suggest=len(self.faults) < _MOST_SUGGESTIONS)
+
+    def _report_undefined(self, missing: Instruction, user: Instruction, suggest: bool) -> None:
+        help = did_you_mean(missing.name, (name for name in self.scope if name != user.name)) if suggest else ""
+        if self.is_fragment:
+            help = f"give it a shape, as in f32[4] {missing.name}, and it becomes a parameter"
+        message = f"{missing.name} is not defined in this computation"
+        help = help or "define it above, or pass it in as a parameter"
+        self.fault("undefined-operand", message, self._unresolved[missing][0], user, help)
+
+
+def _span_of(key: str, cut: Cut) -> Span:
+    return next(attribute.value for attribute in cut.attributes if attribute.key == key)
+
+
+def _dot_dimensions_of_2017(lhs: Shape) -> list[tuple[str, str]]:
+    if not isinstance(lhs, ArrayShape) or not lhs.dims:
+        return []
+    return [("lhs_contracting_dims", braced([lhs.rank - 1])), ("rhs_contracting_dims", "{0}")]
+
+
+def cut_instruction(scanner: Scanner, at: int) -> tuple[Head | None, Cut]:
+    """The parts of the instruction at `at`, which may lack its `name =` if it has a shape."""
+    head = None if scanner.shape(at) else scanner.head(at)
+    return head, scanner.body(head.end if head else at)

@@ -1,0 +1,43 @@
+"""Where a part of an instruction or a header is. Found again on demand, since few are ever asked for."""
+
+from inspector.inference.operation import LITERAL, NAME, OPCODE, SHAPE, Part
+from inspector.ir.source import Span
+from inspector.text.instructions import cut_instruction
+from inspector.text.scanner import AttributeCut, Scanner, ScanError
+
+
+def _attribute_span(cuts: list[AttributeCut], key: Part, offset: int | None) -> Span | None:
+    for cut in reversed(cuts):
+        if cut.key == key:
+            if offset is None:
+                return Span(cut.start, cut.value.end)
+            at = min(cut.value.start + offset, cut.value.end - 1)
+            return Span(at, at + 1)
+    return None
+
+
+def part_span(text: str, whole: Span, part: Part, offset: int | None = None) -> Span:
+    """`whole` is the instruction. `offset` picks one character of an attribute's value."""
+    scanner = Scanner(text[whole.start : whole.end])
+    try:
+        head, cut = cut_instruction(scanner, 0)
+    except ScanError:
+        return whole
+    call = Span(cut.opcode.start, cut.inside.end + 1)
+    if isinstance(part, int):
+        span = cut.operands[part].span if part < len(cut.operands) else None
+    else:
+        named = {NAME: head and head.span, SHAPE: cut.shape, OPCODE: cut.opcode, LITERAL: cut.inside}
+        span = named.get(part or "") or _attribute_span(cut.attributes, part, offset)
+    return (span or call).shifted(whole.start)
+
+
+def header_span(text: str, header: Span, key: Part, offset: int | None = None) -> Span:
+    """The attribute `key` of the module whose header is `header`, or else the module's name."""
+    scanner = Scanner(text[header.start : header.end])
+    try:
+        _, end = scanner.name(scanner.skip(len("HloModule")), "the module")
+        span = _attribute_span(scanner.attributes(end)[0], key, offset) or Span(0, end)
+    except ScanError:
+        span = Span(0, max(1, len(scanner.text.partition("\n")[0])))
+    return span.shifted(header.start)

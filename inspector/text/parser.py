@@ -1,0 +1,165 @@
+"""Text to modules. A fault becomes a `ReadFault`, and reading goes on after it."""
+
+import gc
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from inspector.ir.attributes import NO_ATTRIBUTES
+from inspector.ir.errors import HloError, InputError
+from inspector.ir.module import Frame, Module, ReadFault, SourceTables
+from inspector.ir.source import Source, Span
+from inspector.text.computations import NEXT_COMPUTATION, ComputationReader
+from inspector.text.context import CUT_OFF_HELP, Context
+from inspector.text.phrases import parse_phrase
+from inspector.text.scanner import WORD, ScanError
+
+_TABLE_FIELDS = {
+    "FileNames": (),
+    "FunctionNames": (),
+    "FileLocations": ("file_name_id", "function_name_id", "line", "end_line", "column", "end_column"),
+    "StackFrames": ("file_location_id", "parent_frame_id"),
+}
+_ROW_NUMBER = re.compile(r"[0-9]++\s*+")
+_COMPUTATION_START = re.compile(rf"ENTRY\s|%?{WORD}\s*+(?:\{{|\(\s*+(?:\)\s*+->|{WORD}:))")
+_INSTRUCTION_START = re.compile(
+    rf"(?:ROOT\s++)?%?{WORD}\s*+=\s*+(?:\(|\w++\[|[a-z-]++\()|\(*+[a-z]\w*+\[[^\n]*[ )][a-z-]++\("
+)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Loading makes millions of objects and no garbage, so collecting meanwhile only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def parse_source(source: Source) -> list[Module]:
+    """Every module in the text. Raises `InputError` if it is not HLO."""
+    context, modules, at = Context(source.text), [], 0
+    with collector_paused():
+        while not modules or at < len(source.text):
+            context.start_module()
+            modules.append(_ModuleReader(context, source, at).read())
+            at = modules[-1].span.end
+    return modules
+
+
+class _ModuleReader:
+    def __init__(self, context: Context, source: Source, at: int) -> None:
+        self._context, self._source, self._scanner = context, source, context.scanner
+        self._text = source.text
+        self._faults: list[ReadFault] = []
+        self._start = at
+        self._name = ""
+        self._attributes = NO_ATTRIBUTES
+        self._tables = SourceTables()
+
+    def read(self) -> Module:
+        text = self._text
+        at = header_end = self._start = self._skip(self._start)
+        if self._scanner.keyword("HloModule", at):
+            try:
+                header_end = self._read_header(at + len("HloModule"))
+                at = self._read_tables(self._scanner.skip(header_end))
+            except ScanError as error:
+                at = self._recover(error, header_end)
+                header_end = header_end if header_end > self._start else at
+        elif at >= len(text):
+            raise InputError("there is nothing but comments in it")
+        elif _INSTRUCTION_START.match(text, at):
+            at = ComputationReader(self._context, at).read_fragment()
+        elif not _COMPUTATION_START.match(text, at):
+            raise InputError("it is not HLO text, which starts with HloModule, a computation or an instruction")
+
+        while (at := self._skip(at)) < len(text) and not self._scanner.keyword("HloModule", at):
+            try:
+                at = ComputationReader(self._context, at).read()
+            except ScanError as error:
+                at = self._recover(error, at)
+        return self._finish(header_end, at)
+
+    def _finish(self, header_end: int, end: int) -> Module:
+        starts = self._context.starts
+        if not starts and not self._faults:
+            span = Span(0, header_end - self._start)
+            self._faults.append(ReadFault("cut-off", "the module has no computation", span, help=CUT_OFF_HELP))
+        was_cut = bool(starts) and any(f.rule == "cut-off" for f in next(reversed(starts)).faults)
+        module = Module(
+            self._name,
+            self._attributes,
+            starts,
+            self._source,
+            Span(self._start, end),
+            header_end,
+            self._tables,
+            tuple(self._faults),
+            whole=not self._faults and not was_cut,
+        )
+        module.name = module.name or (f"module_{module.entry.name}" if starts else "module")
+        return module
+
+    def _skip(self, at: int) -> int:
+        while True:
+            try:
+                return self._scanner.skip(at)
+            except ScanError as error:
+                at = self._recover(error, error.at)
+
+    def _recover(self, error: ScanError, start: int) -> int:
+        resume = NEXT_COMPUTATION.search(self._text, start + 1)
+        damaged = Span(start, resume.end() if resume else len(self._text))
+        fault = self._context.fault_of(error, damaged)
+        self._faults.append(fault._replace(span=fault.span.shifted(-self._start)))
+        return damaged.end
+
+    def _read_header(self, at: int) -> int:
+        self._name, at = self._scanner.name(self._scanner.skip(at), "the module")
+        self._context.is_from_2017 = self._text[at - 1] == ":"
+        cuts, end = self._scanner.attributes(at)
+        self._attributes = self._context.plain_attributes(cuts)
+        return end
+
+    def _read_tables(self, start: int) -> int:
+        if not self._scanner.keyword("FileNames", start):
+            return start
+        tables, at = [], start
+        for title, fields in _TABLE_FIELDS.items():
+            at = self._scanner.expect(title, at)
+            rows = []
+            while number := _ROW_NUMBER.match(self._text, self._scanner.skip(at)):
+                at = self._scanner.value("", number.end())
+                rows.append(self._read_row(Span(number.end(), at), fields))
+            tables.append(rows)
+        self._tables = SourceTables(tuple(_frames(*tables)), self._text[start:at])
+        return at
+
+    def _read_row(self, span: Span, fields: tuple[str, ...]) -> Any:
+        try:
+            row = parse_phrase("record" if fields else "string", self._scanner[span])
+        except HloError as error:
+            raise ScanError(str(error), span.start) from None
+        for field in fields:
+            if not isinstance(row.get(field), int):
+                raise ScanError(f"this row needs {field}=N", span.start)
+        return row
+
+
+def _frames(
+    files: list[str], functions: list[str], locations: list[dict[str, int]], frames: list[dict[str, int]]
+) -> Iterator[tuple[Frame | None, int]]:
+    def row(table: list[Any], number: int) -> Any:
+        return table[number - 1] if 0 < number <= len(table) else None
+
+    for frame in frames:
+        location = row(locations, frame["file_location_id"])
+        file = location and row(files, location["file_name_id"])
+        function = location and row(functions, location["function_name_id"])
+        caller = frame["parent_frame_id"] - 1  # XLA writes it one too high
+        yield (None if file is None else Frame(file, location["line"], function or "")), caller

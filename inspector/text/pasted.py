@@ -1,0 +1,116 @@
+"""HLO as people paste it: out of a log, a Markdown page or a notebook. Positions stay the file's."""
+
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+
+from inspector.ir.source import Source
+
+Piece = tuple[int, str]  # an offset in the file, and text to parse that comes from there
+
+_CLEAN = re.compile(r"(?:\s++|//[^\n]*+|/\*[\s\S]*?\*/)*+HloModule\s")
+_FENCE = re.compile(r"[ \t]*+(?:```|~~~)")
+_QUOTED = re.compile(r"""(?<![\w"'])(r?)b?(\"\"\"|'''|["'])(?=(?:\s|\\n)*+HloModule\s)""")
+_PYTHON_ESCAPE = re.compile(r"""\\(\r?\n|[\\'"nrt])""")
+_PYTHON_MEANING = {"n": "\n", "r": "\r", "t": "\t", "\n": "", "\r\n": ""}
+_ANCHOR = re.compile(r"(?<![\w%.-])(?:HloModule [%A-Za-z_]|ENTRY %?[\w.-]++ [({])")
+_INSTRUCTION = re.compile(r"[\w.-] = (?:\(|\w++\[)")
+_OPENS = re.compile(r"\s*+(?:ENTRY\s++)?%?[\w.-]++\s*+(?:\(.*->.*)?\{")
+_HEADER_LINE = re.compile(r"""\s*+(?:$|File[NL]|FunctionNames|StackFrames|[0-9]++ ["{]|\w++=|[{}",(]|//)""")
+_LOG_PREFIX = re.compile(r"(?:[IWEF][0-9]{4} [0-9:.]++|[0-9]{4}-[0-9-]{5} [0-9:.]++: [IWEF]) [^\]\n]*+\] ?")
+_LONGEST_PREFIX = 400
+
+
+def unwrap(text: str, path: str) -> Source:
+    if _CLEAN.match(text) and "\n```" not in text:
+        return Source(text, path)
+    lines = text.splitlines(keepends=True)
+    pieces = list(zip(accumulate(map(len, lines), initial=0), lines, strict=False))
+    removed = []
+    if fenced := list(_fenced(pieces)):
+        pieces = fenced
+        removed.append("a Markdown fence")
+    if literal := list(_python_literals(text, pieces)):
+        pieces = literal
+        removed.append("a Python string literal")
+    elif logged := list(_logged(pieces)):
+        if "".join(line for _, line in logged).split() != "".join(line for _, line in pieces).split():
+            pieces = logged
+            removed.append("a log or other text round it")
+    if not removed:
+        return Source(text, path)
+    starts = accumulate((len(piece) for _, piece in pieces), initial=0)
+    mapping = list(zip(starts, (offset for offset, _ in pieces), strict=False))
+    return Source("".join(piece for _, piece in pieces), path, text, mapping, " and ".join(removed))
+
+
+def _fenced(lines: list[Piece]) -> Iterator[Piece]:
+    """The lines of every fenced block that holds HLO."""
+    fences = [number for number, (_, line) in enumerate(lines) if _FENCE.match(line)]
+    for opening, closing in zip(fences[::2], [*fences[1::2], len(lines)], strict=False):
+        block = lines[opening + 1 : closing]
+        if any(_ANCHOR.search(line) or _INSTRUCTION.search(line) for _, line in block):
+            yield from block
+
+
+def _python_literals(text: str, lines: list[Piece]) -> Iterator[Piece]:
+    at, end = lines[0][0], lines[-1][0] + len(lines[-1][1])
+    first = _ANCHOR.search(text, at, end)
+    while opening := _QUOTED.search(text, at, end):
+        if at == lines[0][0] and first and first.start() < opening.start():
+            return  # a module inside a string attribute of a module
+        is_raw, quote = opening.groups()
+        body = re.compile(rf"(?:[^\\{quote[0]}]++|\\[\s\S]|(?!{quote}){quote[0]})*+")
+        at, stop = body.match(text, opening.end(), end).span()  # type: ignore[union-attr]  # matches ""
+        for escape in () if is_raw else _PYTHON_ESCAPE.finditer(text, at, stop):
+            yield at, text[at : escape.start()] + _PYTHON_MEANING.get(escape[1], escape[1])
+            at = escape.end()
+        yield at, text[at:stop] + "\n"
+        at = stop + 1
+
+
+def _prefix_pattern(prefix: str) -> re.Pattern[str]:
+    """Matches prefixes like this one, whatever their numbers."""
+    parts = re.findall(r"([0-9]++)|(\s++)|(.)", prefix.rstrip())
+    pattern = "".join("[0-9]++" if n else r"[ \t]++" if s else re.escape(c) for n, s, c in parts)
+    return re.compile(pattern + (" ?" if pattern else ""))
+
+
+def _logged(lines: list[Piece]) -> Iterator[Piece]:
+    """From the first module on: each line less its prefix, and none that is of something else."""
+    prefix, depth, in_module = None, 0, False
+    for number, (offset, line) in enumerate(lines):
+        anchor = _ANCHOR.search(line, 0, _LONGEST_PREFIX) if not depth else None
+        if anchor and not (anchor[0][0] == "E" and prefix) and "//" not in line[: anchor.start()]:
+            lead = line[: anchor.start()]
+            known = _LOG_PREFIX.match(lead)
+            prefix = _prefix_pattern(known[0] if known else lead)
+            if anchor[0][0] == "E":  # no header: computations may come before the entry
+                if lead.strip() and not lead.rstrip().endswith(("}", "/")):
+                    yield from _without(prefix, lines)
+                return
+            if number and not lead.strip() and _OPENS.match(lines[0][1]):
+                return
+            in_module, cut = True, anchor.start()
+        elif prefix is None:
+            continue
+        elif found := prefix.match(line):
+            cut = found.end()
+        elif _LOG_PREFIX.match(line):
+            continue  # another part of the program, logging meanwhile
+        else:
+            cut = 0
+        rest = line[cut:]
+        if not cut and _LOG_PREFIX.match(line):
+            continue
+        if depth or "HloModule" in rest[:10] or _OPENS.match(rest) or (in_module and _HEADER_LINE.match(rest)):
+            bare = re.sub(r'"(?:[^"\\]++|\\.)*+"', "", rest)
+            depth = max(0, depth + bare.count("{") - bare.count("}"))
+            in_module &= not _OPENS.match(rest)
+            yield offset + cut, rest
+
+
+def _without(prefix: re.Pattern[str], lines: list[Piece]) -> Iterator[Piece]:
+    for offset, line in lines:
+        found = prefix.match(line)
+        yield (offset + found.end(), line[found.end() :]) if found else (offset, line)

@@ -1,0 +1,129 @@
+"""Phrases to values. Each distinct text goes through the grammar once, and its value is shared."""
+
+import re
+from functools import cache, lru_cache
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from lark import Lark, Token, UnexpectedInput, UnexpectedToken
+from lark.lexer import PatternStr
+
+from inspector.ir import limits
+from inspector.ir.attributes import PHRASE_OF
+from inspector.ir.errors import HloError
+from inspector.ir.shape import Shape
+from inspector.ir.sharding import Sharding
+from inspector.ir.wording import shortened
+from inspector.text.meaning import Meaning, PhraseError
+from inspector.text.strings import STRING
+
+_RULES = sorted(
+    {*PHRASE_OF.values(), "array", "layout", "constant", "alias_target"} - {"sharding", "opaque"}
+    | {"tuple_sharding", "single_sharding", "shardy", "shardy_meshes", "shardy_axes"}
+)
+_COMMENT = re.compile(rf"({STRING})|/\*[\s\S]*?(?:\*/|\Z)|//[^\r\n]*+")
+_BRACKET = re.compile(rf"{STRING}|([(\[{{])|([)\]}}])")
+_TUPLE_SHARDING = re.compile(r"\s*+\{\s*+[{}]")
+_LARGEST_SHARED = 1 << 20  # characters; anything longer is a literal, and not worth keeping
+
+_TERMINAL_WORDS = {
+    "INT": "an integer",
+    "NUMBERS": "an integer",
+    "DIMS": "a size",
+    "INTS": "a list such as {0,1}",
+    "ATOM": "a value",
+    "WORD": "a word",
+    "NAME": "a name",
+    "KEY": "key=",
+    "STRING": "a string",
+    "ARRAY": "a shape",
+    "SINGLE": "a sharding",
+    "FLAG": "replicated, maximal or manual",
+    "DEVICES": "devices=",
+    "FIELD_NAME": "a layout field such as T(8,128)",
+    "PADDING": "padding such as 1_1x0_2",
+    "LABELS": "labels such as b01f_01io->b01f",
+    "ALIAS_TARGET": "(parameter, {index})",
+    "$END": "nothing more",
+}
+
+
+@cache
+def _parser() -> Lark:
+    grammar = Path(__file__).with_name("grammar.lark")
+    # Building the tables takes longer than verifying a small module, so they are kept beside the
+    # bytecode. Lark rebuilds them if the grammar or its own version changes, or it cannot write.
+    tables = grammar.parent / "__pycache__" / "grammar.tables"
+    return Lark(
+        grammar.read_text("utf-8"),
+        parser="lalr",
+        start=_RULES,
+        transformer=Meaning(_nested),
+        g_regex_flags=re.ASCII,
+        cache=str(tables),
+    )
+
+
+def _nested(rule: str, token: Token) -> Any:
+    """The value of a terminal that is itself a phrase."""
+    try:
+        return parse_phrase(rule, token.value)
+    except PhraseError as error:
+        raise PhraseError(str(error), (token.start_pos or 0) + error.offset, error.unknown) from None
+
+
+def _complaint(error: UnexpectedInput, text: str) -> PhraseError:
+    at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+    offset = len(text) if at_end else error.pos_in_stream or 0
+    names = getattr(error, "accepts", None) or getattr(error, "allowed", None) or ()
+    marks = {t.name: f"'{t.pattern.value}'" for t in _parser().terminals if isinstance(t.pattern, PatternStr)}
+    expected = sorted({word for name in names if (word := _TERMINAL_WORDS.get(name) or marks.get(name))})
+    found = "the end" if at_end else f"'{shortened(text[offset:offset + 40].split(chr(10))[0], 20)}'"
+    if not expected:
+        return PhraseError(f"{found} does not belong here", offset)
+    return PhraseError(f"expected {' or '.join(expected[:5])}, but found {found}", offset)
+
+
+def _require_shallow(text: str) -> None:
+    if text.count("(") + text.count("{") > limits.NESTING:
+        steps = (len(opens) - len(closes) for opens, closes in _BRACKET.findall(text))
+        if max(accumulate(steps), default=0) > limits.NESTING:
+            raise PhraseError(f"brackets are nested past the limit of {limits.NESTING}")
+
+
+def _parse(rule: str, text: str) -> Any:
+    if "/" in text and rule != "dictionary":  # in a dictionary's raw braces, `//` is just text
+        text = _COMMENT.sub(lambda found: found[1] or " " * len(found[0]), text)
+    if rule == "sharding":
+        rule = "tuple_sharding" if _TUPLE_SHARDING.match(text) else "single_sharding"
+    _require_shallow(text)
+    try:
+        return _parser().parse(text, start=rule)
+    except UnexpectedInput as error:
+        raise _complaint(error, text) from None
+    except PhraseError:
+        raise
+    except HloError as error:
+        raise PhraseError(str(error)) from None
+
+
+_parse_shared = lru_cache(maxsize=1 << 16)(_parse)
+
+
+def parse_phrase(rule: str, text: str) -> Any:
+    """The value of `text` read as the grammar's `rule`. Raises `PhraseError`."""
+    return (_parse if len(text) > _LARGEST_SHARED else _parse_shared)(rule, text)
+
+
+def parse_shape(text: str) -> Shape:
+    """The shape that `text` spells, such as `f32[8,128]{1,0}`. Raises `HloError`."""
+    text = text.strip()
+    shape: Shape = parse_phrase("shape" if text.startswith(("(", "b(", "b ")) else "array", text)
+    return shape
+
+
+def parse_sharding(text: str) -> Sharding:
+    """The sharding that `text` spells, such as `{devices=[2,4]<=[8]}`. Raises `HloError`."""
+    sharding: Sharding = parse_phrase("sharding", text)
+    return sharding

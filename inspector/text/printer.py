@@ -1,0 +1,74 @@
+"""IR to text that XLA reads back: one instruction to a line, in today's spelling."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from inspector.ir.attributes import Attribute, Attributes
+from inspector.ir.module import UNREADABLE, Computation, Instruction, Module, Site
+from inspector.ir.shape import UNKNOWN, ArrayShape, ceil_div
+from inspector.text.instructions import TYPE_NAMES
+from inspector.text.strings import STRING
+
+_LINE_BREAK = re.compile(rf"({STRING})|(?:\s*+(?://[^\n]*+)?\n)++\s*+")
+_REPEATED_SHAPE = re.compile(r"^\([\s(]*+\w++\[[^{]*\)\s*+(?=\()|\w++\[[^\]]*+\]\s*+")
+
+
+def _name(instruction: Instruction) -> str:
+    return f"%{instruction.name}.renamed" if instruction.name in TYPE_NAMES else f"%{instruction.name}"
+
+
+def _one_line(text: str) -> str:
+    return _LINE_BREAK.sub(lambda found: found[1] or " ", text) if "\n" in text else text
+
+
+def _value_text(attribute: Attribute, instruction: Instruction | None) -> str:
+    key, text, value, _ = attribute
+    if value is None or key in ("backend_config", "frontend_attributes"):
+        return text
+    if key == "control-predecessors" and instruction:
+        return "{" + ", ".join(map(_name, instruction.control_predecessors)) + "}"
+    if key == "sharding" and value.tile_shape and instruction and isinstance(instruction.shape, ArrayShape):
+        if value.tile_shape.dims == tuple(map(ceil_div, instruction.shape.dims, value.counts)):
+            return str(replace(value, tile_shape=None))  # what it said is now implied
+    if key == "input_output_alias":
+        return "{ " + ", ".join(map(str, value)) + " }"
+    if key == "metadata":
+        return _one_line(re.sub(r" ?preserve_layout=\w+(?=[^\"]*$)", "", text))
+    return _one_line(text)
+
+
+def attributes_text(attributes: Attributes, instruction: Instruction | None = None) -> str:
+    return "".join([f", {a.key}={_value_text(a, instruction)}" for a in attributes.written])
+
+
+def instruction_text(instruction: Instruction) -> str:
+    literal = instruction.literal
+    if "[" in literal:
+        literal = _REPEATED_SHAPE.sub("", literal)
+    inside = _one_line(literal) or ", ".join(map(_name, instruction.operands))
+    shape = "" if instruction.shape is UNKNOWN else f"{instruction.shape} "
+    attributes = attributes_text(instruction.attributes, instruction)
+    return f"{_name(instruction)} = {shape}{instruction.opcode}({inside}){attributes}"
+
+
+def computation_text(module: Module, computation: Computation) -> str:
+    lines = [f"{'ENTRY ' * (computation is module.entry)}%{computation.name} {{"]
+    for instruction in computation.instructions:
+        if instruction.opcode == UNREADABLE:  # kept as written, so that nothing is lost
+            start, end = module.span_of(Site(computation, instruction))
+            lines.append(f"  {module.source.text[start:end]}")
+        else:
+            lines.append(f"  {'ROOT ' * (instruction is computation.root)}{instruction_text(instruction)}")
+    return "\n".join([*lines, "}" + attributes_text(computation.attributes)])
+
+
+def join_sections(sections: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def to_text(module: Module) -> str:
+    """The module as HLO text."""
+    header = f"HloModule {module.name}{attributes_text(module.attributes)}"
+    bodies = (computation_text(module, computation) for computation in module.computations)
+    return join_sections([header, module.tables.text, *bodies])

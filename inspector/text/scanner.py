@@ -1,0 +1,278 @@
+"""Cuts text into the parts of an instruction. It knows brackets, strings and comments, not meaning."""
+
+import re
+from typing import NamedTuple
+
+from inspector.ir import limits
+from inspector.ir.attributes import CALLEE_KEYS, PHRASE_OF
+from inspector.ir.source import Span
+from inspector.ir.wording import shortened
+from inspector.text.strings import STRING
+
+WORD = r"[A-Za-z_][A-Za-z0-9_.-]*+"
+
+_SPACE = re.compile(r"(?:[ \t\r\n]++|//[^\r\n]*+)*+")
+_WORD = re.compile(WORD)
+_NAME = re.compile(rf"%({WORD})|({WORD})(?!=):?")
+_KEY = re.compile(rf"({WORD})=")
+_STRING = re.compile(STRING)
+_ATOM = re.compile(r"[-+\w.%?>@:]++", re.ASCII)
+_TYPE = re.compile(r"[a-z]\w*+[ \t]*+(?=\[)", re.ASCII)
+_LAYOUT = re.compile(r"\s*+(?=\{\s*+[-0-9:])|(?<=\[\])(?=\{\})|sparse(?=\{)")
+_BUFFER = re.compile(r"b\s*+(?=\(\s*+[a-z]\w*+\[)")
+_TUPLE_PATH = re.compile(r"(?:\s*+#\s*+[0-9]{1,18}+)++")
+_MESH = re.compile(r"(?:maximal_)?mesh\s*+(?=\[)")
+_VALUE_LINK = re.compile(r"\s*+<=\s*+(?=\[)|\s*+T\s*+(?=\()|\s*+,\s*+device_ids=\s*+(?=\()")
+
+# A new instruction inside a bracket means that the bracket was left open.
+_NEXT_INSTRUCTION = rf"\n[ \t]*+(?:ROOT[ \t]++)?%?{WORD}[ \t]++=[ \t]"
+_IN_BRACKETS = re.compile(rf"[()\[\]{{}}\"']|/[*/]|{_NEXT_INSTRUCTION}")
+_IN_BODY = re.compile(r"[()\[\]{}\"']|/[*/]|=\s*+\{(?<=backend_config=\{)")
+_IN_RAW = re.compile(r"""(?:[^{}"]++|"(?:[^"\\]++|\\[\s\S])*+")*+""")
+_CLOSER = {"(": ")", "[": "]", "{": "}"}
+
+
+class ScanError(Exception):
+    def __init__(self, message: str, at: int, help: str = "") -> None:
+        super().__init__(message)
+        self.message, self.at, self.help = message, at, help
+
+
+class AttributeCut(NamedTuple):
+    key: str
+    start: int
+    value: Span
+
+
+class OperandCut(NamedTuple):
+    span: Span
+    shape: Span | None
+    name: str = ""  # empty for a nested instruction, and for a shape that stands alone
+    path: tuple[int, ...] = ()  # `%t#1#0`
+    nested: "Cut | None" = None
+
+
+class Cut(NamedTuple):
+    """`shape opcode(operands), attributes`."""
+
+    shape: Span | None
+    opcode: Span
+    operands: list[OperandCut]
+    inside: Span  # all that the parentheses hold
+    attributes: list[AttributeCut]
+    end: int
+
+
+class Head(NamedTuple):
+    """`ROOT name =`."""
+
+    is_root: bool
+    name: str
+    span: Span
+    end: int
+
+
+class Scanner:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        # What has once run off the end is not searched for again, or damage would cost n squared.
+        self._unclosed_comment = self._unclosed_raw = len(text)
+
+    def __getitem__(self, span: Span) -> str:
+        return self.text[span.start : span.end]
+
+    def skip(self, at: int) -> int:
+        """Past any space and comments."""
+        text = self.text
+        while True:
+            at = _SPACE.match(text, at).end()  # type: ignore[union-attr]  # matches the empty string
+            if not text.startswith("/*", at):
+                return at
+            close = text.find("*/", at + 2) if at < self._unclosed_comment else -1
+            if close < 0:
+                self._unclosed_comment = min(at, self._unclosed_comment)
+                raise ScanError("this comment is never closed", at, "close it with */")
+            at = close + 2
+
+    def unexpected(self, expected: str, at: int) -> ScanError:
+        if at >= len(self.text):
+            return ScanError(f"expected {expected}, but the text ends", at)
+        found = self.text[at : at + 40].split()[:1] or [self.text[at]]
+        help = "" if self.text[at].isascii() else f"U+{ord(self.text[at]):04X} is not a character of HLO"
+        return ScanError(f"expected {expected}, but found '{shortened(found[0], 24)}'", at, help)
+
+    def expect(self, mark: str, at: int) -> int:
+        at = self.skip(at)
+        if not self.text.startswith(mark, at):
+            raise self.unexpected(f"'{mark}'", at)
+        return at + len(mark)
+
+    def keyword(self, word: str, at: int) -> bool:
+        found = _WORD.match(self.text, at)
+        return found is not None and found[0] == word
+
+    def at_attribute(self, at: int) -> bool:
+        key = _KEY.match(self.text, at)
+        return key is not None and key[1] in PHRASE_OF
+
+    def name(self, at: int, of: str) -> tuple[str, int]:
+        found = _NAME.match(self.text, at)
+        if not found:
+            error = self.unexpected(f"the name of {of}", at)
+            if _KEY.match(self.text, at):
+                error.help = "put a comma before an attribute, and a space between a name and its ="
+            raise error
+        return found[1] or found[2], found.end()
+
+    def string(self, at: int) -> int:
+        found = _STRING.match(self.text, at)
+        if not found:
+            raise ScanError("this string is never closed", at)
+        return found.end()
+
+    def bracketed(self, at: int, holds_instructions: bool = False) -> int:
+        """Past the bracket that closes the one at `at`."""
+        text, opened = self.text, [at]
+        search = (_IN_BODY if holds_instructions else _IN_BRACKETS).search
+        at += 1
+        while opened:
+            found = search(text, at)
+            if not found or found[0][0] == "\n":
+                where = opened[-1] if found else len(text)
+                raise ScanError(f"the '{text[opened[-1]]}' is never closed", where)
+            mark, at = found[0], found.end()
+            if mark in _CLOSER:
+                opened.append(at - 1)
+                if len(opened) > limits.NESTING:
+                    raise ScanError(f"brackets are nested past the limit of {limits.NESTING}", at - 1)
+            elif mark in ")]}":
+                if mark != _CLOSER[text[opened[-1]]]:
+                    raise ScanError(f"the '{text[opened[-1]]}' is closed by '{mark}'", opened[-1])
+                opened.pop()
+            elif mark in "\"'":
+                at = self.string(at - 1)
+            else:
+                at = self.raw(at - 1) if mark[0] == "=" else self.skip(at - 2)
+        return at
+
+    def raw(self, start: int) -> int:
+        """Past raw braces, in which only braces and double-quoted strings count."""
+        text, at, depth = self.text, start, 0
+        end = len(text) if start < self._unclosed_raw else text.find("\n", start) % (len(text) + 1)
+        while at < end and text[at] in "{}":
+            depth += 1 if text[at] == "{" else -1
+            if not depth:
+                return at + 1
+            at = _IN_RAW.match(text, at + 1, end).end()  # type: ignore[union-attr]  # as in skip
+        self._unclosed_raw = min(start, self._unclosed_raw)
+        on_last_line = text.find("\n", start, len(text.rstrip())) < 0 if end == len(text) else False
+        raise ScanError("the '{' is never closed", len(text) if on_last_line else start)
+
+    def shape(self, at: int) -> Span | None:
+        """The shape at `at`, if one starts there."""
+        text = self.text
+        if text.startswith("(", at):
+            return Span(at, self.bracketed(at))
+        if buffer := _BUFFER.match(text, at):
+            return Span(at, self.bracketed(buffer.end()))
+        element = _TYPE.match(text, at)
+        if not element:
+            return None
+        end = self.bracketed(element.end())
+        layout = _LAYOUT.match(text, end)
+        return Span(at, self.bracketed(layout.end()) if layout else end)
+
+    def value(self, key: str, at: int) -> int:
+        """Past the value of the attribute `key`."""
+        text = self.text
+        if text.startswith("{", at):
+            if key in ("backend_config", "frontend_attributes"):
+                return self.raw(at)
+            return self.bracketed(at, holds_instructions=key in CALLEE_KEYS)
+        if text.startswith(("'", '"'), at):
+            return self.string(at)
+        mesh = _MESH.match(text, at)
+        if mesh or text.startswith("[", at):
+            end = self.bracketed(mesh.end() if mesh else at)
+            while link := _VALUE_LINK.match(text, end):
+                end = self.bracketed(link.end())
+            axes = self.skip(end)
+            return self.bracketed(axes) if mesh and text.startswith("{", axes) else end
+        if shape := self.shape(at):
+            if key != "literal" or text[at] == "(":
+                return shape.end
+            return self.value("", self.skip(shape.end))
+        atom = _ATOM.match(text, at)
+        if not atom:
+            raise self.unexpected(f"the value of {key or 'the literal'}", at)
+        return self.bracketed(atom.end()) if text.startswith("(", atom.end()) else atom.end()
+
+    def attributes(self, end: int) -> tuple[list[AttributeCut], int]:
+        """Any number of `, key=value` after `end`, and where the last one ends."""
+        cuts = []
+        while self.text.startswith(",", comma := self.skip(end)):
+            start = self.skip(comma + 1)
+            key = _KEY.match(self.text, start)
+            if not key:
+                error = self.unexpected("an attribute, as key=value", start)
+                error.at = error.at if start >= len(self.text) else comma
+                error.help = error.help or "no space may come before the =, and no comma after the last attribute"
+                raise error
+            at = self.skip(key.end())
+            end = self.value(key[1], at)
+            cuts.append(AttributeCut(key[1], start, Span(at, end)))
+        return cuts, end
+
+    def head(self, at: int) -> Head:
+        is_root = self.keyword("ROOT", at)
+        start = self.skip(at + len("ROOT")) if is_root else at
+        name, end = self.name(start, "an instruction")
+        return Head(is_root, name, Span(start, end), self.expect("=", end))
+
+    def body(self, at: int) -> Cut:
+        """All of an instruction that follows its `=`."""
+        at = self.skip(at)
+        call = self._call(self.shape(at), at, depth=0)
+        attributes, end = self.attributes(call.end)
+        return call._replace(attributes=attributes, end=end)
+
+    def _call(self, shape: Span | None, at: int, depth: int) -> Cut:
+        at = self.skip(shape.end) if shape else at
+        opcode = _WORD.match(self.text, at)
+        if not opcode:
+            raise self.unexpected("an opcode" if shape else "a shape or an opcode", at)
+        start = self.expect("(", opcode.end())
+        if opcode[0] in ("constant", "parameter"):
+            operands, end = [], self.bracketed(start - 1)
+        else:
+            operands, end = self._operands(start, depth)
+        return Cut(shape, Span(*opcode.span()), operands, Span(start, end - 1), [], end)
+
+    def _operands(self, at: int, depth: int) -> tuple[list[OperandCut], int]:
+        if depth > limits.NESTING:
+            raise ScanError(f"operands are nested past the limit of {limits.NESTING}", at)
+        operands: list[OperandCut] = []
+        while not self.text.startswith(")", at := self.skip(at)):
+            operands.append(self._operand(at, depth))
+            at = self.skip(operands[-1].span.end)
+            if self.text.startswith(",", at):
+                at += 1
+            elif not self.text.startswith(")", at):
+                raise self.unexpected("',' or ')'", at)
+        return operands, at + 1
+
+    def _operand(self, start: int, depth: int) -> OperandCut:
+        shape = self.shape(start)
+        at = self.skip(shape.end) if shape else start
+        if shape and self.text.startswith((",", ")"), at):
+            return OperandCut(shape, shape)
+        if _KEY.match(self.text, at):
+            raise ScanError("the operands' '(' is never closed", at, "put ) before the attributes")
+        name, end = self.name(at, "an operand")
+        if self.text[at] != "%" and self.text.startswith("(", self.skip(end)):
+            nested = self._call(shape, at, depth + 1)
+            return OperandCut(Span(start, nested.end), None, nested=nested)
+        if path := _TUPLE_PATH.match(self.text, end):
+            indices = tuple(map(int, path[0].split("#")[1:]))
+            return OperandCut(Span(start, path.end()), shape, name, indices)
+        return OperandCut(Span(start, end), shape, name)

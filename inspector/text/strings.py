@@ -1,0 +1,28 @@
+"""HLO's quoted strings, which hold bytes and escape them as C does."""
+
+import re
+
+from inspector.ir.errors import HloError
+
+STRING = r""""(?:[^"\\]++|\\[\s\S])*+"|'(?:[^'\\]++|\\[\s\S])*+'"""
+
+_ESCAPE = re.compile(rb"\\([0-7]{1,3}|[xX][0-9a-fA-F]++|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[\s\S])")
+_NAMED = dict(zip(b"abfnrtv\\?'\"", b"\a\b\f\n\r\t\v\\?'\"", strict=True))
+
+
+def _unescape(found: re.Match[bytes]) -> bytes:
+    escape = found[1]
+    if escape[0] in _NAMED:
+        return bytes([_NAMED[escape[0]]])
+    try:
+        if escape[0] in b"uU":
+            return chr(int(escape[1:], 16)).encode()
+        return bytes([int(escape[1:], 16) if escape[0] in b"xX" else int(escape, 8)])
+    except (ValueError, OverflowError):
+        raise HloError(f"\\{escape[:10].decode(errors='replace')} is not an escape") from None
+
+
+def unquote(quoted: str) -> str:
+    if "\\" not in quoted:
+        return quoted[1:-1]
+    return _ESCAPE.sub(_unescape, quoted[1:-1].encode(errors="replace")).decode(errors="replace")
