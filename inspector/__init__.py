@@ -1,0 +1,3 @@
+"""Read, verify, partition and draw XLA's HLO text."""
+
+__version__ = "1.0.0"

@@ -83,7 +83,9 @@ def _check_update(op: Operation, operand: ArrayShape, number: int, count: int) -
             )
     scattered = [size for axis, size in enumerate(update.dims) if axis not in window]
     if scattered != batch:
-        message = f"the update {update.plain} holds [{joined(scattered)}] windows, but there are [{joined(batch)}] indices"
+        message = (
+            f"the update {update.plain} holds [{joined(scattered)}] windows, but there are [{joined(batch)}] indices"
+        )
         raise Mismatch(message, number)
 
 

@@ -44,8 +44,7 @@ def infer_bitcast(op: Operation) -> Shape:
     before, after = byte_size(op.operands[0]), byte_size(op.result)
     if op.setting.layout_sensitive and before != after:
         raise Mismatch(
-            f"bitcast turns {show(op.operands[0])}, of {before} bytes,"
-            f" into {show(op.result)}, of {after} bytes",
+            f"bitcast turns {show(op.operands[0])}, of {before} bytes, into {show(op.result)}, of {after} bytes",
             SHAPE,
         )
     return op.result
@@ -78,8 +77,7 @@ def infer_reshape(op: Operation) -> Shape:
     operand, result = op.array(), op.result_array
     if operand.elements != result.elements:
         raise Mismatch(
-            f"{operand.plain} has {plural(operand.elements, 'element')},"
-            f" but {result.plain} has {result.elements:,}",
+            f"{operand.plain} has {plural(operand.elements, 'element')}, but {result.plain} has {result.elements:,}",
             SHAPE,
         )
     if op.opcode == "dynamic-reshape":

@@ -37,6 +37,7 @@ class Setting(NamedTuple):
     topology: Topology = Topology()
     layout_sensitive: bool = False
     mixed_precision: bool = True
+    fused: bool = False  # inside a fusion; set only where layouts count
 
     @property
     def fit(self) -> Relation:
@@ -66,9 +67,7 @@ class Operation:
     @staticmethod
     def of(instruction: Instruction, setting: Setting) -> "Operation":
         operands = [operand.shape for operand in instruction.operands]
-        return Operation(
-            instruction.opcode, operands, instruction.attributes, instruction.shape, setting
-        )
+        return Operation(instruction.opcode, operands, instruction.attributes, instruction.shape, setting)
 
     def __getitem__(self, key: str) -> Any:
         return self.attributes[key]
@@ -85,8 +84,7 @@ class Operation:
             raise Mismatch(message, number, hint)
         if accepted is not None and shape.element.kind not in accepted:
             raise Mismatch(
-                f"{self.opcode} takes {accepted.describe()} elements,"
-                f" but operand {number} is {shape.plain}",
+                f"{self.opcode} takes {accepted.describe()} elements, but operand {number} is {shape.plain}",
                 number,
             )
         return shape
@@ -159,9 +157,7 @@ def show(shape: Shape) -> str:
     return shortened(shape.plain)
 
 
-def require(
-    relation: Relation, first_is: str, first: Shape, second_is: str, second: Shape, part: Part
-) -> None:
+def require(relation: Relation, first_is: str, first: Shape, second_is: str, second: Shape, part: Part) -> None:
     if not relation(first, second):
         raise Mismatch(relation.contrast(first_is, first, second_is, second), part)
 
@@ -171,8 +167,7 @@ def require_same_kind(op: Operation, number: int, like: int = 0) -> None:
     first, second = op.array(like), op.array(number)
     if not relations.same_kind(first.element, second.element):
         raise Mismatch(
-            f"the element types differ: operand {like} is {first.plain},"
-            f" but operand {number} is {second.plain}",
+            f"the element types differ: operand {like} is {first.plain}, but operand {number} is {second.plain}",
             number,
             "convert one of them",
         )
@@ -183,8 +178,7 @@ def require_same_dims(op: Operation, number: int, like: int = 0) -> None:
     if first.dims != second.dims:
         implicit = op.opcode not in ("sort", "reduce") and first.elements != second.elements
         raise Mismatch(
-            f"the dimensions differ: operand {like} is {first.plain},"
-            f" but operand {number} is {second.plain}",
+            f"the dimensions differ: operand {like} is {first.plain}, but operand {number} is {second.plain}",
             number,
             "HLO never broadcasts implicitly: add a broadcast" if implicit else "",
         )
@@ -225,6 +219,8 @@ def check(op: Operation) -> None:
     handed_on = SHAPE_RULES[op.opcode].handed_on
     if handed_on:
         relation = handed_on if op.setting.layout_sensitive else same
+        if op.setting.fused and op.opcode == "dynamic-update-slice":
+            relation = relations.exact_but("tiles", "memory_space")
     else:
         relation = loose if op.setting.mixed_precision else same
     if not relation(inferred, op.result):

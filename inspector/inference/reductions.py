@@ -18,9 +18,7 @@ from inspector.ir.shape import ArrayShape, Shape, TupleShape, one_or_tuple, unpa
 from inspector.ir.wording import plural
 
 
-def check_reducer(
-    op: Operation, key: str, initial: Sequence[Shape], inputs: Sequence[ElementType]
-) -> Shape:
+def check_reducer(op: Operation, key: str, initial: Sequence[Shape], inputs: Sequence[ElementType]) -> Shape:
     """Checks a computation that folds `inputs` into accumulators, and gives its result."""
     count, name = len(inputs), op[key]
     reducer = op.callee(key, 2 * count)

@@ -6,9 +6,7 @@ from inspector.ir.relations import exact, same, same_order
 from inspector.ir.shape import TOKEN, ArrayShape, Shape, TupleShape
 
 # XLA works these shapes out itself, and drops the ones in the text.
-DERIVED_SHAPE = frozenset(
-    "send send-done recv recv-done infeed outfeed after-all add-dependency".split()
-)
+DERIVED_SHAPE = frozenset("send send-done recv recv-done infeed outfeed after-all add-dependency".split())
 
 
 def _written_data(op: Operation) -> Shape:

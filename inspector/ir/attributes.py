@@ -26,8 +26,7 @@ _KEYS_BY_PHRASE = {
     " alias_passthrough_params",
     "booleans": "parameter_replication allow_spmd_sharding_propagation_to_parameters"
     " allow_spmd_sharding_propagation_to_output",
-    "string": "custom_call_target infeed_config outfeed_config async_execution_thread"
-    " execution_thread channel_name",
+    "string": "custom_call_target infeed_config outfeed_config async_execution_thread execution_thread channel_name",
     "word": "direction type order distribution algorithm mode convolution_kind fft_type"
     " transpose_a kind api_version schedule padding_type",
     "words": "operand_precision",
@@ -57,9 +56,7 @@ _KEYS_BY_PHRASE = {
     **{key: key for key in ("sharding", "window", "padding", "metadata", "origin", "domain")},
 }
 PHRASE_OF = {key: phrase for phrase, keys in _KEYS_BY_PHRASE.items() for key in keys.split()}
-CALLEE_KEYS = frozenset(
-    [*_KEYS_BY_PHRASE["name"].split(), "branch_computations", "called_computations"]
-)
+CALLEE_KEYS = frozenset([*_KEYS_BY_PHRASE["name"].split(), "branch_computations", "called_computations"])
 
 _DOT_ALGORITHMS = (
     "any_f8_any_f8_f32 any_f8_any_f8_f32_fast_accum f16_f16_f16 f16_f16_f32 bf16_bf16_bf16"

@@ -20,6 +20,7 @@ class Related(NamedTuple):
     end: Position
     computation: str | None = None
     instruction: str | None = None
+    path: str = ""  # another file's, when ranks are compared
 
 
 class Diagnostic(NamedTuple):
@@ -37,6 +38,14 @@ class Diagnostic(NamedTuple):
     help: str = ""
     related: tuple[Related, ...] = ()
     source: str | None = None  # `file:line` in the program that the instruction was traced from
+
+    @property
+    def start(self) -> Position:
+        return Position(self.line, self.column)
+
+    @property
+    def end(self) -> Position:
+        return Position(self.end_line, self.end_column)
 
     def __str__(self) -> str:
         return f"{self.line}:{self.column}: {self.severity}[{self.rule}]: {self.message}"

@@ -66,11 +66,7 @@ ELEMENT_TYPES = {
         ElementType("pred", 8, Kind.PRED),
         *(ElementType(f"s{bits}", bits, Kind.SIGNED) for bits in _INTEGER_BITS),
         *(ElementType(f"u{bits}", bits, Kind.UNSIGNED) for bits in _INTEGER_BITS),
-        *(
-            ElementType(name, bits, Kind.FLOAT)
-            for bits, names in _FLOAT_BITS.items()
-            for name in names.split()
-        ),
+        *(ElementType(name, bits, Kind.FLOAT) for bits, names in _FLOAT_BITS.items() for name in names.split()),
         ElementType("c64", 64, Kind.COMPLEX),
         ElementType("c128", 128, Kind.COMPLEX),
     )

@@ -5,3 +5,5 @@ NESTING = 100  # brackets within brackets
 RANK = 256
 DEVICES_EXPANDED = 1 << 20
 SYNTAX_ERRORS = 1000  # per file
+DEVICES_SIMULATED = 4096  # past this, and past the steps below, deadlock is undecided
+SIMULATION_STEPS = 400_000  # besides a few for each instruction of the module

@@ -58,9 +58,7 @@ def _add(
         _TABLE[name] = Opcode(name, family, fewest, most, *keys, inferable)
 
 
-def _elementwise(
-    names: str, operands: int, accepted: Kind, result: str = "same", transcendental: bool = False
-) -> None:
+def _elementwise(names: str, operands: int, accepted: Kind, result: str = "same", transcendental: bool = False) -> None:
     accuracy = "result_accuracy" if transcendental and operands == 1 else ""
     _add(Family.ELEMENTWISE, names, operands, optional=accuracy)
     for name in names.split():

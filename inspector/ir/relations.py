@@ -82,6 +82,4 @@ def exact_but(*ignored: str) -> Relation:
 same = Relation(lambda a, b: a.element is b.element and same_dims(a, b))
 loose = Relation(lambda a, b: same_kind(a.element, b.element) and same_dims(a, b))
 exact = exact_but()
-same_order = exact_but(
-    "tiles", "tail_alignment", "element_bits", "memory_space", "splits", "prefix_bytes"
-)
+same_order = exact_but("tiles", "tail_alignment", "element_bits", "memory_space", "splits", "prefix_bytes")

@@ -105,9 +105,7 @@ class ArrayShape:
         sizes = [self.dims[axis] for axis in reversed(layout.minor_to_major)]
         for axis, cuts in layout.splits:
             if 0 <= axis < len(sizes):
-                sizes[axis] = max(
-                    high - low for low, high in zip((0, *cuts), (*cuts, sizes[axis]), strict=True)
-                )
+                sizes[axis] = max(high - low for low, high in zip((0, *cuts), (*cuts, sizes[axis]), strict=True))
         tile = layout.tiles[0]
         sizes = [1] * (len(tile) - len(sizes)) + sizes
         untiled = len(sizes) - len(tile)

@@ -38,9 +38,13 @@ class Lines:
         line = bisect_right(self.starts, offset)
         return Position(line, offset - self.starts[line - 1] + 1)
 
-    def text(self, line: int) -> str:
-        end = self.starts[line] if line < len(self.starts) else len(self._text)
-        return self._text[self.starts[line - 1] : end].rstrip("\r\n")
+    def span(self, line: int) -> Span:
+        """Without its line break."""
+        start = self.starts[line - 1]
+        if line == len(self.starts):
+            return Span(start, len(self._text))
+        end = self.starts[line]
+        return Span(start, end - 2 if self._text.endswith("\r\n", start, end) else end - 1)
 
 
 class Source:

@@ -23,9 +23,7 @@ _PRINTED_LINE = (
 )
 _LF_LINE = re.compile(_PRINTED_LINE.replace("END_OF_LINE", r"[^\n]"))
 _CRLF_LINE = re.compile(_PRINTED_LINE.replace("END_OF_LINE", r"[^\r\n]"))
-_PRINTED_OPERAND = re.compile(
-    rf"{_INDEX_COMMENT}(?:([a-z]\w*+\[[^ ]*+|\(.*?\)) )?%?({WORD})(?:, |$)|(.+)", re.ASCII
-)
+_PRINTED_OPERAND = re.compile(rf"{_INDEX_COMMENT}(?:([a-z]\w*+\[[^ ]*+|\(.*?\)) )?%?({WORD})(?:, |$)|(.+)", re.ASCII)
 _PRINTED_HEADER = re.compile(rf"(ENTRY |)%?({WORD})(?: \(([^\n>]*)\) -> ([^\n>]+))? \{{(?=\r?\n)")
 _PRINTED_PARAMETER = re.compile(rf"(?:^|, ){_INDEX_COMMENT}{WORD}: ")
 
@@ -215,7 +213,9 @@ class ComputationReader:
                 break
             end = found.end()
             if opcode == "parameter" or opcode == "constant":  # noqa: PLR1714 (faster than `in`)
-                instruction = Instruction(name, opcode, shape, (), attributes, found.start(1) - base, end - base, inside)
+                instruction = Instruction(
+                    name, opcode, shape, (), attributes, found.start(1) - base, end - base, inside
+                )
             else:
                 try:
                     operands: tuple[Instruction, ...] | None = tuple(map(defined, inside.split(", %")))

@@ -11,7 +11,7 @@ from inspector.ir.shape import Shape
 from inspector.ir.source import Span
 from inspector.text.meaning import PhraseError
 from inspector.text.phrases import parse_shape
-from inspector.text.scanner import AttributeCut, Scanner, ScanError
+from inspector.text.scanner import AttributeCut, ScanError, Scanner
 from inspector.text.values import AttributeReader
 
 _ELLIPSIS = re.compile(r"(?<!\{)\.\.\.(?!\})|…")
@@ -67,7 +67,9 @@ class Context:
         skipped = self.scanner[damaged].rstrip()
         last = damaged.start + max(0, len(skipped) - 1)
         if error.at >= len(self.text) and damaged.end >= len(self.text):
-            return ReadFault("cut-off", f"the text is cut off: {error.message}", Span(last, last + 1), help=CUT_OFF_HELP)
+            return ReadFault(
+                "cut-off", f"the text is cut off: {error.message}", Span(last, last + 1), help=CUT_OFF_HELP
+            )
         if dots := _ELLIPSIS.search(re.sub(r'"[^"\n]*+"', lambda found: " " * len(found[0]), skipped)):
             span = Span(*dots.span()).shifted(damaged.start)
             return ReadFault("cut-off", f"the text was shortened with {dots[0]} here", span, help=CUT_OFF_HELP)

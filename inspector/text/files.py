@@ -16,7 +16,9 @@ STANDARD_INPUT = "-"
 _GZIP = b"\x1f\x8b"
 _SERIALIZED = re.compile(rb"\n[\x01-\x7f][\w.()<>-]++\x12|\n[\x80-\xff][\x00-\xff]{1,4}?\n[\x01-\x7f][\w.-]++\x12")
 _MLIR_BYTECODE = b"ML\xefR"
-_MLIR = re.compile(r"^\s*+(?:module\b[^\n=]*[{@]|func\.func\b|#loc\d* =|\"builtin\.module\")|= \"?(?:stable|m)hlo\.", re.MULTILINE)
+_MLIR = re.compile(
+    r"^\s*+(?:module\b[^\n=]*[{@]|func\.func\b|#loc\d* =|\"builtin\.module\")|= \"?(?:stable|m)hlo\.", re.MULTILINE
+)
 _TEXT_PROTO = re.compile(r"^\s*+entry_computation_name: ", re.MULTILINE)
 _ASK_FOR_TEXT = "dump text instead, with XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_as_text'"
 _ASK_FOR_HLO = 'in JAX, print lowered.as_text("hlo") or lowered.compile().as_text() instead'
@@ -31,6 +33,8 @@ def read_bytes(path: str) -> bytes:
             with open(path, "rb") as file:
                 data = file.read(os.fstat(file.fileno()).st_size + 1)
                 data += file.read(limits.TEXT_BYTES) if not Path(path).is_file() else b""
+    except IsADirectoryError:
+        raise InputError("there is no HLO file in this folder") from None
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror or error}") from None
     if data.startswith(_GZIP):

@@ -44,7 +44,15 @@ class InstructionBuilder:
         self._unresolved: dict[Instruction, tuple[Span, Shape | None]] = {}
         self._made = 0
 
-    def fault(self, rule: str, message: str, span: Span, at: Instruction | None, help: str = "", other: Instruction | None = None) -> None:
+    def fault(
+        self,
+        rule: str,
+        message: str,
+        span: Span,
+        at: Instruction | None,
+        help: str = "",
+        other: Instruction | None = None,
+    ) -> None:
         self.faults.append(ReadFault(rule, message, span.shifted(-self.base), at, help, other))
 
     def define(self, instruction: Instruction, head: Head | None = None) -> None:
@@ -66,7 +74,9 @@ class InstructionBuilder:
         elif name in KEYWORDS and self.context.text[head.span.start] != "%":
             self.fault("reserved-name", f"{name} is a keyword", head.span, instruction, f"write %{name}")
         if head.is_root and self.root:
-            self.fault("root", "a computation has one ROOT", head.span, instruction, "remove one of the marks", self.root)
+            self.fault(
+                "root", "a computation has one ROOT", head.span, instruction, "remove one of the marks", self.root
+            )
         elif head.is_root:
             self.root = instruction
 
@@ -81,7 +91,9 @@ class InstructionBuilder:
         written = scanner[cut.opcode]
         shape = context.shape(cut.shape) if cut.shape else None
         literal = self._literal(written, cut.inside)
-        instruction = Instruction(name, written, UNKNOWN, (), NO_ATTRIBUTES, start - self.base, cut.end - self.base, literal)
+        instruction = Instruction(
+            name, written, UNKNOWN, (), NO_ATTRIBUTES, start - self.base, cut.end - self.base, literal
+        )
         operands = instruction.operands = tuple(self._operand(o, instruction) for o in cut.operands)
 
         pairs = [(a.key, self._value_text(a, name)) for a in cut.attributes]

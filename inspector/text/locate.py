@@ -1,9 +1,11 @@
 """Where a part of an instruction or a header is. Found again on demand, since few are ever asked for."""
 
+import re
+
 from inspector.inference.operation import LITERAL, NAME, OPCODE, SHAPE, Part
 from inspector.ir.source import Span
 from inspector.text.instructions import cut_instruction
-from inspector.text.scanner import AttributeCut, Scanner, ScanError
+from inspector.text.scanner import AttributeCut, ScanError, Scanner
 
 
 def _attribute_span(cuts: list[AttributeCut], key: Part, offset: int | None) -> Span | None:
@@ -41,3 +43,8 @@ def header_span(text: str, header: Span, key: Part, offset: int | None = None) -
     except ScanError:
         span = Span(0, max(1, len(scanner.text.partition("\n")[0])))
     return span.shifted(header.start)
+
+
+def entry_offsets(text: str) -> list[int]:
+    """Where each entry starts in the text of a list of aliases or donors."""
+    return [found.start() for found in re.finditer(r"\{[^{}]*+\}\s*+:" if ":" in text else r"\(", text)]

@@ -79,7 +79,7 @@ def _complaint(error: UnexpectedInput, text: str) -> PhraseError:
     names = getattr(error, "accepts", None) or getattr(error, "allowed", None) or ()
     marks = {t.name: f"'{t.pattern.value}'" for t in _parser().terminals if isinstance(t.pattern, PatternStr)}
     expected = sorted({word for name in names if (word := _TERMINAL_WORDS.get(name) or marks.get(name))})
-    found = "the end" if at_end else f"'{shortened(text[offset:offset + 40].split(chr(10))[0], 20)}'"
+    found = "the end" if at_end else f"'{shortened(text[offset : offset + 40].split(chr(10))[0], 20)}'"
     if not expected:
         return PhraseError(f"{found} does not belong here", offset)
     return PhraseError(f"expected {' or '.join(expected[:5])}, but found {found}", offset)

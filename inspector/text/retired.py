@@ -29,9 +29,7 @@ _RENAMED_KEYS = {
     "opaque": "backend_config",
 }
 _DROPPED_KEYS = ("barrier", "async_group_id")
-RETIRED_KEYS = frozenset(
-    {*_RENAMED_KEYS, *_DROPPED_KEYS, "replica_group_ids", "is_cross_program_prefetch", "sparsity"}
-)
+RETIRED_KEYS = frozenset({*_RENAMED_KEYS, *_DROPPED_KEYS, "replica_group_ids", "is_cross_program_prefetch", "sparsity"})
 # Today's opcodes that also have a retired form, which the key alone does not give away.
 AMBIGUOUS_OPCODES = frozenset({"sort", "topk", *RETIRED})
 
@@ -72,7 +70,9 @@ def _has_token(shape: Shape | None) -> bool:
     return shape is None or any(leaf is TOKEN for _, leaf in leaves(shape))
 
 
-def modernise(written: str, pairs: Pairs, operands: list[Shape], follows_retired: bool, shape: Shape | None) -> Modernised:
+def modernise(
+    written: str, pairs: Pairs, operands: list[Shape], follows_retired: bool, shape: Shape | None
+) -> Modernised:
     """`follows_retired`: whether the first operand is itself of a retired form."""
     opcode = _OPCODES.get(written, written)
     spellings = [written] if written in _OPCODES or written in RETIRED else []

@@ -8,7 +8,7 @@ from inspector.text.literals import check_literal_tree
 from inspector.text.meaning import PhraseError
 from inspector.text.phrases import parse_phrase
 from inspector.text.retired import RETIRED_KEYS
-from inspector.text.scanner import WORD, Scanner, ScanError
+from inspector.text.scanner import WORD, ScanError, Scanner
 from inspector.text.strings import unquote
 
 # Metadata as compilers print it. Anything else is handed to the grammar at once, to be judged.

@@ -1,0 +1,1 @@
+"""Questions about a module. Each tolerates a wrong program, and none does I/O."""

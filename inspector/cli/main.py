@@ -1,0 +1,90 @@
+"""The entry point, and how every failure ends."""
+
+import gc
+import io
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from inspector import __version__
+from inspector.cli.output import FAILED, tell
+from inspector.ir.errors import HloError
+from inspector.ir.wording import did_you_mean
+
+_COMMANDS = {"open": "ui", "verify": "verify", "rules": "verify", "graph": "graph"}  # and the file that each is in
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
+
+
+class _Commands(click.Group):
+    """Loads only the command that is run, and takes anything else for a path to open."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _COMMANDS:
+            return None
+        commands = vars(import_module(f"inspector.cli.{_COMMANDS[name]}")).values()
+        return next(command for command in commands if isinstance(command, click.Command) and command.name == name)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0] not in (*_COMMANDS, "-h", "--help", "--version") and not ctx.resilient_parsing:
+            if args[0].isalpha() and not os.path.exists(args[0]) and (hint := did_you_mean(args[0], _COMMANDS)):
+                raise click.UsageError(f"there is no command or file {args[0]}; {hint}", ctx)
+            args = ["open", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(
+    cls=_Commands,
+    subcommand_metavar="PATH | COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="hlo-inspect", message="%(prog)s %(version)s")
+def commands() -> None:
+    """Read, verify, partition and draw XLA's HLO text.
+
+    `hlo-inspect PATH` opens a file, a dump folder or - in the terminal UI.
+    """
+
+
+def _discard_output() -> None:
+    """Python flushes standard output at exit, and would complain again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        return int(commands.main(arguments, "hlo-inspect", standalone_mode=False) or 0)
+    except SystemExit as stop:
+        closed_pipe = isinstance(
+            stop.__context__, BrokenPipeError
+        )  # click turns it into status 1, which means findings
+        return _PIPE_CLOSED if closed_pipe else int(stop.code or 0)
+    except click.ClickException as error:
+        error.show()
+    except (click.Abort, KeyboardInterrupt):
+        return _INTERRUPTED
+    except HloError as error:
+        tell(str(error))
+    except MemoryError:
+        tell("there is not enough memory for this")
+    except OSError as error:
+        _discard_output()
+        tell(f"{error.filename or 'cannot write the output'}: {error.strerror or error}")
+    except Exception as error:
+        if os.environ.get("HLO_INSPECT_TRACEBACK"):
+            raise
+        tell(f"internal error: {type(error).__name__}: {error} (HLO_INSPECT_TRACEBACK=1 shows where)")
+    return FAILED
+
+
+def main() -> None:
+    gc.disable()  # the IR has no cycles, and a collection would walk all of it
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    status = run(sys.argv[1:])
+    gc.freeze()  # or the last collection, at exit, would
+    sys.exit(status)

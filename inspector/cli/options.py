@@ -1,0 +1,42 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+PATH = click.Path(allow_dash=True, readable=False)
+COUNT = click.IntRange(1, 1 << 40)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+devices = click.option("--devices", type=COUNT, help="How many devices there are, if not the header's num_partitions.")
+verifier = together(
+    click.option(
+        "--profile",
+        type=click.Choice(["auto", "strict", "compiler", "xla"]),
+        default="auto",
+        help="Which findings are errors. auto is compiler for a compiler's dump, and strict otherwise.",
+    ),
+    click.option("--layout-sensitive", is_flag=True, help="Compare layouts too, as XLA does after layout assignment."),
+    click.option("--no-mixed-precision", is_flag=True, help="Refuse operands of different floating-point types."),
+    devices,
+    click.option(
+        "--ignore", multiple=True, metavar="RULE", help="Leave a rule out. Repeat it, or separate with commas."
+    ),
+)
+choice_of_module = together(
+    click.option("--module", metavar="NAME", help="Which module of a dump folder or file: its name or number."),
+    click.option("--stage", metavar="STAGE", help="Which stage of a dump folder, such as before_optimizations."),
+)
+text_or_json = click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text")

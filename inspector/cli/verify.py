@@ -1,0 +1,133 @@
+"""`verify` and `rules`."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from inspector.cli import options as shared
+from inspector.cli.output import FAILED, FINDINGS, paint, print_json, print_lines, tell, with_progress
+from inspector.ir.diagnostics import Severity
+from inspector.ir.errors import InputError
+
+if TYPE_CHECKING:
+    from inspector.verify.context import Options
+    from inspector.verify.files import Result
+
+
+def verifier_options(
+    profile: str, layout_sensitive: bool, no_mixed_precision: bool, devices: int | None, ignore: Sequence[str]
+) -> "Options":
+    from inspector.verify.engine import options_from
+
+    names = [name.strip() for names in ignore for name in names.split(",")]
+    return options_from(profile, layout_sensitive, not no_mixed_precision, devices, names)
+
+
+def _files(paths: Sequence[str]) -> list[str]:
+    """A folder with no HLO in it stays, to be reported."""
+    if not any(map(os.path.isdir, paths)):
+        return list(paths)
+    from inspector.text.folders import hlo_files
+
+    return [file for path in paths for file in (os.path.isdir(path) and hlo_files(path)) or [path]]
+
+
+def _results(paths: Sequence[str], options: "Options", ranks: bool) -> list["Result"]:
+    from inspector.analysis.parallel import map_files
+    from inspector.verify.files import verify_file, verify_ranks
+
+    files = _files(paths)
+    if ranks:
+        return verify_ranks(files, options)
+    done = with_progress(map_files(partial(verify_file, options=options), files), len(files), "verifying")
+    return [result for results in done for result in results]
+
+
+def _print(results: Sequence["Result"], format_: str, failing: Sequence[Severity]) -> None:
+    from inspector.report import findings
+
+    if format_ == "json":
+        print_json(findings.as_data(results))
+    elif format_ in ("text", "concise"):
+        print_lines((findings.as_text if format_ == "text" else findings.as_concise)(results, paint()))
+    else:
+        from inspector.report import ci
+
+        if format_ == "github":
+            print_lines(ci.as_github(results))
+        else:
+            print_lines([ci.as_sarif(results) if format_ == "sarif" else ci.as_junit(results, failing)])
+
+
+def run_verify(
+    paths: Sequence[str], options: "Options", format_: str = "text", deny_warnings: bool = False, ranks: bool = False
+) -> int:
+    from inspector.verify.registry import UNFINISHED_RULES
+
+    failing = [Severity.ERROR, *[Severity.WARNING] * deny_warnings]
+    results = _results(paths, options, ranks)
+    _print(results, format_, failing)
+    diagnostics = [diagnostic for result in results for diagnostic in result.diagnostics]
+    if any(diagnostic.rule in UNFINISHED_RULES for diagnostic in diagnostics):
+        return FAILED
+    return FINDINGS if any(diagnostic.severity in failing for diagnostic in diagnostics) else 0
+
+
+def _watch(paths: Sequence[str], run: Callable[[], int]) -> None:
+    import gc
+
+    from inspector.text.watching import POLL_SECONDS, stamp_of
+
+    if "-" in paths:
+        raise InputError("standard input cannot be watched; give a file")
+    checked = previous = None
+    while True:
+        stamps = [(path, stamp_of(path)) for path in _files(paths)]
+        if stamps != checked and previous in (None, stamps):  # a file that is still growing is left to finish
+            click.clear()
+            run()
+            gc.collect()
+            tell("watching for changes; Ctrl-C stops")
+            checked = stamps
+        previous = stamps
+        time.sleep(POLL_SECONDS)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=shared.PATH)
+@shared.verifier
+@click.option("--deny-warnings", is_flag=True, help="Fail on warnings too.")
+@click.option("--ranks", is_flag=True, help="Take the modules for one rank each, and compare their communication.")
+@click.option("--watch", is_flag=True, help="Check again whenever a file changes.")
+@click.option(
+    "--format", "format_", type=click.Choice(["text", "concise", "json", "sarif", "github", "junit"]), default="text"
+)
+def verify(paths: Sequence[str], deny_warnings: bool, ranks: bool, watch: bool, format_: str, **flags: Any) -> None:
+    """Check modules, and report every fault.
+
+    A path is a file, a folder or -. The exit status is 1 for errors, and 2 if a file could not be checked.
+    """
+    run = partial(run_verify, paths, verifier_options(**flags), format_, deny_warnings, ranks)
+    if watch:
+        _watch(paths, run)
+    sys.exit(run())
+
+
+@click.command()
+@click.argument("rule", required=False)
+@shared.text_or_json
+def rules(rule: str | None, format_: str) -> None:
+    """List the verifier's rules, or explain one."""
+    from inspector.report.rules import rule_report, rules_report
+    from inspector.report.tables import report_lines
+
+    report = rule_report(rule) if rule else rules_report()
+    if format_ == "json":
+        print_json(report.data())
+    else:
+        print_lines(report_lines(report, paint()))

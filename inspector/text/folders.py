@@ -1,0 +1,31 @@
+"""The HLO files in a folder, told from the rest without parsing any."""
+
+import gzip
+import os
+import re
+import zlib
+from pathlib import Path
+
+_OPENING_BYTES = 4096
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|//[^\n]*+)*+HloModule\s")
+
+
+def is_hlo_file(path: Path) -> bool:
+    """By its name, or else by its first words: a dump folder has many `.txt` files that are not HLO."""
+    if path.name.endswith((".hlo", ".hlo.gz")):
+        return True
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            return bool(_HEADER.match(file.read(_OPENING_BYTES)))
+    except (OSError, EOFError, zlib.error):
+        return path.name.endswith((".txt", ".txt.gz"))  # so that reading it gives the reason
+
+
+def hlo_files(folder: str) -> list[str]:
+    """At any depth, hidden folders aside, in the order of their names."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name) for name in sorted(names))
+        found += [str(path) for path in paths if not path.is_fifo() and is_hlo_file(path)]
+    return found

@@ -1,0 +1,1 @@
+"""The verifier: a registry, an engine, and rules by topic."""

@@ -1,0 +1,112 @@
+"""Mutable buffers, written `b(f32[4])`."""
+
+from collections.abc import Iterator
+
+from inspector.analysis.handles import Part, async_step, custom_call_target
+from inspector.inference.operation import NAME, SHAPE
+from inspector.ir.module import Instruction
+from inspector.ir.relations import same
+from inspector.ir.shape import ArrayShape, BufferShape, Shape, ShapeIndex, leaves
+from inspector.ir.wording import braced
+from inspector.verify.context import Context
+from inspector.verify.registry import Finding, Findings, Level, module_rule
+
+_ALIASING = "output_to_operand_aliasing"
+_WRITERS = frozenset({"custom-call", "call", "fusion", "while", "conditional", "dynamic-update-slice"})
+
+
+def _buffers(shape: Shape) -> list[ShapeIndex]:
+    return [index for index, leaf in leaves(shape) if isinstance(leaf, BufferShape)]
+
+
+def _may_hold_buffers(inst: Instruction, context: Context) -> bool:
+    home = context.index.home[inst]
+    if inst.opcode in ("custom-call", "tuple", "get-tuple-element", "while") or async_step(inst):
+        return True
+    if any(map(async_step, context.index.callers(home))):
+        return True
+    if inst.opcode == "dynamic-update-slice":
+        return not any(_buffers(operand.shape) for operand in inst.operands[1:])
+    if inst.opcode == "call":
+        return inst.attributes.frontend("_xla_stream_annotation") is not None
+    return inst.opcode == "parameter" and home is not context.module.entry
+
+
+def _custom_call_fault(inst: Instruction) -> str:
+    target, aliases = custom_call_target(inst), inst.attributes.get(_ALIASING, ())
+    shapes = [*(operand.shape for operand in inst.operands), inst.shape]
+    if target == "CreateBuffer":
+        return (
+            ""
+            if len(shapes) == 1 and isinstance(inst.shape, BufferShape)
+            else "CreateBuffer takes nothing, and gives a buffer"
+        )
+    if target in ("Pin", "Unpin"):
+        array, buffer = (shapes[0], shapes[-1]) if target == "Pin" else (shapes[-1], shapes[0])
+        if len(shapes) != 2 or not isinstance(array, ArrayShape) or not same(BufferShape(array), buffer):
+            return "Pin turns one array into a buffer of its shape, and Unpin does the reverse"
+        return "" if len(aliases) == 1 else f"{target} needs exactly one entry in {_ALIASING}"
+    for index in _buffers(inst.shape):
+        if sum(alias.output_index == index for alias in aliases) != 1:
+            return f"the buffer at {braced(index)} of the result must be in exactly one entry of {_ALIASING}"
+    for number, operand in enumerate(inst.operands):
+        for index in _buffers(operand.shape):
+            if sum((alias.parameter, alias.parameter_index) == (number, index) for alias in aliases) != 1:
+                return f"the buffer at {braced(index)} of operand {number} must be in exactly one entry of {_ALIASING}"
+    return ""
+
+
+def _written_by(inst: Instruction) -> Iterator[Part]:
+    """Each buffer among the operands, where it was last given a value."""
+    for operand in inst.operands:
+        for index in _buffers(operand.shape):
+            source, path = operand, index
+            while source.opcode == "get-tuple-element" or (source.opcode == "tuple" and path):
+                if source.opcode == "tuple":
+                    source, path = source.operands[path[0]], path[1:]
+                else:
+                    source, path = source.operands[0], (source.attributes["index"], *path)
+            yield source, path
+
+
+@module_rule("buffer", Level.ERROR)
+def buffer(context: Context) -> Findings:
+    """A buffer may pass only through custom calls, tuples, loops and dynamic-update-slice, and has one writer at a time.
+
+    `CreateBuffer` and `Pin` make one, and `Unpin` turns it back into an array. Any other custom call aliases each
+    buffer that it takes to one that it gives.
+
+    Example:
+        made = b(f32[4]) custom-call(), custom_call_target="CreateBuffer"
+        twin = b(f32[4]) copy(made)
+    """
+    shapes = {
+        id(inst.shape): inst.shape for computation in context.module.computations for inst in computation.instructions
+    }
+    with_buffers = {key for key, shape in shapes.items() if not isinstance(shape, ArrayShape) and _buffers(shape)}
+    for inst in context.sound("custom-call"):
+        if (with_buffers or custom_call_target(inst) in ("CreateBuffer", "Pin", "Unpin")) and (
+            fault := _custom_call_fault(inst)
+        ):
+            yield Finding(fault, at=inst)
+    writers: dict[Part, Instruction] = {}
+    for computation, inst in context.module.sites() if with_buffers else ():
+        if inst in context.faulty or with_buffers.isdisjoint(id(one.shape) for one in (inst, *inst.operands)):
+            continue
+        if not _may_hold_buffers(inst, context):
+            where = "a parameter of the entry" if inst.opcode == "parameter" else inst.opcode
+            yield Finding(f"{where} cannot take or give a buffer", SHAPE, "Unpin it first", inst)
+            continue
+        ends_loop = inst is computation.root and inst.opcode == "tuple"
+        ends_loop = ends_loop and any(caller.opcode == "while" for caller in context.index.callers(computation))
+        if (
+            (inst.opcode in _WRITERS or ends_loop)
+            and computation.in_order
+            and context.faulty.isdisjoint(computation.instructions)
+        ):
+            for source in _written_by(inst):
+                if (first := writers.setdefault(source, inst)) is not inst:
+                    message = f"the buffer from {source[0].name} is written by both {first.name} and {inst.name}"
+                    yield Finding(
+                        message, NAME, "hand the first one's result to the second", inst, [("written here too", first)]
+                    )

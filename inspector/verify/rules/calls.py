@@ -1,0 +1,136 @@
+"""Fusions, loops and threads: what a caller asks of its callee beyond its shapes."""
+
+from inspector.inference.operation import NAME
+from inspector.ir.module import Computation, Instruction
+from inspector.ir.opcodes import ASYNC_STEPS, OPCODES
+from inspector.ir.relations import same
+from inspector.verify.context import Context
+from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
+
+_ALWAYS_EFFECTFUL = frozenset(
+    "send recv send-done recv-done infeed outfeed rng rng-get-and-update-state collective-broadcast trace"
+    " all-reduce-start all-reduce-done all-gather-start all-gather-done collective-permute-start"
+    " collective-permute-done".split()
+)
+_EFFECTFUL_ON_A_CHANNEL = frozenset("all-reduce all-gather all-to-all reduce-scatter collective-permute".split())
+
+
+def _has_side_effect(inst: Instruction, context: Context) -> bool:
+    def by_itself(one: Instruction) -> bool:
+        if one.opcode in _EFFECTFUL_ON_A_CHANNEL:
+            lone = one.channel_id is not None and context.module.topology.partitions == 1
+            return lone or bool(one.attributes.get("constrain_layout"))
+        return (
+            one.opcode in _ALWAYS_EFFECTFUL
+            or one.opcode not in OPCODES
+            or bool(one.attributes.get("custom_call_has_side_effect"))
+        )
+
+    called = context.index.below(context.module.callees(inst))
+    return by_itself(inst) or any(by_itself(inner) for computation in called for inner in computation.instructions)
+
+
+def _fused_body_faults(body: Computation, fusion: Instruction, context: Context) -> Findings:
+    used = {operand for inst in body.instructions for operand in inst.operands}
+    if len(used) == len(body.instructions) - 1 and body.root not in used:
+        return
+    if not context.is_whole(body.root) or not body.in_order or not context.faulty.isdisjoint(body.instructions):
+        return
+    related = [(f"{body.name} is fused here", fusion)]
+    if body.root in used:
+        yield Finding("the root of a fused computation cannot have users", NAME, "", body.root, related)
+        return
+    for inst in body.instructions:
+        if inst not in used and inst is not body.root and not _has_side_effect(inst, context):
+            help = "remove it, and its operand of the fusion" if inst.opcode == "parameter" else "remove it"
+            yield Finding(f"nothing uses {inst.name}, and a fusion cannot hold dead code", NAME, help, inst, related)
+
+
+@module_rule("fusion", Level.ERROR)
+def fusion(context: Context) -> Findings:
+    """A fused computation belongs to one fusion, is not the entry, and holds no dead code, parameters included.
+
+    Example:
+        fused {
+          a = f32[4] parameter(0)
+          b = f32[4] parameter(1)
+          ROOT c = f32[4] negate(a)
+        }
+        ENTRY main {
+          x = f32[4] parameter(0)
+          ROOT y = f32[4] fusion(x, x), kind=kLoop, calls=fused
+        }
+    """
+    owners: dict[Computation, Instruction] = {}
+    for inst in context.index.instructions("fusion", "fusion-start"):
+        body = context.module.callee(inst, "calls")
+        if body is None:
+            continue
+        owner = owners.setdefault(body, inst)
+        if owner is not inst:
+            message = f"{body.name} already belongs to the fusion {owner.name}"
+            yield Finding(message, "calls", "give each fusion its own copy", inst, [("which is here", owner)])
+        elif body is context.module.entry:
+            yield Finding("the entry cannot be a fused computation", "calls", at=inst)
+        else:
+            yield from _fused_body_faults(body, inst, context)
+
+
+@instruction_rule("loop-state", Level.MISSED, {"while"})
+def loop_state(inst: Instruction, context: Context) -> Findings:
+    """A loop's body must give back the shape that it takes.
+
+    Example:
+        again {
+          s = f32[4] parameter(0)
+          ROOT yes = pred[] constant(true)
+        }
+        grow {
+          s = f32[4] parameter(0)
+          ROOT t = f32[8] concatenate(s, s), dimensions={0}
+        }
+        ENTRY main {
+          x = f32[4] parameter(0)
+          ROOT y = f32[8] while(x), condition=again, body=grow
+        }
+    """
+    body = context.module.callee(inst, "body")
+    if body and body.whole and len(body.parameters) == 1:
+        takes, gives = body.parameters[0].shape, body.root.shape
+        if same(takes, inst.operands[0].shape) and same(gives, inst.shape) and not same(takes, gives):
+            yield Finding(same.contrast(f"the body {body.name} takes", takes, "gives", gives), "body")
+
+
+def execution_threads(context: Context) -> dict[Computation, str]:
+    """Those that are not on `main`. An asynchronous start moves all that it reaches to its own thread."""
+    module, index = context.module, context.index
+    threads = {c: c.attributes["execution_thread"] for c in module.computations if "execution_thread" in c.attributes}
+    for start in index.instructions(*(name for name in ASYNC_STEPS if name.endswith("-start"))):
+        thread = start.attributes.get("async_execution_thread", "main")
+        if start.attributes.callees and (threads or thread != "main"):
+            threads.update(dict.fromkeys(index.below(module.callees(start)), thread))
+    return {computation: thread for computation, thread in threads.items() if thread != "main"}
+
+
+@module_rule("execution-thread", Level.ERROR)
+def execution_thread(context: Context) -> Findings:
+    """The callees of while, conditional and fusion must be on the thread of their caller.
+
+    Example:
+        fused {
+          ROOT a = f32[4] parameter(0)
+        }, execution_thread="host"
+        ENTRY main {
+          x = f32[4] parameter(0)
+          ROOT y = f32[4] fusion(x), kind=kLoop, calls=fused
+        }
+    """
+    threads = execution_threads(context)
+    for inst in context.sound("while", "conditional", "fusion") if threads else ():
+        ours = threads.get(context.index.home[inst], "main")
+        for callee in context.module.callees(inst):
+            if threads.get(callee, "main") != ours:
+                message = (
+                    f'{callee.name} is on thread "{threads.get(callee, "main")}", but this {inst.opcode} is on "{ours}"'
+                )
+                yield Finding(message, None, "cross threads with async-start", inst, [("it is defined here", callee)])

@@ -1,0 +1,89 @@
+"""Communication that cannot finish."""
+
+from inspector.analysis.deadlock import Hazard, Outcome, find_hazards
+from inspector.verify.context import Context
+from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
+
+_RULE_OF = {
+    Outcome.DEADLOCK: "deadlock",
+    Outcome.RISK: "deadlock-risk",
+    Outcome.UNMATCHED: "unmatched-transfer",
+    Outcome.UNDECIDED: "deadlock-undecided",
+}
+
+
+def finding_of(hazard: Hazard) -> Finding:
+    return Finding(hazard.message, None, hazard.help, hazard.inst, hazard.others, _RULE_OF[hazard.outcome])
+
+
+@module_rule("deadlock", Level.MISSED)
+def deadlock(context: Context) -> Findings:
+    """No device may wait for ever: for a send that never comes, or in a collective that its group does not join.
+
+    Each device is followed through the module, knowing only constants, device ids and loop counters. The k-th send
+    between two devices meets their k-th recv, whatever the channel ids. The order of the text binds only if the module
+    is scheduled. It is checked once the module has no other error.
+
+    Example:
+        HloModule m, num_partitions=2
+        ENTRY main {
+          t = token[] after-all()
+          in = (f32[4], u32[], token[]) recv(t), channel_id=1,
+            frontend_attributes={_xla_send_recv_source_target_pairs={{0,1}}}
+          ROOT got = (f32[4], token[]) recv-done(in), channel_id=1
+        }
+    """
+    if context.has_errors or not context.options.alone or not context.module.whole:
+        return ()
+    return map(finding_of, find_hazards(context.index))
+
+
+describe(
+    "deadlock-risk",
+    Level.WARNING,
+    """The devices may deadlock: unless sends are buffered, or depending on an order or a branch that is not fixed.
+
+    Example:
+        HloModule ring, is_scheduled=true, num_partitions=2
+        ENTRY main {
+          x = f32[4] parameter(0)
+          t = token[] after-all()
+          out = (f32[4], u32[], token[]) send(x, t), channel_id=1,
+            frontend_attributes={_xla_send_recv_source_target_pairs={{0,1},{1,0}}}
+          sent = token[] send-done(out), channel_id=1
+          in = (f32[4], u32[], token[]) recv(t), channel_id=1,
+            frontend_attributes={_xla_send_recv_source_target_pairs={{0,1},{1,0}}}
+          ROOT got = (f32[4], token[]) recv-done(in), channel_id=1
+        }
+    """,
+)
+describe(
+    "deadlock-undecided",
+    Level.NOTE,
+    """Whether the devices deadlock cannot be told from the text, as when data decides a branch round a collective.
+
+    Example:
+        gather {
+          a = f32[4] parameter(0)
+          ROOT b = f32[4] all-to-all(a), dimensions={0}, replica_groups={{0,1}}
+        }
+        keep {
+          ROOT a = f32[4] parameter(0)
+        }
+        ENTRY main {
+          x = f32[4] parameter(0)
+          which = pred[] parameter(1)
+          ROOT y = f32[4] conditional(which, x, x), true_computation=gather, false_computation=keep
+        }
+    """,
+)
+describe(
+    "rank-mismatch",
+    Level.ERROR,
+    """With `--ranks`, the modules must agree on the kind, shape, groups and order of their communication.
+
+    With one module for each device, rank n is device n, and two ranks are compared on what they share. With fewer,
+    each is taken for one host's copy of the same program. Inside a branch, or a loop of unknown length, a difference
+    is a `deadlock-risk`.
+    """,
+)

@@ -1,0 +1,56 @@
+"""The shapes that a module's callers see."""
+
+from itertools import pairwise
+
+from inspector.inference.operation import SHAPE
+from inspector.ir.relations import exact_but, same
+from inspector.ir.shape import MERGED, ArrayShape, arrays
+from inspector.ir.wording import plural
+from inspector.verify.context import Context
+from inspector.verify.registry import Finding, Findings, Level, module_rule
+from inspector.verify.rules.shapes import layout_fault
+
+_KEY = "entry_computation_layout"
+
+
+def _invalid_layout(array: ArrayShape) -> str:
+    layout = array.written_layout
+    if layout is None or not layout.is_permutation:
+        return layout_fault(array)
+    if any(size < 1 and size != MERGED for tile in layout.tiles for size in tile):
+        return f"a tile of {array} has a size below 1"
+    for axis, cuts in layout.splits:
+        inside = axis < array.rank and (0, *cuts, array.dims[layout.minor_to_major[-1 - axis]])
+        if not inside or any(low >= high for low, high in pairwise(inside)):
+            return f"the splits of {array} do not ascend within their dimension"
+    return ""
+
+
+@module_rule("entry-layout", Level.ERROR)
+def entry_layout(context: Context) -> Findings:
+    """`entry_computation_layout` must agree with the entry's parameters and root.
+
+    Example:
+        HloModule m, entry_computation_layout={(f32[8]{0})->f32[4]{0}}
+        ENTRY main {
+          ROOT x = f32[4] parameter(0)
+        }
+    """
+    layout, entry = context.module.entry_layout, context.module.entry
+    if layout is None or not entry.whole:
+        return
+    if len(layout.parameters) != len(entry.parameters):
+        listed = plural(len(layout.parameters), "parameter")
+        yield Finding(
+            f"{_KEY} lists {listed}, but {entry.name} has {len(entry.parameters)}", _KEY, related=[("here", entry)]
+        )
+        return
+    fit = exact_but("tiles", "tail_alignment", "memory_space") if context.setting.layout_sensitive else same
+    written = _KEY in context.module.attributes
+    roles = [*(f"parameter {number} is" for number in range(len(entry.parameters))), "the root is"]
+    for role, inst, shape in zip(roles, [*entry.parameters, entry.root], [*layout.parameters, layout.result]):
+        if not fit(inst.shape, shape) and inst not in context.misdeclared:
+            yield Finding(fit.contrast(role, inst.shape, f"{_KEY} has", shape), SHAPE, "correct one of them", inst)
+        for fault in filter(None, (_invalid_layout(array) for _, array in arrays(shape))):
+            part, at = (_KEY, None) if written else (SHAPE, inst)
+            yield Finding(fault, part, at=at, rule="layout", level=Level.ERROR)

@@ -1,0 +1,153 @@
+"""What the parser reports, and what stops a check altogether."""
+
+from inspector.ir.source import Span
+from inspector.text.literals import is_elided
+from inspector.verify.context import Context
+from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
+
+describe(
+    "input",
+    Level.ERROR,
+    """The file must exist and hold HLO as UTF-8 text, plain or gzipped.
+
+    StableHLO, serialized protos and empty files are refused, with the way to get HLO text. The exit status is 2.
+    """,
+)
+describe(
+    "limit",
+    Level.ERROR,
+    """A rule could not be checked within the limits on size and work.
+
+    The module has not passed. The exit status is 2.
+    """,
+)
+describe(
+    "internal-error",
+    Level.ERROR,
+    """A rule broke on this module, which is a bug in hlo-inspect.
+
+    The other rules still ran, but the module has not passed. The exit status is 2.
+    """,
+)
+describe(
+    "syntax",
+    Level.ERROR,
+    """The text must follow HLO's grammar.
+
+    Reading resumes at the next instruction, and the users of the unreadable one are left alone.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = f32[4] add(x x)
+    """,
+)
+describe(
+    "cut-off",
+    Level.ERROR,
+    """The dump must be whole: not cut off, and not shortened with `...`.
+
+    Logs and notebooks shorten long text. `XLA_FLAGS=--xla_dump_to=DIR` writes it whole.
+
+    Example:
+        ENTRY main {
+          x = f32[4] parameter(0)
+    """,
+)
+describe(
+    "reserved-name",
+    Level.ERROR,
+    """An instruction cannot be named after an element type or a keyword, or start with `__`.
+
+    Example:
+        s32 = f32[4] parameter(0)
+    """,
+)
+describe(
+    "root",
+    Level.ERROR,
+    """A computation has at most one `ROOT`. With none, its last instruction is the root.
+
+    Example:
+        ROOT x = f32[4] parameter(0)
+        ROOT y = f32[4] negate(x)
+    """,
+)
+describe(
+    "undefined-operand",
+    Level.ERROR,
+    """Operands and control predecessors must be defined in the same computation.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = f32[4] add(x, z)
+    """,
+)
+describe(
+    "operand-shape",
+    Level.ERROR,
+    """A shape written before an operand must be the shape that the operand has.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = f32[4] negate(f32[8] x)
+    """,
+)
+describe(
+    "omitted-shape",
+    Level.ERROR,
+    """A result shape may be left out only where it follows from the operands.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = reshape(x)
+    """,
+)
+describe(
+    "ignored-shape",
+    Level.WARNING,
+    """The declared shape is wrong, on an opcode whose shape XLA works out for itself.
+
+    XLA drops what is written on send, recv, their dones, infeed, outfeed, after-all and add-dependency.
+
+    Example:
+        t = f32[4] after-all()
+    """,
+)
+describe(
+    "retired-spelling",
+    Level.NOTE,
+    """The text uses a spelling that today's XLA no longer reads. It is read as its modern form.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = pred[4] less-than(x, x)
+    """,
+)
+
+
+@module_rule("unwrapped", Level.NOTE)
+def unwrapped(context: Context) -> Findings:
+    """The module was taken out of a log, a Markdown fence or a Python string. Lines are still those of the file.
+
+    Example:
+        ```
+        x = f32[4] parameter(0)
+        ```
+    """
+    if wrapping := context.module.source.unwrapped:
+        yield Finding(f"read after taking off {wrapping}", span=Span(0, 1))
+
+
+@module_rule("elided-constant", Level.NOTE)
+def elided_constant(context: Context) -> Findings:
+    """A constant was printed as `{...}`, so its values are not in the text.
+
+    Such a module can be checked, but computes nonsense if it is run.
+
+    Example:
+        table = f32[1000] constant({...})
+    """
+    for constant in context.index.by_opcode.get("constant", ()):
+        if is_elided(constant.literal):
+            help = "to keep them, dump with --xla_dump_large_constants"
+            yield Finding("the values of this constant were left out of the dump", None, help, constant, once="elided")

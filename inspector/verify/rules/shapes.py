@@ -1,0 +1,195 @@
+"""Shapes: that each is valid, and that it is the one its opcode gives."""
+
+from inspector.inference import Mismatch, Operation, Undecidable, check, infer
+from inspector.inference.operation import LITERAL, SHAPE
+from inspector.ir.elements import ELEMENT_TYPES
+from inspector.ir.errors import HloError
+from inspector.ir.module import Instruction
+from inspector.ir.opcodes import OPCODES, Family
+from inspector.ir.shape import UNBOUNDED, UNKNOWN, ArrayShape, AtomShape, Shape, arrays, is_known, leaves
+from inspector.ir.wording import braced, did_you_mean, listed, plural, shortened
+from inspector.text.literals import check_literal
+from inspector.verify.context import Context
+from inspector.verify.registry import Finding, Findings, Level, describe, instruction_rule
+
+_FAMILY_EXAMPLES = {
+    Family.SOURCE: ("iota, rng and the device ids", "i = s32[4] iota(), iota_dimension=1"),
+    Family.ELEMENTWISE: (
+        "add, compare, select, convert and their like",
+        "y = f32[4] parameter(1); z = f32[2,4] add(x, y)",
+    ),
+    Family.MOVEMENT: ("reshape, slice, pad, gather, scatter and their like", "y = f32[3,3] reshape(x)"),
+    Family.TUPLE: ("tuples and tokens", "t = (f32[2,4]) tuple(x); y = f32[2,4] get-tuple-element(t), index=1"),
+    Family.PRODUCT: (
+        "dot, convolution, fft, the solvers and batch normalisation",
+        "y = f32[2,4] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}",
+    ),
+    Family.REDUCTION: ("reduce, reduce-window, sort, scan and topk", "y = (f32[2,5], s32[2,5]) topk(x), k=5"),
+    Family.CALL: (
+        "call, fusion, while, conditional and custom-call",
+        'y = f32[] custom-call(x), custom_call_target="f", operand_layout_constraints={}',
+    ),
+    Family.COMMUNICATION: (
+        "collectives, transfers, infeed and outfeed",
+        "y = f32[6,4] all-gather(x), dimensions={0}, replica_groups={{0,1}}",
+    ),
+}
+_FAMILY_RULES = {
+    family: describe(
+        family.replace(" ", "-"),
+        Level.ERROR,
+        f"The operands and attributes of {opcodes} must suit the opcode.\n\nExample:\n    x = f32[2,4] parameter(0)\n    "
+        + example.replace("; ", "\n    "),
+    )
+    for family, (opcodes, example) in _FAMILY_EXAMPLES.items()
+}
+
+
+@instruction_rule("result-shape", Level.ERROR)
+def result_shape(inst: Instruction, context: Context) -> Findings:
+    """The declared shape must be the one that follows from the operands and attributes.
+
+    Layouts count only with `--layout-sensitive`, and floating-point widths only with `--no-mixed-precision`.
+
+    Example:
+        x = f32[2,4] parameter(0)
+        y = f32[2,4] transpose(x), dimensions={1,0}
+    """
+    operation = Operation.of(inst, context.setting)
+    try:
+        check(operation)
+    except Undecidable:
+        return
+    except Mismatch as mismatch:
+        if mismatch.rule == "result-shape":
+            context.misdeclared[inst] = infer(operation)
+        yield Finding.of(mismatch, _FAMILY_RULES[OPCODES[inst.opcode].family])
+
+
+@instruction_rule("unknown-type", Level.NOVEL)
+def unknown_type(inst: Instruction, context: Context) -> Findings:
+    """An element type must be one that XLA has.
+
+    In compiler output this is a warning, once for each name.
+
+    Example:
+        x = fp32[4] parameter(0)
+    """
+    for _, leaf in leaves(inst.shape):
+        if isinstance(leaf, AtomShape) and not leaf.known and leaf is not UNKNOWN:
+            name = leaf.plain.partition("[")[0]
+            yield Finding(
+                f"there is no element type {shortened(name)}", SHAPE, did_you_mean(name, ELEMENT_TYPES), once=name
+            )
+
+
+def layout_fault(array: ArrayShape) -> str:
+    layout = array.written_layout
+    if layout is None or layout.is_permutation:
+        return ""
+    return f"the layout of {array} does not list each dimension once"
+
+
+@instruction_rule("array-size", Level.ERROR)
+def array_size(inst: Instruction, context: Context) -> Findings:
+    """Every dimension needs a size or a bound, and an array's bytes must fit in 63 bits.
+
+    Example:
+        x = f32[?,4] parameter(0)
+    """
+    for _, array in arrays(inst.shape):
+        if UNBOUNDED in array.dims:
+            yield Finding(f"{array.plain} has an unbounded dimension", SHAPE, "give it a bound, as in <=128")
+        elif array.bytes >> 63 or max(array.dims, default=0) >> 63:
+            yield Finding(f"{shortened(array.plain)} is too large to have a size", SHAPE)
+
+
+@instruction_rule("layout", Level.MISSED)
+def layout(inst: Instruction, context: Context) -> Findings:
+    """A layout must list each dimension once.
+
+    XLA checks this, with tiles and splits, only on the entry's parameters and result.
+
+    Example:
+        x = f32[2,4] parameter(0)
+        y = f32[2,4]{0,0} negate(x)
+        z = f32[2,4] negate(y)
+    """
+    for fault in filter(None, (layout_fault(array) for _, array in arrays(inst.shape))):
+        yield Finding(fault, SHAPE, "it runs from the fastest-varying dimension to the slowest, as in {1,0}")
+
+
+@instruction_rule("literal", Level.ERROR, {"constant"})
+def literal(inst: Instruction, context: Context) -> Findings:
+    """A constant's values must have the nesting, counts and range of its shape.
+
+    Example:
+        c = s8[3] constant({1, 2, 300})
+    """
+    try:
+        if is_known(inst.shape):
+            check_literal(inst.literal, inst.shape)
+    except HloError as error:
+        yield Finding(str(error), LITERAL)
+
+
+@instruction_rule("leaf-annotation", Level.ERROR)
+def leaf_annotation(inst: Instruction, context: Context) -> Findings:
+    """`parameter_replication` and `origin` must have one entry for each array in the shape.
+
+    Example:
+        x = (f32[4], f32[4]) parameter(0), parameter_replication={true}
+    """
+    replication, origin = inst.attributes.get("parameter_replication"), inst.attributes.get("origin")
+    if (replication is None and origin is None) or not is_known(inst.shape):
+        return
+    positions = tuple(index for index, _ in leaves(inst.shape))
+    if replication is not None and inst.opcode != "parameter":
+        yield Finding("only a parameter takes parameter_replication", "parameter_replication")
+    elif replication is not None and len(replication) != len(positions):
+        message = f"there are {plural(len(replication), 'entry', 'entries')}, but {plural(len(positions), 'array')}"
+        yield Finding(message, "parameter_replication")
+    if origin is not None and origin.positions not in (None, positions):
+        yield Finding(
+            f"the origin must have leaves at {listed(list(map(braced, positions)))}, as the shape has", "origin"
+        )
+
+
+_MIXES_FREELY = frozenset(
+    "dot dot-general ragged-dot scaled-dot convolution reduce-window reduce-precision sort all-reduce all-reduce-start"
+    " all-reduce-done all-gather all-gather-start all-gather-done collective-permute collective-permute-start"
+    " collective-permute-done copy-start copy-done call conditional while fusion custom-call domain tuple"
+    " get-tuple-element opt-barrier infeed outfeed send recv send-done recv-done scan".split()
+)
+
+
+def _float_types(shape: Shape) -> set[str]:
+    return {array.element.name for _, array in arrays(shape) if array.element.is_float}
+
+
+@instruction_rule(
+    "mixed-precision",
+    Level.WARNING,
+    (name for name, row in OPCODES.items() if name not in _MIXES_FREELY and not row.step and row.most),
+)
+def mixed_precision(inst: Instruction, context: Context) -> Findings:
+    """The floating-point operands of most opcodes must have one type.
+
+    XLA's CPU and GPU compilers refuse a module that mixes them on the way in, so an unscheduled module gets a
+    warning. With `--no-mixed-precision` it is an error in any module.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = bf16[4] parameter(1)
+        z = f32[4] add(x, y)
+    """
+    strict = not context.setting.mixed_precision
+    if context.module.is_scheduled and not strict:
+        return
+    types: set[str] = set()
+    for number, operand in enumerate(inst.operands):
+        types |= _float_types(operand.shape)
+        if len(types) > 1:
+            message = f"{inst.opcode} mixes {' and '.join(sorted(types))} operands"
+            yield Finding(message, number, "convert one of them", level=Level.ERROR if strict else None)
+            return

@@ -1,0 +1,207 @@
+"""Names, order, parameters, signatures and cycles."""
+
+from collections.abc import Sequence
+
+from inspector.analysis.dependence import dependence_graph
+from inspector.analysis.digraph import Digraph
+from inspector.inference.operation import LITERAL, NAME, Part
+from inspector.ir.attributes import CALLEE_KEYS
+from inspector.ir.module import Computation, Instruction
+from inspector.ir.relations import same
+from inspector.ir.wording import did_you_mean, plural
+from inspector.verify.context import Context
+from inspector.verify.registry import Finding, Findings, Level, computation_rule, describe, module_rule
+
+_MOST_STEPS_SHOWN = 12
+_MOST_SUGGESTIONS = 20
+
+
+def _path_text(names: Sequence[str]) -> str:
+    shown = list(names)
+    if len(shown) > _MOST_STEPS_SHOWN:
+        shown[_MOST_STEPS_SHOWN - 3 : -2] = [f"({len(shown) - _MOST_STEPS_SHOWN + 1:,} more)"]
+    return " -> ".join([*shown, names[0]])
+
+
+def _edge_part(user: Instruction, source: Instruction) -> Part:
+    return user.operands.index(source) if source in user.operands else "control-predecessors"
+
+
+@computation_rule("cycle", Level.ERROR)
+def cycle(computation: Computation, context: Context) -> Findings:
+    """No instruction may depend on itself, through operands or control edges, and no computation may call itself.
+
+    Merging two instructions that a third lies between is the usual cause. The path shown is a shortest one.
+
+    Example:
+        x = f32[4] parameter(0)
+        a = f32[4] add(x, b)
+        b = f32[4] negate(a)
+    """
+    if computation.in_order:
+        return
+    graph = dependence_graph(computation)
+    for first, *_ in graph.tangles():
+        path = graph.cycle_through(first)
+        steps = [
+            (f"{user.name} {'uses' if source in user.operands else 'waits for'} {source.name}", user)
+            for source, user in zip(path, path[1 : _MOST_STEPS_SHOWN + 1])
+        ]
+        message = f"{first.name} depends on itself: {_path_text([inst.name for inst in path])}"
+        yield Finding(message, _edge_part(first, path[-1]), "remove one of these edges", first, steps)
+    defined = set()
+    for inst in computation.instructions:
+        for source in dict.fromkeys(inst.inputs):
+            if source not in defined and source in graph and not graph.together(source, inst):
+                message, related = f"{source.name} is used before it is defined", [("defined here", source)]
+                help = f"move {source.name} above {inst.name}"
+                yield Finding(message, _edge_part(inst, source), help, inst, related, "forward-reference")
+        defined.add(inst)
+
+
+describe(
+    "forward-reference",
+    Level.ERROR,
+    """An instruction must be defined before its users, and a computation before its callers.
+
+    Example:
+        y = f32[4] negate(x)
+        x = f32[4] parameter(0)
+    """,
+)
+
+
+@computation_rule("parameter-number", Level.ERROR)
+def parameter_number(computation: Computation, context: Context) -> Findings:
+    """The parameters of a computation must be numbered from 0, with no gap and no repeat.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = f32[4] parameter(2)
+    """
+    previous = None
+    for expected, parameter in enumerate(computation.parameters):
+        number = int(parameter.literal)
+        if previous and number == int(previous.literal):
+            related = [(f"{previous.name} has it too", previous)]
+            yield Finding(f"there are two parameters numbered {number}", LITERAL, "renumber one", parameter, related)
+            return
+        if (
+            number != expected
+            and computation.whole
+            and len({p.literal for p in computation.parameters}) == len(computation.parameters)
+        ):
+            help = "number them from 0, with no gap"
+            yield Finding(f"there is a parameter {number}, but no parameter {expected}", LITERAL, help, parameter)
+            return
+        previous = parameter
+
+
+@computation_rule("signature", Level.ERROR)
+def signature(computation: Computation, context: Context) -> Findings:
+    """A computation's signature must give the shape of its root.
+
+    A wrong list of parameters is a warning, since XLA does not read it.
+
+    Example:
+        ENTRY main (x: f32[4]) -> f32[8] {
+          ROOT x = f32[4] parameter(0)
+        }
+    """
+    declared, root, parameters = computation.declared, computation.root, computation.parameters
+    if declared is None or not computation.whole:
+        return
+    if not same(declared.result, root.shape) and root not in context.misdeclared:
+        message = same.contrast(
+            "the root is", root.shape, f"the signature of {computation.name} gives", declared.result
+        )
+        yield Finding(message, NAME, "correct one of them", root, [("the signature is here", computation)])
+    if len(declared.parameters) != len(parameters):
+        message = (
+            f"the signature lists {plural(len(declared.parameters), 'parameter')}, but there are {len(parameters)}"
+        )
+        yield Finding(message, at=computation, level=Level.WARNING)
+        return
+    for written, parameter in zip(declared.parameters, parameters):
+        if written is not parameter.shape and not same(written, parameter.shape):
+            message = same.contrast(f"{parameter.name} is", parameter.shape, "the signature has", written)
+            yield Finding(message, NAME, "", parameter, [("the signature is here", computation)], level=Level.WARNING)
+
+
+@module_rule("duplicate-name", Level.ERROR)
+def duplicate_name(context: Context) -> Findings:
+    """Names must be unique: of instructions within a computation, and of computations within a module.
+
+    Example:
+        x = f32[4] parameter(0)
+        x = f32[4] parameter(1)
+    """
+    for computation in context.module.computations:
+        first = context.module.by_name[computation.name]
+        if first is not computation:
+            message = f"there are two computations named {computation.name}"
+            yield Finding(message, None, "rename one of them", computation, [("the first is here", first)])
+
+
+@module_rule("entry", Level.ERROR)
+def entry(context: Context) -> Findings:
+    """A module has at most one `ENTRY`. With none, its last computation is the entry.
+
+    Example:
+        ENTRY first { x = f32[] parameter(0) }
+        ENTRY second { y = f32[] parameter(0) }
+    """
+    entries = [computation for computation in context.module.computations if computation.is_entry]
+    for other in entries[1:]:
+        yield Finding(
+            "a module has one ENTRY", None, "remove one of the marks", other, [("the first is here", entries[0])]
+        )
+
+
+def _key_naming(inst: Instruction, name: str) -> Part:
+    values = ((key, inst.attributes[key]) for key in inst.attributes if key in CALLEE_KEYS)
+    return next(key for key, value in values if name in ([value] if isinstance(value, str) else value))
+
+
+@module_rule("undefined-computation", Level.ERROR)
+def undefined_computation(context: Context) -> Findings:
+    """A computation that an instruction names must be defined in the module.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = f32[4] call(x), to_apply=helper
+    """
+    module, missing, early = context.module, set(), []
+    above: set[str] = set()
+    for computation, calling in context.index.calls.items():
+        for inst in calling:
+            for name in inst.attributes.callees:
+                if name in above:
+                    continue
+                if name in module.by_name:
+                    early.append((computation, inst, module.by_name[name]))
+                elif name not in missing and module.whole:
+                    missing.add(name)
+                    help = did_you_mean(name, module.by_name) if len(missing) < _MOST_SUGGESTIONS else ""
+                    yield Finding(
+                        f"there is no computation {name}", _key_naming(inst, name), help or "define it above", inst
+                    )
+        above.add(computation.name)
+    if early:
+        yield from _calls_out_of_order(early, context)
+
+
+def _calls_out_of_order(early: list[tuple[Computation, Instruction, Computation]], context: Context) -> Findings:
+    graph, told = Digraph(context.module.computations, context.index.callees), set()
+    for caller, inst, callee in early:
+        part, related = _key_naming(inst, callee.name), [(f"{callee.name} is defined here", callee)]
+        if not graph.together(caller, callee):
+            help = f"move {callee.name} above {caller.name}"
+            yield Finding(
+                f"{callee.name} is called before it is defined", part, help, inst, related, "forward-reference"
+            )
+        elif caller not in told:
+            path = [caller, *graph.path_to_any(caller, [callee])[:0:-1]]
+            told.update(path)
+            message = f"{caller.name} calls itself: {_path_text([computation.name for computation in path])}"
+            yield Finding(message, part, "HLO has no recursion: use a while loop", inst, related, "cycle")
