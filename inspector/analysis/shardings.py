@@ -1,6 +1,18 @@
 """The shardings of a module, whether written for GSPMD or for Shardy, and the shapes that they describe."""
 
-from inspector.ir.module import Module
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from math import prod
+
+from inspector.analysis.meshes import axes_along, has_real_names, shardy_meshes
+from inspector.ir.devices import Axis, Mesh
+from inspector.ir.errors import HloError
+from inspector.ir.module import Instruction, Module, Site
+from inspector.ir.shape import ArrayShape, TupleShape
+from inspector.ir.sharding import MeshAxes, Placement, Sharding, sharding_on_axes
+from inspector.text.meaning import on_mesh
+from inspector.text.phrases import parse_phrase
 
 
 def why_local(module: Module) -> str:
@@ -12,3 +24,72 @@ def why_local(module: Module) -> str:
 
 def shapes_are_local(module: Module) -> bool:
     return bool(why_local(module))
+
+
+def _from_shardy(module: Module, inst: Instruction) -> Sharding | None:
+    text = inst.attributes.frontend("xla.sdy.sharding") or inst.attributes.frontend("xla.sdy.out_shardings")
+    if not text:
+        return None
+    meshes = shardy_meshes(module)
+    try:
+        parts = [on_mesh(meshes[value.mesh], value.dims, value.options) for value in parse_phrase("shardy", text)]
+        sharding = Sharding.of_tuple(parts) if isinstance(inst.shape, TupleShape) or len(parts) != 1 else parts[0]
+        sharding.validate(inst.shape)
+    except (HloError, KeyError):
+        return None
+    return sharding
+
+
+def sharding_of(module: Module, inst: Instruction) -> Sharding | None:
+    """Shardy's annotation, which has the axis names, unless a `sharding` attribute says something else."""
+    shardy = _from_shardy(module, inst) if "frontend_attributes" in inst.attributes else None
+    return shardy if shardy and inst.sharding in (None, shardy) else inst.sharding
+
+
+def sharded_sites(module: Module) -> Iterator[tuple[Site, Sharding]]:
+    for computation in module.computations:
+        for inst in computation.instructions:
+            if ("sharding" in inst.attributes or "frontend_attributes" in inst.attributes) and (found := sharding_of(module, inst)):
+                yield Site(computation, inst), found
+
+
+def device_count(module: Module) -> int:
+    """The header's partitions, or else as many as the shardings name."""
+    if module.topology.partitions > 1:
+        return module.topology.partitions
+    parts = (part for _, sharding in sharded_sites(module) for part in sharding.elements or (sharding,))
+    return max((max(part.order.listed or (part.order.size - 1,)) + 1 for part in parts), default=1) or 1
+
+
+def axes_by_dimension(sharding: Sharding, mesh: Mesh | None) -> tuple[tuple[Axis, ...], ...] | None:
+    """The mesh axes that cut each dimension of a tiled sharding, if it can be written over the mesh."""
+    if sharding.named and has_real_names(sharding.named.mesh) and sharding.named.dims is not None:
+        return sharding.named.dims
+    if mesh is None or sharding.placement is not Placement.TILED or mesh.devices.size != sharding.order.size:
+        return None
+    ids, grid, found = sharding.order.ids(), sharding.grid, []
+    for axis, size in enumerate(grid):
+        stride = prod(grid[axis + 1 :])
+        found.append(axes_along(mesh, ids[: size * stride : stride]))
+    dims = tuple(axes for axes in found[: len(sharding.counts)] if axes is not None)
+    others = {kind: axes or () for (kind, _), axes in zip(sharding.subgroups, found[len(sharding.counts) :])}
+    with suppress(HloError):
+        rebuilt = sharding_on_axes(MeshAxes(mesh, dims, others.get(Placement.MANUAL, ()), others.get(Placement.UNREDUCED, ())))
+        return dims if replace(rebuilt, tag=sharding.tag) == sharding else None
+    return None
+
+
+def partition_spec(sharding: Sharding, mesh: Mesh | None) -> str | None:
+    """As JAX writes it, such as `P('data', None)`."""
+    dims = axes_by_dimension(sharding, mesh)
+    if dims is None:
+        return "P()" if sharding.is_replicated else None
+    entries = (tuple(map(str, axes)) for axes in dims)
+    return f"P({', '.join(repr(names if len(names) > 1 else names[0] if names else None) for names in entries)})"
+
+
+def global_shape(local: ArrayShape, sharding: Sharding) -> ArrayShape:
+    """An upper bound: the last tile of a dimension may have been padded."""
+    if len(sharding.counts) != local.rank:
+        return local
+    return local.with_dims(size * count for size, count in zip(local.dims, sharding.counts))

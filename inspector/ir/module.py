@@ -84,10 +84,11 @@ class Computation:
     def __repr__(self) -> str:
         return f"<Computation {self.name}>"
 
-    def get(self, name: str) -> Instruction | None:
+    @property
+    def by_name(self) -> dict[str, Instruction]:
         if self._by_name is None:
             self._by_name = {inst.name: inst for inst in reversed(self.instructions)}
-        return self._by_name.get(name)
+        return self._by_name
 
     @property
     def program_shape(self) -> ProgramShape | None:

@@ -64,6 +64,14 @@ class Source:
         self.unwrapped = unwrapped  # says what was taken off, if anything
         self._pieces = pieces  # (offset in text, offset in file_text) where each piece starts
 
+    def edited(self, span: Span, text: str) -> "Source":
+        changed = "".join((self.text[: span.start], text, self.text[span.end :]))
+        if not self.unwrapped:
+            return Source(changed, self.path)
+        growth = len(changed) - len(self.text)
+        pieces = [(at + growth if at >= span.end else at, in_file) for at, in_file in self._pieces if not span.start < at < span.end]
+        return Source(changed, self.path, self.file_text, pieces, self.unwrapped)
+
     @cached_property
     def file_lines(self) -> Lines:
         return Lines(self.file_text)

@@ -17,7 +17,7 @@ _INDEX_COMMENT = r"(?:/\*index=[0-9]++\*/)?"
 # ROOT, name, shape, opcode, operands less the first %, and the rest of the line. What comes next
 # must start an instruction or end the computation, or this one might go on.
 _PRINTED_LINE = (
-    rf"[ \t\r\n]*+(ROOT |)%?((?!__){WORD}) = ([^ (\n]++|\([^\n]*?\)) ([a-z][a-z0-9-]*+)"
+    rf"[ \t\r\n]*+(ROOT |)%?((?!__){WORD}) = ([^ (\n][^ \n]*+|\([^\n]*?\)) ([a-z][a-z0-9-]*+)"
     r"\(%?((?:[^()\n]++|\((?:[^()\n]++|\((?:[^()\n]++|\([^()\n]*+\))*+\))*+\))*+)\)"
     r"(END_OF_LINE*+)(?=[ \t\r\n]++[%A-Za-z_}])"
 )

@@ -1,6 +1,6 @@
 """Memory that is shared: between a module's inputs and outputs, and between an instruction's."""
 
-from inspector.analysis.alias_config import (
+from inspector.analysis.alias_faults import (
     aliased_arrays,
     effective_aliases,
     end_fault,

@@ -46,7 +46,7 @@ def host_channel(context: Context) -> Findings:
         got = (f32[4], token[]) recv-done(in), channel_id=1, is_host_transfer=true
     """
     for inst, (first, difference) in _host_clashes(context).items():
-        message = f"host channel {inst.channel_id} carries both {first.name} and {inst.name}, but {difference}"
+        message = f"host channel {inst.channel_id} carries both {first.name} and {inst.name}: {difference}"
         yield Finding(message, "channel_id", "give each its own channel id", inst, [(f"{first.name} is here", first)])
 
 

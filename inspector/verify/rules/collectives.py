@@ -39,7 +39,7 @@ def _group_fault(groups: ReplicaGroups, total: int, noun: str, even: bool) -> st
             )
             return f"{noun} {id_ranges(stray)} is out of range: {reason}"
         if len(times) < count <= len(times) + 100_000:
-            return f"{noun} {id_ranges(set(range(count)) - set(times))} is in no group, and each of the {count} must be in one"
+            return f"no group holds {noun} {id_ranges(set(range(count)) - set(times))}, and each of the {count} must be in one"
         if even and len(set(map(len, groups.listed))) > 1:
             return f"the groups must have one size, but have {id_ranges(set(map(len, groups.listed)))}"
     if total not in (1, groups.members):
@@ -69,7 +69,7 @@ def replica_groups(inst: Instruction, context: Context) -> Findings:
         if fault := _group_fault(groups, total, _noun(mode), even=inst.opcode not in _UNEVEN_ALLOWED):
             if inst.opcode != "collective-broadcast":
                 yield Finding(fault, "replica_groups")
-            elif "in no group" not in fault and "the groups" not in fault:  # a device may be left out of a broadcast
+            elif not fault.startswith(("no group", "the groups")):  # a device may be left out of a broadcast
                 yield Finding(fault, "replica_groups", level=Level.WARNING)
 
 

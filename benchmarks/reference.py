@@ -1,0 +1,35 @@
+"""The reference material that the benchmarks compare with: a corpus of dumps, and a driver of the real XLA."""
+
+import gzip
+import json
+import os
+import subprocess
+from pathlib import Path
+
+SHARED = Path(os.environ.get("HLO_INSPECT_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+ORACLE = SHARED / "tools" / "xla-oracle"
+CORPUS = SHARED / "corpus"
+LLAMA = CORPUS / "xla" / "hlo_llama31_8b_bf16_2x8.hlo"
+
+
+def oracle(*arguments):
+    """XLA's answers, one for each line that it prints."""
+    done = subprocess.run([ORACLE, *map(str, arguments)], capture_output=True, text=True, errors="replace")
+    if done.returncode > 1:
+        raise SystemExit(f"xla-oracle failed: {done.stderr}")
+    return [json.loads(line) for line in done.stdout.split("\n") if line]
+
+
+def verdicts(texts, folder, *flags):
+    """XLA's verdict on each text, which is kept as a numbered file in `folder`."""
+    paths = [Path(folder, f"{number}.hlo") for number in range(len(texts))]
+    for path, text in zip(paths, texts):
+        path.write_text(text)
+    return [answer for at in range(0, len(paths), 500) for answer in oracle("verify", *flags, *paths[at : at + 500])]
+
+
+def large_module(folder):
+    """The 29 MB module, unpacked into `folder`."""
+    path = Path(folder, "large.hlo")
+    path.write_bytes(gzip.decompress(next((CORPUS / "large").glob("*.gz")).read_bytes()))
+    return path

@@ -1,0 +1,91 @@
+"""Changing part of a module's text, and reading again only the computation that holds it."""
+
+from dataclasses import replace
+
+from inspector.ir.errors import HloError
+from inspector.ir.module import Computation, Instruction, Module, Site
+from inspector.ir.sharding import Sharding
+from inspector.ir.source import Source, Span
+from inspector.text.computations import ComputationReader
+from inspector.text.context import Context
+from inspector.text.instructions import InstructionBuilder, cut_instruction
+from inspector.text.parser import collector_paused, parse_source
+from inspector.text.scanner import Scanner, ScanError
+
+
+def _context(module: Module, text: str, above: int) -> Context:
+    """As the parser had it on coming to the offset `above`."""
+    context = Context(text)
+    context.is_from_2017 = text.startswith(f"HloModule {module.name}:", module.span.start)
+    for computation, start in module.starts.items():
+        if start < above:
+            context.add(computation, start)
+    return context
+
+
+def _reread(module: Module, source: Source, old: Computation, growth: int) -> Module | None:
+    """None if the edit reaches past the computation, or it cannot be read alone."""
+    start = module.starts[old]
+    if not old.header_end or module.faults or any(computation.anonymous for computation in module.computations):
+        return None
+    context = _context(module, source.text, start)
+    known = len(context.starts)
+    try:
+        end = ComputationReader(context, start).read()
+    except ScanError:
+        return None
+    if end != start + old.length + growth or len(context.starts) != known + 1:
+        return None
+    starts = context.starts | {c: at + growth for c, at in module.starts.items() if at > start}
+    return replace(module, starts=starts, source=source, span=Span(module.span.start, module.span.end + growth))
+
+
+def edited(module: Module, span: Span, text: str) -> Module:
+    """The module with `text` in place of `span`. It shares the computations that the edit leaves alone."""
+    source, growth = module.source.edited(span, text), len(text) - (span.end - span.start)
+    holder = next((c for c, at in module.starts.items() if at + c.header_end <= span.start and span.end < at + c.length), None)
+    with collector_paused():
+        quick = holder and _reread(module, source, holder, growth)
+    return quick or next(m for m in reversed(parse_source(source)) if m.span.start <= module.span.start)
+
+
+def draft(module: Module, site: Site, text: str) -> Instruction:
+    """`text` read as if it stood in place of an instruction, with no change to the module. Raises `HloError`."""
+
+    def refuse_anonymous(at: int, name: str) -> tuple[str, int]:
+        raise ScanError("a computation written inside an attribute is judged with the whole module", at)
+
+    context = Context(text)
+    context.setting = context.setting._replace(computations=module.by_name)
+    builder = InstructionBuilder(context, 0, refuse_anonymous)
+    builder.scope = dict(site.computation.by_name)
+    try:
+        head = context.scanner.head(context.scanner.skip(0))
+        cut = context.scanner.body(head.end)
+        if (rest := context.scanner.skip(cut.end)) < len(text):
+            raise context.scanner.unexpected("',' or nothing more", rest)
+        inst = builder.build(head.name, 0, cut)
+    except ScanError as error:
+        raise HloError(error.message) from None
+    builder.instructions = [inst]
+    builder.link_forward_references("", was_shortened=False)
+    if fault := next((f for f in builder.faults if f.rule not in ("retired-spelling", "ignored-shape")), None):
+        raise HloError(f"{fault.message}; {fault.help}" if fault.help else fault.message)
+    return inst
+
+
+def with_sharding(module: Module, instruction: str, sharding: Sharding | None) -> Module:
+    """A new module in which the named instruction has that sharding, or none. Raises `HloError` if it does not suit."""
+    site = module.find(instruction)
+    if sharding:
+        sharding.validate(site.instruction.shape)
+    whole = module.span_of(site)
+    scanner = Scanner(module.source.text[whole.start : whole.end])
+    try:
+        _, cut = cut_instruction(scanner, 0)
+    except ScanError:
+        raise HloError(f"{instruction} is not written as an instruction of its own") from None
+    ends = [cut.inside.end + 1, *(attribute.value.end for attribute in cut.attributes)]
+    at = next((number for number, attribute in enumerate(cut.attributes) if attribute.key == "sharding"), None)
+    span = Span(cut.end, cut.end) if at is None else Span(ends[at], ends[at + 1])
+    return edited(module, span.shifted(whole.start), f", sharding={sharding}" if sharding else "")
