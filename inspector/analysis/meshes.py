@@ -10,6 +10,7 @@ from inspector.ir.devices import Axis, Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.groups import ReplicaGroups
 from inspector.ir.module import Module
+from inspector.text.files import decode, parse_text, read_bytes
 from inspector.text.phrases import parse_phrase
 
 Stride = tuple[int, int]  # an axis as (size, distance between neighbours)
@@ -35,7 +36,7 @@ def named_mesh(index: ModuleIndex) -> Mesh | None:
             meshes += [part.named.mesh for part in sharding.elements or (sharding,) if part.named]
         if (groups := attributes.get("replica_groups")) and groups.mesh:
             meshes.append(groups.mesh)
-    return max(filter(has_real_names, meshes), key=lambda mesh: mesh.devices.size, default=None)
+    return max(filter(has_real_names, meshes), key=lambda mesh: mesh.devices.size, default=module.inherited_mesh)
 
 
 def parse_mesh(text: str) -> Mesh:
@@ -95,4 +96,12 @@ def axes_of_groups(mesh: Mesh, groups: Sequence[tuple[int, ...]]) -> tuple[Axis,
         with suppress(HloError):
             if axes is not None and set(ReplicaGroups.along(mesh, axes).expand()) == set(arranged):
                 return axes
+    return None
+
+
+def mesh_named_in(path: str | None) -> Mesh | None:
+    """Of an early stage, for the later ones that have lost the names. Shardy's are in the header, which is enough to read."""
+    with suppress(HloError):
+        text = decode(read_bytes(path)) if path else ""
+        return named_mesh(ModuleIndex(parse_text(text if "mesh['" in text else text.lstrip().partition("\n")[0])[0]))
     return None

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
+from typing import NamedTuple
 
 from inspector.analysis.meshes import axes_along, has_real_names, shardy_meshes
 from inspector.ir.devices import Axis, Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction, Module, Site
-from inspector.ir.shape import ArrayShape, TupleShape
-from inspector.ir.sharding import MeshAxes, Placement, Sharding, sharding_on_axes
+from inspector.ir.shape import ArrayShape, ShapeIndex, TupleShape, is_known
+from inspector.ir.sharding import MeshAxes, Placement, Sharding, Tile, sharding_on_axes
 from inspector.text.meaning import on_mesh
 from inspector.text.phrases import parse_phrase
 
@@ -93,3 +94,37 @@ def global_shape(local: ArrayShape, sharding: Sharding) -> ArrayShape:
     if len(sharding.counts) != local.rank:
         return local
     return local.with_dims(size * count for size, count in zip(local.dims, sharding.counts))
+
+
+def awaits_partitioning(module: Module) -> bool:
+    """Whether its shapes are those of whole arrays that shardings have yet to cut."""
+    return not shapes_are_local(module) and any(not sharding.is_tile_maximal for _, sharding in sharded_sites(module))
+
+
+class ArraySharding(NamedTuple):
+    computation: str
+    instruction: str
+    index: ShapeIndex  # within the instruction's result
+    sharding: Sharding
+    shape: ArrayShape  # of the whole array; at most this, if it was worked out from one device's
+    local_shape: ArrayShape  # that each device allocates
+    devices: int
+
+    def tiles(self) -> list[Tile]:
+        """By device. None are given for a manual sharding, or one that does not suit the shape."""
+        if self.sharding.placement is Placement.TILED and len(self.sharding.counts) != self.shape.rank:
+            return []
+        return sorted(self.sharding.tiles(self.shape, self.devices))
+
+
+def array_shardings(site: Site, sharding: Sharding, are_local: bool, devices: int) -> list[ArraySharding]:
+    found = []
+    for index, leaf, part in sharding.for_leaves(site.instruction.shape):
+        if isinstance(leaf, ArrayShape) and is_known(leaf):
+            whole = local = leaf.with_dims(leaf.dims)
+            if are_local:
+                whole = global_shape(local, part)
+            elif len(part.counts) == leaf.rank == (part.tile_shape or leaf).rank:
+                local = leaf.with_dims(part.tile_dims(leaf))
+            found.append(ArraySharding(site.computation.name, site.instruction.name, index, part, whole, local, devices))
+    return found

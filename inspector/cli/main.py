@@ -13,7 +13,15 @@ from inspector.cli.output import FAILED, tell
 from inspector.ir.errors import HloError
 from inspector.ir.wording import did_you_mean
 
-_COMMANDS = {"open": "ui", "verify": "verify", "rules": "verify", "graph": "graph"}  # and the file that each is in
+_FILES = {
+    "ui": "open",
+    "verify": "verify rules",
+    "reports": "summary show collectives memory aliases shardings channels reach tasks",
+    "graph": "graph",
+    "rewriting": "partition extract",
+    "history": "diff passes",
+}
+_COMMANDS = {command: file for file, commands in _FILES.items() for command in commands.split()}
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
 
 

@@ -9,6 +9,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(allow_dash=True, readable=False)
 COUNT = click.IntRange(1, 1 << 40)
+NUMBER = click.IntRange(0, 1 << 40)
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -35,8 +36,14 @@ verifier = together(
         "--ignore", multiple=True, metavar="RULE", help="Leave a rule out. Repeat it, or separate with commas."
     ),
 )
+path = click.argument("path", type=PATH)
+module = click.option("--module", metavar="NAME", help="Which module of a dump folder or file: its name or number.")
 choice_of_module = together(
-    click.option("--module", metavar="NAME", help="Which module of a dump folder or file: its name or number."),
-    click.option("--stage", metavar="STAGE", help="Which stage of a dump folder, such as before_optimizations."),
+    module, click.option("--stage", metavar="STAGE", help="Which stage of a dump folder, such as before_optimizations.")
+)
+mesh = click.option("--mesh", metavar="data=2,model=4", help="The names and sizes of the mesh axes, slowest first.")
+shapes = click.option(
+    "--shapes", type=click.Choice(["global", "local"]), help="Read printed shapes as whole arrays, or as one device's."
 )
 text_or_json = click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text")
+all_rows = click.option("--all", "all_", is_flag=True, help="List every row of a long table.")

@@ -3,29 +3,48 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from inspector.ir.wording import printable
 from inspector.report.colour import Paint, coloured, plain
 
+if TYPE_CHECKING:
+    from inspector.report.document import Document
+    from inspector.report.tables import Report
+
 Item = TypeVar("Item")
 
 FINDINGS, FAILED = 1, 2  # exit statuses
+_ROWS_ON_A_TERMINAL = 25
 
 
-def paint() -> Paint:
-    return coloured if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else plain
+def paint(stream: TextIO | None = None) -> Paint:
+    return coloured if (stream or sys.stdout).isatty() and not os.environ.get("NO_COLOR") else plain
 
 
-def print_lines(lines: Iterable[str]) -> None:
-    sys.stdout.writelines(f"{line}\n" for line in lines)
-    sys.stdout.flush()
+def print_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    (stream or sys.stdout).writelines(f"{line}\n" for line in lines)
+    (stream or sys.stdout).flush()
 
 
 def print_json(data: dict[str, Any]) -> None:
     import json
 
     print_lines([json.dumps({"schema": 1, **data}, indent=1 if sys.stdout.isatty() else None)])
+
+
+def print_report(
+    report: "Report", format_: str, all_rows: bool, document: "Document | None" = None, stream: TextIO | None = None
+) -> None:
+    """Only a terminal gets tables cut short: a pipe may be searched."""
+    from inspector.report.tables import report_lines
+
+    if format_ == "json":
+        about = {"file": document.module.source.path, "module": document.module.name, "profile": document.verdict.profile} if document else {}
+        print_json(about | report.data())
+    else:
+        is_whole = all_rows or (stream is None and not sys.stdout.isatty())
+        print_lines(report_lines(report, paint(stream), None if is_whole else _ROWS_ON_A_TERMINAL), stream)
 
 
 def tell(message: str) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from inspector.cli import options as shared
-from inspector.cli.output import FAILED, FINDINGS, paint, print_json, print_lines, tell, with_progress
+from inspector.cli.output import FAILED, FINDINGS, paint, print_json, print_lines, print_report, tell, with_progress
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import InputError
 
@@ -103,16 +103,20 @@ def _watch(paths: Sequence[str], run: Callable[[], int]) -> None:
 @shared.verifier
 @click.option("--deny-warnings", is_flag=True, help="Fail on warnings too.")
 @click.option("--ranks", is_flag=True, help="Take the modules for one rank each, and compare their communication.")
+@click.option("--budget", metavar="FILE", help="Fail if a limit in this TOML file is passed.")
 @click.option("--watch", is_flag=True, help="Check again whenever a file changes.")
 @click.option(
     "--format", "format_", type=click.Choice(["text", "concise", "json", "sarif", "github", "junit"]), default="text"
 )
-def verify(paths: Sequence[str], deny_warnings: bool, ranks: bool, watch: bool, format_: str, **flags: Any) -> None:
+def verify(paths: Sequence[str], deny_warnings: bool, ranks: bool, watch: bool, budget: str | None, format_: str, **flags: Any) -> None:
     """Check modules, and report every fault.
 
     A path is a file, a folder or -. The exit status is 1 for errors, and 2 if a file could not be checked.
     """
-    run = partial(run_verify, paths, verifier_options(**flags), format_, deny_warnings, ranks)
+    from inspector.verify.budget import read_budget
+
+    options = verifier_options(**flags)._replace(budget=None if budget is None else read_budget(budget))
+    run = partial(run_verify, paths, options, format_, deny_warnings, ranks)
     if watch:
         _watch(paths, run)
     sys.exit(run())
@@ -124,10 +128,5 @@ def verify(paths: Sequence[str], deny_warnings: bool, ranks: bool, watch: bool, 
 def rules(rule: str | None, format_: str) -> None:
     """List the verifier's rules, or explain one."""
     from inspector.report.rules import rule_report, rules_report
-    from inspector.report.tables import report_lines
 
-    report = rule_report(rule) if rule else rules_report()
-    if format_ == "json":
-        print_json(report.data())
-    else:
-        print_lines(report_lines(report, paint()))
+    print_report(rule_report(rule) if rule else rules_report(), format_, True)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from inspector.ir.aliases import Alias, Donor
 from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
+from inspector.ir.devices import Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.groups import Topology
 from inspector.ir.shape import ProgramShape, Shape
@@ -145,6 +146,7 @@ class Module:
     tables: SourceTables = SourceTables()
     faults: tuple[ReadFault, ...] = ()
     whole: bool = True  # no computation was lost
+    inherited_mesh: Mesh | None = None  # from an earlier stage, whose names compiling has dropped
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"
@@ -234,3 +236,11 @@ class Module:
         if found[0].computation is not found[-1].computation:
             raise HloError(f"{name} is ambiguous; choose one of {listed(found)}")
         return found[0]
+
+    def find_together(self, first: str, second: str) -> tuple[Site, Site]:
+        """Two instructions, of which one may be ambiguous if only one computation has both."""
+        names = first.removeprefix("%"), second.removeprefix("%")
+        shared = [c for c in self.computations if names[0] in c.by_name and names[1] in c.by_name]
+        if len(shared) == 1:
+            return Site(shared[0], shared[0].by_name[names[0]]), Site(shared[0], shared[0].by_name[names[1]])
+        return self.find(first), self.find(second)

@@ -5,6 +5,8 @@ from typing import TypeAlias
 
 Paint: TypeAlias = Callable[[str, str], str]  # text, and the name of its role
 
+TILE_COLOURS = 8
+
 _CODES = {
     "error": "1;31",
     "warning": "1;33",
@@ -13,6 +15,8 @@ _CODES = {
     "strong": "1",
     "faint": "2",
     "place": "34",
+    "bar": "36",
+    **{f"tile{n}": f"30;48;5;{code}" for n, code in enumerate((110, 180, 151, 182, 186, 116, 217, 146))},
 }
 
 

@@ -1,14 +1,18 @@
 """The form that every answer takes: tables for people, and the same facts as data for programs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from inspector.ir.module import Site
 from inspector.ir.wording import format_bytes, printable, shortened
 from inspector.report.colour import Paint
+from inspector.text.dumps import Chosen
+
+Given = TypeVar("Given")
+Item = TypeVar("Item")
 
 _WIDEST_CELL = 64
-_ROWS_MEASURED = 2000
+_ROWS_MEASURED = 500
 
 
 class Bytes(int):
@@ -28,9 +32,44 @@ def cell_text(cell: Cell) -> str:
     return format_bytes(cell) if cell is None or isinstance(cell, Bytes) else f"{cell:,}"
 
 
+class Lazy(Sequence[Item]):
+    """A list whose items are made when they are looked at."""
+
+    def __init__(self, length: int, make: Callable[[int], Item]) -> None:
+        self._length, self._make = length, make
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, at: Any) -> Any:
+        chosen = range(self._length)[at]
+        return list(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)
+
+
+def lazily(items: Sequence[Given], make: Callable[[Given], Item]) -> Sequence[Item]:
+    return Lazy(len(items), lambda at: make(items[at]))
+
+
+class Device(NamedTuple):
+    number: int
+
+
+# Where choosing something leads. A number is a line of the module's header.
+Target: TypeAlias = Site | Device | Chosen | int | None
+
+
+class Piece(NamedTuple):
+    text: str
+    role: str = ""
+    target: Target = None
+
+
+Line: TypeAlias = Sequence[Piece]
+
+
 class Row(NamedTuple):
     cells: Sequence[Cell]
-    site: Site | None = None  # where choosing the row leads
+    target: Target = None
     role: str = ""  # "error", "warning", "note" or "faint"
 
 
@@ -65,6 +104,7 @@ class Report(NamedTuple):
     lines: Sequence[str]  # what to know first
     tables: Sequence[Table]
     data: Callable[[], dict[str, Any]] = dict  # built only if JSON is asked for
+    figure: Sequence[Line] = ()  # between the lines and the tables
 
 
 def site_data(site: Site) -> dict[str, Any]:
@@ -73,8 +113,14 @@ def site_data(site: Site) -> dict[str, Any]:
 
 def report_lines(report: Report, paint: Paint, most_rows: int | None = None) -> Iterator[str]:
     yield from map(printable, report.lines)
+    if report.figure and report.lines:
+        yield ""
+    for line in report.figure[: most_rows and 2 * most_rows]:
+        yield "".join(paint(printable(piece.text), piece.role) for piece in line).rstrip()
+    if most_rows and len(report.figure) > 2 * most_rows:
+        yield paint("… and more; --all shows the rest", "faint")
     for number, table in enumerate(table for table in report.tables if table.rows or table.empty):
-        if number or report.lines:
+        if number or report.lines or report.figure:
             yield ""
         if table.title:
             yield paint(printable(table.title), "strong")

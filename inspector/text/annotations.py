@@ -25,15 +25,22 @@ def source_line(module: Module, instruction: Instruction) -> Frame | None:
     return next(iter(python_stack(module, instruction)), None)
 
 
-def backend_config_text(instruction: Instruction) -> str:
-    text: str = instruction.attributes.get("backend_config", "")
-    return unquote(text) if text[:1] in ("'", '"') else text
+def _config_value(written: str) -> Any:
+    """What it holds if that is JSON, and otherwise its text."""
+    text = unquote(written) if written[:1] in ("'", '"') else written
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def config_text(written: str, indent: int | None = None) -> str:
+    """A `backend_config` in one spelling, whatever its quoting, spaces and order of keys."""
+    value = _config_value(written)
+    return value if isinstance(value, str) else json.dumps(value, indent=indent, sort_keys=indent is None)
 
 
 def backend_config(instruction: Instruction) -> dict[str, Any]:
     """Empty unless the config is a JSON object."""
-    try:
-        config = json.loads(backend_config_text(instruction))
-    except (ValueError, RecursionError):
-        return {}
+    config = _config_value(instruction.attributes.get("backend_config", ""))
     return config if isinstance(config, dict) else {}

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 from inspector.ir import limits
-from inspector.ir.errors import InputError, LimitError
+from inspector.ir.errors import HloError, InputError, LimitError
 from inspector.ir.module import Module
-from inspector.ir.wording import format_bytes
-from inspector.text.parser import parse_source
+from inspector.ir.wording import format_bytes, listed
+from inspector.text.parser import Progress, parse_source
 from inspector.text.pasted import unwrap
 
 STANDARD_INPUT = "-"
@@ -67,7 +67,7 @@ def decode(data: bytes) -> str:
         raise InputError(f"it is not UTF-8 text (line {line}); save it as UTF-8") from None
 
 
-def parse_text(text: str, path: str = "<text>") -> list[Module]:
+def parse_text(text: str, path: str = "<text>", progress: Progress = None) -> list[Module]:
     """Every module in `text`, which may be wrapped as `pasted.py` describes."""
     text = text.removeprefix("\ufeff")
     if not text or text.isspace():
@@ -81,7 +81,7 @@ def parse_text(text: str, path: str = "<text>") -> list[Module]:
             raise InputError(f"it is StableHLO or other MLIR, not HLO text; {_ASK_FOR_HLO}")
         if _TEXT_PROTO.search(opening):
             raise InputError(f"it is an HLO proto in text format; {_ASK_FOR_TEXT}")
-    return parse_source(source)
+    return parse_source(source, progress)
 
 
 def display_name(path: str) -> str:
@@ -91,3 +91,11 @@ def display_name(path: str) -> str:
 def read_modules(path: str) -> list[Module]:
     """Raises `HloError`, whose message leaves the path for the caller to add."""
     return parse_text(decode(read_bytes(path)), display_name(path))
+
+
+def pick_module(modules: list[Module], wanted: str | None) -> Module:
+    """Of those in one file: by name, by number from 1, or else the largest."""
+    named = [module for number, module in enumerate(modules, 1) if wanted in (None, module.name, str(number))]
+    if not named:
+        raise HloError(f"there is no module {wanted}; choose from {listed([module.name for module in modules])}")
+    return max(named, key=lambda module: module.instruction_count)

@@ -4,10 +4,24 @@ import gzip
 import os
 import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 _OPENING_BYTES = 4096
-_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|//[^\n]*+)*+HloModule\s")
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|//[^\n]*+)*+HloModule\s++%?([\w.-]*+)")
+_UNREADABLE = (OSError, EOFError, zlib.error)
+
+
+def _header(path: Path) -> re.Match[bytes] | None:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        return _HEADER.match(file.read(_OPENING_BYTES))
+
+
+def module_name_in(path: Path) -> str:
+    with suppress(*_UNREADABLE):
+        if header := _header(path):
+            return header[1].decode()
+    return ""
 
 
 def is_hlo_file(path: Path) -> bool:
@@ -15,9 +29,8 @@ def is_hlo_file(path: Path) -> bool:
     if path.name.endswith((".hlo", ".hlo.gz")):
         return True
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-            return bool(_HEADER.match(file.read(_OPENING_BYTES)))
-    except (OSError, EOFError, zlib.error):
+        return bool(_header(path))
+    except _UNREADABLE:
         return path.name.endswith((".txt", ".txt.gz"))  # so that reading it gives the reason
 
 

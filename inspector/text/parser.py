@@ -2,9 +2,9 @@
 
 import gc
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 from inspector.ir.attributes import NO_ATTRIBUTES
 from inspector.ir.errors import HloError, InputError
@@ -14,6 +14,8 @@ from inspector.text.computations import NEXT_COMPUTATION, ComputationReader
 from inspector.text.context import CUT_OFF_HELP, Context
 from inspector.text.phrases import parse_phrase
 from inspector.text.scanner import WORD, ScanError
+
+Progress: TypeAlias = Callable[[float], None] | None  # is told the share of the text that has been read
 
 _TABLE_FIELDS = {
     "FileNames": (),
@@ -40,13 +42,13 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def parse_source(source: Source) -> list[Module]:
+def parse_source(source: Source, progress: Progress = None) -> list[Module]:
     """Every module in the text. Raises `InputError` if it is not HLO."""
-    context, modules, at = Context(source.text), [], 0
+    context, modules, at = Context(source.text), list[Module](), 0
     with collector_paused():
         while not modules or at < len(source.text):
             context.start_module()
-            modules.append(_ModuleReader(context, source, at).read())
+            modules.append(_ModuleReader(context, source, at).read(progress))
             at = modules[-1].span.end
     return modules
 
@@ -61,7 +63,7 @@ class _ModuleReader:
         self._attributes = NO_ATTRIBUTES
         self._tables = SourceTables()
 
-    def read(self) -> Module:
+    def read(self, progress: Progress) -> Module:
         text = self._text
         at = header_end = self._start = self._skip(self._start)
         if self._scanner.keyword("HloModule", at):
@@ -83,6 +85,8 @@ class _ModuleReader:
                 at = ComputationReader(self._context, at).read()
             except ScanError as error:
                 at = self._recover(error, at)
+            if progress:
+                progress(at / len(text))
         return self._finish(header_end, at)
 
     def _finish(self, header_end: int, end: int) -> Module:

@@ -1,7 +1,7 @@
 """IR to text that XLA reads back: one instruction to a line, in today's spelling."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from inspector.ir.attributes import Attribute, Attributes
@@ -22,7 +22,7 @@ def _one_line(text: str) -> str:
     return _LINE_BREAK.sub(lambda found: found[1] or " ", text) if "\n" in text else text
 
 
-def _value_text(attribute: Attribute, instruction: Instruction | None) -> str:
+def value_text(attribute: Attribute, instruction: Instruction | None) -> str:
     key, text, value, _ = attribute
     if value is None or key in ("backend_config", "frontend_attributes"):
         return text
@@ -39,27 +39,32 @@ def _value_text(attribute: Attribute, instruction: Instruction | None) -> str:
 
 
 def attributes_text(attributes: Attributes, instruction: Instruction | None = None) -> str:
-    return "".join([f", {a.key}={_value_text(a, instruction)}" for a in attributes.written])
+    return "".join([f", {a.key}={value_text(a, instruction)}" for a in attributes.written])
+
+
+def literal_text(instruction: Instruction) -> str:
+    literal = instruction.literal
+    return _one_line(_REPEATED_SHAPE.sub("", literal) if "[" in literal else literal)
 
 
 def instruction_text(instruction: Instruction) -> str:
-    literal = instruction.literal
-    if "[" in literal:
-        literal = _REPEATED_SHAPE.sub("", literal)
-    inside = _one_line(literal) or ", ".join(map(_name, instruction.operands))
+    inside = literal_text(instruction) or ", ".join(map(_name, instruction.operands))
     shape = "" if instruction.shape is UNKNOWN else f"{instruction.shape} "
     attributes = attributes_text(instruction.attributes, instruction)
     return f"{_name(instruction)} = {shape}{instruction.opcode}({inside}){attributes}"
 
 
-def computation_text(module: Module, computation: Computation) -> str:
-    lines = [f"{'ENTRY ' * (computation is module.entry)}%{computation.name} {{"]
+def computation_text(
+    module: Module, computation: Computation, is_entry: bool, rewrite: Callable[[Instruction], Instruction] | None = None
+) -> str:
+    lines = [f"{'ENTRY ' * is_entry}%{computation.name} {{"]
     for instruction in computation.instructions:
         if instruction.opcode == UNREADABLE:  # kept as written, so that nothing is lost
             start, end = module.span_of(Site(computation, instruction))
             lines.append(f"  {module.source.text[start:end]}")
         else:
-            lines.append(f"  {'ROOT ' * (instruction is computation.root)}{instruction_text(instruction)}")
+            text = instruction_text(rewrite(instruction) if rewrite else instruction)
+            lines.append(f"  {'ROOT ' * (instruction is computation.root)}{text}")
     return "\n".join([*lines, "}" + attributes_text(computation.attributes)])
 
 
@@ -70,5 +75,5 @@ def join_sections(sections: Iterable[str]) -> str:
 def to_text(module: Module) -> str:
     """The module as HLO text."""
     header = f"HloModule {module.name}{attributes_text(module.attributes)}"
-    bodies = (computation_text(module, computation) for computation in module.computations)
+    bodies = (computation_text(module, computation, computation is module.entry) for computation in module.computations)
     return join_sections([header, module.tables.text, *bodies])

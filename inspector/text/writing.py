@@ -7,10 +7,12 @@ from pathlib import Path
 from inspector.ir.errors import HloError
 
 
-def write_whole(path: str, data: bytes) -> None:
-    """Raises `HloError`, and leaves whatever was at `path` as it was."""
+def write_whole(path: str, data: bytes, keep: str = "") -> None:
+    """Raises `HloError`, and leaves whatever was at `path` as it was. `keep` is an input, which must not be replaced."""
     target = Path(path)
     try:
+        if os.path.isfile(keep) and target.exists() and target.samefile(keep):
+            raise HloError(f"cannot write {path}: it is the input")
         if target.exists() and not target.is_file():  # such as /dev/stdout, which cannot be replaced
             target.write_bytes(data)
             return

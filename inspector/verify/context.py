@@ -7,6 +7,7 @@ from inspector.analysis.index import ModuleIndex
 from inspector.inference import Setting
 from inspector.ir.module import Instruction, Module
 from inspector.ir.shape import Shape
+from inspector.verify.budget import Budget
 from inspector.verify.registry import Finding, Profile
 
 
@@ -16,6 +17,7 @@ class Options(NamedTuple):
     mixed_precision: bool = True
     devices: int | None = None
     ignore: frozenset[str] = frozenset()
+    budget: Budget | None = None
     alone: bool = True  # False for one of several ranks, whose peers run other modules
 
     def profile_for(self, module: Module) -> Profile:

@@ -17,5 +17,6 @@ from inspector.verify.rules import (  # noqa: F401
     shardings,
     partitioning,
     dubious,
-    deadlock,  # last: it runs only on a module that the others have passed
+    deadlock,  # these two run only on a module that the others have passed
+    budget,
 )

@@ -1,0 +1,42 @@
+"""How often each computation runs for one run of the entry."""
+
+from typing import NamedTuple
+
+from inspector.analysis.digraph import Digraph
+from inspector.analysis.handles import async_step
+from inspector.analysis.index import ModuleIndex
+from inspector.analysis.loops import trip_count
+from inspector.ir.module import Computation, Instruction
+
+_MOST_RUNS = 1 << 63
+
+
+class Runs(NamedTuple):
+    count: int = 1  # with each loop of unknown length taken once, and each branch as if it were taken
+    known: bool = True
+    in_branch: bool = False
+
+
+def _runs_per_call(index: ModuleIndex, inst: Instruction, callee: Computation) -> Runs:
+    if inst.opcode != "while":
+        return Runs(in_branch=inst.opcode == "conditional")
+    trips = trip_count(index, inst)
+    if trips is None:
+        return Runs(known=False)
+    return Runs(trips + (callee.name == inst.attributes.get("condition")))
+
+
+def computation_runs(index: ModuleIndex, wanted: set[Instruction]) -> dict[Computation, Runs]:
+    """For the computations that hold `wanted` or lead to them. One that never runs is left out."""
+    module, leading = index.module, index.above(wanted)
+    runs = {module.entry: Runs()}
+    for caller in reversed(Digraph(module.computations, index.callees).in_order()):
+        for inst in index.calls[caller] if caller in runs else ():
+            if inst not in leading or async_step(inst) in ("update", "done"):
+                continue
+            for callee in dict.fromkeys(module.callees(inst)):
+                outer, inner, before = runs[caller], _runs_per_call(index, inst, callee), runs.get(callee, Runs(0))
+                count = before.count + outer.count * inner.count
+                known = before.known and outer.known and inner.known and count < _MOST_RUNS
+                runs[callee] = Runs(min(count, _MOST_RUNS), known, before.in_branch or outer.in_branch or inner.in_branch)
+    return runs

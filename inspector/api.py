@@ -1,0 +1,137 @@
+"""The functions of the public API that join several layers, and the names that it takes from them unchanged."""
+
+import os
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any, Literal
+
+from inspector.analysis import tasks
+from inspector.analysis.alias_config import AliasConfig, DonorConfig  # noqa: F401
+from inspector.analysis.channels import channels, next_channel_id  # noqa: F401
+from inspector.analysis.collectives import Collective
+from inspector.analysis.diff import Diff, diff_of
+from inspector.analysis.donation import donation_audit  # noqa: F401
+from inspector.analysis.extraction import extract_text
+from inspector.analysis.index import ModuleIndex
+from inspector.analysis.memory import MemoryEstimate
+from inspector.analysis.meshes import mesh_named_in
+from inspector.analysis.reachability import Reachability  # noqa: F401
+from inspector.analysis.shardings import ArraySharding
+from inspector.ir.aliases import AliasKind  # noqa: F401
+from inspector.ir.devices import Mesh
+from inspector.ir.diagnostics import Diagnostic, Severity  # noqa: F401
+from inspector.ir.errors import HloError
+from inspector.ir.module import Computation, Instruction, Module  # noqa: F401
+from inspector.ir.sharding import Sharding  # noqa: F401
+from inspector.partition.partitioner import partition_module  # noqa: F401
+from inspector.report.document import Document, Reading
+from inspector.text.dumps import choose_file, earliest_stage
+from inspector.text.editing import with_sharding  # noqa: F401
+from inspector.text.files import parse_text, pick_module, read_modules
+from inspector.text.phrases import parse_shape, parse_sharding  # noqa: F401
+from inspector.text.printer import to_text  # noqa: F401
+from inspector.verify.budget import read_budget
+from inspector.verify.engine import Verifier, options_from
+from inspector.verify.spending import Spending
+
+
+def parse(text: str, *, module: str | None = None) -> Module:
+    """The module in `text`, valid or not; of several, the one named or the largest. Raises `HloError` if it is not HLO."""
+    return pick_module(parse_text(text), module)
+
+
+def _mesh_of_compiled(compiled: Any) -> Mesh | None:
+    """Compiling drops the names of the axes from the text, but JAX's object still has them."""
+    waiting = [getattr(compiled, "input_shardings", ()), getattr(compiled, "output_shardings", ())]
+    for one in waiting:
+        if sizes := getattr(getattr(one, "mesh", None), "shape", None):
+            return Mesh.of((str(name), size) for name, size in sizes.items())
+        waiting += one.values() if isinstance(one, dict) else one if isinstance(one, list | tuple) else ()
+    return None
+
+
+def _text_of_lowered(lowered: Any) -> str:
+    try:
+        return str(lowered.as_text("hlo", debug_info=True))
+    except TypeError:  # an older JAX
+        return str(lowered.as_text("hlo"))
+
+
+def load(source: object, *, module: str | None = None, stage: str | None = None) -> Module:
+    """From a file, a dump folder, HLO text, or JAX's `Lowered` or `Compiled`. Raises `HloError`."""
+    if isinstance(source, Module):
+        return source
+    if isinstance(source, str) and ("\n" in source or ("{" in source and not os.path.exists(source))):
+        return parse(source, module=module)
+    if isinstance(source, str | os.PathLike):
+        try:
+            chosen = choose_file(os.fspath(source), module, stage)
+            loaded = pick_module(read_modules(chosen.path), chosen.module_name)
+        except HloError as error:
+            raise type(error)(f"{source}: {error}") from None
+        loaded.inherited_mesh = mesh_named_in(earliest_stage(chosen))
+        return loaded
+    if not hasattr(source, "as_text"):
+        raise HloError(f"cannot load a {type(source).__name__}; give a path, HLO text, or JAX's Lowered or Compiled")
+    loaded = parse((_text_of_lowered(source) if hasattr(source, "compile") else source.as_text()) or "")
+    loaded.inherited_mesh = _mesh_of_compiled(source)
+    return loaded
+
+
+def view(source: object, *, panel: str | None = None) -> None:
+    """Opens the terminal UI on anything that `load` takes, and returns when the user quits."""
+    import_module("widgets.launch").view(source if isinstance(source, os.PathLike) or os.path.exists(str(source)[:4096]) else load(source), panel)
+
+
+def verify_module(
+    module: Module,
+    *,
+    profile: str = "auto",
+    layout_sensitive: bool = False,
+    mixed_precision: bool = True,
+    devices: int | None = None,
+    ignore: Iterable[str] = (),
+    budget: str | os.PathLike[str] | None = None,
+) -> list[Diagnostic]:
+    """Every error, warning and note, in the order of the text."""
+    options = options_from(profile, layout_sensitive, mixed_precision, devices, ignore)
+    return Verifier(options._replace(budget=read_budget(os.fspath(budget)) if budget else None)).verify(module).diagnostics
+
+
+def collectives(module: Module, *, mesh: dict[str, int] | None = None, axis: str | None = None) -> list[Collective]:
+    """Each transfer once. `mesh` gives the axes, slowest first.
+
+    With `axis`, only those that cross it. Raises `HloError` where that cannot be told, so that no test passes by mistake.
+    """
+    given = Mesh.of(mesh.items()) if mesh else None
+    if axis is None:
+        return Document(module, Reading(mesh=given)).traffic.collectives
+    found, doubt = Spending(ModuleIndex(module), given).crossing("all", axis)
+    if doubt:
+        raise HloError(doubt)
+    return found
+
+
+def memory(module: Module) -> MemoryEstimate:
+    """The peak of live bytes on one device, for each memory space. Raises `HloError` if the module has errors."""
+    return Document(module).memory
+
+
+def shardings(module: Module, *, shapes: Literal["global", "local"] | None = None) -> list[ArraySharding]:
+    """Each annotated array. `shapes` says whether the printed shapes are of whole arrays or of one device's part."""
+    return [array for _, array in Document(module, Reading(shapes=shapes)).sharded_arrays]
+
+
+def assign_tasks(module: Module, *, max_parallelism: int = tasks.MAX_PARALLELISM, host_cores: int = tasks.HOST_CORES) -> list[tasks.Assignment]:
+    """How XLA's CPU backend would split each instruction. Raises `HloError` if the module has errors."""
+    return tasks.assign_tasks(Document(module).sound_index("Task assignment"), max_parallelism, host_cores)
+
+
+def diff(old: Module, new: Module) -> Diff:
+    """What differs in structure. It is false if nothing does."""
+    return diff_of(ModuleIndex(old), ModuleIndex(new))
+
+
+def extract(module: Module, instruction: str, *, depth: int = 1, strip_metadata: bool = False) -> Module:
+    """A small module with that instruction, its operands to `depth`, and parameters at the cut."""
+    return parse(extract_text(ModuleIndex(module), module.find(instruction), depth, strip_metadata))

@@ -1,0 +1,56 @@
+"""`graph`."""
+
+from typing import Any
+
+import click
+
+from inspector.cli import options as shared
+from inspector.cli.opening import document_at
+from inspector.cli.output import tell
+
+
+@click.command()
+@shared.path
+@click.option("-o", "--output", required=True, metavar="OUT", help="A file that ends in .svg, .png, .pdf or .dot.")
+@click.option("--computation", metavar="NAME", help="Draw this computation, and not the entry.")
+@click.option("--around", metavar="NAME", help="Draw the neighbourhood of this instruction.")
+@click.option("--depth", type=shared.NUMBER, help="How far --around reaches.  [default: 2]")
+@click.option("--between", nargs=2, metavar="A B", help="Draw the paths between two instructions.")
+@click.option("--device-graph", is_flag=True, help="Draw the devices and what moves between them.")
+@click.option("--device", type=shared.NUMBER, help="With --device-graph: draw this device and its neighbours.")
+@click.option("--max-nodes", type=shared.COUNT, help="Draw no more than this.  [default: 150]")
+@shared.together(shared.devices, shared.mesh, shared.choice_of_module)
+def graph(
+    path: str,
+    output: str,
+    computation: str | None,
+    around: str | None,
+    depth: int | None,
+    between: tuple[str, str] | None,
+    device_graph: bool,
+    device: int | None,
+    max_nodes: int | None,
+    **choice: Any,
+) -> None:
+    """Draw a computation, a neighbourhood, or the devices."""
+    from inspector.draw.rendering import format_of, save
+    from inspector.report import pictures
+
+    if sum(map(bool, (computation, around, between, device_graph or device is not None))) > 1:
+        raise click.UsageError("give only one of --computation, --around, --between and --device-graph")
+    if depth is not None and not around:
+        raise click.UsageError("--depth goes with --around")
+    format_of(output)
+    document, most = document_at(path, **choice), max_nodes or pictures.MOST_NODES
+    module = document.module
+    if device_graph or device is not None:
+        picture = pictures.of_devices(document, device, most)
+    elif around:
+        picture = pictures.of_neighbourhood(document, module.find(around), 2 if depth is None else depth, most)
+    elif between:
+        picture = pictures.of_paths(document, *module.find_together(*between), most)
+    else:
+        picture = pictures.of_computation(document, module.computation(computation) if computation else None, most)
+    save(picture, output)
+    for note in (*picture.notes, f"wrote {output}"):
+        tell(note)

@@ -1,0 +1,45 @@
+"""From a path and its flags to a document, saying on standard error what was chosen."""
+
+from typing import TYPE_CHECKING
+
+from inspector.cli.output import tell
+from inspector.ir.diagnostics import Severity
+from inspector.ir.errors import HloError
+from inspector.ir.wording import plural
+
+if TYPE_CHECKING:
+    from inspector.report.document import Document
+    from inspector.text.dumps import Chosen
+
+
+def chosen_at(path: str, module: str | None, stage: str | None, earliest: bool = False) -> "Chosen":
+    from inspector.text.dumps import choose_file
+
+    try:
+        return choose_file(path, module, stage, earliest)
+    except HloError as error:
+        raise HloError(f"{path}: {error}") from None
+
+
+def document_at(
+    path: str,
+    module: str | None = None,
+    stage: str | None = None,
+    devices: int | None = None,
+    mesh: str | None = None,
+    shapes: str | None = None,
+    earliest: bool = False,
+) -> "Document":
+    from inspector.analysis.meshes import parse_mesh
+    from inspector.report.document import Reading, open_document
+    from inspector.verify.context import Options
+
+    chosen = chosen_at(path, module, stage, earliest)
+    if chosen.dumped:
+        tell(f"reading {chosen.path}" + f", of {len(chosen.modules):,} modules; --module chooses another" * (len(chosen.modules) > 1 and not module))
+    document, count = open_document(chosen, Reading(Options(devices=devices), parse_mesh(mesh) if mesh is not None else None, shapes))
+    if count > 1 and not module:
+        tell(f"reading {document.module.name}, the largest of {count} modules in the file; --module chooses another")
+    if errors := document.verdict.count(Severity.ERROR):
+        tell(f"{document.module.source.path} has {plural(errors, 'error')} (profile {document.verdict.profile}); `hlo-inspect verify` shows where")
+    return document

@@ -1,0 +1,122 @@
+"""The commands that answer a question about one module."""
+
+import shutil
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from inspector.cli import options as shared
+from inspector.cli.opening import document_at
+from inspector.cli.output import print_report, tell
+
+if TYPE_CHECKING:
+    from inspector.report.document import Document
+    from inspector.report.tables import Report
+
+
+def _reporting(build: Callable[..., "Report"]) -> click.Command:
+    """Makes a command of a function that is given the document and its own options."""
+
+    @wraps(build)
+    def command(path: str, format_: str, all_: bool, **flags: Any) -> None:
+        document = document_at(path, **{key: flags.pop(key) for key in ("module", "stage", "devices", "mesh", "shapes") if key in flags})
+        print_report(build(document, **flags), format_, all_, document)
+
+    return click.command()(shared.together(shared.path, shared.choice_of_module, shared.text_or_json, shared.all_rows)(command))
+
+
+@_reporting
+@shared.mesh
+@click.option("--write-budget", metavar="FILE", help="Start a budget file from what this module uses.")
+def summary(document: "Document", write_budget: str | None) -> "Report":
+    """What a module is: devices, opcodes, largest arrays, problems."""
+    from inspector.report.summary import summary_report
+
+    if write_budget:
+        from inspector.text.writing import write_whole
+        from inspector.verify.budget import budget_text
+        from inspector.verify.spending import Spending
+
+        budget = Spending(document.sound_index("A budget"), document.mesh).as_budget()
+        write_whole(write_budget, budget_text(budget).encode(), keep=document.module.source.path)
+        tell(f"wrote {len(budget.limits)} limits to {write_budget}")
+    return summary_report(document)
+
+
+@_reporting
+@click.argument("name")
+@shared.mesh
+def show(document: "Document", name: str) -> "Report":
+    """Everything about one instruction, given as NAME or COMPUTATION/NAME."""
+    from inspector.report.details import show_report
+
+    return show_report(document, document.module.find(name))
+
+
+@_reporting
+def channels(document: "Document") -> "Report":
+    """Channel ids, the devices at each end, and the next free id."""
+    from inspector.report.channels import channels_report
+
+    return channels_report(document)
+
+
+@_reporting
+def aliases(document: "Document") -> "Report":
+    """Which inputs are donated, and which could be."""
+    from inspector.report.aliases import aliases_report
+
+    return aliases_report(document)
+
+
+@_reporting
+@click.option("--instruction", metavar="NAME", help="Show the tiles of this one.")
+@click.option("--device", type=shared.NUMBER, help="Show only what this device holds.")
+@shared.together(shared.devices, shared.mesh, shared.shapes)
+def shardings(document: "Document", instruction: str | None, device: int | None) -> "Report":
+    """How arrays are laid out over devices."""
+    from inspector.report.shardings import device_report, shardings_report, tiles_report
+
+    if instruction is not None:
+        return tiles_report(document, document.module.find(instruction), device)
+    return shardings_report(document) if device is None else device_report(document, device)
+
+
+@_reporting
+@click.argument("a")
+@click.argument("b")
+@click.option("--channel-edges", is_flag=True, help="Also follow a send to its recv, and join all-reduces that share an id.")
+def reach(document: "Document", a: str, b: str, channel_edges: bool) -> "Report":
+    """Whether B depends on A, and whether fusing them makes a cycle."""
+    from inspector.report.reach import reach_report
+
+    return reach_report(document, *document.module.find_together(a, b), channel_edges)
+
+
+@_reporting
+@click.option("--max-parallelism", type=shared.COUNT, default=16, show_default=True, help="The most tasks for one instruction.")
+@click.option("--host-cores", type=shared.COUNT, default=16, show_default=True, help="The cores of the machine that would run it.")
+def tasks(document: "Document", max_parallelism: int, host_cores: int) -> "Report":
+    """How XLA's CPU backend would split instructions into tasks."""
+    from inspector.report.tasks import tasks_report
+
+    return tasks_report(document, max_parallelism, host_cores)
+
+
+@_reporting
+@shared.mesh
+def collectives(document: "Document") -> "Report":
+    """What is communicated, over which axes, and from which Python line."""
+    from inspector.report.collectives import collectives_report
+
+    return collectives_report(document)
+
+
+@_reporting
+def memory(document: "Document") -> "Report":
+    """An estimate of peak memory, and the buffers live at the peak."""
+    from inspector.report.memory import memory_report
+
+    return memory_report(document, min(120, shutil.get_terminal_size().columns - 1))

@@ -1,0 +1,33 @@
+"""`hlo-inspect PATH`."""
+
+import sys
+from typing import Any
+
+import click
+
+from inspector.cli import options as shared
+from inspector.cli.opening import chosen_at
+from inspector.cli.verify import run_verify, verifier_options
+
+PANELS = "problems channels aliases sharding devices graph collectives memory tasks details summary files passes diff".split()
+
+
+@click.command("open")
+@shared.path
+@click.option("--panel", type=click.Choice(PANELS, case_sensitive=False), help="The panel to start with.")
+@shared.together(shared.verifier, shared.mesh, shared.shapes, shared.choice_of_module)
+def open_(path: str, panel: str | None, mesh: str | None, shapes: str | None, module: str | None, stage: str | None, **flags: Any) -> None:
+    """Open the terminal UI; the word `open` may be left out.
+
+    With no terminal, it does what `verify` does.
+    """
+    options = verifier_options(**flags)
+    if not sys.stdout.isatty():
+        sys.exit(run_verify([chosen_at(path, module, stage).path if module or stage else path], options))
+    from inspector.analysis.meshes import parse_mesh
+    from inspector.report.document import Reading
+    from widgets.launch import has_keyboard, launch
+
+    if not has_keyboard():
+        sys.exit(run_verify([path], options))
+    launch(chosen_at(path, module, stage), Reading(options, parse_mesh(mesh) if mesh is not None else None, shapes), panel)

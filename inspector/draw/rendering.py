@@ -1,0 +1,87 @@
+"""From DOT to a file, with the Graphviz that pygraphviz carries."""
+
+import html
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import graphviz
+
+from inspector.ir import limits
+from inspector.ir.errors import HloError, LimitError
+from inspector.ir.wording import printable, shortened
+from inspector.text.writing import write_whole
+
+FORMATS = ("svg", "png", "pdf", "dot")
+FONT = "Helvetica"
+INK, FAINT, RED = "#1f2430", "#6b7280", "#d11a2a"
+PALETTE = ("#cfe3f7", "#fde2c0", "#d3efd3", "#e9d7f2", "#f7f1bd", "#c9eeee", "#fbd5dc", "#dedff0")
+
+# In a process of its own, since a layout cannot be interrupted in any other way.
+_LAY_OUT = """import sys, pygraphviz
+graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+graph.layout(prog=graph.graph_attr.get("layout") or "dot")
+if sys.argv[1] == "png":
+    _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
+    graph.graph_attr["dpi"] = min(96, 72 * 8000 / max(width, height, 1))
+sys.stdout.buffer.write(graph.draw(format=sys.argv[1]))
+"""
+
+
+class Picture(NamedTuple):
+    dot: str
+    notes: Sequence[str] = ()  # what was left out or folded, and the flag that shows it
+
+
+def escaped(text: object, width: int = 60) -> str:
+    """Safe inside an HTML label, where a backslash would start one of Graphviz's own escapes."""
+    return html.escape(printable(shortened(text, width))).replace("\\", "\\\\") or " "
+
+
+def label(title: str, *details: str) -> str:
+    return f"<<b>{escaped(title)}</b>" + "".join(f'<br/><font point-size="10">{escaped(line)}</font>' for line in details) + ">"
+
+
+def swatch(text: str, fill: str = "white", ink: str = INK) -> str:
+    return f'<td bgcolor="{fill}" border="1" color="{FAINT if ink == INK else ink}"><font point-size="10" color="{ink}">{escaped(text)}</font></td>'
+
+
+def new_graph(title: str, notes: Iterable[str], legend: Sequence[str], **attributes: str) -> graphviz.Digraph:
+    rows = [f'<font point-size="16"><b>{escaped(title, 120)}</b></font>']
+    rows += [f'<font point-size="11" color="{FAINT}">{escaped(note, 200)}</font>' for note in notes]
+    rows += [f'<table border="0" cellspacing="4" cellpadding="3"><tr>{"".join(legend)}</tr></table>'] * bool(legend)
+    heading = f'<<table border="0">{"".join(f"<tr><td>{row}</td></tr>" for row in rows)}</table>>'
+    return graphviz.Digraph(
+        "hlo",
+        graph_attr={"label": heading, "labelloc": "t", "fontname": FONT, "bgcolor": "white", "pad": "0.25", **attributes},
+        node_attr={"shape": "box", "style": "filled,rounded", "fontname": FONT, "fontsize": "11", "color": FAINT, "fontcolor": INK, "margin": "0.12,0.05"},
+        edge_attr={"color": FAINT, "fontname": FONT, "fontsize": "9", "arrowsize": "0.7"},
+    )
+
+
+def format_of(path: str) -> str:
+    suffix = Path(path).suffix.lower().lstrip(".")
+    if suffix not in FORMATS:
+        raise HloError(f"cannot tell what to write to {path}; end its name in {', '.join(f'.{name}' for name in FORMATS)}")
+    return suffix
+
+
+def render(picture: Picture, format_: str) -> bytes:
+    if format_ == "dot":
+        return picture.dot.encode()
+    command = [sys.executable, "-P", "-c", _LAY_OUT, format_]
+    try:
+        done = subprocess.run(command, input=picture.dot.encode(), capture_output=True, timeout=limits.LAYOUT_SECONDS)
+    except subprocess.TimeoutExpired:
+        advice = "draw less, with --around NAME or a lower --max-nodes, or write .dot and lay it out elsewhere"
+        raise LimitError(f"the layout was stopped after {limits.LAYOUT_SECONDS} s; {advice}") from None
+    if done.returncode or not done.stdout:
+        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise HloError(f"Graphviz failed: {reason or f'exit status {done.returncode}'}")
+    return done.stdout
+
+
+def save(picture: Picture, path: str) -> None:
+    write_whole(path, render(picture, format_of(path)))

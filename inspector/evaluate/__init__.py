@@ -1,0 +1,1 @@
+"""A NumPy evaluator of HLO, which proves a partition right."""

@@ -1,0 +1,68 @@
+"""HLO's element types in NumPy, and what a kernel is."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from inspector.ir.elements import ElementType, Kind
+from inspector.ir.errors import HloError
+from inspector.ir.module import Instruction
+from inspector.ir.shape import ArrayShape, arrays
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Data: TypeAlias = Any  # an array, a tuple of data, or None for a token
+
+_NUMPY_NAMES = {"pred": "bool", "bf16": "bfloat16", "c64": "complex64", "c128": "complex128"}
+_PREFIXES = {"s": "int", "u": "uint", "f": "float"}
+
+
+class Unsupported(HloError):
+    """The evaluator lacks an opcode or a type."""
+
+
+def dtype_of(element: ElementType, wide: bool = False) -> np.dtype[Any]:
+    """`wide` takes every floating-point type as 64 bits."""
+    if wide and element.kind in Kind.INEXACT:
+        return np.dtype(np.float64 if element.is_float else np.complex128)
+    name = _NUMPY_NAMES.get(element.name) or _PREFIXES[element.name[0]] + element.name[1:].replace("e", "_e", 1)
+    kind = getattr(ml_dtypes, name, None) or getattr(np, name, None)
+    if kind is None:
+        raise Unsupported(f"the evaluator does not have the type {element}")
+    return np.dtype(kind)
+
+
+def working(array: Array) -> Array:
+    """In a type that NumPy computes with. The result is rounded back afterwards."""
+    if array.dtype.isbuiltin == 1 and array.dtype != np.float16:
+        return array
+    return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
+
+
+class Call(NamedTuple):
+    """What a kernel is given."""
+
+    inst: Instruction
+    operands: Sequence[Data]
+    apply: Callable[..., Any]  # (key of a callee, *arrays): that computation of scalars, on every element at once
+
+    def __getitem__(self, key: str) -> Any:  # type: ignore[override]
+        return self.inst.attributes.get(key, ())
+
+    @property
+    def result(self) -> ArrayShape:
+        """The first array of the result."""
+        return next(array for _, array in arrays(self.inst.shape))
+
+
+Kernel: TypeAlias = Callable[[Call], Data]
+KERNELS: dict[str, Kernel] = {}
+
+
+def kernel(opcodes: str) -> Callable[[Kernel], Kernel]:
+    def enter(function: Kernel) -> Kernel:
+        KERNELS.update(dict.fromkeys(opcodes.split(), function))
+        return function
+
+    return enter

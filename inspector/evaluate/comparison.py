@@ -1,0 +1,82 @@
+"""Runs two modules on the same seeded inputs, and measures how far apart their results are."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from inspector.evaluate.arrays import Array, Data, dtype_of
+from inspector.evaluate.machine import Machine
+from inspector.ir import limits
+from inspector.ir.elements import Kind
+from inspector.ir.errors import LimitError
+from inspector.ir.module import Module
+from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays
+from inspector.ir.wording import format_bytes
+
+# Both run in 64 bits, where another order of summation changes a result by far less than this,
+# and one wrong element of a sum by far more.
+TOLERANCE = 1e-7
+
+
+class Comparison(NamedTuple):
+    largest_difference: float
+    relative_difference: float  # to the largest magnitude in the same output
+    elements: int
+    not_finite: int  # in the original's result; these have to be the same in both
+
+    @property
+    def passed(self) -> bool:
+        return self.relative_difference <= TOLERANCE
+
+
+def _random(shape: Shape, rng: np.random.Generator, lowest: int) -> Data:
+    if isinstance(shape, TupleShape):
+        return tuple(_random(element, rng, lowest) for element in shape.elements)
+    if not isinstance(shape, ArrayShape):
+        return None
+    kind = shape.element.kind
+    if kind not in Kind.INEXACT:
+        return np.asarray(rng.integers(0, 2 if kind is Kind.PRED else 8, shape.dims)).astype(dtype_of(shape.element))
+    real = np.asarray(rng.uniform(lowest, 1, shape.dims))
+    return np.asarray(real + 1j * rng.uniform(lowest, 1, shape.dims)) if kind is Kind.COMPLEX else real
+
+
+def arrays_in(data: Data) -> Iterator[Array]:
+    if isinstance(data, tuple):
+        for element in data:
+            yield from arrays_in(element)
+    elif data is not None:
+        yield data
+
+
+def _differences(expected: Array, found: Array) -> tuple[float, float]:
+    if expected.shape != found.shape:
+        return np.inf, np.inf
+    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
+    a, b = expected.astype(wide), found.astype(wide)
+    with np.errstate(all="ignore"):
+        gaps = np.where((expected == found) | (np.isnan(a) & np.isnan(b)), 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
+    gap, scale = float(gaps.max(initial=0)), float(np.abs(a[np.isfinite(a)]).max(initial=0))
+    if expected.dtype.kind not in "fc":
+        return gap, float(np.any(expected != found))
+    return gap, gap / max(scale, TOLERANCE)  # a sum that cancels has only rounding left to compare with
+
+
+def compare_runs(original: Module, changed: Module, seed: int = 0) -> Comparison:
+    """Floats are drawn from [-1, 1), or from [0, 1) if that gives fewer results that are not finite."""
+    machines = Machine(original, wide=True), Machine(changed, wide=True)
+    shapes = TupleShape(tuple(parameter.shape for parameter in original.entry.parameters))
+    if 8 * sum(array.elements for _, array in arrays(shapes)) > limits.EVALUATOR_BYTES:
+        raise LimitError(f"the inputs are past the evaluator's limit of {format_bytes(limits.EVALUATOR_BYTES)}")
+    trials = []
+    for lowest in (-1, 0):
+        inputs = _random(shapes, np.random.default_rng(seed), lowest)
+        outputs = list(arrays_in(machines[0].run(inputs)))
+        trials.append((sum(int((~np.isfinite(output)).sum()) for output in outputs if output.dtype.kind in "fc"), inputs, outputs))
+        if not trials[-1][0]:
+            break
+    not_finite, inputs, expected = min(trials, key=lambda trial: trial[0])
+    gaps = [_differences(*pair) for pair in zip(expected, arrays_in(machines[1].run(inputs)), strict=True)]
+    largest, relative = map(max, zip((0.0, 0.0), *gaps))
+    return Comparison(largest, relative, sum(output.size for output in expected), not_finite)

@@ -1,0 +1,1 @@
+"""From a sharded module to one with a computation for each device."""

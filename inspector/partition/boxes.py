@@ -1,0 +1,56 @@
+"""Boxes of indices, and the arithmetic of halos."""
+
+from collections.abc import Iterable
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+from inspector.ir.shape import ceil_div
+from inspector.ir.window import WindowDimension
+
+Interval: TypeAlias = tuple[int, int]  # half-open
+Box: TypeAlias = tuple[Interval, ...]
+
+
+def whole(dims: Iterable[int]) -> Box:
+    return tuple((0, size) for size in dims)
+
+
+def sizes(box: Box) -> tuple[int, ...]:
+    return tuple(high - low for low, high in box)
+
+
+def is_empty(box: Box) -> bool:
+    return any(high <= low for low, high in box)
+
+
+def volume(box: Box) -> int:
+    return prod(sizes(box))
+
+
+def common(first: Interval, second: Interval) -> Interval:
+    return max(first[0], second[0]), min(first[1], second[1])
+
+
+def contains(outer: Box, inner: Box) -> bool:
+    return all(common(a, b) == b for a, b in zip(outer, inner))
+
+
+def with_interval(box: Box, axis: int, interval: Interval) -> Box:
+    return (*box[:axis], interval, *box[axis + 1 :])
+
+
+def box_text(box: Box) -> str:
+    return "[" + ", ".join(f"{low}:{high}" for low, high in box) + "]"
+
+
+class Halo(NamedTuple):
+    needed: Interval  # of the input; empty if the outputs see only padding
+    window: WindowDimension  # that makes the outputs from just that
+
+
+def halo(window: WindowDimension, input_size: int, outputs: Interval) -> Halo:
+    first = outputs[0] * window.stride - window.low  # the span read, counted in the dilated input
+    limit = (outputs[1] - 1) * window.stride - window.low + window.extent
+    apart = window.base_dilation
+    low, high = max(0, ceil_div(first, apart)), min(input_size, (limit - 1) // apart + 1)
+    return Halo((low, high), window._replace(low=low * apart - first, high=limit - ((high - 1) * apart + 1)))

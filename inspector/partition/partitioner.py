@@ -1,0 +1,175 @@
+"""The partitioned module: an entry that cuts the parameters, calls each device, and puts the result together."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from inspector.analysis.channels import next_channel_id
+from inspector.analysis.flat import ANNOTATIONS, Flat, Tree, Value, changes_nothing, flatten, values_in
+from inspector.analysis.handles import custom_call_target
+from inspector.analysis.index import ModuleIndex
+from inspector.analysis.manual import is_manual_boundary
+from inspector.analysis.peers import communication, mode_of
+from inspector.analysis.propagation import propagate
+from inspector.analysis.shardings import device_count, sharded_sites, why_local
+from inspector.ir import limits
+from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
+from inspector.ir.diagnostics import Severity
+from inspector.ir.errors import HloError, LimitError
+from inspector.ir.groups import GroupMode
+from inspector.ir.module import Computation, Module, Site
+from inspector.ir.opcodes import OPCODES
+from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, is_known
+from inspector.ir.sharding import Placement, Sharding
+from inspector.partition.boxes import Box, is_empty, whole
+from inspector.partition.exchange import Exchange, Spread, Transfer, assemble
+from inspector.partition.lowering import Fallback, Lowering
+from inspector.partition.program import Allowance, Local, Program
+from inspector.partition.rules import is_sharding
+from inspector.text.files import parse_text
+from inspector.text.parser import collector_paused
+from inspector.text.printer import attributes_text, computation_text, join_sections
+from inspector.verify.context import Options
+from inspector.verify.engine import Verifier
+
+_HEADER_KEYS = ("entry_computation_layout", "input_output_alias", "buffer_donor", "replica_count")
+
+
+class Refusal(HloError):
+    """The module is not one that can be partitioned."""
+
+
+class Placed(NamedTuple):
+    """One array of the original, and where it is."""
+
+    site: Site
+    shape: ArrayShape
+    sharding: Sharding
+    is_inferred: bool
+
+
+@dataclass(frozen=True)
+class Partitioned:
+    original: Module
+    devices: int
+    text: str = field(repr=False)
+    transfers: list[Transfer] = field(repr=False)
+    fallbacks: list[Fallback] = field(repr=False)
+    shardings: list[Placed] = field(repr=False)
+    programs: list[str] = field(repr=False)  # the text of each device's computation
+    flat: Flat = field(repr=False)
+
+    @cached_property
+    def module(self) -> Module:
+        return parse_text(self.text)[0]
+
+
+def _obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
+    module = index.module
+    if reason := why_local(module):
+        yield f"it is already partitioned: {reason}"
+    for inst in (*index.instructions("partition-id"), *communication(index)):
+        is_alone = changes_nothing(module, inst) or (inst.opcode != "partition-id" and mode_of(inst) is GroupMode.CROSS_REPLICA)
+        if not is_alone and not any(sharding.is_manual for _, sharding in sharded_sites(module)):
+            yield f"it is already partitioned or has a manual region: {inst.name} is a {inst.opcode}"
+    for site, sharding in sharded_sites(module):
+        parts = sharding.elements or (sharding,)
+        if sharding.is_manual or is_manual_boundary(site.instruction):
+            yield f"it has a manual region, at {site.instruction.name}"
+        if any(Placement.UNREDUCED in (part.placement, *dict(part.subgroups)) for part in parts):
+            yield f"the sharding of {site.instruction.name} is unreduced"
+        if max(max(part.order.listed or (part.order.size - 1,)) for part in parts) >= devices:
+            yield f"the sharding of {site.instruction.name} needs more than {devices} devices"
+    for inst in index.home:
+        if is_manual_boundary(inst):
+            yield f"it has a manual region, at {inst.name}"
+        if inst.opcode not in OPCODES or inst.attributes.retired:
+            yield f"nothing is known of {inst.name}, a {inst.opcode}"
+        if not is_known(inst.shape) or any(array.dynamic for _, array in arrays(inst.shape)):
+            yield f"{inst.name} has a size that is dynamic or unknown"
+
+
+def _unsharded(module: Module, inst: Instruction) -> Instruction:
+    """Of a reducer, a loop or a branch, which any device that runs it runs whole."""
+    if changes_nothing(module, inst):
+        return replace(inst, opcode="copy" if len(inst.operands) == 1 else "tuple", attributes=NO_ATTRIBUTES)
+    return replace(inst, attributes=Attributes(a for a in inst.attributes.written if not is_sharding(a)))
+
+
+def _finish(entry: Program, programs: list[Program], spreads: dict[Value, Spread], flat: Flat, shape: Shape) -> tuple[list[str], str]:
+    """Each device returns its tiles of the result, and its last token so that its transfers count."""
+    results = list(dict.fromkeys(values_in(flat.result)))
+    returned: dict[tuple[Value, int], tuple[Local, int]] = {}
+    texts = []
+    for device, program in enumerate(programs):
+        own = [(value, spreads[value].at_hand[device][0]) for value in results if device in spreads[value].at_hand]
+        held = [(value, local) for value, (box, local) in own if device in spreads[value].holders.get(box, ())]
+        root = program.tuple([*(local for _, local in held), *filter(None, [program.chain])])
+        texts.append(program.text(root))
+        call = entry.add(f"on-device-{device}", root.shape, "call", program.arguments, f", to_apply=%{program.name}, sharding={{maximal device={device}}}")
+        returned.update({(value, device): (call, position) for position, (value, _) in enumerate(held)})
+
+    def rebuilt(tree: Tree, declared: Shape) -> Local:
+        if not isinstance(tree, Value):
+            assert isinstance(declared, TupleShape)
+            return entry.tuple(list(map(rebuilt, tree, declared.elements)))
+        spread, box = spreads[tree], whole(tree.shape.dims) if isinstance(tree.shape, ArrayShape) else ()
+        if isinstance(declared, ArrayShape) and is_empty(box):
+            return entry.filled(declared)
+
+        def piece(tile: Box, wanted: Box) -> Local:
+            return entry.element(*returned[tree, min(spread.holders[tile])], stem="tile")
+
+        local = assemble(entry, spread, box, piece)
+        is_as_declared = not isinstance(declared, ArrayShape) or local.array.layout == declared.layout
+        return local if is_as_declared else entry.add("laid-out", declared, "copy", [local])
+
+    return texts, entry.text(rebuilt(flat.result, shape), is_entry=True)
+
+
+def _require_sound(module: Module, index: ModuleIndex) -> None:
+    verdict = Verifier(Options()).verify(module, index)
+    if first := next((d for d in verdict.diagnostics if d.severity is Severity.ERROR), None):
+        raise Refusal(f"it has errors, the first at line {first.line}: {first.message}")
+
+
+def partition_module(module: Module, devices: int | None = None) -> Partitioned:
+    """A module with a computation for each device. Raises `HloError` with the reason if it cannot be made."""
+    index = ModuleIndex(module)
+    _require_sound(module, index)
+    devices = devices or device_count(module)
+    if devices > limits.PARTITION_DEVICES:
+        raise Refusal(f"{devices:,} devices are past the limit of {limits.PARTITION_DEVICES:,}")
+    if obstacle := next(_obstacles(index, devices), ""):
+        raise Refusal(obstacle)
+    try:
+        with collector_paused():
+            return _partition(index, devices)
+    except LimitError as error:
+        raise Refusal(str(error)) from None
+
+
+def _partition(index: ModuleIndex, devices: int) -> Partitioned:
+    module, flat, allowance = index.module, flatten(index), Allowance()
+    propagate(flat, devices)
+    stem = "device"
+    while any(name.startswith(f"{stem}_") for name in module.by_name):
+        stem += "_"
+    entry, programs = Program(module.entry.name, allowance), [Program(f"{stem}_{n}", allowance) for n in range(devices)]
+    exchange = Exchange(programs, next_channel_id(module))
+    lowering = Lowering(index, entry, exchange)
+    for step in flat.steps:
+        lowering.lower(step)
+    texts, entry_text = _finish(entry, programs, lowering.spreads, flat, module.entry.root.shape)
+    kept = set(index.below(callee for step in flat.steps if step.kind in OPCODES for callee in module.callees(step.site.instruction)))
+    header = attributes_text(Attributes(a for a in module.attributes.written if a.key in _HEADER_KEYS))
+    shared = (computation_text(module, c, False, partial(_unsharded, module)) for c in module.computations if c in kept)
+    text = join_sections([f"HloModule {module.name}{header}, num_partitions={devices}", module.tables.text, *shared, *texts, entry_text])
+    shardings = [
+        Placed(step.site, value.shape, value.sharding, not value.is_annotated)
+        for step in flat.steps
+        for value in values_in(step.result)
+        if isinstance(value.shape, ArrayShape) and value.sharding
+    ]
+    return Partitioned(module, devices, text, exchange.transfers, lowering.fallbacks, shardings, texts, flat)
