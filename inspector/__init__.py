@@ -10,7 +10,18 @@ if TYPE_CHECKING:
     from inspector.analysis.channels import channels, next_channel_id
     from inspector.analysis.donation import donation_audit
     from inspector.analysis.reachability import Reachability
-    from inspector.api import assign_tasks, collectives, diff, extract, load, memory, parse, shardings, verify_module, view
+    from inspector.api import (
+        assign_tasks,
+        collectives,
+        diff,
+        extract,
+        load,
+        memory,
+        parse,
+        shardings,
+        verify_module,
+        view,
+    )
     from inspector.ir.aliases import AliasKind
     from inspector.ir.diagnostics import Diagnostic, Severity
     from inspector.ir.errors import HloError

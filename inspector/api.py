@@ -80,7 +80,9 @@ def load(source: object, *, module: str | None = None, stage: str | None = None)
 
 def view(source: object, *, panel: str | None = None) -> None:
     """Opens the terminal UI on anything that `load` takes, and returns when the user quits."""
-    import_module("widgets.launch").view(source if isinstance(source, os.PathLike) or os.path.exists(str(source)[:4096]) else load(source), panel)
+    import_module("widgets.launch").view(
+        source if isinstance(source, os.PathLike) or os.path.exists(str(source)[:4096]) else load(source), panel
+    )
 
 
 def verify_module(
@@ -95,7 +97,9 @@ def verify_module(
 ) -> list[Diagnostic]:
     """Every error, warning and note, in the order of the text."""
     options = options_from(profile, layout_sensitive, mixed_precision, devices, ignore)
-    return Verifier(options._replace(budget=read_budget(os.fspath(budget)) if budget else None)).verify(module).diagnostics
+    return (
+        Verifier(options._replace(budget=read_budget(os.fspath(budget)) if budget else None)).verify(module).diagnostics
+    )
 
 
 def collectives(module: Module, *, mesh: dict[str, int] | None = None, axis: str | None = None) -> list[Collective]:
@@ -122,7 +126,9 @@ def shardings(module: Module, *, shapes: Literal["global", "local"] | None = Non
     return [array for _, array in Document(module, Reading(shapes=shapes)).sharded_arrays]
 
 
-def assign_tasks(module: Module, *, max_parallelism: int = tasks.MAX_PARALLELISM, host_cores: int = tasks.HOST_CORES) -> list[tasks.Assignment]:
+def assign_tasks(
+    module: Module, *, max_parallelism: int = tasks.MAX_PARALLELISM, host_cores: int = tasks.HOST_CORES
+) -> list[tasks.Assignment]:
     """How XLA's CPU backend would split each instruction. Raises `HloError` if the module has errors."""
     return tasks.assign_tasks(Document(module).sound_index("Task assignment"), max_parallelism, host_cores)
 

@@ -2,7 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from inspector.analysis.alias_faults import SizeFunction, effective_aliases, end_fault, input_fault, input_name, size_fault
+from inspector.analysis.alias_faults import (
+    SizeFunction,
+    effective_aliases,
+    end_fault,
+    input_fault,
+    input_name,
+    size_fault,
+)
 from inspector.ir.aliases import Alias, AliasKind, Donor
 from inspector.ir.errors import HloError
 from inspector.ir.module import Module
@@ -35,7 +42,11 @@ class AliasConfig:
         return config
 
     def set_up_alias(
-        self, output_index: Iterable[int], parameter: int, parameter_index: Iterable[int] = (), kind: AliasKind = AliasKind.MAY
+        self,
+        output_index: Iterable[int],
+        parameter: int,
+        parameter_index: Iterable[int] = (),
+        kind: AliasKind = AliasKind.MAY,
     ) -> None:
         """Raises `HloError` if the output does not exist or has an alias. The parameter waits for `verify`."""
         if kind not in list(AliasKind):
@@ -68,7 +79,10 @@ class AliasConfig:
         return len(self._aliases)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, AliasConfig) and (self.output_shape, self._aliases) == (other.output_shape, other._aliases)
+        return isinstance(other, AliasConfig) and (self.output_shape, self._aliases) == (
+            other.output_shape,
+            other._aliases,
+        )
 
     def __str__(self) -> str:
         lines = (
@@ -148,7 +162,9 @@ class DonorConfig:
         """Raises `HloError` for the first donor that is no array of the entry, or is aliased too."""
         program, aliased = entry_shapes(module), {alias[1:3] for alias in module.aliases}
         for donor in self:
-            if fault := input_fault(program, donor) or (donor in aliased and f"{input_name(donor)} is both a donor and aliased"):
+            if fault := input_fault(program, donor) or (
+                donor in aliased and f"{input_name(donor)} is both a donor and aliased"
+            ):
                 raise HloError(fault)
 
     def to_proto(self) -> bytes:

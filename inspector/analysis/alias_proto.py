@@ -23,7 +23,9 @@ def _message(fields: tuple[str, ...]) -> Any:
         label = _Field.LABEL_REPEATED if name.endswith("_index") else _Field.LABEL_OPTIONAL
         entry.field.add(name=name, number=number, type=_Field.TYPE_INT64, label=label)
     config = file.message_type.add(name="Config")
-    config.field.add(name="entries", number=1, type=_Field.TYPE_MESSAGE, type_name=".Entry", label=_Field.LABEL_REPEATED)
+    config.field.add(
+        name="entries", number=1, type=_Field.TYPE_MESSAGE, type_name=".Entry", label=_Field.LABEL_REPEATED
+    )
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Config"))

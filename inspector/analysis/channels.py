@@ -6,9 +6,8 @@ from inspector.analysis.index import ModuleIndex
 from inspector.analysis.peers import device_groups, device_pairs, implied_topology, payload, placed_on
 from inspector.ir.groups import Topology
 from inspector.ir.module import Instruction, Module, Site
-from inspector.ir.shape import Shape
 from inspector.ir.opcodes import COLLECTIVE_KIND, OPCODES, TRANSFERS
-
+from inspector.ir.shape import Shape
 
 _TRANSFER = "send/recv"
 
@@ -94,7 +93,9 @@ class _Ends:
         found = [self._known[key] for key in distinct]
         if len(found) == 1:
             return found[0]
-        return list({pair: None for one in found for pair in one[0]}), list({group: None for one in found for group in one[1]})
+        return list({pair: None for one in found for pair in one[0]}), list(
+            {group: None for one in found for group in one[1]}
+        )
 
 
 def channels_of(index: ModuleIndex) -> list[Channel]:
@@ -110,7 +111,18 @@ def channels_of(index: ModuleIndex) -> list[Channel]:
         kind, clash = " + ".join(dict.fromkeys(map(_kind, members))), clash_on(members)
         host = any(inst.attributes.get("is_host_transfer") for inst in members)
         shape = payload(starts[0]) if starts else None
-        found.append(Channel(number, list(map(index.site, members)), kind, shape, host, pairs, groups, clash.reason if clash else None))
+        found.append(
+            Channel(
+                number,
+                list(map(index.site, members)),
+                kind,
+                shape,
+                host,
+                pairs,
+                groups,
+                clash.reason if clash else None,
+            )
+        )
     return found
 
 

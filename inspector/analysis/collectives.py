@@ -95,7 +95,9 @@ def _outermost(index: ModuleIndex, inst: Instruction) -> Instruction:
 def _distinct(index: ModuleIndex, found: list[Instruction]) -> Iterator[list[tuple[Instruction, Instruction]]]:
     """Each transfer's copies with their wrappers: a TPU repeats a collective in each fusion that advances it."""
     chains: dict[Hashable, list[tuple[Instruction, Instruction]]] = {}
-    for inst, outer in sorted(((inst, _outermost(index, inst)) for inst in found), key=lambda pair: index.offset(pair[1])):
+    for inst, outer in sorted(
+        ((inst, _outermost(index, inst)) for inst in found), key=lambda pair: index.offset(pair[1])
+    ):
         if outer.opcode != "fusion" or inst.channel_id is None:
             yield [(inst, outer)]
             continue
@@ -113,7 +115,9 @@ def _distinct(index: ModuleIndex, found: list[Instruction]) -> Iterator[list[tup
 
 def _carries_on(fusion: Instruction, earlier: Instruction) -> bool:
     """Equal ids say nothing, but a fusion that advances a collective takes the state that the last one left."""
-    state = (operand.operands[0] for operand in fusion.operands if operand.opcode == "get-tuple-element" and operand.operands)
+    state = (
+        operand.operands[0] for operand in fusion.operands if operand.opcode == "get-tuple-element" and operand.operands
+    )
     return fusion.attributes.get("kind") != "kLoop" and earlier in state
 
 

@@ -63,8 +63,14 @@ def _taps_on_data(window: WindowDimension, size: int, outputs: int) -> int:
 
 
 def _convolution_flops(inst: Instruction) -> int:
-    labels, source, result = inst.attributes["dim_labels"], _first_array(inst.operands[0].shape), _first_array(inst.shape)
-    spatial = zip(inst.attributes.get("window", ()), spatial_dimensions(labels.input), spatial_dimensions(labels.output))
+    labels, source, result = (
+        inst.attributes["dim_labels"],
+        _first_array(inst.operands[0].shape),
+        _first_array(inst.shape),
+    )
+    spatial = zip(
+        inst.attributes.get("window", ()), spatial_dimensions(labels.input), spatial_dimensions(labels.output)
+    )
     taps = prod(_taps_on_data(window, source.dims[i], result.dims[o]) for window, i, o in spatial)
     features = source.dims[labels.input.index("f")] // inst.attributes.get("feature_group_count", 1)
     return 2 * features * result.dims[labels.output.index("f")] * result.dims[labels.output.index("b")] * taps
@@ -151,10 +157,20 @@ class Costs:
     def _fusion_bytes(self, fusion: Instruction) -> int:
         body = self._module.callees(fusion)[0]
         users, root = users_in(body), body.root
-        outputs = [(o, o.shape) for o in root.operands] if root.opcode == "tuple" else [(root, s) for s in unpacked(root.shape)]
+        outputs = (
+            [(o, o.shape) for o in root.operands]
+            if root.opcode == "tuple"
+            else [(root, s) for s in unpacked(root.shape)]
+        )
         written = sum(_data_size(o.operands[1].shape if o.opcode == "dynamic-update-slice" else s) for o, s in outputs)
-        constants = sum(_size(inst.shape) for inst in body.instructions if inst.opcode == "constant" and _elements(inst.shape) > 1)
-        return written + constants + sum(self._read_bytes(parameter, users.get(parameter, [])) for parameter in body.parameters)
+        constants = sum(
+            _size(inst.shape) for inst in body.instructions if inst.opcode == "constant" and _elements(inst.shape) > 1
+        )
+        return (
+            written
+            + constants
+            + sum(self._read_bytes(parameter, users.get(parameter, [])) for parameter in body.parameters)
+        )
 
     @staticmethod
     def _read_bytes(parameter: Instruction, users: list[Instruction]) -> int:

@@ -11,7 +11,8 @@ from inspector.ir.attributes import Attributes
 from inspector.ir.module import Computation, Instruction, Site
 from inspector.ir.wording import listed
 
-_KIND_OF_KEY = {"sharding": "sharding", **dict.fromkeys(("input_output_alias", "buffer_donor", "output_to_operand_aliasing"), "aliases")}
+_ALIAS_KEYS = ("input_output_alias", "buffer_donor", "output_to_operand_aliasing")
+_KIND_OF_KEY = {"sharding": "sharding", **dict.fromkeys(_ALIAS_KEYS, "aliases")}
 _NONE = "none"
 
 
@@ -75,7 +76,9 @@ class _Differ:
             self._taken.add(new)
             pairs = match_instructions(old, new, self._prints)
             self._pairs.update(pairs)
-            waiting += [(a, *callees) for a, b in pairs.items() if a.attributes.callees for callees in zip(*self._callees(a, b))]
+            waiting += [
+                (a, *callees) for a, b in pairs.items() if a.attributes.callees for callees in zip(*self._callees(a, b))
+            ]
 
     def _pair_the_rest(self) -> None:
         before, after = self._prints
@@ -96,7 +99,10 @@ class _Differ:
         before, after = self._numbering.meanings(old), self._numbering.meanings(new)
         for key in before | after:
             if before.get(key) != after.get(key):
-                texts = (f"{key}={side.text_of(key)}" if side.text_of(key) else _NONE for side in (old, new))
+                texts = [f"{key}={side.text_of(key)}" if side.text_of(key) else _NONE for side in (old, new)]
+                if key in _ALIAS_KEYS:  # a long list, of which only the entries that differ are told
+                    was, now = (set(side.get(key, ())) for side in (old, new))
+                    texts = [listed(sorted(only)) or _NONE for only in (was - now, now - was)]
                 yield Change(_KIND_OF_KEY.get(key, "attributes"), *texts)
 
     def _is_same_input(self, old: Instruction, new: Instruction) -> bool:
@@ -132,14 +138,22 @@ class _Differ:
         self._pair_the_rest()
         changed, kept = [], set(self._pairs.values())
         for old, new in self._computations.items():
-            for inst in old.instructions if self._prints[0].of_computation[old] != self._prints[1].of_computation[new] else ():
+            for inst in (
+                old.instructions if self._prints[0].of_computation[old] != self._prints[1].of_computation[new] else ()
+            ):
                 if inst in self._pairs:
                     sites = Site(old, inst), Site(new, self._pairs[inst])
                     changed += [Changed(*sites, changes)] if (changes := list(self._changes(*sites))) else []
         changed.sort(key=lambda one: self._new.span_of(one.new))
         added = [Site(c, inst) for c in self._new.computations for inst in c.instructions if inst not in kept]
         removed = [Site(c, inst) for c in self._old.computations for inst in c.instructions if inst not in self._pairs]
-        return Diff(added, removed, changed, list(self._attribute_changes(self._old.attributes, self._new.attributes)), self._pairs)
+        return Diff(
+            added,
+            removed,
+            changed,
+            list(self._attribute_changes(self._old.attributes, self._new.attributes)),
+            self._pairs,
+        )
 
 
 def diff_of(old: ModuleIndex, new: ModuleIndex) -> Diff:

@@ -36,7 +36,10 @@ def _from_operands(operands: list[Labels], result: ArrayShape) -> Links:
 
 def _alike(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
     same = range(result.rank)
-    return Links([_labels(o.rank, dict(zip(same, same))) for o in operands], [a if any(a < o.rank for o in operands) or not operands else None for a in same])
+    return Links(
+        [_labels(o.rank, dict(zip(same, same))) for o in operands],
+        [a if any(a < o.rank for o in operands) or not operands else None for a in same],
+    )
 
 
 def _sort(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
@@ -64,7 +67,11 @@ def _dot(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, A
         batch, summed = (attributes.get(f"{side}_{kind}_dims", ()) for kind in ("batch", "contracting"))
         free = _others(operand.rank, *batch, *summed)
         labels = {axis: f"sum{number}" for number, axis in enumerate(summed)}
-        sides.append(_labels(operand.rank, labels | dict(zip([*batch, *free], [*range(len(batch)), *range(position, result.rank)]))))
+        sides.append(
+            _labels(
+                operand.rank, labels | dict(zip([*batch, *free], [*range(len(batch)), *range(position, result.rank)]))
+            )
+        )
         position += len(free)
     return Links(sides, range(result.rank))
 
@@ -99,10 +106,14 @@ def _reshape(operands: list[ArrayShape], result: ArrayShape, attributes: dict[st
 
 def _gather(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
     source, indices = operands
-    batch = dict(zip(_others(indices.rank, attributes["index_vector_dim"]), _others(result.rank, *attributes["offset_dims"])))
+    batch = dict(
+        zip(_others(indices.rank, attributes["index_vector_dim"]), _others(result.rank, *attributes["offset_dims"]))
+    )
     batching = attributes.get("operand_batching_dims", ())
     labels = dict(zip(batching, map(batch.get, attributes.get("start_indices_batching_dims", ()))))
-    for axis, position in zip(_others(source.rank, *batching, *attributes["collapsed_slice_dims"]), attributes["offset_dims"]):
+    for axis, position in zip(
+        _others(source.rank, *batching, *attributes["collapsed_slice_dims"]), attributes["offset_dims"]
+    ):
         if source.dims[axis] == result.dims[position]:
             labels[axis] = position
     return _from_operands([_labels(source.rank, labels), _labels(indices.rank, batch)], result)
@@ -112,9 +123,13 @@ def _scatter(operands: list[ArrayShape], result: ArrayShape, attributes: dict[st
     target, indices, updates = operands
     batching = attributes.get("input_batching_dims", ())
     by_index = dict(zip(attributes.get("scatter_indices_batching_dims", ()), batching))
-    scattered = zip(_others(updates.rank, *attributes["update_window_dims"]), _others(indices.rank, attributes["index_vector_dim"]))
+    scattered = zip(
+        _others(updates.rank, *attributes["update_window_dims"]), _others(indices.rank, attributes["index_vector_dim"])
+    )
     by_update = {axis: by_index.get(index_axis) for axis, index_axis in scattered}
-    for axis, position in zip(attributes["update_window_dims"], _others(target.rank, *batching, *attributes["inserted_window_dims"])):
+    for axis, position in zip(
+        attributes["update_window_dims"], _others(target.rank, *batching, *attributes["inserted_window_dims"])
+    ):
         if updates.dims[axis] == target.dims[position] and position not in attributes["scatter_dims_to_operand_dims"]:
             by_update[axis] = position
     kept = _labels(target.rank, {axis: axis for axis in by_update.values() if axis is not None})
@@ -122,7 +137,9 @@ def _scatter(operands: list[ArrayShape], result: ArrayShape, attributes: dict[st
 
 
 _PASSING = {
-    **dict.fromkeys((name for name, row in OPCODES.items() if row.family is Family.ELEMENTWISE and not row.step), _alike),
+    **dict.fromkeys(
+        (name for name, row in OPCODES.items() if row.family is Family.ELEMENTWISE and not row.step), _alike
+    ),
     **dict.fromkeys((SAME, "copy", "iota"), _alike),
     "transpose": _transpose,
     "reshape": _reshape,

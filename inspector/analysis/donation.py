@@ -64,8 +64,13 @@ def _matches(module: Module, free: list[Input], outputs: dict[ShapeIndex, ArrayS
     """Pairs equal sizes within a memory space: donors first, then equal shapes, then an output's own sources."""
     matched: dict[Input, ShapeIndex] = {}
     feeds = _feeds(module, free)
-    keys: list[Callable[[ArrayShape], Hashable]] = [lambda a: (a.memory_space, a.element, a.dims), lambda a: (a.memory_space, a.bytes)]
-    for status, key, traced in ((s, k, t) for s in (Donation.UNUSED, Donation.KEPT) for k in keys for t in (True, False)):
+    keys: list[Callable[[ArrayShape], Hashable]] = [
+        lambda a: (a.memory_space, a.element, a.dims),
+        lambda a: (a.memory_space, a.bytes),
+    ]
+    for status, key, traced in (
+        (s, k, t) for s in (Donation.UNUSED, Donation.KEPT) for k in keys for t in (True, False)
+    ):
         waiting = defaultdict(list)
         for one in reversed(free):
             if one.status is status and one not in matched:
@@ -88,7 +93,14 @@ def donation_audit(module: Module) -> list[Input]:
     for number, shape in enumerate(program.parameters):
         for index, array in arrays(shape):
             name = names.get(number, f"parameter {number}") + (braced(index) if index else "")
-            one = Input(name, number, index, array, byte_size(array), Donation.UNUSED if (number, index) in donors else Donation.KEPT)
+            one = Input(
+                name,
+                number,
+                index,
+                array,
+                byte_size(array),
+                Donation.UNUSED if (number, index) in donors else Donation.KEPT,
+            )
             if alias := aliases.get((number, index)):
                 one = one._replace(status=Donation.ALIASED, output_index=alias.output_index, kind=alias.kind)
             inputs.append(one)
@@ -99,4 +111,6 @@ def donation_audit(module: Module) -> list[Input]:
     free = [one for one in inputs if one.status is not Donation.ALIASED and one.bytes and not one.shape.dynamic]
     matched = _matches(module, free, outputs) if outputs else {}
     fitted = {Donation.UNUSED: Donation.OFFERED, Donation.KEPT: Donation.MISSED}
-    return [one._replace(status=fitted[one.status], output_index=matched[one]) if one in matched else one for one in inputs]
+    return [
+        one._replace(status=fitted[one.status], output_index=matched[one]) if one in matched else one for one in inputs
+    ]

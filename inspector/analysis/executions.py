@@ -38,5 +38,7 @@ def computation_runs(index: ModuleIndex, wanted: set[Instruction]) -> dict[Compu
                 outer, inner, before = runs[caller], _runs_per_call(index, inst, callee), runs.get(callee, Runs(0))
                 count = before.count + outer.count * inner.count
                 known = before.known and outer.known and inner.known and count < _MOST_RUNS
-                runs[callee] = Runs(min(count, _MOST_RUNS), known, before.in_branch or outer.in_branch or inner.in_branch)
+                runs[callee] = Runs(
+                    min(count, _MOST_RUNS), known, before.in_branch or outer.in_branch or inner.in_branch
+                )
     return runs

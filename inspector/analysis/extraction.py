@@ -30,9 +30,16 @@ def _selection(index: ModuleIndex, target: Instruction, depth: int) -> set[Instr
     """The steps of an asynchronous operation are taken together, whatever the depth."""
     distance, waiting = {target: 0}, [target]
     for inst in waiting:
-        same = [*inst.operands[: _continues(inst)], *(filter(_continues, index.users(inst)) if _awaits_more(inst) else ())]
+        same = [
+            *inst.operands[: _continues(inst)],
+            *(filter(_continues, index.users(inst)) if _awaits_more(inst) else ()),
+        ]
         for other, steps in (*((other, 0) for other in same), *((operand, 1) for operand in inst.operands)):
-            if other in index.home and other.opcode != UNREADABLE and distance[inst] + steps < distance.get(other, depth + 1):
+            if (
+                other in index.home
+                and other.opcode != UNREADABLE
+                and distance[inst] + steps < distance.get(other, depth + 1)
+            ):
                 distance[other] = distance[inst] + steps
                 waiting.append(other)
     return set(distance)
@@ -40,7 +47,9 @@ def _selection(index: ModuleIndex, target: Instruction, depth: int) -> set[Instr
 
 def _stripped(inst: Instruction) -> Instruction:
     kept = (a for a in inst.attributes.written if a.key not in ("metadata", "origin"))
-    plain = (a._replace(text=str(a.value)) if a.key == "sharding" and a.value and "metadata=" in a.text else a for a in kept)
+    plain = (
+        a._replace(text=str(a.value)) if a.key == "sharding" and a.value and "metadata=" in a.text else a for a in kept
+    )
     return replace(inst, attributes=Attributes(plain))
 
 
@@ -80,4 +89,10 @@ def extract_text(index: ModuleIndex, site: Site, depth: int, strip_metadata: boo
         header.insert(0, Attribute("entry_computation_layout", f"{{{signature}}}", signature))
     computations = [*(c for c in module.computations if c in called and c is not module.entry), entry]
     bodies = (computation_text(module, c, c is entry, _stripped if strip_metadata else None) for c in computations)
-    return join_sections([f"HloModule extract{attributes_text(Attributes(header))}", "" if strip_metadata else module.tables.text, *bodies])
+    return join_sections(
+        [
+            f"HloModule extract{attributes_text(Attributes(header))}",
+            "" if strip_metadata else module.tables.text,
+            *bodies,
+        ]
+    )

@@ -15,7 +15,9 @@ from inspector.ir.shape import ArrayShape, Shape, TupleShape
 from inspector.text.annotations import config_text
 from inspector.text.literals import literal_values
 
-_IGNORED = frozenset({"metadata", "origin", "statistics", "control-predecessors", "origin_recovery_table", "debug_attributes"})
+_IGNORED = frozenset(
+    {"metadata", "origin", "statistics", "control-predecessors", "origin_recovery_table", "debug_attributes"}
+)
 _TRUE_BY_DEFAULT = frozenset({"largest", "is_stable", "is_associative"})
 _LONGEST_READ = 200  # characters of a literal that is compared by its values
 
@@ -55,7 +57,9 @@ class Numbering:
     def meanings(self, attributes: Attributes) -> dict[str, int]:
         found = {}
         for attribute in attributes.written:
-            is_default = attribute.value in ((), {}) or (attribute.value is False and attribute.key not in _TRUE_BY_DEFAULT)
+            is_default = attribute.value in ((), {}) or (
+                attribute.value is False and attribute.key not in _TRUE_BY_DEFAULT
+            )
             if attribute.key not in _IGNORED and not is_default:
                 if attribute[:2] not in self._by_text:
                     self._by_text[attribute[:2]] = self.number(("attribute", _meaning(attribute)))
@@ -69,7 +73,11 @@ class Numbering:
 
     def of_shape(self, shape: Shape) -> int:
         if id(shape) not in self._by_identity:
-            parts = tuple(map(self.of_shape, shape.elements)) if isinstance(shape, TupleShape) else (shape.plain, layouts_of(shape))
+            parts = (
+                tuple(map(self.of_shape, shape.elements))
+                if isinstance(shape, TupleShape)
+                else (shape.plain, layouts_of(shape))
+            )
             self._by_identity[id(shape)] = self.number(("shape", parts)), shape
         return self._by_identity[id(shape)][0]
 
@@ -101,7 +109,9 @@ class Fingerprints:
             attributes, literal = inst.attributes, numbering.of_literal(inst) if inst.literal else None
             if inst.opcode == UNREADABLE:
                 literal = number(self.module.source.text[slice(*self.module.span_of(Site(computation, inst)))])
-            own[inst] = itself = number((inst.opcode, numbering.of_shape(inst.shape), numbering.of_attributes(attributes), literal))
+            own[inst] = itself = number(
+                (inst.opcode, numbering.of_shape(inst.shape), numbering.of_attributes(attributes), literal)
+            )
             key: Hashable = (itself, *map(upward.get, inst.operands))
             if attributes.callees or inst.control_predecessors:
                 called = map(self.of_computation.get, callees_by_role(self.module.by_name, inst))
@@ -129,4 +139,6 @@ class Fingerprints:
 def callees_by_role(by_name: dict[str, Computation], inst: Instruction) -> list[Computation]:
     """In an order that does not depend on that of the attributes."""
     names = (inst.attributes[key] for key in sorted(CALLEE_KEYS.intersection(inst.attributes)))
-    return [by_name[name] for given in names for name in ((given,) if isinstance(given, str) else given) if name in by_name]
+    return [
+        by_name[name] for given in names for name in ((given,) if isinstance(given, str) else given) if name in by_name
+    ]

@@ -85,7 +85,9 @@ class _Flattener:
         self.steps.append(Step(site, SAME, (tree,), result := Value(tree.shape, sharding, True)))
         return result
 
-    def walk(self, computation: Computation, arguments: tuple[Tree, ...] | None, placed: Sharding | None = None) -> Walk[Tree]:
+    def walk(
+        self, computation: Computation, arguments: tuple[Tree, ...] | None, placed: Sharding | None = None
+    ) -> Walk[Tree]:
         """`placed` is the one device that a call puts all of its computation on."""
         trees: dict[Instruction, Tree] = {}
         for inst in execution_order(computation):
@@ -97,7 +99,11 @@ class _Flattener:
                 tree = operands[0][inst.attributes["index"]]
             elif opcode == "tuple":
                 tree = operands
-            elif opcode == "opt-barrier" or changes_nothing(self._module, inst) or (opcode == "copy" and isinstance(operands[0], tuple)):
+            elif (
+                opcode == "opt-barrier"
+                or changes_nothing(self._module, inst)
+                or (opcode == "copy" and isinstance(operands[0], tuple))
+            ):
                 tree = operands[0] if len(operands) == 1 else operands
             elif opcode in _INLINED:
                 on_one = len(set(shardings)) == 1 and shardings[0] and shardings[0].placement is Placement.MAXIMAL

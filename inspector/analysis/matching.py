@@ -26,7 +26,10 @@ class _Matcher:
         self._taken.add(new)
 
     def _unpaired(self) -> tuple[list[Instruction], list[Instruction]]:
-        self._left = [i for i in self._left[0] if i not in self.pairs], [i for i in self._left[1] if i not in self._taken]
+        self._left = (
+            [i for i in self._left[0] if i not in self.pairs],
+            [i for i in self._left[1] if i not in self._taken],
+        )
         return self._left
 
     def _by_key(self, key: _Key, only_unique: bool = True) -> None:
@@ -91,7 +94,9 @@ class _Matcher:
         return self.pairs
 
 
-def match_instructions(old: Computation, new: Computation, prints: tuple[Fingerprints, Fingerprints]) -> dict[Instruction, Instruction]:
+def match_instructions(
+    old: Computation, new: Computation, prints: tuple[Fingerprints, Fingerprints]
+) -> dict[Instruction, Instruction]:
     if prints[0].of_computation[old] == prints[1].of_computation[new]:
         return dict(zip(*(sorted(c.instructions, key=side.upward.__getitem__) for side, c in zip(prints, (old, new)))))
     return _Matcher(old, new, prints).run()

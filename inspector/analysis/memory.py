@@ -11,7 +11,7 @@ from inspector.analysis.handles import async_step, custom_call_target
 from inspector.analysis.index import ModuleIndex
 from inspector.analysis.nesting import Walk, finish, require_inlinable
 from inspector.analysis.propagation import propagated_shardings
-from inspector.analysis.shardings import device_count, sharding_of, shapes_are_local
+from inspector.analysis.shardings import device_count, shapes_are_local, sharding_of
 from inspector.analysis.sharing import overwrites
 from inspector.ir.module import Computation, Instruction, Module, Site
 from inspector.ir.shape import ArrayShape, Shape, ShapeIndex, TupleShape, byte_size, is_known
@@ -95,7 +95,9 @@ class _Timeline:
         sharding = self._shardings is not None and (self._shardings.get(inst) or sharding_of(self._module, inst))
         if sharding and sharding.is_tuple:
             sharding = next((part for at, _, part in sharding.for_leaves(inst.shape) if at == index), None)
-        return replace(shape, dims=sharding.tile_dims(shape)) if sharding and len(sharding.counts) == shape.rank else shape
+        return (
+            replace(shape, dims=sharding.tile_dims(shape)) if sharding and len(sharding.counts) == shape.rank else shape
+        )
 
     def _allocate(self, inst: Instruction, shape: Shape, index: ShapeIndex = ()) -> _Tree:
         if isinstance(shape, TupleShape):
@@ -131,9 +133,16 @@ class _Timeline:
         else:
             result = self._allocate(inst, inst.shape)
         for overwrite in overwrites(self._module, inst):
-            old, new = _part(operands, (overwrite.operand, *overwrite.operand_index)), _part(result, overwrite.output_index)
+            old, new = (
+                _part(operands, (overwrite.operand, *overwrite.operand_index)),
+                _part(result, overwrite.output_index),
+            )
             if isinstance(old, _Life) and isinstance(new, _Life) and old is not new:
-                if not overwrite.needs_same_shape or inst.operands[overwrite.operand].shape == new.shape or old.shape == new.shape:
+                if (
+                    not overwrite.needs_same_shape
+                    or inst.operands[overwrite.operand].shape == new.shape
+                    or old.shape == new.shape
+                ):
                     self.handovers.append((old, new))
         return result
 
@@ -142,9 +151,14 @@ class _Timeline:
         if inst.opcode == "conditional":
             self.use(operands[0])
             pair = [inst.attributes.get(f"{side}_computation") for side in ("true", "false")]
-            calls = [(name, (given,)) for name, given in zip(inst.attributes.get("branch_computations", pair), operands[1:])]
+            calls = [
+                (name, (given,)) for name, given in zip(inst.attributes.get("branch_computations", pair), operands[1:])
+            ]
         else:
-            calls = [(inst.attributes[key], operands) for key in (("condition", "body") if inst.opcode == "while" else ("to_apply",))]
+            calls = [
+                (inst.attributes[key], operands)
+                for key in (("condition", "body") if inst.opcode == "while" else ("to_apply",))
+            ]
         for name, arguments in calls:
             result = yield self.walk(module.by_name[name], arguments)
             self.use(result)
@@ -164,7 +178,11 @@ class _Timeline:
                 tree = _part(operands[0], (inst.attributes["index"],))
             elif opcode == "tuple":
                 tree = operands
-            elif opcode in _FORWARDING or custom_call_target(inst) in ANNOTATIONS or (opcode == "copy" and isinstance(inst.shape, TupleShape)):
+            elif (
+                opcode in _FORWARDING
+                or custom_call_target(inst) in ANNOTATIONS
+                or (opcode == "copy" and isinstance(inst.shape, TupleShape))
+            ):
                 tree = operands[0] if operands else None
             elif opcode in _INLINED:
                 tree = yield self._called(inst, operands)
@@ -179,8 +197,13 @@ def _settle(module: Module, timeline: _Timeline, result: _Tree) -> None:
     """Parameters are there from the start and outputs to the end. An overwritten value ends a step early."""
     last = len(timeline.schedule) - 1
     timeline.use(result)
-    reused = [(_part(timeline.parameters.get(a.parameter), a.parameter_index), _part(result, a.output_index)) for a in module.aliases]
-    donated = {old for old, _ in reused} | {_part(timeline.parameters.get(d.parameter), d.parameter_index) for d in module.donors}
+    reused = [
+        (_part(timeline.parameters.get(a.parameter), a.parameter_index), _part(result, a.output_index))
+        for a in module.aliases
+    ]
+    donated = {old for old, _ in reused} | {
+        _part(timeline.parameters.get(d.parameter), d.parameter_index) for d in module.donors
+    }
     for life in _lives_in(tuple(timeline.parameters.values())):
         life.start, life.is_kept = 0, life not in donated
         life.end = last + 1 if life.is_kept else life.end
@@ -204,7 +227,11 @@ def _space(index: ModuleIndex, number: int, lives: list[_Life], schedule: list[S
     live = []
     for life in sorted((life for life in lives if life.start <= peak <= life.end), key=lambda life: -life.bytes):
         frame, names = source_line(index.module, life.inst), (index.home[life.inst].name, life.inst.name)
-        live.append(LiveBuffer(*names, life.index, life.shape, life.bytes, life.bytes - life.shape.bytes, str(frame) if frame else None))
+        live.append(
+            LiveBuffer(
+                *names, life.index, life.shape, life.bytes, life.bytes - life.shape.bytes, str(frame) if frame else None
+            )
+        )
     return MemorySpace(number, live_bytes[peak], schedule[peak], live, live_bytes)
 
 

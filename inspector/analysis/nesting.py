@@ -29,8 +29,12 @@ def require_inlinable(index: ModuleIndex, opcodes: tuple[str, ...]) -> None:
     """Calls that each call the next twice would otherwise double the work at every level."""
     module, sizes = index.module, dict[Computation, int]()
     for computation in Digraph(module.computations, index.callees).in_order():
-        callees = (callee for inst in index.calls[computation] if inst.opcode in opcodes for callee in module.callees(inst))
+        callees = (
+            callee for inst in index.calls[computation] if inst.opcode in opcodes for callee in module.callees(inst)
+        )
         size = len(computation.instructions) + sum(sizes.get(callee, limits.INLINED_INSTRUCTIONS) for callee in callees)
         sizes[computation] = min(size, limits.INLINED_INSTRUCTIONS + 1)
     if sizes[module.entry] > limits.INLINED_INSTRUCTIONS:
-        raise LimitError(f"with its calls inlined, the module is past the limit of {limits.INLINED_INSTRUCTIONS:,} instructions")
+        raise LimitError(
+            f"with its calls inlined, the module is past the limit of {limits.INLINED_INSTRUCTIONS:,} instructions"
+        )

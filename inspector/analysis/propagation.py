@@ -17,13 +17,17 @@ _Linked = list[tuple[Value, Labels]]
 
 def _inherit_devices(step: Step, devices: int) -> None:
     """What is made only from values on one device, or on some of the devices, stays there."""
-    given = {value.sharding for value in values_in(step.operands) if value.sharding and not value.sharding.is_replicated}
+    given = {
+        value.sharding for value in values_in(step.operands) if value.sharding and not value.sharding.is_replicated
+    }
     if len(given) != 1:
         return
     (sharding,) = given
     for value in values_in(step.result):
         is_alike = passes_through(step) and step.kind not in ("transpose", "reshape", "bitcast-convert")
-        if not value.sharding and (sharding.placement is Placement.MAXIMAL or (is_alike and not cuts_of(sharding, devices))):
+        if not value.sharding and (
+            sharding.placement is Placement.MAXIMAL or (is_alike and not cuts_of(sharding, devices))
+        ):
             value.sharding = sharding
 
 

@@ -23,7 +23,9 @@ def _graph_with_channels(computation: Computation) -> Digraph[Instruction]:
     members = defaultdict(list)
     for inst in computation.instructions:
         if inst.channel_id is not None:
-            members["reduce" if inst.opcode in ("all-reduce", "reduce-scatter") else inst.opcode, inst.channel_id].append(inst)
+            members[
+                "reduce" if inst.opcode in ("all-reduce", "reduce-scatter") else inst.opcode, inst.channel_id
+            ].append(inst)
     hidden: dict[Instruction, Iterable[Instruction]] = {}
     before: dict[Instruction, Instruction] = {}
     after: dict[Instruction, Instruction] = {}
@@ -86,7 +88,9 @@ class Reachability:
         fused = dict.fromkeys(map(self._find, instructions))
         reached = self._graph.downstream(fused)
         reaching = set(self._graph.upstream(fused))
-        outsider = next((inst for inst in reached if inst in reaching and inst not in fused and inst.opcode != UNDEFINED), None)
+        outsider = next(
+            (inst for inst in reached if inst in reaching and inst not in fused and inst.opcode != UNDEFINED), None
+        )
         if outsider is None:
             return []
         leaving = min(filter(None, (self._graph.path_to_any(member, [outsider]) for member in fused)), key=len)
@@ -98,7 +102,9 @@ class Reachability:
     def _find(self, named: Named) -> Instruction:
         inst = self.computation.by_name.get(named.removeprefix("%")) if isinstance(named, str) else named
         if inst is None or inst not in self._graph:
-            raise HloError(f"{self.computation.name} has no instruction {named if isinstance(named, str) else named.name}")
+            raise HloError(
+                f"{self.computation.name} has no instruction {named if isinstance(named, str) else named.name}"
+            )
         return inst
 
 

@@ -50,7 +50,9 @@ def sharding_of(module: Module, inst: Instruction) -> Sharding | None:
 def sharded_sites(module: Module) -> Iterator[tuple[Site, Sharding]]:
     for computation in module.computations:
         for inst in computation.instructions:
-            if ("sharding" in inst.attributes or "frontend_attributes" in inst.attributes) and (found := sharding_of(module, inst)):
+            if ("sharding" in inst.attributes or "frontend_attributes" in inst.attributes) and (
+                found := sharding_of(module, inst)
+            ):
                 yield Site(computation, inst), found
 
 
@@ -75,7 +77,9 @@ def axes_by_dimension(sharding: Sharding, mesh: Mesh | None) -> tuple[tuple[Axis
     dims = tuple(axes for axes in found[: len(sharding.counts)] if axes is not None)
     others = {kind: axes or () for (kind, _), axes in zip(sharding.subgroups, found[len(sharding.counts) :])}
     with suppress(HloError):
-        rebuilt = sharding_on_axes(MeshAxes(mesh, dims, others.get(Placement.MANUAL, ()), others.get(Placement.UNREDUCED, ())))
+        rebuilt = sharding_on_axes(
+            MeshAxes(mesh, dims, others.get(Placement.MANUAL, ()), others.get(Placement.UNREDUCED, ()))
+        )
         return dims if replace(rebuilt, tag=sharding.tag) == sharding else None
     return None
 
@@ -126,5 +130,7 @@ def array_shardings(site: Site, sharding: Sharding, are_local: bool, devices: in
                 whole = global_shape(local, part)
             elif len(part.counts) == leaf.rank == (part.tile_shape or leaf).rank:
                 local = leaf.with_dims(part.tile_dims(leaf))
-            found.append(ArraySharding(site.computation.name, site.instruction.name, index, part, whole, local, devices))
+            found.append(
+                ArraySharding(site.computation.name, site.instruction.name, index, part, whole, local, devices)
+            )
     return found

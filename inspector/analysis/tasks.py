@@ -100,7 +100,11 @@ def _task_count(cost: Cost, max_parallelism: int, host_cores: int) -> tuple[int,
     else:
         cycles = int(_float32(_float32(flops + 2 * transcendentals) + _float32(10 * accessed)))
         wanted, cap = cycles // _CYCLES_PER_TASK, max_parallelism
-        why = f"it takes about {cycles:,} cycles, and two tasks need {2 * _CYCLES_PER_TASK:,}" if wanted < 2 else "compute-bound"
+        why = (
+            f"it takes about {cycles:,} cycles, and two tasks need {2 * _CYCLES_PER_TASK:,}"
+            if wanted < 2
+            else "compute-bound"
+        )
     return min(cap, max(1, wanted)), why + f", capped at {cap}" * (wanted > cap)
 
 

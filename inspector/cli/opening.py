@@ -36,10 +36,18 @@ def document_at(
 
     chosen = chosen_at(path, module, stage, earliest)
     if chosen.dumped:
-        tell(f"reading {chosen.path}" + f", of {len(chosen.modules):,} modules; --module chooses another" * (len(chosen.modules) > 1 and not module))
-    document, count = open_document(chosen, Reading(Options(devices=devices), parse_mesh(mesh) if mesh is not None else None, shapes))
+        tell(
+            f"reading {chosen.path}"
+            + f", of {len(chosen.modules):,} modules; --module chooses another"
+            * (len(chosen.modules) > 1 and not module)
+        )
+    document, count = open_document(
+        chosen, Reading(Options(devices=devices), parse_mesh(mesh) if mesh is not None else None, shapes)
+    )
     if count > 1 and not module:
         tell(f"reading {document.module.name}, the largest of {count} modules in the file; --module chooses another")
     if errors := document.verdict.count(Severity.ERROR):
-        tell(f"{document.module.source.path} has {plural(errors, 'error')} (profile {document.verdict.profile}); `hlo-inspect verify` shows where")
+        tell(
+            f"{document.module.source.path} has {plural(errors, 'error')} (profile {document.verdict.profile}); `hlo-inspect verify` shows where"
+        )
     return document

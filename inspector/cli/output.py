@@ -40,7 +40,11 @@ def print_report(
     from inspector.report.tables import report_lines
 
     if format_ == "json":
-        about = {"file": document.module.source.path, "module": document.module.name, "profile": document.verdict.profile} if document else {}
+        about = (
+            {"file": document.module.source.path, "module": document.module.name, "profile": document.verdict.profile}
+            if document
+            else {}
+        )
         print_json(about | report.data())
     else:
         is_whole = all_rows or (stream is None and not sys.stdout.isatty())

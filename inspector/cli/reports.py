@@ -21,10 +21,14 @@ def _reporting(build: Callable[..., "Report"]) -> click.Command:
 
     @wraps(build)
     def command(path: str, format_: str, all_: bool, **flags: Any) -> None:
-        document = document_at(path, **{key: flags.pop(key) for key in ("module", "stage", "devices", "mesh", "shapes") if key in flags})
+        document = document_at(
+            path, **{key: flags.pop(key) for key in ("module", "stage", "devices", "mesh", "shapes") if key in flags}
+        )
         print_report(build(document, **flags), format_, all_, document)
 
-    return click.command()(shared.together(shared.path, shared.choice_of_module, shared.text_or_json, shared.all_rows)(command))
+    return click.command()(
+        shared.together(shared.path, shared.choice_of_module, shared.text_or_json, shared.all_rows)(command)
+    )
 
 
 @_reporting
@@ -87,7 +91,9 @@ def shardings(document: "Document", instruction: str | None, device: int | None)
 @_reporting
 @click.argument("a")
 @click.argument("b")
-@click.option("--channel-edges", is_flag=True, help="Also follow a send to its recv, and join all-reduces that share an id.")
+@click.option(
+    "--channel-edges", is_flag=True, help="Also follow a send to its recv, and join all-reduces that share an id."
+)
 def reach(document: "Document", a: str, b: str, channel_edges: bool) -> "Report":
     """Whether B depends on A, and whether fusing them makes a cycle."""
     from inspector.report.reach import reach_report
@@ -96,8 +102,12 @@ def reach(document: "Document", a: str, b: str, channel_edges: bool) -> "Report"
 
 
 @_reporting
-@click.option("--max-parallelism", type=shared.COUNT, default=16, show_default=True, help="The most tasks for one instruction.")
-@click.option("--host-cores", type=shared.COUNT, default=16, show_default=True, help="The cores of the machine that would run it.")
+@click.option(
+    "--max-parallelism", type=shared.COUNT, default=16, show_default=True, help="The most tasks for one instruction."
+)
+@click.option(
+    "--host-cores", type=shared.COUNT, default=16, show_default=True, help="The cores of the machine that would run it."
+)
 def tasks(document: "Document", max_parallelism: int, host_cores: int) -> "Report":
     """How XLA's CPU backend would split instructions into tasks."""
     from inspector.report.tasks import tasks_report

@@ -52,7 +52,9 @@ def partition(path: str, output: str | None, check: bool, format_: str, all_: bo
 @shared.together(shared.path, click.argument("name"), _output, shared.choice_of_module, shared.text_or_json)
 @click.option("--depth", type=shared.NUMBER, default=1, show_default=True, help="How many levels of operands to take.")
 @click.option("--strip-metadata", is_flag=True, help="Leave out file names and scopes.")
-def extract(path: str, name: str, output: str | None, depth: int, strip_metadata: bool, format_: str, **choice: Any) -> None:
+def extract(
+    path: str, name: str, output: str | None, depth: int, strip_metadata: bool, format_: str, **choice: Any
+) -> None:
     """Cut out a small module round one instruction, for a bug report."""
     from inspector.analysis.extraction import extract_text
 

@@ -16,7 +16,15 @@ PANELS = "problems channels aliases sharding devices graph collectives memory ta
 @shared.path
 @click.option("--panel", type=click.Choice(PANELS, case_sensitive=False), help="The panel to start with.")
 @shared.together(shared.verifier, shared.mesh, shared.shapes, shared.choice_of_module)
-def open_(path: str, panel: str | None, mesh: str | None, shapes: str | None, module: str | None, stage: str | None, **flags: Any) -> None:
+def open_(
+    path: str,
+    panel: str | None,
+    mesh: str | None,
+    shapes: str | None,
+    module: str | None,
+    stage: str | None,
+    **flags: Any,
+) -> None:
     """Open the terminal UI; the word `open` may be left out.
 
     With no terminal, it does what `verify` does.
@@ -30,4 +38,6 @@ def open_(path: str, panel: str | None, mesh: str | None, shapes: str | None, mo
 
     if not has_keyboard():
         sys.exit(run_verify([path], options))
-    launch(chosen_at(path, module, stage), Reading(options, parse_mesh(mesh) if mesh is not None else None, shapes), panel)
+    launch(
+        chosen_at(path, module, stage), Reading(options, parse_mesh(mesh) if mesh is not None else None, shapes), panel
+    )

@@ -108,7 +108,9 @@ def _watch(paths: Sequence[str], run: Callable[[], int]) -> None:
 @click.option(
     "--format", "format_", type=click.Choice(["text", "concise", "json", "sarif", "github", "junit"]), default="text"
 )
-def verify(paths: Sequence[str], deny_warnings: bool, ranks: bool, watch: bool, budget: str | None, format_: str, **flags: Any) -> None:
+def verify(
+    paths: Sequence[str], deny_warnings: bool, ranks: bool, watch: bool, budget: str | None, format_: str, **flags: Any
+) -> None:
     """Check modules, and report every fault.
 
     A path is a file, a folder or -. The exit status is 1 for errors, and 2 if a file could not be checked.

@@ -1,132 +1,172 @@
 """A sharded module as its devices would run it: a cluster for each, and the transfers between them."""
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
+from math import cos, pi, sin
 
 import graphviz
 
-from inspector.analysis.flat import SAME, Step, Value, values_in
-from inspector.draw.rendering import PALETTE, Picture, escaped, label, new_graph, swatch
+from inspector.analysis.cuts import cuts_of
+from inspector.analysis.flat import values_in
+from inspector.draw.rendering import FAINT, PALETTE, Picture, escaped, label, new_graph, swatch
+from inspector.draw.stages import LINES, Scene, scene_of, stage_words, tile_text
 from inspector.ir.errors import HloError
-from inspector.ir.shape import ArrayShape
 from inspector.ir.wording import format_bytes, id_ranges, plural
-from inspector.partition.exchange import Purpose, Transfer
+from inspector.partition.exchange import Transfer
 from inspector.partition.partitioner import Partitioned
 
-_MOST_CLUSTERS = 9
-_MOST_UNFOLDED = 48  # steps times devices
-_LINES = {
-    Purpose.HALO: ("#0b8043", "dashed"),
-    Purpose.RESHARD: ("#c2570c", "solid"),
-    Purpose.PARTIAL_SUM: ("#6f42c1", "solid"),
-    Purpose.GATHER: ("#b3261e", "dotted"),
-}
+_MOST_SINGLE_EDGES = 14  # past it, the transfers between two devices share one edge
+_BOX_WIDTH, _LINE_HEIGHT, _GAP = 200, 12, 170  # points
+_DASHES = {"dashed": "- -", "dotted": "···", "solid": "—"}
 
 
-class _Stage(NamedTuple):
-    """Steps that are drawn as one node. Only the first of them receives anything."""
-
-    steps: list[Step]
+def _amount(transfers: list[Transfer]) -> str:
+    return f"{format_bytes(sum(t.bytes for t in transfers))} · ch {id_ranges((t.channel for t in transfers), 2)}"
 
 
-def _alike(result: Partitioned) -> list[list[int]]:
-    """Devices that send and receive the same amounts at the same steps, the largest class first."""
-    roles = [Counter[object]() for _ in range(result.devices)]
-    for t in result.transfers:
-        roles[t.source]["sends", id(t.consumer), t.bytes] += 1
-        roles[t.target]["receives", id(t.consumer), t.bytes] += 1
-    classes: dict[object, list[int]] = {}
-    for device, role in enumerate(roles):
-        classes.setdefault(frozenset(role.items()), []).append(device)
-    return sorted(classes.values(), key=len, reverse=True)
+def _cluster_style(scene: Scene, device: int) -> dict[str, str]:
+    fill = PALETTE[list(scene.titles).index(device) % len(PALETTE)]
+    return {"style": "filled,rounded", "fillcolor": fill, "color": "black" if device == scene.centre else fill}
 
 
-def _choose(result: Partitioned, focus: int | None) -> tuple[dict[int, int], list[str]]:
-    """The devices to draw, each with the number of others that are like it."""
-    if focus is None and result.devices <= _MOST_CLUSTERS - 1:
-        return dict.fromkeys(range(result.devices), 0), []
-    classes, traffic = _alike(result), Counter[int]()
-    centre = classes[0][0] if focus is None else focus
-    for t in result.transfers:
-        if centre in (t.source, t.target):
-            traffic[t.source + t.target - centre] += t.bytes
-    drawn = sorted([centre, *(peer for peer, _ in traffic.most_common(_MOST_CLUSTERS - 1))])
-    notes = [f"{len(traffic) + 1 - len(drawn):,} lighter neighbours of device {centre} are left out"] * (len(traffic) >= _MOST_CLUSTERS)
-    if focus is None:
-        kinds = f"the {result.devices:,} devices are of {plural(len(classes), 'kind')}"
-        notes.insert(0, f"{kinds}; device {centre} stands for the {len(classes[0]):,} of the commonest, with its neighbours; --device N draws another")
-    return {device: len(classes[0]) - 1 if focus is None and device == centre else 0 for device in drawn}, notes
+def _instruction_by_instruction(graph: graphviz.Digraph, scene: Scene) -> None:
+    graph.attr(newrank="true", ranksep="0.45", nodesep="0.3")
+    row_of = {id(step): row for row, stage in enumerate(scene.stages) for step in stage}
+    maker = {value: row_of[id(step)] for stage in scene.stages for step in stage for value in values_in(step.result)}
+    edges: dict[tuple[int, int, int, int, str, str], list[Transfer]] = {}
+    for t in (t for t in scene.transfers if id(t.consumer) in row_of):
+        edges.setdefault(
+            (t.source, row_of[id(t.origin)], t.target, row_of[id(t.consumer)], *LINES[t.purpose]), []
+        ).append(t)
+    for device, title in scene.titles.items():
+        ends = {end[1] for key in edges for end in (key[:2], key[2:4]) if end[0] == device}
+        rows = {
+            row
+            for row, stage in enumerate(scene.stages)
+            if row in ends or any(tile_text(step, device) for step in stage)
+        }
+        with graph.subgraph(name=f"cluster_{device}") as cluster:
+            cluster.attr(label=f"<<b>{escaped(title)}</b>>", **_cluster_style(scene, device))
+            for row in sorted(rows):
+                cluster.node(f"d{device}_{row}", label(*stage_words(scene.stages[row], device)), fillcolor="white")
+                for source in sorted(
+                    {maker[value] for step in scene.stages[row] for value in values_in(step.operands)} & rows - {row}
+                ):
+                    cluster.edge(f"d{device}_{source}", f"d{device}_{row}", weight="20")
+            if not rows:
+                cluster.node(f"d{device}", "idle", fillcolor="white")
+    for (source, start, target, end, ink, style), found in edges.items():
+        graph.edge(
+            f"d{source}_{start}",
+            f"d{target}_{end}",
+            f"< {_amount(found)} >",
+            color=ink,
+            fontcolor=ink,
+            style=style,
+            penwidth="1.5",
+        )
 
 
-def _stages(steps: list[Step], receiving: set[int], fold: bool) -> list[_Stage]:
-    stages: list[_Stage] = []
-    for step in steps:
-        if stages and fold and id(step) not in receiving:
-            stages[-1].steps.append(step)
-        else:
-            stages.append(_Stage([step]))
-    return stages
+def _grid_places(result: Partitioned, scene: Scene) -> dict[int, complex] | None:
+    """As the tiles of the first array that moves lie, if then only neighbours exchange anything."""
+    sharding = next(values_in(scene.transfers[0].origin.result)).sharding
+    cuts = [cut for cut in (sharding and cuts_of(sharding, result.devices)) or () if cut]
+    places = (
+        {d: complex(cuts[-1].of_device[d], -cuts[0].of_device[d] * (len(cuts) > 1)) for d in scene.titles}
+        if cuts
+        else {}
+    )
+    is_fit = len(set(places.values())) == len(scene.titles) and all(
+        abs(places[t.source] - places[t.target]) < 1.5 for t in scene.transfers
+    )
+    return places if is_fit else None
 
 
-def _tile_text(step: Step, device: int) -> str | None:
-    """None if the device has no part in the step."""
-    texts = []
-    for value in values_in(step.result):
-        if value.sharding and value.sharding.uses_device(device):
-            tile = value.shape.with_dims(value.sharding.tile(value.shape, device).dims) if isinstance(value.shape, ArrayShape) else value.shape
-            texts.append(tile.plain)
-    return ", ".join(texts[:2]) if texts else None
+def _ring_places(scene: Scene) -> dict[int, complex]:
+    rim = [device for device in scene.titles if device != scene.centre]
+    radius = max(1.0, 0.52 / sin(pi / max(2, len(rim))))
+    places = {
+        device: radius * complex(-cos(2 * pi * n / len(rim)), sin(2 * pi * n / len(rim)))
+        for n, device in enumerate(rim)
+    }
+    return places if scene.centre is None else places | {scene.centre: 0j}
 
 
-def _node_label(steps: Sequence[Step], device: int, receives: bool) -> str:
-    first, more = steps[0], len(steps) - 1
-    if more and not receives:
-        return label(plural(len(steps), "local instruction"), f"up to {steps[-1].site.instruction.name}", _tile_text(steps[-1], device) or "")
-    kind = "reshard" if first.kind == SAME else first.kind
-    return label(first.site.instruction.name, f"{kind} {_tile_text(first, device) or ''}", *[f"then {plural(more, 'local instruction')}"] * bool(more))
+def _points(*points: complex) -> str:
+    return " ".join(f"{point.real:.0f},{point.imag:.0f}" for point in points)
 
 
-def _transfer_edges(graph: graphviz.Digraph, transfers: list[Transfer], row_of: dict[int, int]) -> None:
-    merged: dict[tuple[str, str, Purpose, bool], list[Transfer]] = {}
+def _grouped(transfers: Iterable[Transfer], by_purpose: bool) -> dict[str, list[Transfer]]:
+    groups: dict[str, list[Transfer]] = {}
     for t in transfers:
-        start, end = row_of[id(t.origin)], row_of[id(t.consumer)]
-        merged.setdefault((f"d{t.source}_{start}", f"d{t.target}_{end}", t.purpose, start == end), []).append(t)
-    for (source, target, purpose, _), found in merged.items():
-        ink, style = _LINES[purpose]
-        text = f"ch {id_ranges((t.channel for t in found), 2)}<br/>{format_bytes(sum(t.bytes for t in found))}"
-        graph.edge(source, target, f"<{text}>", color=ink, fontcolor=ink, style=style, penwidth="1.4", weight="0")
+        groups.setdefault(t.purpose if by_purpose else f"{t.source}→{t.target}", []).append(t)
+    return groups
+
+
+def _shared_edge(
+    graph: graphviz.Digraph, found: list[Transfer], places: dict[int, complex], box: complex, crosses: bool
+) -> None:
+    source, target, purposes = found[0].source, found[0].target, _grouped(found, by_purpose=True)
+    way = places[target] - places[source]
+    inside = way * min(box.real / max(1, abs(way.real)), box.imag / max(1, abs(way.imag))) / 2
+    start, end, tip = places[source] + inside, places[target] - inside, 9 * way / abs(way)
+    is_mutual = any(t.source == target for t in found)
+    first, last = start + tip * is_mutual, end - tip
+    lines = (
+        f'<tr><td><font color="{LINES[group[0].purpose][0]}">{name}: {_amount(group)}</font></td></tr>'
+        for name, group in (purposes if len(purposes) > 1 else _grouped(found, by_purpose=False)).items()
+    )
+    ink, style = LINES[max(purposes.values(), key=lambda group: sum(t.bytes for t in group))[0].purpose]
+    graph.edge(
+        f"d{source}", f"d{target}", f'<<table border="0" cellspacing="0" cellpadding="0" bgcolor="white">{"".join(lines)}</table>>',
+        pos=f"{f's,{_points(start)} ' * is_mutual}e,{_points(end)} {_points(first, first, last, last)}",
+        lp=_points(start + (end - start) * ((0.27 if way.real * way.imag > 0 or way.imag < 0 else 0.73) if crosses else 0.5)),
+        dir="both" if is_mutual else "forward", color=ink, style=style, penwidth="1.5",
+    )  # fmt: skip
+
+
+def _device_by_device(graph: graphviz.Digraph, result: Partitioned, scene: Scene) -> None:
+    graph.attr(layout="nop2", outputorder="edgesfirst")
+    box = complex(_BOX_WIDTH, 34 + sum(_LINE_HEIGHT * len(stage_words(stage, 0)) + 9 for stage in scene.stages))
+    grid = _grid_places(result, scene)
+    pitch = box + complex(_GAP, _GAP * 0.7) if grid else complex(1, 1) * (abs(box) + _GAP * 0.6)
+    places = {
+        device: complex(at.real * pitch.real, at.imag * pitch.imag)
+        for device, at in (grid or _ring_places(scene)).items()
+    }
+    for device, title in scene.titles.items():
+        stages = "".join(
+            f'<tr><td bgcolor="white" width="{_BOX_WIDTH - 20}" cellpadding="3">{label(*stage_words(stage, device), width=32)[1:-1]}</td></tr>'
+            for stage in scene.stages
+        )
+        table = f'<<table border="0" cellspacing="3"><tr><td><b>{escaped(title)}</b></td></tr>{stages}</table>>'
+        with graph.subgraph(name=f"cluster_{device}") as cluster:
+            cluster.attr(
+                label="",
+                bb=_points(places[device] - box / 2, places[device] + box / 2).replace(" ", ","),
+                **_cluster_style(scene, device),
+            )
+            cluster.node(f"d{device}", table, pos=_points(places[device]), shape="plain", style="", color=FAINT)
+    pairs: dict[frozenset[int], list[Transfer]] = {}
+    for t in scene.transfers:
+        pairs.setdefault(frozenset((t.source, t.target)), []).append(t)
+    for found in pairs.values():
+        way = places[found[0].target] - places[found[0].source]
+        is_long = bool(way.real and way.imag) if grid else abs(way) > 1.2 * pitch.real
+        _shared_edge(graph, found, places, box, crosses=is_long and scene.centre is None)
 
 
 def draw_devices(result: Partitioned, focus: int | None, most_nodes: int) -> Picture:
     if focus is not None and focus >= result.devices:
         raise HloError(f"there is no device {focus}: the module has {plural(result.devices, 'device')}")
-    devices, notes = _choose(result, focus)
-    centre = focus if focus is not None else next((device for device, others in devices.items() if others), None)
-    transfers = [t for t in result.transfers if t.source in devices and t.target in devices and centre in (None, t.source, t.target)]
-    steps, receiving = result.flat.steps, {id(t.consumer) for t in transfers}
-    stages = _stages(steps, receiving, fold=len(steps) * len(devices) > min(_MOST_UNFOLDED, most_nodes))
-    notes += ["runs of instructions that need no transfer are folded into one box"] * (len(stages) < len(steps))
-    room = max(2, most_nodes // (3 * len(devices)))  # edges between clusters take far more space than nodes do
-    if len(stages) < len(steps) and len(stages) > room:
-        notes.append(f"only the first {room} of {len(stages):,} stages are drawn; --max-nodes draws more")
-        stages = stages[:room]
-    row_of = {id(step): row for row, stage in enumerate(stages) for step in stage.steps}
-    transfers = [t for t in transfers if id(t.consumer) in row_of]
-    legend = [swatch(f"{'- -' if style == 'dashed' else '···' if style == 'dotted' else '—'} {purpose}", ink=ink) for purpose, (ink, style) in _LINES.items() if any(t.purpose is purpose for t in transfers)]
+    scene = scene_of(result, focus, most_nodes)
+    is_busy = len(scene.transfers) > _MOST_SINGLE_EDGES
+    notes = scene.notes + ["all the transfers between two devices share one edge"] * is_busy
+    used = {t.purpose for t in scene.transfers}
+    legend = [
+        swatch(f"{_DASHES[style]} {purpose}", ink=ink) for purpose, (ink, style) in LINES.items() if purpose in used
+    ]
     moved = f"{plural(len(result.transfers), 'transfer')}, {format_bytes(sum(t.bytes for t in result.transfers))}"
-    graph = new_graph(f"{result.original.name} on {plural(result.devices, 'device')}: {moved}", notes, legend, newrank="true", ranksep="0.6", nodesep="0.2")
-    maker: dict[Value, int] = {value: row_of[id(step)] for step in steps if id(step) in row_of for value in values_in(step.result)}
-    for number, (device, others) in enumerate(devices.items()):
-        needed = {row_of[id(t.origin if t.source == device else t.consumer)] for t in transfers if device in (t.source, t.target)}
-        rows = [row for row, stage in enumerate(stages) if row in needed or any(_tile_text(step, device) for step in stage.steps)]
-        title = f"device {device}" + f" and {others:,} like it" * bool(others)
-        with graph.subgraph(name=f"cluster_{device}") as cluster:
-            cluster.attr(label=f"<<b>{escaped(title)}</b>>", style="filled,rounded", fillcolor=PALETTE[number % len(PALETTE)], color="black" if device == centre else "white")
-            for row in rows:
-                cluster.node(f"d{device}_{row}", _node_label(stages[row].steps, device, id(stages[row].steps[0]) in receiving), fillcolor="white")
-                sources = {maker[value] for step in stages[row].steps for value in values_in(step.operands)}
-                for source in sorted(sources.intersection(rows) - {row}):
-                    cluster.edge(f"d{device}_{source}", f"d{device}_{row}", weight="20")
-    _transfer_edges(graph, transfers, row_of)
+    title = f"{result.original.name} on {plural(result.devices, 'device')}: {moved}"
+    graph = new_graph(title, notes, [*legend, swatch("ch: channel id"), swatch("shapes are one device's tile")])
+    _device_by_device(graph, result, scene) if is_busy else _instruction_by_instruction(graph, scene)
     return Picture(graph.source, notes)

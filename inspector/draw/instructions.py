@@ -31,10 +31,21 @@ def _details(index: ModuleIndex, inst: Instruction) -> list[str]:
     shape, callees = inst.shape, index.module.callees(inst)
     is_long = isinstance(shape, TupleShape) and len(shape.elements) > 3
     what = inst.attributes.get("custom_call_target") or inst.attributes.get("kind") or shortened(inst.literal, 16)
-    lines = [f"{inst.opcode} {what}".strip(), f"tuple of {len(shape.elements):,}" if is_long and isinstance(shape, TupleShape) else shape.plain]
+    lines = [
+        f"{inst.opcode} {what}".strip(),
+        f"tuple of {len(shape.elements):,}" if is_long and isinstance(shape, TupleShape) else shape.plain,
+    ]
     if inst.opcode == "fusion" and callees:
-        inside = Counter(i.opcode for i in callees[0].instructions if i.opcode not in ("parameter", "constant", "bitcast", "broadcast", "tuple"))
-        lines.append(f"{len(callees[0].instructions):,} folded: {', '.join(opcode for opcode, _ in inside.most_common(3))}".rstrip(": "))
+        inside = Counter(
+            i.opcode
+            for i in callees[0].instructions
+            if i.opcode not in ("parameter", "constant", "bitcast", "broadcast", "tuple")
+        )
+        lines.append(
+            f"{len(callees[0].instructions):,} folded: {', '.join(opcode for opcode, _ in inside.most_common(3))}".rstrip(
+                ": "
+            )
+        )
     elif callees:
         lines.append(f"calls {', '.join(callee.name for callee in callees[:2])}")
     lines += [f"channel {inst.channel_id}"] * (inst.channel_id is not None)
@@ -60,14 +71,24 @@ def draw_instructions(
     graph = new_graph(title, notes, legend, ranksep="0.35", nodesep="0.25")
     for inst, node in ids.items():
         lines, style = _details(index, inst), {"penwidth": "2.5", "color": "black"} if inst in focus else {}
-        hidden = [sum(other not in ids and other in index.home for other in set(side)) for side in (inst.operands, index.users(inst))]
+        hidden = [
+            sum(other not in ids and other in index.home for other in set(side))
+            for side in (inst.operands, index.users(inst))
+        ]
         lines += [f"+ {plural(count, noun)} not drawn" for count, noun in zip(hidden, ("operand", "user")) if count]
         if inst in faults or inst in tangled:
             lines, style = [*lines, faults.get(inst, "on a cycle")], {"penwidth": "2.5", "color": RED, "fontcolor": RED}
-        graph.node(node, label("ROOT " * (inst is computation.root) + inst.name, *lines), fillcolor=fill_of(inst.opcode), **style)
+        graph.node(
+            node,
+            label("ROOT " * (inst is computation.root) + inst.name, *lines),
+            fillcolor=fill_of(inst.opcode),
+            **style,
+        )
         for source in dict.fromkeys(inst.inputs):
             if source in ids:
                 is_cyclic = cycles and inst in tangled and cycles.together(source, inst)
                 line = "solid" if source in inst.operands else "dashed"
-                graph.edge(ids[source], node, style=line, color=RED if is_cyclic else FAINT, penwidth="2" if is_cyclic else "1")
+                graph.edge(
+                    ids[source], node, style=line, color=RED if is_cyclic else FAINT, penwidth="2" if is_cyclic else "1"
+                )
     return Picture(graph.source, notes)

@@ -13,7 +13,7 @@ from inspector.ir.shape import ceil_div
 from inspector.ir.wording import format_bytes, plural
 
 _MOST_PANELS, _PANELS_ACROSS, _MOST_ALONG = 9, 3, 8
-_PITCH = 0.8  # inches between devices
+_PITCH = 58  # points between devices
 _GROUP_INK, _PAIR_INK = "#3b6ea5", "#c2570c"
 
 
@@ -24,7 +24,11 @@ def _grid(mesh: Mesh) -> tuple[int, int, str]:
         columns = count if count <= _MOST_ALONG else 1 << (count.bit_length() // 2)
         return ceil_div(count, columns), columns, f"{''.join(names) or 'one device'}, row by row"
     split = min(range(1, len(sizes)), key=lambda at: max(2 * prod(sizes[:at]), prod(sizes[at:])))
-    return prod(sizes[:split]), prod(sizes[split:]), f"rows: {', '.join(names[:split])}; columns: {', '.join(names[split:])}"
+    return (
+        prod(sizes[:split]),
+        prod(sizes[split:]),
+        f"rows: {', '.join(names[:split])}; columns: {', '.join(names[split:])}",
+    )
 
 
 def _kept(count: int, centre: int) -> list[int | None]:
@@ -41,20 +45,49 @@ def _kept(count: int, centre: int) -> list[int | None]:
 def _caption(members: list[Collective]) -> str:
     first, total = members[0], total_of(members)
     over = "in irregular groups" if first.axes is None else f"over {', '.join(first.axes)}" if first.axes else "alone"
-    shape = plural(len(first.route.pairs), "pair") if first.route.pairs is not None else f"{plural(len(first.route.groups), 'group')} of {first.group_size}"
+    shape = (
+        plural(len(first.route.pairs), "pair")
+        if first.route.pairs is not None
+        else f"{plural(len(first.route.groups), 'group')} of {first.group_size}"
+    )
     sent = f"{'at least ' * total.at_least}{format_bytes(total.bytes_sent)} sent per device"
     return label(f"{first.opcode} {over}", f"{shape}, {plural(total.executions, 'time')}", sent)
 
 
-def _panel(graph: graphviz.Digraph, name: str, members: list[Collective], cells: dict[int, tuple[float, float]], weight: float, focus: int | None) -> None:
+def _panel(
+    graph: graphviz.Digraph,
+    name: str,
+    members: list[Collective],
+    cells: dict[int, tuple[float, float]],
+    weight: float,
+    focus: int | None,
+) -> None:
     route = members[0].route
-    groups = [group for group in route.groups if (focus is None or focus in group) and not cells.keys().isdisjoint(group)]
+    groups = [
+        group for group in route.groups if (focus is None or focus in group) and not cells.keys().isdisjoint(group)
+    ]
     fills = {device: PALETTE[number % len(PALETTE)] for number, group in enumerate(groups) for device in group}
     for device, (x, y) in cells.items():
         outline = {"penwidth": "2.5", "color": "black"} if device == focus else {}
-        graph.node(f"{name}_{device}", str(device), pos=f"{x},{y}!", fillcolor=fills.get(device, "white"), width="0.46", height="0.34", fixedsize="true", fontsize="10", **outline)
-    links = [pair for pair in route.pairs if focus in (None, *pair)] if route.pairs is not None else [pair for group in groups for pair in pairwise(group)]
-    style = {"color": _PAIR_INK, "arrowsize": "0.5"} if route.pairs is not None else {"color": _GROUP_INK, "dir": "none"}
+        graph.node(
+            f"{name}_{device}",
+            str(device),
+            pos=f"{x},{y}",
+            fillcolor=fills.get(device, "white"),
+            width="0.46",
+            height="0.34",
+            fixedsize="true",
+            fontsize="10",
+            **outline,
+        )
+    links = (
+        [pair for pair in route.pairs if focus in (None, *pair)]
+        if route.pairs is not None
+        else [pair for group in groups for pair in pairwise(group)]
+    )
+    style = (
+        {"color": _PAIR_INK, "arrowsize": "0.5"} if route.pairs is not None else {"color": _GROUP_INK, "dir": "none"}
+    )
     for source, target in links:
         if source in cells and target in cells and source != target:
             graph.edge(f"{name}_{source}", f"{name}_{target}", penwidth=f"{0.7 + 3.3 * weight:.1f}", **style)
@@ -68,23 +101,49 @@ def draw_mesh(name: str, traffic: Traffic, focus: int | None, caveats: Sequence[
     (height, width, meaning), ids = _grid(mesh), mesh.devices.ids()
     centre = divmod(ids.index(focus or 0), width)
     rows, columns = _kept(height, centre[0]), _kept(width, centre[1])
-    notes = [f"… stands for devices that are folded away; --device N shows those round one of the {len(ids):,}"] * (None in (*rows, *columns))
+    notes = [f"… stands for devices that are folded away; --device N shows those round one of the {len(ids):,}"] * (
+        None in (*rows, *columns)
+    )
     if len(panels) > _MOST_PANELS:
-        notes.append(f"{len(panels) - _MOST_PANELS:,} lighter kinds of traffic are left out; `hlo-inspect collectives` lists them")
+        notes.append(
+            f"{len(panels) - _MOST_PANELS:,} lighter kinds of traffic are left out; `hlo-inspect collectives` lists them"
+        )
     notes += caveats or ["the module has no collective, so its devices exchange nothing"] * (not panels)
-    legend = [swatch("one colour: one group", PALETTE[0]), swatch("— a group", ink=_GROUP_INK), swatch("→ a pair", ink=_PAIR_INK), swatch("thicker: more bytes")]
-    title = f"{name}: {plural(len(ids), 'device')}" + f", mesh {mesh}" * bool(mesh.axes) + f", seen from device {focus}" * (focus is not None)
-    graph = new_graph(title, [meaning, *notes], legend, layout="neato", splines="true")
+    legend = [
+        swatch("one colour: one group", PALETTE[0]),
+        swatch("— a group", ink=_GROUP_INK),
+        swatch("→ a pair", ink=_PAIR_INK),
+        swatch("thicker: more bytes"),
+    ]
+    title = (
+        f"{name}: {plural(len(ids), 'device')}"
+        + f", mesh {mesh}" * bool(mesh.axes)
+        + f", seen from device {focus}" * (focus is not None)
+    )
+    graph = new_graph(title, [meaning, *notes], legend, layout="nop", splines="true")
     heaviest = max([1, *(total_of(members).bytes_sent for members in panels)])
     for number, members in enumerate(panels[:_MOST_PANELS]):
         down, across = divmod(number, _PANELS_ACROSS)
-        left, top, cells = across * max(3.2, (len(columns) + 0.8) * _PITCH), -down * (len(rows) * _PITCH + 1.1), {}
-        graph.node(f"caption{number}", _caption(members), pos=f"{left + (len(columns) - 1) * _PITCH / 2},{top + 0.75}!", shape="plain", style="")
+        left, top, cells = across * max(250, (len(columns) + 0.8) * _PITCH), -down * (len(rows) * _PITCH + 75), {}
+        graph.node(
+            f"caption{number}",
+            _caption(members),
+            pos=f"{left + (len(columns) - 1) * _PITCH / 2},{top + 48}",
+            shape="plain",
+            style="",
+        )
         for y, row in enumerate(rows):
             for x, column in enumerate(columns):
                 place = left + x * _PITCH, top - y * _PITCH
                 if row is None or column is None:
-                    graph.node(f"gap{number}_{y}_{x}", "…", pos="{},{}!".format(*place), shape="plain", style="", fontcolor=FAINT)
+                    graph.node(
+                        f"gap{number}_{y}_{x}",
+                        "…",
+                        pos="{},{}".format(*place),
+                        shape="plain",
+                        style="",
+                        fontcolor=FAINT,
+                    )
                 elif row * width + column < len(ids):
                     cells[ids[row * width + column]] = place
         _panel(graph, f"p{number}", members, cells, sqrt(total_of(members).bytes_sent / heaviest), focus)

@@ -22,11 +22,9 @@ PALETTE = ("#cfe3f7", "#fde2c0", "#d3efd3", "#e9d7f2", "#f7f1bd", "#c9eeee", "#f
 # In a process of its own, since a layout cannot be interrupted in any other way.
 _LAY_OUT = """import sys, pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
-graph.layout(prog=graph.graph_attr.get("layout") or "dot")
 if sys.argv[1] == "png":
-    _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
-    graph.graph_attr["dpi"] = min(96, 72 * 8000 / max(width, height, 1))
-sys.stdout.buffer.write(graph.draw(format=sys.argv[1]))
+    graph.graph_attr["size"] = 80  # inches; a larger picture is scaled down to what viewers open
+sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
 """
 
 
@@ -40,8 +38,12 @@ def escaped(text: object, width: int = 60) -> str:
     return html.escape(printable(shortened(text, width))).replace("\\", "\\\\") or " "
 
 
-def label(title: str, *details: str) -> str:
-    return f"<<b>{escaped(title)}</b>" + "".join(f'<br/><font point-size="10">{escaped(line)}</font>' for line in details) + ">"
+def label(title: str, *details: str, width: int = 60) -> str:
+    return (
+        f"<<b>{escaped(title, width)}</b>"
+        + "".join(f'<br/><font point-size="10">{escaped(line, width)}</font>' for line in details)
+        + ">"
+    )
 
 
 def swatch(text: str, fill: str = "white", ink: str = INK) -> str:
@@ -55,8 +57,23 @@ def new_graph(title: str, notes: Iterable[str], legend: Sequence[str], **attribu
     heading = f'<<table border="0">{"".join(f"<tr><td>{row}</td></tr>" for row in rows)}</table>>'
     return graphviz.Digraph(
         "hlo",
-        graph_attr={"label": heading, "labelloc": "t", "fontname": FONT, "bgcolor": "white", "pad": "0.25", **attributes},
-        node_attr={"shape": "box", "style": "filled,rounded", "fontname": FONT, "fontsize": "11", "color": FAINT, "fontcolor": INK, "margin": "0.12,0.05"},
+        graph_attr={
+            "label": heading,
+            "labelloc": "t",
+            "fontname": FONT,
+            "bgcolor": "white",
+            "pad": "0.25",
+            **attributes,
+        },
+        node_attr={
+            "shape": "box",
+            "style": "filled,rounded",
+            "fontname": FONT,
+            "fontsize": "11",
+            "color": FAINT,
+            "fontcolor": INK,
+            "margin": "0.12,0.05",
+        },
         edge_attr={"color": FAINT, "fontname": FONT, "fontsize": "9", "arrowsize": "0.7"},
     )
 
@@ -64,7 +81,9 @@ def new_graph(title: str, notes: Iterable[str], legend: Sequence[str], **attribu
 def format_of(path: str) -> str:
     suffix = Path(path).suffix.lower().lstrip(".")
     if suffix not in FORMATS:
-        raise HloError(f"cannot tell what to write to {path}; end its name in {', '.join(f'.{name}' for name in FORMATS)}")
+        raise HloError(
+            f"cannot tell what to write to {path}; end its name in {', '.join(f'.{name}' for name in FORMATS)}"
+        )
     return suffix
 
 

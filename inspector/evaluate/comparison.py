@@ -56,7 +56,11 @@ def _differences(expected: Array, found: Array) -> tuple[float, float]:
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     a, b = expected.astype(wide), found.astype(wide)
     with np.errstate(all="ignore"):
-        gaps = np.where((expected == found) | (np.isnan(a) & np.isnan(b)), 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
+        gaps = np.where(
+            (expected == found) | (np.isnan(a) & np.isnan(b)),
+            0,
+            np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf),
+        )
     gap, scale = float(gaps.max(initial=0)), float(np.abs(a[np.isfinite(a)]).max(initial=0))
     if expected.dtype.kind not in "fc":
         return gap, float(np.any(expected != found))
@@ -73,7 +77,9 @@ def compare_runs(original: Module, changed: Module, seed: int = 0) -> Comparison
     for lowest in (-1, 0):
         inputs = _random(shapes, np.random.default_rng(seed), lowest)
         outputs = list(arrays_in(machines[0].run(inputs)))
-        trials.append((sum(int((~np.isfinite(output)).sum()) for output in outputs if output.dtype.kind in "fc"), inputs, outputs))
+        trials.append(
+            (sum(int((~np.isfinite(output)).sum()) for output in outputs if output.dtype.kind in "fc"), inputs, outputs)
+        )
         if not trials[-1][0]:
             break
     not_finite, inputs, expected = min(trials, key=lambda trial: trial[0])

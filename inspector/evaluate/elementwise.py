@@ -57,7 +57,9 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "power": _power,
     "shift-left": lambda a, b: _unsigned(a) << _unsigned(b),
     "shift-right-logical": lambda a, b: _unsigned(a) >> _unsigned(b),
-    "shift-right-arithmetic": lambda a, b: a.astype(f"i{a.itemsize}") >> np.minimum(_unsigned(b), 8 * a.itemsize - 1).astype(np.int8),
+    "shift-right-arithmetic": lambda a, b: (
+        a.astype(f"i{a.itemsize}") >> np.minimum(_unsigned(b), 8 * a.itemsize - 1).astype(np.int8)
+    ),
     "popcnt": lambda a: np.bitwise_count(_unsigned(a)),
     "count-leading-zeros": _leading_zeros,
     "complex": lambda a, b: a + 1j * b,
@@ -109,7 +111,10 @@ def _bitcast_convert(call: Call) -> Array:
 def _reduce_precision(call: Call) -> Array:
     source, bits = call.operands[0].astype(np.float64), call["mantissa_bits"] + 1
     fraction, exponent = np.frexp(source)
-    rounded, highest = np.ldexp(np.rint(np.ldexp(fraction, bits)), exponent - bits), 2.0 ** min(1023, 2 ** (call["exponent_bits"] - 1))
+    rounded, highest = (
+        np.ldexp(np.rint(np.ldexp(fraction, bits)), exponent - bits),
+        2.0 ** min(1023, 2 ** (call["exponent_bits"] - 1)),
+    )
     size = np.abs(rounded)
     return np.copysign(np.where(size >= highest, np.inf, np.where(size < 4 / highest, 0, size)), source)  # type: ignore[no-any-return]
 

@@ -23,7 +23,9 @@ from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, is_known
 from inspector.ir.wording import format_bytes, id_ranges, listed
 
 _CONTROL = frozenset({"parameter", "call", "fusion", "while", "conditional"})
-_ON_EVERY_ELEMENT = frozenset({"parameter", "constant", "tuple", "get-tuple-element", "copy", "broadcast", "call", "fusion"})
+_ON_EVERY_ELEMENT = frozenset(
+    {"parameter", "constant", "tuple", "get-tuple-element", "copy", "broadcast", "call", "fusion"}
+)
 
 _Run: TypeAlias = Generator[None, None, Data]  # yields while it waits for a message
 
@@ -42,7 +44,9 @@ class _Task:
 def _lacks(module: Module, inst: Instruction) -> str:
     if inst.opcode in TRANSFERS:
         start = inst if inst.opcode in ("send", "recv") else inst.operands[0]
-        return "" if is_device_transfer(start) and written_pairs(start) else f"{inst.opcode} without source-target pairs"
+        return (
+            "" if is_device_transfer(start) and written_pairs(start) else f"{inst.opcode} without source-target pairs"
+        )
     if not is_known(inst.shape) or any(array.dynamic for _, array in arrays(inst.shape)):
         return f"{inst.opcode} of a dynamic or unknown size"
     if inst.opcode in KERNELS or inst.opcode in _CONTROL or changes_nothing(module, inst):
@@ -103,7 +107,15 @@ class Machine:
             order = execution_order(computation)
             last_user = {used: inst for inst in order for used in (inst, *inst.operands)}
             self._plans[computation] = [
-                (inst, [used for used in {inst, *inst.operands} if last_user[used] is inst and used is not computation.root]) for inst in order
+                (
+                    inst,
+                    [
+                        used
+                        for used in {inst, *inst.operands}
+                        if last_user[used] is inst and used is not computation.root
+                    ],
+                )
+                for inst in order
             ]
         return self._plans[computation]
 
@@ -112,7 +124,9 @@ class Machine:
         for inst, dead in self._plan(computation):
             self._live_bytes += self._held_bytes(inst)
             if self._live_bytes > limits.EVALUATOR_BYTES:
-                raise LimitError(f"evaluating {inst.name} is past the limit of {format_bytes(limits.EVALUATOR_BYTES)} of live data")
+                raise LimitError(
+                    f"evaluating {inst.name} is past the limit of {format_bytes(limits.EVALUATOR_BYTES)} of live data"
+                )
             operands = [self._settled(values[operand]) for operand in inst.operands]
             if inst.opcode == "parameter":
                 values[inst] = arguments[int(inst.literal)]
@@ -123,7 +137,9 @@ class Machine:
             elif changes_nothing(self._module, inst):
                 values[inst] = operands[0] if len(operands) == 1 else tuple(operands)
             else:
-                values[inst] = self._typed(KERNELS[inst.opcode](Call(inst, operands, partial(self._apply, inst))), inst.shape)
+                values[inst] = self._typed(
+                    KERNELS[inst.opcode](Call(inst, operands, partial(self._apply, inst))), inst.shape
+                )
             for used in dead:
                 self._live_bytes -= self._held_bytes(used)
                 del values[used]
@@ -141,7 +157,11 @@ class Machine:
     def _typed(self, data: Data, shape: Shape) -> Data:
         if isinstance(shape, TupleShape):
             return tuple(map(self._typed, data, shape.elements))
-        return np.asarray(data).astype(dtype_of(shape.element, self._wide), copy=False) if isinstance(shape, ArrayShape) else None
+        return (
+            np.asarray(data).astype(dtype_of(shape.element, self._wide), copy=False)
+            if isinstance(shape, ArrayShape)
+            else None
+        )
 
     def _control(self, inst: Instruction, operands: list[Data], device: int | None) -> _Run:
         named, get = self._module.by_name, inst.attributes.get
@@ -185,7 +205,10 @@ class Machine:
             raise Unsupported(f"the evaluator does not have {odd.opcode} inside the computation of a {inst.opcode}")
         task, shape = _Task(0, self._computation(callee, arguments, 0)), np.shape(arguments[0])
         self._drive([task])
-        results = [np.broadcast_to(result, shape) for result in (task.result if isinstance(task.result, tuple) else [task.result])]
+        results = [
+            np.broadcast_to(result, shape)
+            for result in (task.result if isinstance(task.result, tuple) else [task.result])
+        ]
         return tuple(results) if isinstance(task.result, tuple) else results[0]
 
     def _not_elementwise(self, computation: Computation) -> Iterator[Instruction]:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from inspector.evaluate.arrays import Array, Call, Data, kernel
+from inspector.ir.errors import HloError
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays
 from inspector.ir.window import Padding, spread
 from inspector.ir.wording import shortened
-from inspector.ir.errors import HloError
 from inspector.text.literals import literal_values
 
 
@@ -26,7 +26,9 @@ def _constant(call: Call) -> Data:
         assert isinstance(shape, ArrayShape)
         flat = next(values)
         is_long = shape.element.name in ("s64", "u64")
-        return np.array([int(value.real) % (1 << 64) for value in flat] if is_long else flat, np.uint64 if is_long else None).reshape(shape.dims)
+        return np.array(
+            [int(value.real) % (1 << 64) for value in flat] if is_long else flat, np.uint64 if is_long else None
+        ).reshape(shape.dims)
 
     return build(call.inst.shape)
 
@@ -63,7 +65,10 @@ def _reshape(call: Call) -> Data:
 
 @kernel("bitcast")
 def _bitcast(call: Call) -> Array:
-    source, order = next(array for _, array in arrays(call.inst.operands[0].shape)), call.result.layout.minor_to_major[::-1]
+    source, order = (
+        next(array for _, array in arrays(call.inst.operands[0].shape)),
+        call.result.layout.minor_to_major[::-1],
+    )
     in_memory = call.operands[0].transpose(source.layout.minor_to_major[::-1])
     return np.transpose(in_memory.reshape([call.result.dims[axis] for axis in order]), np.argsort(order).tolist())
 
@@ -74,7 +79,9 @@ def _broadcast(call: Call) -> Array:
     if not call.result.rank:
         return np.asarray(source)
     in_order = np.transpose(source, np.argsort(axes).tolist())
-    return np.broadcast_to(np.expand_dims(in_order, [a for a in range(call.result.rank) if a not in axes]), call.result.dims)
+    return np.broadcast_to(
+        np.expand_dims(in_order, [a for a in range(call.result.rank) if a not in axes]), call.result.dims
+    )
 
 
 @kernel("transpose")
@@ -100,9 +107,15 @@ def _concatenate(call: Call) -> Array:
 def padded(source: Array, filler: Any, padding: Sequence[Padding]) -> Array:
     """Negative padding takes elements away."""
     extents = [spread(size, p.interior + 1) for size, p in zip(source.shape, padding)]
-    result = np.full([max(0, p.low) + extent + max(0, p.high) for extent, p in zip(extents, padding)], filler, source.dtype)
-    result[tuple(slice(max(0, p.low), max(0, p.low) + extent, p.interior + 1) for extent, p in zip(extents, padding))] = source
-    return np.asarray(result[tuple(slice(max(0, -p.low), max(0, size + min(0, p.high))) for size, p in zip(result.shape, padding))])
+    result = np.full(
+        [max(0, p.low) + extent + max(0, p.high) for extent, p in zip(extents, padding)], filler, source.dtype
+    )
+    result[
+        tuple(slice(max(0, p.low), max(0, p.low) + extent, p.interior + 1) for extent, p in zip(extents, padding))
+    ] = source
+    return np.asarray(
+        result[tuple(slice(max(0, -p.low), max(0, size + min(0, p.high))) for size, p in zip(result.shape, padding))]
+    )
 
 
 @kernel("pad")

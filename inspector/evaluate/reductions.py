@@ -14,7 +14,9 @@ from inspector.ir.window import Padding, Window, spatial_dimensions
 
 def _grouped(array: Array, *groups: Sequence[int]) -> Array:
     """With one dimension for each group of dimensions."""
-    return array.transpose([axis for group in groups for axis in group]).reshape([prod(array.shape[axis] for axis in group) for group in groups])
+    return array.transpose([axis for group in groups for axis in group]).reshape(
+        [prod(array.shape[axis] for axis in group) for group in groups]
+    )
 
 
 def _factors(call: Call) -> list[Array]:
@@ -35,22 +37,35 @@ def _dot(call: Call) -> Array:
     return np.reshape(sides[0] @ sides[1], call.result.dims)
 
 
-def _taps(source: Array, filler: object, window: Window, outputs: Sequence[int]) -> Iterator[tuple[tuple[int, ...], Array]]:
+def _taps(
+    source: Array, filler: object, window: Window, outputs: Sequence[int]
+) -> Iterator[tuple[tuple[int, ...], Array]]:
     """Each position in the window, and the element that it sees for every output. The window covers the last dimensions."""
     leading = [Padding(0, 0)] * (source.ndim - len(window))
     source = padded(source, filler, [*leading, *(Padding(w.low, w.high, w.base_dilation - 1) for w in window)])
     for tap in product(*(range(w.size) for w in window)) if all(outputs) else ():
         starts = (step * w.window_dilation for step, w in zip(tap, window))
-        yield tap, source[(..., *(slice(s, s + (n - 1) * w.stride + 1, w.stride) for s, n, w in zip(starts, outputs, window)))]
+        yield (
+            tap,
+            source[
+                (..., *(slice(s, s + (n - 1) * w.stride + 1, w.stride) for s, n, w in zip(starts, outputs, window)))
+            ],
+        )
 
 
 @kernel("convolution")
 def _convolution(call: Call) -> Array:
     labels, window = call["dim_labels"], call["window"]
-    orders = [[part.index(role[0]), part.index(role[1]), *spatial_dimensions(part)] for part, role in zip(labels, ("bf", "io", "bf"))]
+    orders = [
+        [part.index(role[0]), part.index(role[1]), *spatial_dimensions(part)]
+        for part, role in zip(labels, ("bf", "io", "bf"))
+    ]
     source, weights = (operand.transpose(order) for operand, order in zip(_factors(call), orders))
     batch, features, *outputs = (call.result.dims[axis] for axis in orders[2])
-    by_batch, groups = (call["batch_group_count"] or 1) > 1, (call["batch_group_count"] or 1) * (call["feature_group_count"] or 1)
+    by_batch, groups = (
+        (call["batch_group_count"] or 1) > 1,
+        (call["batch_group_count"] or 1) * (call["feature_group_count"] or 1),
+    )
     total = np.zeros((groups, batch, features // groups, prod(outputs)), np.result_type(source, weights))
     for tap, seen in _taps(source, 0, window, outputs):
         at = (w.size - 1 - step if w.reversed else step for step, w in zip(tap, window))

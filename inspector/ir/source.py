@@ -69,7 +69,11 @@ class Source:
         if not self.unwrapped:
             return Source(changed, self.path)
         growth = len(changed) - len(self.text)
-        pieces = [(at + growth if at >= span.end else at, in_file) for at, in_file in self._pieces if not span.start < at < span.end]
+        pieces = [
+            (at + growth if at >= span.end else at, in_file)
+            for at, in_file in self._pieces
+            if not span.start < at < span.end
+        ]
         return Source(changed, self.path, self.file_text, pieces, self.unwrapped)
 
     @cached_property

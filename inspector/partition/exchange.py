@@ -49,8 +49,13 @@ class Spread:
 
     def tiles_across(self, box: Box) -> list[list[tuple[int, int]]]:
         """For each dimension, the tiles' intervals that `box` reaches into."""
-        self._edges = self._edges or [sorted({edge for tile in self.holders for edge in tile[axis]}) for axis in range(len(box))]
-        spans = (edges[bisect_right(edges, low) - 1 : bisect_left(edges, high) + 1] for edges, (low, high) in zip(self._edges, box))
+        self._edges = self._edges or [
+            sorted({edge for tile in self.holders for edge in tile[axis]}) for axis in range(len(box))
+        ]
+        spans = (
+            edges[bisect_right(edges, low) - 1 : bisect_left(edges, high) + 1]
+            for edges, (low, high) in zip(self._edges, box)
+        )
         return [list(zip(span, span[1:])) for span in spans]
 
 
@@ -78,7 +83,11 @@ class Exchange:
             return program.filled(shape.with_dims(max(0, size) for size in sizes(box)))
 
         def at_hand(wanted: Box) -> Iterator[Local]:
-            return (program.part(local, held, wanted) for held, local in spread.at_hand.get(device, ()) if contains(held, wanted))
+            return (
+                program.part(local, held, wanted)
+                for held, local in spread.at_hand.get(device, ())
+                if contains(held, wanted)
+            )
 
         def piece(tile: Box, wanted: Box) -> Local:
             if local := next(at_hand(wanted), None):
@@ -87,9 +96,13 @@ class Exchange:
             data = self.programs[source].part(spread.holders[tile][source], tile, wanted)
             size = data.shape.bytes if isinstance(data.shape, ArrayShape) else 1
             channel = self._first_channel + len(self.transfers)
-            return self._move(data, Transfer(channel, source, device, size, purpose, box_text(wanted), spread.origin, consumer))
+            return self._move(
+                data, Transfer(channel, source, device, size, purpose, box_text(wanted), spread.origin, consumer)
+            )
 
-        known = next((local for held, local in spread.at_hand.get(device, ()) if held == box), None) or next(at_hand(box), None)
+        known = next((local for held, local in spread.at_hand.get(device, ()) if held == box), None) or next(
+            at_hand(box), None
+        )
         local = known or assemble(program, spread, box, piece)
         if all(held != box for held, _ in spread.at_hand.setdefault(device, [])):
             spread.at_hand[device].append((box, local))

@@ -35,7 +35,12 @@ def _whole_box(value: Value) -> Box:
 def _has_side_effect(inst: Instruction) -> bool:
     row = OPCODES.get(inst.opcode)
     is_async = inst.opcode in START_OF or inst.opcode.endswith(("-start", "-update", "-done"))
-    return inst.opcode in _STATEFUL or is_async or (row and row.family) is Family.COMMUNICATION or bool(inst.attributes.get("custom_call_has_side_effect"))
+    return (
+        inst.opcode in _STATEFUL
+        or is_async
+        or (row and row.family) is Family.COMMUNICATION
+        or bool(inst.attributes.get("custom_call_has_side_effect"))
+    )
 
 
 class Lowering:
@@ -51,8 +56,13 @@ class Lowering:
         shape = value.shape if isinstance(value.shape, ArrayShape) else None
         if shape is None:
             maximal = value.sharding.placement is Placement.MAXIMAL
-            return [(device, ()) for device in ([value.sharding.unique_device()] if maximal else range(len(self._programs)))]
-        boxes = ((tile.device, tuple(zip(tile.offset, tile.limit))) for tile in value.sharding.tiles(shape, len(self._programs)))
+            return [
+                (device, ()) for device in ([value.sharding.unique_device()] if maximal else range(len(self._programs)))
+            ]
+        boxes = (
+            (tile.device, tuple(zip(tile.offset, tile.limit)))
+            for tile in value.sharding.tiles(shape, len(self._programs))
+        )
         return sorted((device, box) for device, box in boxes if not is_empty(box))
 
     def lower(self, step: Step) -> None:
@@ -70,16 +80,22 @@ class Lowering:
             reason = self._tiled(step, step.result, links)
         values = values_in((step.operands, () if step.kind == "constant" else step.result))
         if reason and any(value.sharding and not value.sharding.is_tile_maximal for value in values):
-            self.fallbacks.append(Fallback(step.site, reason, sum(t.bytes for t in self._exchange.transfers[moved_before:])))
+            self.fallbacks.append(
+                Fallback(step.site, reason, sum(t.bytes for t in self._exchange.transfers[moved_before:]))
+            )
 
     def _parameter(self, step: Step) -> None:
         inst, entry = step.site.instruction, self._entry
         attributes = carried_attributes(inst)
-        for value, given in self._unpacked(entry, step.result, entry.add(inst.name, inst.shape, "parameter", inst.literal, attributes)):
+        for value, given in self._unpacked(
+            entry, step.result, entry.add(inst.name, inst.shape, "parameter", inst.literal, attributes)
+        ):
             parts: dict[Box, Local] = {}
             for device, box in self._tiles(value):
                 parts[box] = parts.get(box) or entry.part(given, _whole_box(value), box)
-                self.spreads[value].hold(device, box, self._programs[device].parameter(inst.name, parts[box], attributes))
+                self.spreads[value].hold(
+                    device, box, self._programs[device].parameter(inst.name, parts[box], attributes)
+                )
 
     def _unpacked(self, program: Program, tree: Tree, local: Local) -> Iterator[tuple[Value, Local]]:
         if isinstance(tree, Value):
@@ -105,8 +121,12 @@ class Lowering:
         for device in devices:
             program, operands = self._programs[device], [gathered(tree, device) for tree in step.operands]
             earlier = [f"%{self._last[p, device].name}" for p in inst.control_predecessors if (p, device) in self._last]
-            attributes = carried_attributes(inst, {"control-predecessors": f"{{{', '.join(earlier)}}}"} if earlier else {})
-            local = self._last[inst, device] = program.add(inst.name, inst.shape, inst.opcode, literal_text(inst) or operands, attributes)
+            attributes = carried_attributes(
+                inst, {"control-predecessors": f"{{{', '.join(earlier)}}}"} if earlier else {}
+            )
+            local = self._last[inst, device] = program.add(
+                inst.name, inst.shape, inst.opcode, literal_text(inst) or operands, attributes
+            )
             for value, part in self._unpacked(program, step.result, local):
                 if is_pinned:
                     self.spreads[value].hold(device, _whole_box(value), part)
@@ -115,14 +135,18 @@ class Lowering:
         for value in tiles if is_pinned else ():
             if isinstance(value.shape, ArrayShape):
                 self._deliver(step, value, self.spreads[value], Purpose.RESHARD)
-        return "it has a side effect, and runs on one device" if is_pinned else f"there is no rule for this {inst.opcode}"
+        return (
+            "it has a side effect, and runs on one device" if is_pinned else f"there is no rule for this {inst.opcode}"
+        )
 
     def _deliver(self, step: Step, value: Value, computed: Spread, purpose: Purpose) -> None:
         self.spreads[value] = Spread(value.shape, step)
         for device, box in self._tiles(value):
             self.spreads[value].hold(device, box, self._exchange.fetch(computed, box, device, step, purpose))
 
-    def _fetcher(self, step: Step, device: int, first_purpose: Purpose, purpose: Purpose) -> Callable[[int, Box], Local]:
+    def _fetcher(
+        self, step: Step, device: int, first_purpose: Purpose, purpose: Purpose
+    ) -> Callable[[int, Box], Local]:
         spreads = [self.spreads[value] for value in values_in(step.operands)]
         return lambda n, box: self._exchange.fetch(spreads[n], box, device, step, purpose if n else first_purpose)
 
@@ -132,17 +156,24 @@ class Lowering:
         assert source.sharding and result.sharding
         given, made = (cuts_of(sharding, len(self._programs)) for sharding in (source.sharding, result.sharding))
         return bool(given and made) and all(
-            cut == (made[label] if made and isinstance(label, int) else None) for cut, label in zip(given or (), links.operands[0])
+            cut == (made[label] if made and isinstance(label, int) else None)
+            for cut, label in zip(given or (), links.operands[0])
         )
 
     def _tiled(self, step: Step, result: Value, links: Links) -> str:
         full, tiles = _whole_box(result), self._tiles(result)
-        widened = {box: tuple(all_ if label is None else own for own, all_, label in zip(box, full, links.result)) for _, box in tiles}
+        widened = {
+            box: tuple(all_ if label is None else own for own, all_, label in zip(box, full, links.result))
+            for _, box in tiles
+        }
         unlinked = [axis for axis in range(len(full)) if any(box[axis] != wide[axis] for box, wide in widened.items())]
         purpose = Purpose.GATHER if unlinked else Purpose.RESHARD
         has_halo = step.kind in ("convolution", "reduce-window") and self._is_cut_alike(step, result, links)
         for device, box in tiles:
-            program, fetch = self._programs[device], self._fetcher(step, device, Purpose.HALO if has_halo else purpose, purpose)
+            program, fetch = (
+                self._programs[device],
+                self._fetcher(step, device, Purpose.HALO if has_halo else purpose, purpose),
+            )
             local = compute(Job(step, links, widened[box], program, fetch, {}))
             self.spreads[result].hold(device, box, program.part(local, widened[box], box))
         return f"there is no rule for cutting dimension {unlinked[0]} of this {step.kind}" if unlinked else ""
@@ -156,13 +187,18 @@ class Lowering:
             fetch = self._fetcher(step, device, Purpose.RESHARD, Purpose.RESHARD)
             job = Job(step, links, box, program, fetch, summed)
             if step.kind == "reduce" and split.neutral is not None and any(low for low, _ in summed.values()):
-                local = job.compute([fetch(0, job.linked_box(0)), program.scalar(job.operands[1].element, split.neutral)])
+                local = job.compute(
+                    [fetch(0, job.linked_box(0)), program.scalar(job.operands[1].element, split.neutral)]
+                )
             else:
                 local = compute(job)
             parts.setdefault(tuple(summed.values()), Spread(result.shape, step)).hold(device, box, local)
         tiles, summed_up = self._tiles(result), Spread(result.shape, step)
         for device, box in _shared_out(tiles) if len(parts) > 2 else tiles:
-            program, fetch = self._programs[device], partial(self._exchange.fetch, box=box, device=device, consumer=step, purpose=Purpose.PARTIAL_SUM)
+            program, fetch = (
+                self._programs[device],
+                partial(self._exchange.fetch, box=box, device=device, consumer=step, purpose=Purpose.PARTIAL_SUM),
+            )
             total, *others = (fetch(parts[key]) for key in sorted(parts))  # type: ignore[type-var]
             for other in others:
                 total = program.add("combined", total.shape, split.combiner, [total, other])

@@ -6,8 +6,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from inspector.analysis.channels import next_channel_id
-from inspector.analysis.flat import ANNOTATIONS, Flat, Tree, Value, changes_nothing, flatten, values_in
-from inspector.analysis.handles import custom_call_target
+from inspector.analysis.flat import Flat, Tree, Value, changes_nothing, flatten, values_in
 from inspector.analysis.index import ModuleIndex
 from inspector.analysis.manual import is_manual_boundary
 from inspector.analysis.peers import communication, mode_of
@@ -18,7 +17,7 @@ from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError, LimitError
 from inspector.ir.groups import GroupMode
-from inspector.ir.module import Computation, Module, Site
+from inspector.ir.module import Instruction, Module, Site
 from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, is_known
 from inspector.ir.sharding import Placement, Sharding
@@ -70,7 +69,9 @@ def _obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
     if reason := why_local(module):
         yield f"it is already partitioned: {reason}"
     for inst in (*index.instructions("partition-id"), *communication(index)):
-        is_alone = changes_nothing(module, inst) or (inst.opcode != "partition-id" and mode_of(inst) is GroupMode.CROSS_REPLICA)
+        is_alone = changes_nothing(module, inst) or (
+            inst.opcode != "partition-id" and mode_of(inst) is GroupMode.CROSS_REPLICA
+        )
         if not is_alone and not any(sharding.is_manual for _, sharding in sharded_sites(module)):
             yield f"it is already partitioned or has a manual region: {inst.name} is a {inst.opcode}"
     for site, sharding in sharded_sites(module):
@@ -97,7 +98,9 @@ def _unsharded(module: Module, inst: Instruction) -> Instruction:
     return replace(inst, attributes=Attributes(a for a in inst.attributes.written if not is_sharding(a)))
 
 
-def _finish(entry: Program, programs: list[Program], spreads: dict[Value, Spread], flat: Flat, shape: Shape) -> tuple[list[str], str]:
+def _finish(
+    entry: Program, programs: list[Program], spreads: dict[Value, Spread], flat: Flat, shape: Shape
+) -> tuple[list[str], str]:
     """Each device returns its tiles of the result, and its last token so that its transfers count."""
     results = list(dict.fromkeys(values_in(flat.result)))
     returned: dict[tuple[Value, int], tuple[Local, int]] = {}
@@ -107,7 +110,13 @@ def _finish(entry: Program, programs: list[Program], spreads: dict[Value, Spread
         held = [(value, local) for value, (box, local) in own if device in spreads[value].holders.get(box, ())]
         root = program.tuple([*(local for _, local in held), *filter(None, [program.chain])])
         texts.append(program.text(root))
-        call = entry.add(f"on-device-{device}", root.shape, "call", program.arguments, f", to_apply=%{program.name}, sharding={{maximal device={device}}}")
+        call = entry.add(
+            f"on-device-{device}",
+            root.shape,
+            "call",
+            program.arguments,
+            f", to_apply=%{program.name}, sharding={{maximal device={device}}}",
+        )
         returned.update({(value, device): (call, position) for position, (value, _) in enumerate(held)})
 
     def rebuilt(tree: Tree, declared: Shape) -> Local:
@@ -162,10 +171,16 @@ def _partition(index: ModuleIndex, devices: int) -> Partitioned:
     for step in flat.steps:
         lowering.lower(step)
     texts, entry_text = _finish(entry, programs, lowering.spreads, flat, module.entry.root.shape)
-    kept = set(index.below(callee for step in flat.steps if step.kind in OPCODES for callee in module.callees(step.site.instruction)))
+    kept = set(
+        index.below(
+            callee for step in flat.steps if step.kind in OPCODES for callee in module.callees(step.site.instruction)
+        )
+    )
     header = attributes_text(Attributes(a for a in module.attributes.written if a.key in _HEADER_KEYS))
     shared = (computation_text(module, c, False, partial(_unsharded, module)) for c in module.computations if c in kept)
-    text = join_sections([f"HloModule {module.name}{header}, num_partitions={devices}", module.tables.text, *shared, *texts, entry_text])
+    text = join_sections(
+        [f"HloModule {module.name}{header}, num_partitions={devices}", module.tables.text, *shared, *texts, entry_text]
+    )
     shardings = [
         Placed(step.site, value.shape, value.sharding, not value.is_annotated)
         for step in flat.steps

@@ -35,7 +35,9 @@ class Allowance:
     def spend(self, characters: int) -> int:
         self.instructions, self._characters = self.instructions + 1, self._characters + characters
         if max(self.instructions, self._characters // _CHARACTERS_PER_INSTRUCTION) > limits.PARTITION_INSTRUCTIONS:
-            raise LimitError(f"the result would be past the limit of {limits.PARTITION_INSTRUCTIONS:,} instructions, or 400 MB")
+            raise LimitError(
+                f"the result would be past the limit of {limits.PARTITION_INSTRUCTIONS:,} instructions, or 400 MB"
+            )
         return self.instructions
 
 
@@ -47,7 +49,9 @@ class Program:
         self.arguments: list[Local] = []  # what the entry passes for each parameter
         self.chain: Local | None = None  # the token that puts its transfers in order
 
-    def add(self, stem: str, shape: Shape, opcode: str, operands: Iterable[Local] | str = (), attributes: str = "") -> Local:
+    def add(
+        self, stem: str, shape: Shape, opcode: str, operands: Iterable[Local] | str = (), attributes: str = ""
+    ) -> Local:
         inside = operands if isinstance(operands, str) else ", ".join(f"%{operand.name}" for operand in operands)
         body = f"{shape} {opcode}({inside}){attributes}"
         name = f"{stem}.{self._allowance.spend(len(body))}"
@@ -69,7 +73,13 @@ class Program:
         return self.add("tuple", TupleShape(tuple(element.shape for element in elements)), "tuple", elements)
 
     def scalar(self, element: ElementType, value: int) -> Local:
-        literal = ("false", "true")[value] if element is PRED else f"({value}, 0)" if element.kind is Kind.COMPLEX else str(value)
+        literal = (
+            ("false", "true")[value]
+            if element is PRED
+            else f"({value}, 0)"
+            if element.kind is Kind.COMPLEX
+            else str(value)
+        )
         return self.add("constant", ArrayShape(element), "constant", literal)
 
     def filled(self, shape: ArrayShape, scalar: Local | None = None) -> Local:

@@ -33,11 +33,19 @@ class Job:
     """One device's part of one step. `summed` narrows the dimensions that are summed over."""
 
     def __init__(
-        self, step: Step, links: Links, box: Box, program: Program, fetch: Callable[[int, Box], Local], summed: Mapping[Hashable, Interval]
+        self,
+        step: Step,
+        links: Links,
+        box: Box,
+        program: Program,
+        fetch: Callable[[int, Box], Local],
+        summed: Mapping[Hashable, Interval],
     ) -> None:
         self.inst, self.box, self.program, self.fetch = step.site.instruction, box, program, fetch
         self.kind, self._links, self._summed = step.kind, links, summed
-        *self.operands, result = (v.shape for v in values_in((step.operands, step.result)) if isinstance(v.shape, ArrayShape))
+        *self.operands, result = (
+            v.shape for v in values_in((step.operands, step.result)) if isinstance(v.shape, ArrayShape)
+        )
         self.dims, self.shape = result.dims, result.with_dims(sizes(box))
 
     def __getitem__(self, key: str) -> Any:
@@ -76,7 +84,9 @@ def _iota(job: Job) -> Local:
         return job.compute([])
     counting = job.shape.with_element(ELEMENT_TYPES["s64"])  # the offset may not fit the element type
     steps = add("iota", counting, "iota", [], f", iota_dimension={job['iota_dimension']}")
-    shifted = add("shifted", counting, "add", [steps, job.program.filled(counting, job.program.scalar(counting.element, offset))])
+    shifted = add(
+        "shifted", counting, "add", [steps, job.program.filled(counting, job.program.scalar(counting.element, offset))]
+    )
     if job.shape.element.kind is Kind.COMPLEX:
         shifted = add("real", job.shape.with_element(job.shape.element.real_component), "convert", [shifted])
     return add(job.inst.name, job.shape, "convert", [shifted])
@@ -90,7 +100,9 @@ def _reverse(job: Job) -> Local:
 
 
 def _slice(job: Job) -> Local:
-    needed = tuple((r.start + low * r.stride, r.start + (high - 1) * r.stride + 1) for r, (low, high) in zip(job["slice"], job.box))
+    needed = tuple(
+        (r.start + low * r.stride, r.start + (high - 1) * r.stride + 1) for r, (low, high) in zip(job["slice"], job.box)
+    )
     ranges = (Range(0, size, r.stride) for size, r in zip(sizes(needed), job["slice"]))
     return job.compute([job.fetch(0, needed)], slice=braced(ranges))
 
@@ -105,7 +117,9 @@ def _concatenate(job: Job) -> Local:
     return job.compute(parts)
 
 
-def _windowed(job: Job, windows: Iterable[WindowDimension], inputs: Iterable[int], outputs: Iterable[int]) -> tuple[Box, list[WindowDimension]]:
+def _windowed(
+    job: Job, windows: Iterable[WindowDimension], inputs: Iterable[int], outputs: Iterable[int]
+) -> tuple[Box, list[WindowDimension]]:
     box, local = job.linked_box(0), []
     for window, axis, output in zip(windows, inputs, outputs):
         needed, narrowed = halo(window, job.operands[0].dims[axis], job.box[output])
@@ -137,7 +151,9 @@ def _convolution(job: Job) -> Local:
     box, local = _windowed(job, job["window"], spatial_dimensions(labels.input), spatial_dimensions(labels.output))
     if is_empty(box):
         return job.program.filled(job.shape)
-    return job.compute([job.fetch(0, box), job.fetch(1, job.linked_box(1))], **({"window": window_text(local)} if local else {}))
+    return job.compute(
+        [job.fetch(0, box), job.fetch(1, job.linked_box(1))], **({"window": window_text(local)} if local else {})
+    )
 
 
 def _reshape(job: Job) -> Local:

@@ -37,13 +37,21 @@ def _combiner(module: Module, step: Step) -> str:
     if step.kind == "dot":
         return "add"
     reducer = module.callees(step.site.instruction)[0]
-    return reducer.root.opcode if len(reducer.parameters) == 2 and set(reducer.root.operands) == set(reducer.parameters) else ""
+    return (
+        reducer.root.opcode
+        if len(reducer.parameters) == 2 and set(reducer.root.operands) == set(reducer.parameters)
+        else ""
+    )
 
 
 def split_sum(module: Module, step: Step, links: Links, devices: int) -> SplitSum | None:
     """None unless every operand that has a summed dimension cuts it alike."""
     result = step.result
-    if step.kind not in ("dot", "reduce") or not isinstance(result, Value) or (combiner := _combiner(module, step)) not in _NEUTRAL:
+    if (
+        step.kind not in ("dot", "reduce")
+        or not isinstance(result, Value)
+        or (combiner := _combiner(module, step)) not in _NEUTRAL
+    ):
         return None
     offers: dict[Hashable, list[Cut | None]] = {}
     sizes: dict[Hashable, int] = {}
@@ -52,8 +60,16 @@ def split_sum(module: Module, step: Step, links: Links, devices: int) -> SplitSu
         for label, size, cut in zip(labels, value.shape.dims, cuts_of(value.sharding, devices) or [None] * len(labels)):
             offers.setdefault(label, []).append(cut)
             sizes[label] = size
-    cuts = {label: found[0] for label, found in offers.items() if isinstance(label, str) and found[0] and len(set(found)) == 1}
-    if not cuts or 0 in sizes.values() or (step.kind == "dot" and isinstance(result.shape, ArrayShape) and result.shape.element is PRED):
+    cuts = {
+        label: found[0]
+        for label, found in offers.items()
+        if isinstance(label, str) and found[0] and len(set(found)) == 1
+    }
+    if (
+        not cuts
+        or 0 in sizes.values()
+        or (step.kind == "dot" and isinstance(result.shape, ArrayShape) and result.shape.element is PRED)
+    ):
         return None
     chosen: dict[Hashable, Cut] = dict(cuts)  # type: ignore[arg-type]
     for label, found in offers.items():

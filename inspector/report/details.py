@@ -31,14 +31,28 @@ def _section(title: str, lines: Iterable[Line | str]) -> Iterator[Line]:
 def _links(document: Document, instructions: Sequence[Instruction]) -> Iterator[Line]:
     for inst in instructions:
         site = document.index.site(inst) if inst in document.index.home else None
-        shape = f"{plural(len(inst.shape.elements), 'element')}" if isinstance(inst.shape, TupleShape) else inst.shape.plain
-        yield [Piece(f"%{inst.name}", "link" if site else "error", site), Piece(f" {shape} {inst.opcode}" if site else " is not defined", "faint")]
+        shape = (
+            f"{plural(len(inst.shape.elements), 'element')}" if isinstance(inst.shape, TupleShape) else inst.shape.plain
+        )
+        yield [
+            Piece(f"%{inst.name}", "link" if site else "error", site),
+            Piece(f" {shape} {inst.opcode}" if site else " is not defined", "faint"),
+        ]
 
 
 def _sharding_words(document: Document, site: Site) -> Iterator[str]:
     sharding = sharding_of(document.module, site.instruction)
     for array in array_shardings(site, sharding, document.shapes_are_local, document.devices) if sharding else ():
-        yield " ".join(filter(None, (array.index and braced(array.index), str(array.sharding), partition_spec(array.sharding, document.mesh))))  # type: ignore[arg-type]
+        yield " ".join(
+            filter(
+                None,
+                (
+                    array.index and braced(array.index),
+                    str(array.sharding),
+                    partition_spec(array.sharding, document.mesh),
+                ),
+            )
+        )  # type: ignore[arg-type]
         if array.shape != array.local_shape:
             yield f"{array.shape.plain} whole, {array.local_shape.plain} per device"
 
@@ -46,11 +60,18 @@ def _sharding_words(document: Document, site: Site) -> Iterator[str]:
 def detail_lines(document: Document, site: Site) -> Iterator[Line]:
     module, inst, shape = document.module, site.instruction, site.instruction.shape
     name = f"a tuple of {plural(len(shape.elements), 'element')}" if isinstance(shape, TupleShape) else shape.plain
-    yield [Piece(inst.opcode, "opcode"), Piece(" "), Piece(name, "shape"), Piece(f" · {format_bytes(byte_size(shape))}")]
+    yield [
+        Piece(inst.opcode, "opcode"),
+        Piece(" "),
+        Piece(name, "shape"),
+        Piece(f" · {format_bytes(byte_size(shape))}"),
+    ]
     for d in document.marks.get(inst, ()):
         yield [Piece(f"{SIGNS[d.severity]} {d.rule}: {d.message}", d.severity)]
         yield from [[Piece(f"  {d.help}", "faint")]] * bool(d.help)
-    yield from _section("from", (str(frame) + f" in {frame.function}" * bool(frame.function) for frame in python_stack(module, inst)))
+    yield from _section(
+        "from", (str(frame) + f" in {frame.function}" * bool(frame.function) for frame in python_stack(module, inst))
+    )
     yield from _section("scope", filter(None, [metadata(inst).get("op_name")]))
     yield from _section("what it does", attribute_words(document.index, inst, document.mesh))
     yield from _section("layout", layout_words(shape) if isinstance(shape, ArrayShape) else ())
@@ -58,10 +79,27 @@ def detail_lines(document: Document, site: Site) -> Iterator[Line]:
     yield from _section("operands", _links(document, inst.operands[: _MOST_LISTED + 1]))
     yield from _section("runs after", _links(document, inst.control_predecessors))
     yield from _section("users", _links(document, document.index.users(inst)))
-    yield from _section("calls", ([Piece(f"%{c.name}", "link", Site(c, c.root)), Piece(f" {plural(len(c.instructions), 'instruction')}", "faint")] for c in module.callees(inst)))
-    yield from _section("called by", _links(document, document.index.callers(site.computation) if inst is site.computation.root else ()))
-    yield from _section("elements", (f"{braced(index)} {leaf} · {format_bytes(byte_size(leaf))}" for index, leaf in leaves(shape) if index))
-    yield from _section("attributes", (shortened(f"{a.key}={a.text}", _LONGEST_VALUE) for a in inst.attributes.written if a.key not in _SHOWN_APART))
+    yield from _section(
+        "calls",
+        (
+            [
+                Piece(f"%{c.name}", "link", Site(c, c.root)),
+                Piece(f" {plural(len(c.instructions), 'instruction')}", "faint"),
+            ]
+            for c in module.callees(inst)
+        ),
+    )
+    yield from _section(
+        "called by", _links(document, document.index.callers(site.computation) if inst is site.computation.root else ())
+    )
+    yield from _section(
+        "elements",
+        (f"{braced(index)} {leaf} · {format_bytes(byte_size(leaf))}" for index, leaf in leaves(shape) if index),
+    )
+    yield from _section(
+        "attributes",
+        (shortened(f"{a.key}={a.text}", _LONGEST_VALUE) for a in inst.attributes.written if a.key not in _SHOWN_APART),
+    )
     config = config_text(inst.attributes["backend_config"], indent=1) if "backend_config" in inst.attributes else ""
     yield from _section("backend_config", (shortened(line, _LONGEST_VALUE) for line in config.splitlines()))
 

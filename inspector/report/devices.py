@@ -35,20 +35,36 @@ def heat_map(sent: Mapping[tuple[int, int], int], devices: int, picked: int) -> 
     def cell(row: int, column: int) -> Piece:
         size = cells[row, column]
         heat = ceil_div(4 * size, most or 1)
-        text = f"{_SHADES[heat]} {format_bytes(size) if size else ''}" if devices <= _MOST_WITH_FIGURES else _SHADES[heat] * (width - 1 if size else 1)
+        text = (
+            f"{_SHADES[heat]} {format_bytes(size) if size else ''}"
+            if devices <= _MOST_WITH_FIGURES
+            else _SHADES[heat] * (width - 1 if size else 1)
+        )
         return Piece(text.ljust(width), f"heat{heat}" if size else "faint", Device(row * block))
 
     scale = f"█ is up to {format_bytes(most)}" + f"; a cell sums {block} by {block} devices" * (block > 1)
     heading = [Piece("from \\ to  " + "".join(str(column * block).ljust(width) for column in side), "faint")]
-    rows = ([Piece(f"{'▶' if row == picked // block else ' '}{row * block:>8}  ", "faint", Device(row * block)), *(cell(row, c) for c in side)] for row in side)
+    rows = (
+        [
+            Piece(f"{'▶' if row == picked // block else ' '}{row * block:>8}  ", "faint", Device(row * block)),
+            *(cell(row, c) for c in side),
+        ]
+        for row in side
+    )
     return [heading, *rows, [Piece(scale, "faint")]]
 
 
 def _of_partitioned(document: Document, picked: int) -> Report:
     traffic = document.traffic
     sent, devices = bytes_between(traffic.collectives), traffic.mesh.devices.size
-    peers = sorted({target for source, target in sent if source == picked} | {source for source, target in sent if target == picked})
-    rows = lazily(peers, lambda peer: Row([peer, Bytes(sent.get((picked, peer), 0)), Bytes(sent.get((peer, picked), 0))], Device(peer)))
+    peers = sorted(
+        {target for source, target in sent if source == picked}
+        | {source for source, target in sent if target == picked}
+    )
+    rows = lazily(
+        peers,
+        lambda peer: Row([peer, Bytes(sent.get((picked, peer), 0)), Bytes(sent.get((peer, picked), 0))], Device(peer)),
+    )
     opening = f"{plural(devices, 'device')} run this one program: {traffic_line(traffic)}, round a ring of each group"
     table = Table(f"Device {picked}", [">peer", ">sends", ">receives"], rows, "It exchanges nothing with the others.")
     return Report([opening], [table], figure=heat_map(sent, devices, picked) if sent else ())
@@ -69,9 +85,17 @@ def devices_report(document: Document, picked: int = 0) -> Report:
         return Row([t.channel, f"{t.source}→{t.target}", Bytes(t.bytes), t.purpose, what], t.consumer.site)
 
     own = [transfer for transfer in result.transfers if picked in (transfer.source, transfer.target)]
-    program = lazily(result.programs[picked].split("\n")[1:-1], lambda line: Row([line.strip().partition(", metadata=")[0]]))
+    program = lazily(
+        result.programs[picked].split("\n")[1:-1], lambda line: Row([line.strip().partition(", metadata=")[0]])
+    )
     return Report(
         [f"Partitioned by its shardings, {moved_line(result)}"],
-        [fallback_table(result), Table(f"Transfers of device {picked}", [">channel", "devices", ">bytes", "purpose", "what"], lazily(own, row)), Table(f"Program of device {picked}", [""], program)],
+        [
+            fallback_table(result),
+            Table(
+                f"Transfers of device {picked}", [">channel", "devices", ">bytes", "purpose", "what"], lazily(own, row)
+            ),
+            Table(f"Program of device {picked}", [""], program),
+        ],
         figure=heat_map(sent, result.devices, picked) if sent else (),
     )

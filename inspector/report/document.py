@@ -7,11 +7,20 @@ from inspector.analysis.collectives import Traffic, traffic_of
 from inspector.analysis.dependence import cycle_members
 from inspector.analysis.index import ModuleIndex
 from inspector.analysis.meshes import mesh_named_in, named_mesh
-from inspector.analysis.shardings import ArraySharding, array_shardings, device_count, sharded_sites, why_local
+from inspector.analysis.shardings import (
+    ArraySharding,
+    array_shardings,
+    awaits_partitioning,
+    device_count,
+    sharded_sites,
+    why_local,
+)
 from inspector.ir.devices import Mesh
 from inspector.ir.diagnostics import Diagnostic, Severity
 from inspector.ir.errors import HloError
 from inspector.ir.module import Computation, Instruction, Module, Site
+from inspector.ir.opcodes import COLLECTIVE_KIND
+from inspector.ir.sharding import Sharding
 from inspector.ir.wording import plural
 from inspector.report.findings import tally
 from inspector.text.dumps import Chosen, earliest_stage
@@ -54,7 +63,11 @@ class Document:
         """For work that cannot be done on a wrong program."""
         if self.verdict.is_broken:
             errors = [d for d in self.verdict.diagnostics if d.severity is Severity.ERROR]
-            where = f"{plural(len(errors), 'error')}, the first at line {errors[0].line}" if errors else "errors that are ignored"
+            where = (
+                f"{plural(len(errors), 'error')}, the first at line {errors[0].line}"
+                if errors
+                else "errors that are ignored"
+            )
             raise Unsound(f"{work} needs a module without errors, and this has {where}")
         return self.index
 
@@ -74,12 +87,18 @@ class Document:
         found: dict[Instruction | Computation | None, list[Diagnostic]] = {}
         for diagnostic in sorted(self.verdict.diagnostics, key=lambda d: list(Severity).index(d.severity)):
             site = self.site_of(diagnostic)
-            found.setdefault(site and (site.instruction if diagnostic.instruction else site.computation), []).append(diagnostic)
+            found.setdefault(site and (site.instruction if diagnostic.instruction else site.computation), []).append(
+                diagnostic
+            )
         return found
 
     @cached_property
     def faulty(self) -> list[Instruction]:
-        return [at for at, found in self.marks.items() if isinstance(at, Instruction) and found[0].severity is Severity.ERROR]
+        return [
+            at
+            for at, found in self.marks.items()
+            if isinstance(at, Instruction) and found[0].severity is Severity.ERROR
+        ]
 
     @cached_property
     def on_cycles(self) -> set[Instruction]:
@@ -102,7 +121,23 @@ class Document:
     @cached_property
     def sharded_arrays(self) -> list[tuple[Site, ArraySharding]]:
         are_local = self.shapes_are_local
-        return [(site, array) for site, sharding in sharded_sites(self.module) for array in array_shardings(site, sharding, are_local, self.devices)]
+        return [
+            (site, array)
+            for site, sharding in sharded_sites(self.module)
+            for array in array_shardings(site, sharding, are_local, self.devices)
+        ]
+
+    @property
+    def has_collectives(self) -> bool:
+        return not COLLECTIVE_KIND.keys().isdisjoint(self.index.by_opcode)
+
+    @cached_property
+    def inferred_shardings(self) -> dict[Instruction, Sharding]:
+        from inspector.analysis.propagation import propagated_shardings
+
+        return (
+            propagated_shardings(self.index) if awaits_partitioning(self.module) and not self.verdict.is_broken else {}
+        )
 
     @cached_property
     def traffic(self) -> Traffic:
@@ -125,10 +160,14 @@ class Unsound(HloError):
     """The module has errors that this work cannot see past."""
 
 
-def open_document(chosen: Chosen, reading: Reading, data: bytes | None = None, progress: Progress = None) -> tuple[Document, int]:
+def open_document(
+    chosen: Chosen, reading: Reading, data: bytes | None = None, progress: Progress = None
+) -> tuple[Document, int]:
     """With the number of modules in the file. `data` is its content, if that has been read already."""
     try:
-        modules = parse_text(decode(read_bytes(chosen.path) if data is None else data), display_name(chosen.path), progress)
+        modules = parse_text(
+            decode(read_bytes(chosen.path) if data is None else data), display_name(chosen.path), progress
+        )
         module = pick_module(modules, chosen.module_name)
         if not module.computations:
             raise HloError(f"module {module.name} has no computation that can be read; `hlo-inspect verify` shows why")

@@ -22,13 +22,19 @@ def layout_words(shape: ArrayShape) -> Iterator[str]:
         return
     order = layout.minor_to_major
     if shape.rank > 1:
-        usual = {tuple(sorted(order)): "column-major: ", tuple(sorted(order, reverse=True)): "row-major: "}.get(order, "")
+        usual = {tuple(sorted(order)): "column-major: ", tuple(sorted(order, reverse=True)): "row-major: "}.get(
+            order, ""
+        )
         yield f"{usual}dimension {order[0]} is contiguous, then {listed(order[1:])}"
     if layout.tiles:
         first, *inner = ("×".join("*" if size == MERGED else str(size) for size in tile) for tile in layout.tiles)
         yield f"stored in tiles of {first}" + "".join(f", packed as {tile}" for tile in inner)
         wasted = shape.padded_bytes - shape.bytes
-        yield f"padding wastes {format_bytes(wasted)} of {format_bytes(shape.padded_bytes)} ({100 * wasted // shape.padded_bytes}%)" if wasted > 0 else "no padding"
+        yield (
+            f"padding wastes {format_bytes(wasted)} of {format_bytes(shape.padded_bytes)} ({100 * wasted // shape.padded_bytes}%)"
+            if wasted > 0
+            else "no padding"
+        )
     if layout.element_bits:
         yield f"{plural(layout.element_bits, 'bit')} to an element"
     if layout.memory_space:
@@ -36,7 +42,9 @@ def layout_words(shape: ArrayShape) -> Iterator[str]:
 
 
 def _sized(shape: ArrayShape, axes: Sequence[int]) -> str:
-    return ", ".join(f"{axis} (size {shape.dims[axis] if 0 <= axis < shape.rank else 'none'})" for axis in axes) or "none"
+    return (
+        ", ".join(f"{axis} (size {shape.dims[axis] if 0 <= axis < shape.rank else 'none'})" for axis in axes) or "none"
+    )
 
 
 def _window_words(window: Sequence[WindowDimension]) -> Iterator[str]:
@@ -71,7 +79,11 @@ def attribute_words(index: ModuleIndex, inst: Instruction, mesh: Mesh | None) ->
             if get(f"lhs_{kind}_dims"):
                 yield f"{verb} dimension {_sized(shapes[0], get(f'lhs_{kind}_dims', ()))} of the left and {_sized(shapes[1], get(f'rhs_{kind}_dims', ()))} of the right"
     if labels := get("dim_labels"):
-        roles = (("input", "batch", "b", "features", "f"), ("kernel", "inputs", "i", "outputs", "o"), ("output", "batch", "b", "features", "f"))
+        roles = (
+            ("input", "batch", "b", "features", "f"),
+            ("kernel", "inputs", "i", "outputs", "o"),
+            ("output", "batch", "b", "features", "f"),
+        )
         for part, (name, first, a, second, b) in zip(labels, roles):
             yield f"{name}: {first} in dimension {part.index(a)}, {second} in {part.index(b)}, space in {listed(spatial_dimensions(part)) or 'none'}"
     if get("window"):

@@ -19,12 +19,17 @@ def check_line(check: "Comparison") -> str:
 
 def moved_line(result: Partitioned) -> str:
     moved = format_bytes(sum(transfer.bytes for transfer in result.transfers))
-    channels = f", on channels {result.transfers[0].channel} to {result.transfers[-1].channel}" if result.transfers else ""
+    channels = (
+        f", on channels {result.transfers[0].channel} to {result.transfers[-1].channel}" if result.transfers else ""
+    )
     return f"{plural(result.devices, 'device')} move {moved} in {plural(len(result.transfers), 'transfer')}{channels}"
 
 
 def fallback_table(result: Partitioned) -> Table:
-    rows = [Row([f.site.instruction.name, Bytes(f.bytes), f.reason], f.site, "warning") for f in sorted(result.fallbacks, key=lambda f: -f.bytes)]
+    rows = [
+        Row([f.site.instruction.name, Bytes(f.bytes), f.reason], f.site, "warning")
+        for f in sorted(result.fallbacks, key=lambda f: -f.bytes)
+    ]
     return Table("These gather their operands", ["instruction", ">moves", "why"], rows)
 
 
@@ -35,15 +40,28 @@ def _transfer_data(transfer: Transfer) -> dict[str, Any]:
 
 def partition_report(result: Partitioned, check: "Comparison | None" = None) -> Report:
     by_purpose = {purpose: [t for t in result.transfers if t.purpose is purpose] for purpose in Purpose}
-    totals = [Row([purpose, len(found), Bytes(sum(t.bytes for t in found))], found[0].consumer.site) for purpose, found in by_purpose.items() if found]
+    totals = [
+        Row([purpose, len(found), Bytes(sum(t.bytes for t in found))], found[0].consumer.site)
+        for purpose, found in by_purpose.items()
+        if found
+    ]
     inferred = sum(placed.is_inferred for placed in result.shardings)
 
     def row(placed: Placed) -> Row:
-        cells = [placed.site.instruction.name, placed.shape.plain, "inferred" if placed.is_inferred else "annotated", str(placed.sharding)]
+        cells = [
+            placed.site.instruction.name,
+            placed.shape.plain,
+            "inferred" if placed.is_inferred else "annotated",
+            str(placed.sharding),
+        ]
         return Row(cells, placed.site, "faint" if placed.is_inferred else "")
 
     return Report(
-        [moved_line(result), f"{inferred:,} of {plural(len(result.shardings), 'sharding')} inferred", *([check_line(check)] if check else [])],
+        [
+            moved_line(result),
+            f"{inferred:,} of {plural(len(result.shardings), 'sharding')} inferred",
+            *([check_line(check)] if check else []),
+        ],
         [
             Table("", ["purpose", ">transfers", ">bytes"], totals),
             fallback_table(result),
@@ -54,7 +72,11 @@ def partition_report(result: Partitioned, check: "Comparison | None" = None) -> 
             "bytes": sum(transfer.bytes for transfer in result.transfers),
             "transfers": list(map(_transfer_data, result.transfers)),
             "fallbacks": [site_data(f.site) | {"reason": f.reason, "bytes": f.bytes} for f in result.fallbacks],
-            "shardings": [site_data(p.site) | {"sharding": str(p.sharding), "inferred": p.is_inferred} for p in result.shardings],
-            "check": check and {key: value if abs(value) < float("inf") else None for key, value in check._asdict().items()} | {"passed": check.passed},
+            "shardings": [
+                site_data(p.site) | {"sharding": str(p.sharding), "inferred": p.is_inferred} for p in result.shardings
+            ],
+            "check": check
+            and {key: value if abs(value) < float("inf") else None for key, value in check._asdict().items()}
+            | {"passed": check.passed},
         },
     )

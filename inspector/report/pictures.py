@@ -22,13 +22,21 @@ def _drawn(
     document: Document, computation: Computation, wanted: Collection[Instruction], seeds: Sequence[Instruction], most: int, title: str, near: str,
     notes: Sequence[str] = (), focus: Collection[Instruction] = (),
 ) -> Picture:  # fmt: skip
+    def sides(inst: Instruction) -> list[Sequence[Instruction]]:
+        return [inst.inputs] if seeds == [computation.root] else [inst.inputs, document.index.users(inst)]
+
     shown, allowed = list(wanted), set(wanted)
     if len(wanted) > most:
-        shown = nearest(seeds, lambda inst: ([i for i in side if i in allowed] for side in (inst.inputs, document.index.users(inst))), most)
+        shown = nearest(seeds, lambda inst: ([i for i in side if i in allowed] for side in sides(inst)), most)
         flags = "--around NAME shows another part, and --max-nodes N more"
-        notes = [f"{len(wanted) - len(shown):,} of {len(wanted):,} instructions are left out, those farthest from {near}; {flags}", *notes]
+        notes = [
+            f"{len(wanted) - len(shown):,} of {len(wanted):,} instructions are left out, those farthest from {near}; {flags}",
+            *notes,
+        ]
     faults = {inst: f"error: {document.marks[inst][0].rule}" for inst in document.faulty}
-    return draw_instructions(document.index, computation, shown, faults, f"{document.module.name}: {title}", notes, focus)
+    return draw_instructions(
+        document.index, computation, shown, faults, f"{document.module.name}: {title}", notes, focus
+    )
 
 
 def of_computation(document: Document, computation: Computation | None, most: int = MOST_NODES) -> Picture:
@@ -37,16 +45,41 @@ def of_computation(document: Document, computation: Computation | None, most: in
     faulty = sorted({*document.faulty, *document.on_cycles}, key=document.index.offset)
     holders = list(dict.fromkeys(home[inst] for inst in faulty))
     computation = computation or (holders[0] if holders and entry not in holders else entry)
-    own, others = [inst for inst in faulty if home[inst] is computation], [c.name for c in holders if c is not computation]
+    own, others = (
+        [inst for inst in faulty if home[inst] is computation],
+        [c.name for c in holders if c is not computation],
+    )
     notes = [f"there are faults in {listed(others, 4)} too; --computation NAME draws one"] * bool(others)
-    notes += [f"this is where the first fault is; --computation {entry.name} draws the entry"] * (computation is not entry and bool(own))
-    return _drawn(document, computation, computation.instructions, own or [computation.root], most, computation.name, "the faults" if own else "the root", notes)
+    notes += [f"this is where the first fault is; --computation {entry.name} draws the entry"] * (
+        computation is not entry and bool(own)
+    )
+    return _drawn(
+        document,
+        computation,
+        computation.instructions,
+        own or [computation.root],
+        most,
+        computation.name,
+        "the faults" if own else "the root",
+        notes,
+    )
 
 
 def of_neighbourhood(document: Document, site: Site, depth: int, most: int = MOST_NODES) -> Picture:
     inst, home = site.instruction, document.index.home
-    wanted = within(inst, lambda one: [source for source in one.inputs if source in home], depth) | within(inst, document.index.users, depth)
-    return _drawn(document, site.computation, wanted, [inst], most, f"within {plural(depth, 'step')} of {inst.name}", inst.name, focus=[inst])
+    wanted = within(inst, lambda one: [source for source in one.inputs if source in home], depth) | within(
+        inst, document.index.users, depth
+    )
+    return _drawn(
+        document,
+        site.computation,
+        wanted,
+        [inst],
+        most,
+        f"within {plural(depth, 'step')} of {inst.name}",
+        inst.name,
+        focus=[inst],
+    )
 
 
 def of_paths(document: Document, first: Site, second: Site, most: int = MOST_NODES) -> Picture:
@@ -56,7 +89,17 @@ def of_paths(document: Document, first: Site, second: Site, most: int = MOST_NOD
     path = graph.path_to_any(a, [b]) or graph.path_to_any(b, [a])
     wanted = set(graph.downstream(path[:1])).intersection(graph.upstream(path[-1:])) | {a, b}
     notes = ["no path joins them, in either direction"] * (not path)
-    return _drawn(document, first.computation, wanted, [a, b, *path], most, f"between {a.name} and {b.name}", "a shortest path", notes, [a, b])
+    return _drawn(
+        document,
+        first.computation,
+        wanted,
+        [a, b, *path],
+        most,
+        f"between {a.name} and {b.name}",
+        "a shortest path",
+        notes,
+        [a, b],
+    )
 
 
 def of_devices(document: Document, device: int | None, most: int = MOST_NODES) -> Picture:
@@ -69,5 +112,7 @@ def of_devices(document: Document, device: int | None, most: int = MOST_NODES) -
                 raise HloError(f"cannot draw the devices, since the module cannot be partitioned: {error}") from None
             refusal = [f"only the collectives in the text are drawn, since the module cannot be partitioned: {error}"]
     if device is not None and device >= document.traffic.mesh.devices.size:
-        raise HloError(f"there is no device {device}: the module has {plural(document.traffic.mesh.devices.size, 'device')}")
+        raise HloError(
+            f"there is no device {device}: the module has {plural(document.traffic.mesh.devices.size, 'device')}"
+        )
     return draw_mesh(document.module.name, document.traffic, device, refusal)

@@ -17,10 +17,15 @@ def reach_report(document: Document, source: Site, target: Site, channel_edges: 
     lines += [f"But {a.name} depends on {b.name}."] * (not path and graph.reachable(b, a))
     lines += [f"{cycle[0].name} is on a cycle already."] if cycle else []
     through = next((inst.name for inst in detour if inst not in (a, b)), None)
-    lines += [f"Fusing them would create a cycle, through {through}." if detour else "Fusing them would not create a cycle."]
+    lines += [
+        f"Fusing them would create a cycle, through {through}." if detour else "Fusing them would not create a cycle."
+    ]
 
     def row(inst: Instruction) -> Row:
-        return Row([document.module.line_of(Site(computation, inst)), inst.name, inst.opcode, inst.shape.plain], Site(computation, inst))
+        return Row(
+            [document.module.line_of(Site(computation, inst)), inst.name, inst.opcode, inst.shape.plain],
+            Site(computation, inst),
+        )
 
     def sites(instructions: list[Instruction]) -> list[dict[str, object]]:
         return [site_data(Site(computation, inst)) for inst in instructions]
@@ -28,5 +33,11 @@ def reach_report(document: Document, source: Site, target: Site, channel_edges: 
     return Report(
         lines,
         [Table("A shortest path", [">line", "instruction", "opcode", "shape"], lazily(path, row))],
-        lambda: {"reachable": bool(path), "path": sites(path), "fusion_creates_cycle": bool(detour), "fusion_cycle": sites(detour), "cycle": sites(cycle)},
+        lambda: {
+            "reachable": bool(path),
+            "path": sites(path),
+            "fusion_creates_cycle": bool(detour),
+            "fusion_cycle": sites(detour),
+            "cycle": sites(cycle),
+        },
     )

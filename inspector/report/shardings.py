@@ -29,7 +29,11 @@ def _reading_line(document: Document) -> str:
 
 
 def _name(site: Site, array: ArraySharding) -> str:
-    return argument_name(site.instruction) if site.instruction.opcode == "parameter" and not array.index else array.instruction + (braced(array.index) if array.index else "")
+    return (
+        argument_name(site.instruction)
+        if site.instruction.opcode == "parameter" and not array.index
+        else array.instruction + (braced(array.index) if array.index else "")
+    )
 
 
 def _tile_bytes(array: ArraySharding, tile: Tile) -> Bytes:
@@ -52,7 +56,11 @@ def _data(document: Document, array: ArraySharding, tiles: Sequence[Tile] | None
         "global_shape": array.shape.plain,
         "local_shape": array.local_shape.plain,
     }
-    return data if tiles is None else data | {"tiles": [tile._asdict() | {"bytes": _tile_bytes(array, tile)} for tile in tiles]}
+    return (
+        data
+        if tiles is None
+        else data | {"tiles": [tile._asdict() | {"bytes": _tile_bytes(array, tile)} for tile in tiles]}
+    )
 
 
 def _common_data(document: Document) -> dict[str, Any]:
@@ -76,7 +84,9 @@ def shardings_report(document: Document) -> Report:
         return Row([_name(site, array), *sizes, spec(array.sharding, array.sharding.named), str(array.sharding)], site)
 
     arrays = document.sharded_arrays
-    opening = f"{plural(len(arrays), 'sharded array')} on {plural(document.devices, 'device')}" + (f", mesh {document.mesh}" if document.mesh else "")
+    opening = f"{plural(len(arrays), 'sharded array')} on {plural(document.devices, 'device')}" + (
+        f", mesh {document.mesh}" if document.mesh else ""
+    )
     columns = ["array", "whole", "per device", ">bytes", "spec", "sharding"]
     return Report(
         [opening, _reading_line(document)] if arrays else [],
@@ -95,10 +105,19 @@ def _tile_of(array: ArraySharding, device: int) -> Tile | None:
 def device_report(document: Document, device: int) -> Report:
     _require_device(document, device)
     held = [(site, array, tile) for site, array in document.sharded_arrays if (tile := _tile_of(array, device))]
-    size = sum(_tile_bytes(array, tile) for site, array, tile in held if site.instruction.opcode == "parameter" and site.computation is document.module.entry)
-    rows = lazily(held, lambda one: Row([_name(one[0], one[1]), one[1].shape.plain, *_tile_cells(one[1], one[2])], one[0]))
+    size = sum(
+        _tile_bytes(array, tile)
+        for site, array, tile in held
+        if site.instruction.opcode == "parameter" and site.computation is document.module.entry
+    )
+    rows = lazily(
+        held, lambda one: Row([_name(one[0], one[1]), one[1].shape.plain, *_tile_cells(one[1], one[2])], one[0])
+    )
     return Report(
-        [f"Device {device} holds a part of {plural(len(held), 'sharded array')}; the entry's parameters take {format_bytes(size)} of it", _reading_line(document)],
+        [
+            f"Device {device} holds a part of {plural(len(held), 'sharded array')}; the entry's parameters take {format_bytes(size)} of it",
+            _reading_line(document),
+        ],
         [Table("", ["array", "whole", "holds", "shape", ">bytes", ""], rows)],
         lambda: _common_data(document) | {"shardings": [_data(document, array, [tile]) for _, array, tile in held]},
     )
@@ -115,13 +134,21 @@ def _tiles_table(array: ArraySharding, tiles: list[Tile], device: int | None) ->
         return Row([tile.device, *cells, "; ".join(filter(None, (str(note), shared)))], Device(tile.device))
 
     title = f"Element {braced(array.index)}" if array.index else ""
-    return Table(title, [">device", "holds", "shape", ">bytes", ""], lazily([t for t in tiles if device in (None, t.device)], row))
+    return Table(
+        title,
+        [">device", "holds", "shape", ">bytes", ""],
+        lazily([t for t in tiles if device in (None, t.device)], row),
+    )
 
 
 def _why_no_tiles(array: ArraySharding) -> str:
     if array.sharding.placement is Placement.TILED:
         return "The sharding does not have the array's rank, so it gives no tiles."
-    return "Each device has a value of its own here, so there are no tiles." if array.sharding.is_manual else "The sharding is left to the compiler."
+    return (
+        "Each device has a value of its own here, so there are no tiles."
+        if array.sharding.is_manual
+        else "The sharding is left to the compiler."
+    )
 
 
 def tiles_report(document: Document, site: Site, device: int | None = None, inferred: Sharding | None = None) -> Report:
@@ -132,14 +159,45 @@ def tiles_report(document: Document, site: Site, device: int | None = None, infe
     tiles = lazily(arrays, ArraySharding.tiles)
     figure: list[Line] = []
     for array in arrays[:_MOST_GRIDS]:
-        facts = [f"{array.shape.plain} whole", f"{array.local_shape.plain} per device", format_bytes(array.local_shape.bytes), partition_spec(array.sharding, document.mesh)]
+        facts = [
+            f"{array.shape.plain} whole",
+            f"{array.local_shape.plain} per device",
+            format_bytes(array.local_shape.bytes),
+            partition_spec(array.sharding, document.mesh),
+        ]
         told = f"  {' · '.join(filter(None, facts))} · {array.sharding}" + " (inferred)" * (sharding is inferred)
-        figure += [[Piece(_name(site, array), "strong", site), Piece(told)], *(tile_grid(array, document.mesh, device) or [[Piece(_why_no_tiles(array))]])]
-    figure += [[Piece(f"… and {len(arrays) - _MOST_GRIDS:,} more arrays, whose tiles --format json lists", "faint")]] * (len(arrays) > _MOST_GRIDS)
+        figure += [
+            [Piece(_name(site, array), "strong", site), Piece(told)],
+            *(tile_grid(array, document.mesh, device) or [[Piece(_why_no_tiles(array))]]),
+        ]
+    figure += [
+        [Piece(f"… and {len(arrays) - _MOST_GRIDS:,} more arrays, whose tiles --format json lists", "faint")]
+    ] * (len(arrays) > _MOST_GRIDS)
     figure += [[Piece(_reading_line(document), "faint")]] if arrays else []
     return Report(
         [] if arrays else [f"{site.instruction.name} has no sharded array."],
         [_tiles_table(array, its, device) for array, its in zip(arrays[:_MOST_GRIDS], tiles)],
-        lambda: _common_data(document) | {"shardings": [_data(document, a, [t for t in its if device in (None, t.device)]) for a, its in zip(arrays, tiles)]},
+        lambda: (
+            _common_data(document)
+            | {
+                "shardings": [
+                    _data(document, a, [t for t in its if device in (None, t.device)]) for a, its in zip(arrays, tiles)
+                ]
+            }
+        ),
         figure,
     )
+
+
+def sharding_view(document: Document, site: Site, device: int | None) -> Report:
+    """For a panel: the instruction's tiles, if it has any, above all the arrays or all that one device holds."""
+    inferred = (
+        None if sharding_of(document.module, site.instruction) else document.inferred_shardings.get(site.instruction)
+    )
+    device = device if device is not None and device < document.devices else None
+    own, others = (
+        tiles_report(document, site, device, inferred),
+        shardings_report(document) if device is None else device_report(document, device),
+    )
+    listing = others.tables[0]._replace(title=others.lines[0] if others.lines else "")
+    return Report(own.lines if others.lines else [], [*own.tables, listing], figure=own.figure)

@@ -32,7 +32,9 @@ def peak_bytes(document: Document) -> int | None:
 def summary_report(document: Document) -> Report:
     module, index, traffic = document.module, document.index, document.traffic
     mesh = document.mesh or (traffic.mesh if traffic.collectives and traffic.mesh.axes else None)
-    stage = "partitioned" if why_local(module) else "sharded, not yet partitioned" if awaits_partitioning(module) else ""
+    stage = (
+        "partitioned" if why_local(module) else "sharded, not yet partitioned" if awaits_partitioning(module) else ""
+    )
     stored = (
         Site(c, inst) for c in module.computations if c not in index.fused for inst in c.instructions
         if isinstance(inst.shape, ArrayShape) and inst.opcode not in _VIEWS and (inst.opcode != "parameter" or c is module.entry)
@@ -42,7 +44,8 @@ def summary_report(document: Document) -> Report:
     facts = {
         "module": ", ".join(filter(None, (module.name, stage, "scheduled" * module.is_scheduled))),
         "size": f"{plural(module.instruction_count, 'instruction')} in {plural(len(module.computations), 'computation')}",
-        "devices": f"{total_devices(document):,}" + (f", mesh {mesh}" + " (recovered from the groups)" * (not document.mesh) if mesh else ""),
+        "devices": f"{total_devices(document):,}"
+        + (f", mesh {mesh}" + " (recovered from the groups)" * (not document.mesh) if mesh else ""),
         "collectives": traffic_line(traffic),
         "peak memory": format_bytes(peak) + " (an estimate)" * (peak is not None),
         "problems": f"{document.problems} (profile {document.verdict.profile})",
@@ -50,7 +53,16 @@ def summary_report(document: Document) -> Report:
 
     def array_row(site: Site) -> Row:
         inst = site.instruction
-        return Row([inst.name, inst.opcode, inst.shape.plain, size_cell(byte_size(inst.shape)), str(source_line(module, inst) or "")], site)
+        return Row(
+            [
+                inst.name,
+                inst.opcode,
+                inst.shape.plain,
+                size_cell(byte_size(inst.shape)),
+                str(source_line(module, inst) or ""),
+            ],
+            site,
+        )
 
     def data() -> dict[str, Any]:
         return {
@@ -66,14 +78,19 @@ def summary_report(document: Document) -> Report:
             "peak_bytes": peak,
             "problems": {severity: document.verdict.count(severity) for severity in Severity},
             "opcodes": {opcode: len(found) for opcode, found in opcodes},
-            "largest": [site_data(site) | {"shape": site.instruction.shape.plain, "bytes": byte_size(site.instruction.shape)} for site in largest],
+            "largest": [
+                site_data(site) | {"shape": site.instruction.shape.plain, "bytes": byte_size(site.instruction.shape)}
+                for site in largest
+            ],
         }
 
     return Report(
         [f"{label:<13}{text}" for label, text in facts.items()],
         [
             Table("", ["largest arrays", "opcode", "shape", ">bytes", "source"], list(map(array_row, largest))),
-            Table("", ["opcode", ">count"], [Row([opcode, len(found)], index.site(found[0])) for opcode, found in opcodes]),
+            Table(
+                "", ["opcode", ">count"], [Row([opcode, len(found)], index.site(found[0])) for opcode, found in opcodes]
+            ),
         ],
         data,
     )

@@ -82,7 +82,8 @@ class Table(NamedTuple):
     empty: str = ""  # why there is no row; with none, an empty table is left out
 
     def widths(self) -> list[int]:
-        sample = self.rows[:: len(self.rows) // _ROWS_MEASURED + 1]
+        """Of a long table, the first rows and a spread of the others are measured."""
+        sample = [*self.rows[:_ROWS_MEASURED], *self.rows[_ROWS_MEASURED :: len(self.rows) // _ROWS_MEASURED + 1]]
         return [
             min(_WIDEST_CELL, max([len(title.lstrip(">")), *(len(cell_text(row.cells[column])) for row in sample)]))
             for column, title in enumerate(self.columns)

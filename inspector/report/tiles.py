@@ -23,7 +23,12 @@ def tile_grid(array: ArraySharding, mesh: Mesh | None, picked: int | None = None
         return [[Piece(f"▓ dev {ids}: the whole array ▓", "tile0", Device(devices[0]))]]
     if sharding.placement is not Placement.TILED or len(sharding.counts) != shape.rank:
         return []
-    ids_, counts, axes, sizes = sharding.order.ids(), sharding.counts, axes_by_dimension(sharding, mesh), sharding.tile_dims(shape)
+    ids_, counts, axes, sizes = (
+        sharding.order.ids(),
+        sharding.counts,
+        axes_by_dimension(sharding, mesh),
+        sharding.tile_dims(shape),
+    )
     cut, copies = [axis for axis, count in enumerate(counts) if count > 1], len(ids_) // prod(counts)
     across = cut.pop() if len(cut) > 1 or cut == [shape.rank - 1] else None
     columns, rows = 1 if across is None else counts[across], list(product(*(range(counts[axis]) for axis in cut)))

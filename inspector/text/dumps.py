@@ -43,7 +43,11 @@ class Stage(NamedTuple):
 
     @property
     def rank(self) -> float:
-        return 0.5 if self.step is not None else next(n for n, pattern in enumerate(_ORDER) if re.fullmatch(pattern, self.name))
+        return (
+            0.5
+            if self.step is not None
+            else next(n for n, pattern in enumerate(_ORDER) if re.fullmatch(pattern, self.name))
+        )
 
 
 class DumpedModule(NamedTuple):
@@ -73,7 +77,9 @@ class DumpedModule(NamedTuple):
         ]
         found = _best(self.stages, tests)
         if len(found) != 1:
-            names = listed([stage.name for stage in found or sorted(self.stages, key=lambda stage: stage.step is not None)])
+            names = listed(
+                [stage.name for stage in found or sorted(self.stages, key=lambda stage: stage.step is not None)]
+            )
             raise HloError(f"{self} has {'several stages like' if found else 'no stage'} {wanted}; choose from {names}")
         return found[0]
 
@@ -88,14 +94,25 @@ def dumped_modules(folder: str) -> list[DumpedModule]:
     for path in map(Path, hlo_files(folder)):
         size, found = (stamp_of(str(path)) or (0, 0))[1], _DUMP_NAME.fullmatch(path.name)
         if found:
-            between = (int(found["step"]), found["pipeline"], found["after"], found["before"] or "") if found["step"] else (None, "", "", "")
-            modules.setdefault((path.parent, int(found["number"]), found["name"]), []).append(Stage(str(path), found["stage"], size, *between))
+            between = (
+                (int(found["step"]), found["pipeline"], found["after"], found["before"] or "")
+                if found["step"]
+                else (None, "", "", "")
+            )
+            modules.setdefault((path.parent, int(found["number"]), found["name"]), []).append(
+                Stage(str(path), found["stage"], size, *between)
+            )
         else:
             stem = Path(path.name.removesuffix(".gz")).stem
-            modules.setdefault((path.parent, None, module_name_in(path) or stem), []).append(Stage(str(path), stem, size))
+            modules.setdefault((path.parent, None, module_name_in(path) or stem), []).append(
+                Stage(str(path), stem, size)
+            )
     if not modules:
         raise InputError("there is no HLO file in this folder")
-    ordered = (DumpedModule(number, name, sorted(stages, key=lambda s: (s.rank, s.step or 0))) for (_, number, name), stages in modules.items())
+    ordered = (
+        DumpedModule(number, name, sorted(stages, key=lambda s: (s.rank, s.step or 0)))
+        for (_, number, name), stages in modules.items()
+    )
     return sorted(ordered, key=lambda module: -max(stage.bytes for stage in module.stages))
 
 
@@ -111,7 +128,9 @@ def choose_module(modules: Sequence[DumpedModule], wanted: str | None) -> Dumped
     ]
     found = _best(modules, tests)
     if len({module.name for module in found}) != 1:
-        raise HloError(f"there {'are several modules like' if found else 'is no module'} {wanted}; choose from {listed(found or modules)}")
+        raise HloError(
+            f"there {'are several modules like' if found else 'is no module'} {wanted}; choose from {listed(found or modules)}"
+        )
     return found[0]
 
 

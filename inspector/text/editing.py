@@ -10,7 +10,7 @@ from inspector.text.computations import ComputationReader
 from inspector.text.context import Context
 from inspector.text.instructions import InstructionBuilder, cut_instruction
 from inspector.text.parser import collector_paused, parse_source
-from inspector.text.scanner import Scanner, ScanError
+from inspector.text.scanner import ScanError, Scanner
 
 
 def _context(module: Module, text: str, above: int) -> Context:
@@ -43,7 +43,9 @@ def _reread(module: Module, source: Source, old: Computation, growth: int) -> Mo
 def edited(module: Module, span: Span, text: str) -> Module:
     """The module with `text` in place of `span`. It shares the computations that the edit leaves alone."""
     source, growth = module.source.edited(span, text), len(text) - (span.end - span.start)
-    holder = next((c for c, at in module.starts.items() if at + c.header_end <= span.start and span.end < at + c.length), None)
+    holder = next(
+        (c for c, at in module.starts.items() if at + c.header_end <= span.start and span.end < at + c.length), None
+    )
     with collector_paused():
         quick = holder and _reread(module, source, holder, growth)
     return quick or next(m for m in reversed(parse_source(source)) if m.span.start <= module.span.start)

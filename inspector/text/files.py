@@ -44,6 +44,11 @@ def read_bytes(path: str) -> bytes:
     return data
 
 
+def is_compressed(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(_GZIP)) == _GZIP
+
+
 def _decompress(data: bytes) -> bytes:
     import gzip
     import io

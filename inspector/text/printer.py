@@ -18,7 +18,7 @@ def _name(instruction: Instruction) -> str:
     return f"%{instruction.name}.renamed" if instruction.name in TYPE_NAMES else f"%{instruction.name}"
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return _LINE_BREAK.sub(lambda found: found[1] or " ", text) if "\n" in text else text
 
 
@@ -34,8 +34,8 @@ def value_text(attribute: Attribute, instruction: Instruction | None) -> str:
     if key == "input_output_alias":
         return "{ " + ", ".join(map(str, value)) + " }"
     if key == "metadata":
-        return _one_line(re.sub(r" ?preserve_layout=\w+(?=[^\"]*$)", "", text))
-    return _one_line(text)
+        return one_line(re.sub(r" ?preserve_layout=\w+(?=[^\"]*$)", "", text))
+    return one_line(text)
 
 
 def attributes_text(attributes: Attributes, instruction: Instruction | None = None) -> str:
@@ -44,7 +44,7 @@ def attributes_text(attributes: Attributes, instruction: Instruction | None = No
 
 def literal_text(instruction: Instruction) -> str:
     literal = instruction.literal
-    return _one_line(_REPEATED_SHAPE.sub("", literal) if "[" in literal else literal)
+    return one_line(_REPEATED_SHAPE.sub("", literal) if "[" in literal else literal)
 
 
 def instruction_text(instruction: Instruction) -> str:
@@ -55,7 +55,10 @@ def instruction_text(instruction: Instruction) -> str:
 
 
 def computation_text(
-    module: Module, computation: Computation, is_entry: bool, rewrite: Callable[[Instruction], Instruction] | None = None
+    module: Module,
+    computation: Computation,
+    is_entry: bool,
+    rewrite: Callable[[Instruction], Instruction] | None = None,
 ) -> str:
     lines = [f"{'ENTRY ' * is_entry}%{computation.name} {{"]
     for instruction in computation.instructions:

@@ -74,7 +74,9 @@ def _limits(key: tuple[str, ...], value: Any) -> Iterator[Limit]:
         raise HloError(f"{'.'.join(key)} must be a table" + (f", with the keys {listed(allowed)}" if allowed else ""))
     for name, inner in value.items():
         if allowed and name not in allowed:
-            raise HloError(f"there is no key {'.'.join((*key, name))}; {did_you_mean(name, allowed) or f'choose from {listed(allowed, 12)}'}")
+            raise HloError(
+                f"there is no key {'.'.join((*key, name))}; {did_you_mean(name, allowed) or f'choose from {listed(allowed, 12)}'}"
+            )
         yield from _limits((*key, name), inner)
 
 
@@ -114,6 +116,9 @@ def budget_text(budget: Budget) -> str:
     for key, most in budget.limits:
         if key[:-1] != table:
             table = key[:-1]
-            lines += ["", f"[{'.'.join(name if re.fullmatch('[A-Za-z0-9_-]+', name) else quoted(name) for name in table)}]"]
+            lines += [
+                "",
+                f"[{'.'.join(name if re.fullmatch('[A-Za-z0-9_-]+', name) else quoted(name) for name in table)}]",
+            ]
         lines.append(f"{key[-1]} = {most:_}")
     return "\n".join(lines) + "\n"

@@ -91,6 +91,16 @@ def judge_instruction(inst: Instruction, context: Context) -> list[Finding]:
     return found
 
 
+def judge_alone(inst: Instruction, index: ModuleIndex, options: Options) -> list[tuple[Severity, str]]:
+    """What the instruction rules say of one that is not in the module yet."""
+    context = Context(index, options, judge_instruction)
+    return [
+        (severity_of(f, context.profile), f.message)
+        for f in judge_instruction(inst, context)
+        if f.rule not in options.ignore
+    ]
+
+
 def _from_parser(fault: ReadFault, place: Place) -> Finding:
     related = [("defined here", fault.other)] if fault.other else []
     return Finding(fault.message, None, fault.help, fault.instruction or place, related, fault.rule, span=fault.span)

@@ -55,8 +55,12 @@ class Spending:
         counted, doubt = [c for c in of_kind if axis is None or axis in _whole_axes(c)], ""
         if awaits_partitioning(self._index.module):
             doubt = "the module is not partitioned yet, so most of its collectives are still to come; check the compiled one"
-        elif axis and (of_kind or self._traffic.is_named) and axis not in (known.name for known in self._traffic.mesh.axes):
-            doubt = f'the mesh ({self._traffic.mesh}) has no axis {axis}; give the mesh with its names'
+        elif (
+            axis
+            and (of_kind or self._traffic.is_named)
+            and axis not in (known.name for known in self._traffic.mesh.axes)
+        ):
+            doubt = f"the mesh ({self._traffic.mesh}) has no axis {axis}; give the mesh with its names"
         elif axis and (irregular := next((c for c in of_kind if c.axes is None), None)):
             doubt = f"the groups of {irregular.instruction} are not those of any axes"
         return counted, doubt
@@ -73,17 +77,30 @@ class Spending:
         shares = [(b.bytes, self._index.module.by_name[b.computation].by_name[b.instruction]) for b in live]
         if not self._memory.is_scheduled:
             return Spent(0, [], "the module has no schedule, so its peak is only a guess; check the compiled one")
-        return Spent(sum(buffer.bytes for buffer in live), shares, "" if self._memory.is_complete else "a size is unknown")
+        return Spent(
+            sum(buffer.bytes for buffer in live), shares, "" if self._memory.is_complete else "a size is unknown"
+        )
 
     def _not_donated(self) -> Spent:
         module = self._index.module
-        missed = [(one.bytes or 0, module.entry.parameters[one.parameter]) for one in donation_audit(module) if one.status is Donation.MISSED]
+        missed = [
+            (one.bytes or 0, module.entry.parameters[one.parameter])
+            for one in donation_audit(module)
+            if one.status is Donation.MISSED
+        ]
         return Spent(sum(size for size, _ in missed), missed)
 
     def _keys(self) -> Iterator[tuple[str, ...]]:
         collectives, axes = self._traffic.collectives, self._traffic.mesh.axes if self._traffic.is_named else ()
         for kind in sorted({*_USUAL_KINDS, *(c.opcode for c in collectives)}):
-            tables = [("collectives", kind), *(("collectives", kind, "axes", axis.name) for axis in axes if any(c.opcode == kind for c in collectives))]
+            tables = [
+                ("collectives", kind),
+                *(
+                    ("collectives", kind, "axes", axis.name)
+                    for axis in axes
+                    if any(c.opcode == kind for c in collectives)
+                ),
+            ]
             yield from ((*table, measure) for table in tables for measure in ("count", "bytes"))
         yield "memory", "peak_bytes"
         yield from (("memory", "spaces", str(space.space)) for space in self._memory.spaces[1:])

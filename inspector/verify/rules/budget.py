@@ -38,8 +38,17 @@ def within_budget(context: Context) -> Findings:
         if amount > limit.most:
             largest = sorted(shares, key=lambda share: -share[0])[:_MOST_SHOWN]
             frames = (source_line(context.module, inst) for _, inst in largest)
-            related = [(show(share) + (f", from {frame}" if frame else ""), inst) for (share, inst), frame in zip(largest, frames)]
+            related = [
+                (show(share) + (f", from {frame}" if frame else ""), inst)
+                for (share, inst), frame in zip(largest, frames)
+            ]
             message = f"{limit} is {'at least ' * bool(doubt)}{show(amount)}, over the budget of {show(limit.most)} by {show(amount - limit.most)}"
-            yield Finding(message, None, "mend the program, or raise the limit", largest[0][1], related[0 if limit.is_size else 1 :])
+            yield Finding(
+                message,
+                None,
+                "mend the program, or raise the limit",
+                largest[0][1],
+                related[0 if limit.is_size else 1 :],
+            )
         elif doubt:
             yield Finding(f"{limit} cannot be judged: {doubt}", rule=_UNDECIDED)

@@ -1,0 +1,80 @@
+"""A report as the rows of a panel, filtered and sorted."""
+
+import textwrap
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from inspector.report.tables import Cell, Line, Piece, Report, Row, Table, cell_text, lazily
+
+
+class Arrangement(NamedTuple):
+    text: str = ""  # that a row has to hold
+    column: str = ""  # the title of the one to sort by
+    is_reversed: bool = False  # unless so, numbers descend and words ascend
+
+
+def sortable_columns(report: Report) -> list[str]:
+    """Those of the longest table first."""
+    tables = sorted(report.tables, key=lambda table: -len(table.rows))
+    return [
+        title
+        for title in dict.fromkeys(title.lstrip(">") for table in tables if table.rows for title in table.columns)
+        if title
+    ]
+
+
+def _order(cell: Cell) -> tuple[int, Any]:
+    return (0, -cell) if isinstance(cell, int) else (1, cell) if cell else (2, "")
+
+
+def _arranged(table: Table, how: Arrangement) -> Table:
+    rows, titles = table.rows, [title.lstrip(">") for title in table.columns]
+    if wanted := how.text.lower():
+        rows = [row for row in rows if wanted in " ".join(map(cell_text, row.cells)).lower()]
+    if how.column and how.column in titles:
+        at = titles.index(how.column)
+        rows = sorted(rows, key=lambda row: _order(row.cells[at]), reverse=how.is_reversed)
+        table = table._replace(
+            columns=[title + "↓↑"[how.is_reversed] * (n == at) for n, title in enumerate(table.columns)]
+        )
+    return table._replace(rows=rows, empty=f"No row holds {how.text}" if wanted and table.rows else table.empty)
+
+
+def _blocks(table: Table) -> list[Sequence[Line]]:
+    widths, title = table.widths(), [[Piece(table.title, "strong")]] * bool(table.title)
+
+    def line(row: Row) -> Line:
+        return [Piece(table.line(row.cells, widths), row.role, row.target)]
+
+    heading = table.heading(widths) if table.rows else table.empty
+    return [title, [[Piece(heading, "heading" if table.rows else "")]] * bool(heading), lazily(table.rows, line)]
+
+
+class Page(Sequence[Line]):
+    def __init__(self, report: Report, how: Arrangement = Arrangement()) -> None:  # noqa: B008
+        self.report = report
+        self._blocks: list[Sequence[Line]] = [[[Piece(text)] for text in report.lines], report.figure]
+        for table in (_arranged(table, how) for table in report.tables if table.rows or table.empty):
+            self._blocks += [[[]] * any(self._blocks), *_blocks(table)]
+        self._starts = list(accumulate(map(len, self._blocks), initial=0))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, row: Any) -> Any:
+        block = bisect_right(self._starts, range(len(self))[row]) - 1
+        return self._blocks[block][row - self._starts[block]]
+
+
+def wrapped(line: Line, width: int) -> list[Line]:
+    """Only the last piece is broken, and a line with a link is left whole."""
+    indent = sum(len(piece.text) for piece in line[:-1])
+    if not line or indent + len(line[-1].text) <= width or indent + 10 > width or any(piece.target for piece in line):
+        return [line]
+    first, *rest = textwrap.wrap(line[-1].text, width - indent, subsequent_indent=" ", break_on_hyphens=False) or [""]
+    return [
+        [*line[:-1], line[-1]._replace(text=first)],
+        *([Piece(" " * indent), line[-1]._replace(text=part)] for part in rest),
+    ]

@@ -1,0 +1,142 @@
+"""The rows of the source pane: one computation with its comments, or the module's header."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from inspector.ir.diagnostics import Diagnostic
+from inspector.ir.module import Computation, Instruction, Site
+from inspector.ir.source import Span
+from inspector.ir.wording import shortened
+from inspector.report.document import Document
+from inspector.report.highlighting import highlighted
+from inspector.report.problems import SIGNS
+from inspector.report.tables import Line, Piece
+from inspector.text.printer import one_line
+
+_COMMENT_LINE = re.compile(r"^([ \t]*+//[^\r\n]*+)", re.MULTILINE)
+_TRAILING_COMMENT = re.compile(r"[ \t]*+//[^\r\n]*+")
+_HEADER_PART = re.compile(r"[^\r\n]{1,4000}?(?:(?=, [a-z_]++=[{0-9tf])|(?=[\r\n])|\Z)|[^\r\n]{4000}")
+_LONGEST_SIGNATURE = 100
+
+
+class Overlay(NamedTuple):
+    """What is laid over the text besides the verifier's marks."""
+
+    signs: Mapping[Instruction, Piece] = {}  # in the gutter
+    dims_others: bool = False
+
+
+class _Text(NamedTuple):
+    span: Span
+    role: str
+
+
+class SourceRows(Sequence[Line]):
+    def __init__(self, document: Document, computation: Computation | None, folded: bool, overlay: Overlay) -> None:
+        self.document, self.computation, self._folded, self._overlay = document, computation, folded, overlay
+        self._module, self._text = document.module, document.module.source.text
+        self._entries = list(self._of_computation(computation) if computation else self._of_header())
+        self._number_width = len(str(len(self._module.source.file_lines)))
+        self._line = lru_cache(maxsize=1024)(self._build)
+
+    def _comments(self, start: int, end: int) -> Iterator[_Text]:
+        return (_Text(Span(*found.span(1)), "comment") for found in _COMMENT_LINE.finditer(self._text, start, end))
+
+    def _of_header(self) -> Iterator[Instruction | _Text]:
+        start, end = self._module.span.start, min(self._module.starts.values())
+        yield from self._comments(0, start) if "HloModule" not in self._text[:start] else ()
+        parts = [_Text(Span(*found.span()), "") for found in _HEADER_PART.finditer(self._text, start, end)]
+        yield from parts or [_Text(Span(start, start), "")]
+
+    def _of_computation(self, computation: Computation) -> Iterator[Instruction | _Text]:
+        start, text = self._module.starts[computation], self._text
+        end = start + computation.length
+        yield from self._comments(max(text.rfind("\n\n", 0, start), text.rfind("\n}", 0, start), 0), start)
+        yield _Text(Span(start, start + computation.header_end), "keyword")
+        if text.find("//", start, end) < 0:
+            yield from computation.instructions
+        else:
+            at = start + computation.header_end
+            for inst in computation.instructions:
+                yield from self._comments(at, start + inst.start)
+                yield inst
+                at = max(at, start + inst.end)
+            yield from self._comments(at, end)
+        if computation.header_end:
+            yield _Text(
+                Span(max(text.rfind("}", start + computation.instructions[-1].end, end), end - 1), end), "keyword"
+            )
+
+    @cached_property
+    def _row_of(self) -> dict[object, int]:
+        return dict(zip(self._entries, range(len(self._entries))))
+
+    def row_of(self, place: Instruction | int) -> int:
+        """Of an instruction, or of a line of the header."""
+        if isinstance(place, Instruction):
+            return self._row_of.get(place, 0)
+        return next((row for row in range(len(self)) if self.line_number(row) >= place), 0)
+
+    def site_at(self, row: int) -> Site | None:
+        entry = self._entries[row]
+        return Site(self.computation, entry) if self.computation and isinstance(entry, Instruction) else None
+
+    def _span(self, row: int) -> Span:
+        entry, site = self._entries[row], self.site_at(row)
+        return self._module.span_of(site) if site else entry.span  # type: ignore[union-attr]
+
+    def line_number(self, row: int) -> int:
+        return self._module.source.position(self._span(row).start).line
+
+    def _problems(self, row: int) -> Sequence[Diagnostic]:
+        entry, marks, source = self._entries[row], self.document.marks, self._module.source
+        if isinstance(entry, Instruction):
+            return marks.get(entry, ())
+        return [
+            d
+            for d in marks.get(self.computation, ())
+            if source.position(entry.span.start) <= d.start < source.end_position(entry.span)
+        ]
+
+    def _build(self, row: int) -> Line:
+        entry, site, span, problems = self._entries[row], self.site_at(row), self._span(row), self._problems(row)
+        sign = Piece(SIGNS[problems[0].severity], problems[0].severity) if problems else Piece(" ")
+        if site:
+            comment = _TRAILING_COMMENT.match(self._text, span.end)
+            body = [
+                Piece("  "),
+                *highlighted(self._module, site, self._folded),
+                Piece(comment[0] if comment else "", "comment"),
+            ]
+            extra = self._overlay.signs.get(site.instruction) or Piece(
+                "↻" if entry in self.document.on_cycles else " ", "error"
+            )
+            body = (
+                [piece._replace(role="faint") for piece in body]
+                if self._overlay.dims_others and entry not in self._overlay.signs
+                else body
+            )
+        else:
+            text, extra = one_line(self._text[span.start : span.end]), Piece(" ")
+            body = [
+                Piece(
+                    shortened(text, _LONGEST_SIGNATURE)
+                    if self._folded and self.computation and entry.role != "comment"
+                    else text,
+                    entry.role,
+                )
+            ]  # type: ignore[union-attr]
+        return [
+            sign,
+            extra,
+            Piece(f"{self.line_number(row):>{self._number_width}} ", problems[0].severity if problems else "faint"),
+            *body,
+        ]
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._line(range(len(self))[row])

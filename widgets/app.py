@@ -1,0 +1,110 @@
+"""The app, and its one screen with every action bound."""
+
+from collections.abc import Callable
+
+from textual import events
+from textual.app import App
+from textual.binding import Binding
+from textual.theme import Theme
+
+from inspector.report.document import Document, Reading
+from inspector.report.session import Origin
+from inspector.report.tables import Piece
+from inspector.text.dumps import Chosen
+from inspector.text.parser import Progress
+from widgets import keys
+from widgets.background import Background, Finished
+from widgets.dialogs import Sheet
+from widgets.files import Loaded
+from widgets.outside import Outside
+from widgets.state import State
+
+_THEMES = (
+    Theme(
+        "night", "#82aaff", foreground="#d3d8e6", background="#15181f", surface="#15181f", panel="#232836", dark=True
+    ),
+    Theme("day", "#1f55c4", foreground="#1f2430", background="#fcfcfd", surface="#fcfcfd", panel="#e6e9f0", dark=False),
+)
+_NEEDS_NO_MODULE = ("leave", "help", "theme")
+
+
+class Main(Outside):
+    BINDINGS = [*keys.BINDINGS, *(Binding(str((number + 1) % 10), f"panel_at({number})") for number in range(10))]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.state.version is not None or action in _NEEDS_NO_MODULE
+
+    def action_help(self) -> None:
+        self.app.push_screen(Sheet("Keys (Esc closes)", keys.help_lines(), ["question_mark", "q"]))
+
+    def action_theme(self) -> None:
+        self.app.theme = _THEMES[self.app.current_theme.dark].name
+
+    def action_leave(self) -> None:
+        def answered(key: str | None) -> None:
+            if key == "s":
+                self.action_save()
+            if key == "y" or (key == "s" and not self.has_edits):
+                self.app.exit()
+
+        if self.has_edits:
+            question = [
+                [Piece(" There are unsaved edits. Quit?")],
+                [Piece(" s save and quit   y quit and lose them   n stay", "opcode")],
+            ]
+            self.app.push_screen(Sheet("Unsaved edits", question, "syn"), answered)
+        else:
+            self.app.exit()
+
+
+class Inspector(App[str]):
+    """It exits with a message if the module cannot be read at all."""
+
+    CSS_PATH = "app.tcss"
+    TITLE = "hlo-inspect"
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(
+        self,
+        chosen: Chosen,
+        reading: Reading,
+        read: Callable[[Progress], Loaded],
+        panel: str | None = None,
+        baseline: Callable[[], Document] | None = None,
+    ) -> None:
+        super().__init__()
+        self.state = State(Background(self), reading, Origin(chosen))
+        self._read, self._panel, self._baseline = read, panel, baseline
+        for theme in _THEMES:
+            self.register_theme(theme)
+        self.theme = _THEMES[0].name
+
+    def get_default_screen(self) -> Main:
+        self.main = Main(self.state)
+        self.main.first_panel = self._panel
+        return self.main
+
+    def _read_all(self, progress: Progress) -> Loaded:
+        self.state.baseline = self._baseline() if self._baseline else None
+        return self._read(progress)
+
+    def on_mount(self) -> None:
+        self.main.start_watching()
+        self.main.load(self._read_all, self.main.opened)
+
+    def on_finished(self, finished: Finished) -> None:
+        with self.main._context():  # timers that the result sets belong to the screen
+            self.state.background.deliver(finished)
+
+    async def on_event(self, event: events.Event) -> None:
+        if (
+            isinstance(event, events.Key)
+            and not event.is_forwarded
+            and not self.main.prompt.request
+            and self.main.message
+        ):
+            self.main.say("")
+        await super().on_event(event)
+
+    async def action_quit(self) -> None:
+        self.main.action_leave()

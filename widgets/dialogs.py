@@ -1,0 +1,115 @@
+"""What opens over the panes: a list to pick from, and a page to read."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import Input
+
+from inspector.ir.wording import printable
+from inspector.report.search import fuzzy
+from inspector.report.tables import Line, Piece, lazily
+from widgets.background import Background, Finished
+from widgets.rows import RowList
+
+_MOST_OFFERED = 5000
+_MOST_MATCHED_AT_ONCE = 3000  # more names than this are matched in the background
+
+
+class Choice(NamedTuple):
+    detail: str
+    take: Callable[[], Any]
+
+
+class _Choices(RowList, can_focus=False):
+    always_shows_cursor = True
+
+    def on_click(self) -> None:  # type: ignore[override]
+        self.call_next(self.screen.run_action, "take")
+
+
+class Picker(ModalScreen[Choice | None]):
+    """Typing narrows the names down, and Enter takes one."""
+
+    BINDINGS = [
+        Binding("escape", "dismiss"),
+        Binding("down,ctrl+n,tab", "move(1)"),
+        Binding("up,ctrl+p,shift+tab", "move(-1)"),
+        Binding("pagedown", "move(10)"),
+        Binding("pageup", "move(-10)"),
+    ]
+
+    def __init__(self, title: str, names: Sequence[str], choice: Callable[[int], Choice]) -> None:
+        super().__init__()
+        self._title, self._names, self._choice = title, names, choice
+        self._list, self._offered, self._query = _Choices(), list[int](), ""
+        self.background = Background(self)
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as box:
+            box.border_title = Text(printable(self._title))
+            yield Input(placeholder="type to narrow down", compact=True)
+            yield self._list
+
+    def on_mount(self) -> None:
+        self._offer(("", fuzzy("", self._names, _MOST_OFFERED)))
+
+    def _offer(self, found: tuple[str, list[int]]) -> None:
+        self._query, self._offered = found
+        rows = lazily(
+            self._offered, lambda at: [Piece(f" {self._names[at]}"), Piece(f"  {self._choice(at).detail}", "faint")]
+        )
+        self._list.show(rows or [[Piece(" Nothing matches.", "faint")]], 0)
+
+    def _match(self, query: str) -> tuple[str, list[int]]:
+        return query, fuzzy(query, self._names, _MOST_OFFERED)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        event.stop()
+        if len(self._names) > _MOST_MATCHED_AT_ONCE:
+            self.background.run("match", lambda: self._match(event.value), self._offer, self._list.show_text)
+        else:
+            self._offer(self._match(event.value))
+
+    def on_finished(self, finished: Finished) -> None:
+        finished.stop()
+        self.background.deliver(finished)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        if event.value != self._query:
+            self._offer(self._match(event.value))
+        self.action_take()
+
+    def action_move(self, rows: int) -> None:
+        self._list.action_move(rows)
+
+    def action_take(self) -> None:
+        if self._offered and self.is_current:
+            self.dismiss(self._choice(self._offered[self._list.cursor]))
+
+
+class Sheet(ModalScreen[str]):
+    """Closes on Escape or on any key of `answers`, which it gives."""
+
+    def __init__(self, title: str, lines: Sequence[Line], answers: Sequence[str]) -> None:
+        super().__init__()
+        self._title, self._lines = title, lines
+        for key in (*answers, "escape"):
+            self._bindings.bind(key, f"answer({key!r})")
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as box:
+            box.border_title, box.styles.max_height = Text(self._title), len(self._lines) + 2
+            yield RowList()
+
+    def on_mount(self) -> None:
+        self.query_one(RowList).show(self._lines)
+
+    def action_answer(self, key: str) -> None:
+        if self.is_current:
+            self.dismiss(key)

@@ -1,0 +1,135 @@
+"""Editing an instruction in place. A quick judgement answers each key, and the whole module's follows."""
+
+from textual.timer import Timer
+
+from inspector.ir.diagnostics import Severity
+from inspector.ir.errors import HloError
+from inspector.ir.module import Site
+from inspector.report.problems import SIGNS, changed_problems
+from inspector.report.session import Judgement, Version, judge_edit, same_place, save
+from inspector.report.source import Overlay
+from inspector.report.tables import Piece
+from inspector.text.printer import one_line
+from widgets.files import Files
+from widgets.prompt import Request
+
+_MOST_UNDONE = 100
+_LONGEST_EDITED = 100_000  # characters
+_SECONDS_PER_INSTRUCTION = 2e-6  # of pause before a whole check, so that a large module's does not slow the typing
+
+
+class Editing(Files):
+    _undo: tuple[tuple[Version, Site], ...] = ()
+    _pause: Timer | None = None
+    _is_applying = False
+
+    def forget_edits(self) -> None:
+        self._undo, self._is_applying = (), False
+
+    def _stop_checking(self) -> None:
+        if self._pause:
+            self._pause.stop()
+        self.state.background.cancel("judge")
+        self.state.background.cancel("document")
+
+    def action_edit(self) -> None:
+        state = self.state
+        assert state.version
+        base, site = state.version, state.selected
+        span = base.document.module.span_of(site)
+        original = one_line(base.document.module.source.text[span.start : span.end])
+        if state.header_line or len(original) > _LONGEST_EDITED or self._is_applying or self.is_loading:
+            self.complain(
+                "wait until the module has been checked"
+                if self._is_applying or self.is_loading
+                else "this cannot be edited here; e opens your editor"
+            )
+            return
+
+        def judged(judgement: Judgement) -> None:
+            state.draft = judgement
+            if judgement.cycle:
+                state.overlay = Overlay(dict.fromkeys(judgement.cycle, Piece("↻", "error")))
+            self.present()
+            self.say(
+                f"{SIGNS[judgement.severity]} {judgement.message}"
+                if judgement.message
+                else "✓ the instruction is valid",
+                judgement.severity if judgement.message else "good",
+            )
+
+        def checked(version: Version) -> None:
+            message, self._is_applying = self.message, False
+            self.adopt(version, same_place(site, version.document, span.start))
+            if version.document.verdict.count(Severity.ERROR) and self.panel.id not in ("sharding", "graph"):
+                self.show_panel("problems")
+            if self.prompt.request:
+                self.say(
+                    f"{message[0].text if message else '✓'} · {changed_problems(base.document, version.document)}",
+                    message[0].role if message else "",
+                )
+            else:
+                self.say(f"edited: {changed_problems(base.document, version.document)}; ^S saves, U undoes")
+                self.compare()
+
+        def check(text: str) -> None:
+            state.background.run("document", lambda: base.with_text(span, text), checked, failed)
+
+        def failed(message: str) -> None:
+            self._is_applying = False
+            self.complain(message)
+
+        def changed(text: str) -> None:
+            self._stop_checking()
+            state.background.run("judge", lambda: judge_edit(base.document, site, text), judged, self.complain)
+            self._pause = self.set_timer(
+                0.03 + _SECONDS_PER_INSTRUCTION * base.document.module.instruction_count, lambda: check(text)
+            )
+
+        def cancelled() -> None:
+            self._stop_checking()
+            self.adopt(base, site)
+            self.say("")
+
+        def accepted(text: str) -> None:
+            if text == original:
+                cancelled()
+                return
+            self._stop_checking()
+            self._undo, self._is_applying = (*self._undo[-_MOST_UNDONE:], (base, site)), True
+            check(text)
+
+        self.prompt.open(original, "", Request(changed, accepted, cancelled))
+        self.say("Enter keeps the edit, and Esc drops it")
+
+    @property
+    def has_edits(self) -> bool:
+        return self._is_applying or self.state.is_edited
+
+    def action_undo(self) -> None:
+        if not self._undo:
+            self.say("there is nothing to undo")
+            return
+        self._stop_checking()
+        last, self._undo, self._is_applying = self._undo[-1], self._undo[:-1], False
+        self.adopt(*last)
+        self.say("undone")
+        self.compare()
+
+    def action_save(self) -> None:
+        state = self.state
+        if self._is_applying or self.prompt.request or not state.is_edited:
+            self.say(
+                "finish the edit first, and let it be checked"
+                if self._is_applying or self.prompt.request
+                else "there is no edit to save"
+            )
+            return
+        try:
+            state.origin, state.saved = save(state.document, state.origin), state.version
+        except (HloError, OSError) as error:
+            self.complain(f"not saved: {error}")
+            return
+        self._tried = state.origin.stamp
+        self.present()
+        self.say(f"saved {state.origin.chosen.path}", "good")

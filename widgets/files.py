@@ -1,0 +1,173 @@
+"""Reading the file, watching it, and moving among the files of a dump folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from inspector.ir.diagnostics import Severity
+from inspector.report.comparison import Comparison
+from inspector.report.document import Document
+from inspector.report.dumps import next_change
+from inspector.report.problems import changed_problems
+from inspector.report.session import Origin, Version, read_version
+from inspector.text.dumps import Chosen
+from inspector.text.parser import Progress
+from inspector.text.watching import POLL_SECONDS, Stamp, stamp_of
+from widgets.chrome import progress_line
+from widgets.navigation import Navigation
+
+Loaded = tuple[Version, Origin]
+
+
+class Files(Navigation):
+    first_panel: str | None = None
+    _share: float | None = None  # of the file that has been read, while it is being read
+    _seen: Stamp = None
+    _tried: Stamp = None
+
+    @property
+    def is_loading(self) -> bool:
+        return self._share is not None
+
+    def start_watching(self) -> None:
+        self.set_interval(POLL_SECONDS, self.look_at_file)
+        self.set_interval(0.1, self._show_progress)
+
+    def _show_progress(self) -> None:
+        if self._share is not None:
+            self.title_bar.show(progress_line(self.state.origin.chosen.path, self._share))
+        self.panel.show_progress()
+
+    def load(self, read: Callable[[Progress], Loaded], then: Callable[[Version | None], None]) -> None:
+        """`then` is given the version that was shown before."""
+
+        def loaded(result: Loaded) -> None:
+            state, before = self.state, self.state.version
+            (state.saved, state.origin), self._share, self.trouble = result, None, ""
+            self._tried = state.origin.stamp
+            self.forget_edits()
+            self.adopt(result[0])
+            then(before)
+
+        def failed(message: str) -> None:
+            self._share, self.trouble = None, "cannot read the file; showing it as it was"
+            if self.state.version:
+                self.present()
+                self.complain(message)
+            else:
+                self.app.exit(message)
+
+        self._share = 0
+        self._show_progress()
+        self.state.background.run(
+            "document", lambda: read(lambda share: setattr(self, "_share", share)), loaded, failed
+        )
+
+    def forget_edits(self) -> None:
+        raise NotImplementedError
+
+    def opened(self, before: Version | None) -> None:
+        state, document = self.state, self.state.document
+        errors = [d for d in document.verdict.diagnostics if d.severity is Severity.ERROR]
+        if errors and not before:
+            self.select(document.site_of(errors[0]) or errors[0].line, is_jump=False)
+        if not before:
+            useful = (
+                "files"
+                if state.origin.chosen.dumped
+                else "collectives"
+                if document.has_collectives
+                else "sharding"
+                if document.devices > 1
+                else "graph"
+            )
+            self.show_panel(
+                self.first_panel
+                or ("problems" if document.verdict.diagnostics and (errors or useful == "graph") else useful)
+            )
+        if state.version and state.version.modules_in_file > 1:
+            self.say(
+                f"this is {document.module.name}, one of {state.version.modules_in_file} modules in the file; --module chooses another"
+            )
+        self.compare()
+
+    def _reloaded(self, before: Version | None) -> None:
+        document = self.state.document
+        if document.verdict.count(Severity.ERROR):
+            self.show_panel("problems")
+        if before:
+            self.say(
+                f"reloaded: {changed_problems(before.document, document)}",
+                "error" if document.verdict.count(Severity.ERROR) else "good",
+            )
+        self.compare()
+
+    def action_reload(self) -> None:
+        state = self.state
+        chosen, self._tried = state.origin.chosen, stamp_of(state.origin.chosen.path)
+        if state.origin.stamp is None:
+            self.complain("there is no file to read again")
+        else:
+            self.load(lambda progress: read_version(chosen, state.reading, None, progress), self._reloaded)
+
+    def look_at_file(self) -> None:
+        """A change counts once the file has stood still for one look, so that a half-written one is left to finish."""
+        state = self.state
+        if state.origin.stamp is None or self._share is not None:
+            return
+        stamp, seen = stamp_of(state.origin.chosen.path), self._seen
+        self._seen = stamp
+        if stamp == seen and stamp != self._tried:
+            if stamp is None or state.is_edited or self.prompt.request:
+                trouble = (
+                    "the file is gone; showing it as it was"
+                    if stamp is None
+                    else "changed on disk; R reads it and drops your edits"
+                )
+                self._tried = None if stamp is None else self._tried
+                self.trouble, is_news = trouble, trouble != self.trouble
+                self.present() if is_news else None
+            else:
+                self.action_reload()
+
+    def compare(self, then: Callable[[Comparison], None] = lambda comparison: None) -> None:
+        old, new = self.state.baseline, self.state.document
+
+        def show(comparison: Comparison) -> None:
+            self.state.comparison = comparison
+            then(comparison)
+            self.arrange_panes()
+
+        if old:
+            self.state.background.run("compare", lambda: Comparison(old, new), show, self.complain)
+
+    def _open(self, choose: Callable[[], Chosen]) -> None:
+        """Within one module, the selection follows its instruction, and the Diff panel shows what came between."""
+        state, site, earlier = self.state, self.state.selected, self.state.origin.chosen
+        if state.is_edited:
+            self.complain("save the edits with ^S, or drop them with R, before opening another file")
+            return
+
+        def follow(comparison: Comparison) -> None:
+            self.select(comparison.in_new(site), is_jump=False)
+            self.say(f"{comparison.fate_of(site)} · {Path(state.origin.chosen.path).name.partition('.')[2]}")
+
+        def then(before: Version | None) -> None:
+            is_same = state.origin.chosen.dumped is earlier.dumped
+            baseline: Document | None = before.document if before and is_same else None
+            state.baseline, state.comparison, state.header_line = baseline, None, None
+            self.compare(follow)
+            self.present()
+
+        self.load(lambda progress: read_version(choose(), state.reading, None, progress), then)
+
+    def open_file(self, chosen: Chosen) -> None:
+        self._open(lambda: chosen)
+
+    def action_pass_step(self, direction: int) -> None:
+        chosen = self.state.origin.chosen
+        if chosen.dumped is None:
+            self.say("open a dump folder to step through its passes")
+        elif chosen.path == chosen.dumped.stages[-1 if direction > 0 else 0].path:
+            self.say(f"this is the {'last' if direction > 0 else 'first'} stage")
+        elif self._share is None:
+            self._open(lambda: next_change(chosen, direction))

@@ -1,0 +1,68 @@
+"""Starting the app on a real terminal."""
+
+import os
+import sys
+from contextlib import suppress
+from functools import partial
+
+from inspector.ir.errors import HloError
+from inspector.ir.module import Module
+from inspector.report.document import Document, Reading, open_document
+from inspector.report.session import Origin, Version, read_version
+from inspector.text.dumps import Chosen, choose_file
+from inspector.text.files import STANDARD_INPUT, read_bytes
+from widgets.app import Inspector
+from widgets.panels import PANELS
+
+_TERMINAL = "/dev/tty"
+
+
+def has_keyboard() -> bool:
+    with suppress(OSError):
+        return sys.stdin.isatty() or not os.close(os.open(_TERMINAL, os.O_RDONLY))  # type: ignore[func-returns-value]
+    return False
+
+
+def _piped(chosen: Chosen | None) -> bytes | None:
+    """A pipe can be read only once, and has to be read before the keyboard takes its place."""
+    is_pipe = chosen and (
+        chosen.path == STANDARD_INPUT or (os.path.exists(chosen.path) and not os.path.isfile(chosen.path))
+    )
+    return read_bytes(chosen.path) if chosen and is_pipe else None
+
+
+def _run(app: Inspector) -> None:
+    if not sys.stdout.isatty() or not has_keyboard():
+        raise HloError("the UI needs a terminal")
+    if not sys.stdin.isatty():
+        os.dup2(os.open(_TERMINAL, os.O_RDONLY), 0)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(0.0005)  # so that a key does not wait behind a thread that is loading
+    try:
+        failure = app.run()
+    finally:
+        sys.setswitchinterval(interval)
+    if failure or app.return_code:
+        raise HloError(failure or "the UI failed")
+
+
+def app_for(
+    chosen: Chosen, reading: Reading = Reading(), panel: str | None = None, old: Chosen | None = None
+) -> Inspector:  # noqa: B008
+    data, old_data = _piped(chosen), _piped(old)
+    baseline = (lambda: Version.of(*open_document(old, reading, old_data)).document) if old else None
+    return Inspector(chosen, reading, partial(read_version, chosen, reading, data), panel, baseline)
+
+
+def launch(chosen: Chosen, reading: Reading, panel: str | None = None, old: Chosen | None = None) -> None:
+    _run(app_for(chosen, reading, panel, old))
+
+
+def view(source: Module | str | os.PathLike[str], panel: str | None) -> None:
+    if panel is not None and panel not in (names := [one.TITLE.lower() for one in PANELS]):
+        raise HloError(f"there is no panel {panel}; choose from {', '.join(names)}")
+    if isinstance(source, Module):
+        chosen = Chosen(source.source.path)
+        _run(Inspector(chosen, Reading(), lambda progress: (Version.of(Document(source)), Origin(chosen)), panel))
+    else:
+        launch(choose_file(os.fspath(source)), Reading(), panel)

@@ -1,0 +1,27 @@
+"""Bytes from device to device, and one device's program."""
+
+from collections.abc import Callable, Hashable
+
+from inspector.report.devices import devices_report
+from inspector.report.tables import Device, Report
+from widgets.panels.base import Panel
+from widgets.rows import Chose
+
+
+class Devices(Panel):
+    TITLE = "Devices"
+    HINTS = "< > another device  ⏎ pick  x export"
+    BINDINGS = [("less_than_sign", "turn(-1)"), ("greater_than_sign", "turn(1)")]
+
+    def inputs(self) -> Hashable:
+        return self.state.device
+
+    def builder(self) -> Callable[[], Report]:
+        document, device = self.state.document, self.state.device or 0
+        return lambda: devices_report(document, device)
+
+    def action_turn(self, steps: int) -> None:
+        document = self.state.document
+        self.post_message(
+            Chose(Device(((self.state.device or 0) + steps) % (document.devices * document.module.topology.replicas)))
+        )

@@ -1,0 +1,50 @@
+"""The panels about other versions of the module: a folder's files, its passes, and a diff."""
+
+from collections.abc import Callable, Hashable
+
+from inspector.report.diff import diff_report
+from inspector.report.dumps import modules_report, passes_report, steps_of
+from inspector.report.tables import Report
+from widgets.panels.base import Panel
+
+
+class Files(Panel):
+    TITLE = "Files"
+    HINTS = "⏎ open  s sort  f filter"
+
+    def builder(self) -> Callable[[], Report]:
+        chosen = self.state.origin.chosen
+        return lambda: modules_report(chosen)
+
+
+class Passes(Panel):
+    TITLE = "Passes"
+    HINTS = "⏎ open  ( ) previous and next pass"
+
+    def builder(self) -> Callable[[], Report]:
+        chosen = self.state.origin.chosen
+        if not chosen.dumped:
+            return lambda: Report(["Open a dump folder to see what each pass did."], [])
+        return lambda: passes_report(chosen, steps_of(chosen, self._count))
+
+    def _count(self, done: int, total: int) -> None:
+        self.progress = f" {done} of {total} files"
+
+
+class Diff(Panel):
+    TITLE = "Diff"
+    HINTS = "n N next and previous change  ⏎ go to"
+
+    def inputs(self) -> Hashable:
+        return self.state.comparison, self.state.baseline
+
+    def builder(self) -> Callable[[], Report]:
+        comparison = self.state.comparison
+        waiting = (
+            "Comparing…"
+            if self.state.baseline
+            else "Nothing to compare with: run `hlo-inspect diff OLD NEW --ui`, or step through a dump folder."
+        )
+        return lambda: (
+            diff_report(comparison.old, comparison.new, comparison.diff) if comparison else Report([waiting], [])
+        )

@@ -1,0 +1,31 @@
+"""The selected instruction's tiles, or all that one device holds."""
+
+from collections.abc import Callable, Hashable
+
+from inspector.ir.module import Site
+from inspector.report.shardings import sharding_view
+from inspector.report.tables import Report
+from widgets.panels.base import Panel
+
+
+class Sharding(Panel):
+    TITLE = "Sharding"
+    HINTS = "⏎ pick a device or array  Esc all devices  s sort  f filter"
+
+    def _site(self) -> Site:
+        site, draft = self.state.selected, self.state.draft
+        return Site(site.computation, draft.instruction) if draft and draft.instruction else site
+
+    def inputs(self) -> Hashable:
+        return self._site(), self.state.device
+
+    def builder(self) -> Callable[[], Report]:
+        document, site, device = self.state.document, self._site(), self.state.device
+        self._is_new = not self.has_focus
+        return lambda: sharding_view(document, site, device)
+
+    def first_row(self, page: object) -> int:
+        return 0
+
+    def moved(self) -> None:
+        """The view is of the selection, which stays until a row is chosen."""

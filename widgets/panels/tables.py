@@ -1,0 +1,32 @@
+"""The panels that are just one report of the document."""
+
+from collections.abc import Callable
+from functools import partial
+
+from inspector.report.aliases import aliases_report
+from inspector.report.channels import channels_report
+from inspector.report.collectives import collectives_report
+from inspector.report.document import Document
+from inspector.report.problems import problems_report
+from inspector.report.summary import summary_report
+from inspector.report.tables import Report
+from inspector.report.tasks import tasks_report
+from widgets.panels.base import Panel
+
+
+def _panel(title: str, report: Callable[[Document], Report]) -> type[Panel]:
+    class Table(Panel):
+        TITLE = title
+
+        def builder(self) -> Callable[[], Report]:
+            return partial(report, self.state.document)
+
+    return Table
+
+
+Problems = _panel("Problems", problems_report)
+Channels = _panel("Channels", channels_report)
+Aliases = _panel("Aliases", aliases_report)
+Collectives = _panel("Collectives", collectives_report)
+Tasks = _panel("Tasks", tasks_report)
+Summary = _panel("Summary", summary_report)

@@ -1,0 +1,47 @@
+"""The source pane."""
+
+from dataclasses import dataclass
+
+from rich.text import Text
+from textual.message import Message
+
+from inspector.ir.module import Site
+from inspector.ir.wording import printable
+from inspector.report.document import Document
+from inspector.report.source import Overlay, SourceRows
+from inspector.report.tables import Target
+from widgets.rows import RowList
+
+
+@dataclass
+class Pointed(Message):
+    """The cursor has come to rest on something. Unlike choosing it, that is not remembered for going back."""
+
+    target: Target
+
+
+class SourcePane(RowList):
+    always_shows_cursor = True
+    _shown: tuple[object, ...] = ()
+    _source: SourceRows | None = None
+
+    def present(
+        self, document: Document, place: Site | int, is_folded: bool, overlay: Overlay, title: str = ""
+    ) -> None:
+        computation = place.computation if isinstance(place, Site) else None
+        wanted = (document, computation, is_folded, overlay)
+        if self._source is None or any(a is not b for a, b in zip(wanted, self._shown)):
+            self._shown, self._source = wanted, SourceRows(document, computation, is_folded, overlay)
+            self.border_title = Text(printable(title + (computation.name if computation else "module header")))
+            self.show(self._source)
+        if (self._source.site_at(self.cursor) or self._source.line_number(self.cursor)) != place:
+            self.put_cursor(self._source.row_of(place.instruction if isinstance(place, Site) else place))
+
+    def moved(self) -> None:
+        if self._source and (site := self._source.site_at(self.cursor)):
+            self.post_message(Pointed(site))
+        elif self._source and not self._source.computation:
+            self.post_message(Pointed(self._source.line_number(self.cursor)))
+
+    async def action_choose(self) -> None:  # type: ignore[override]
+        await self.screen.run_action("follow('any')")

@@ -1,0 +1,45 @@
+"""What all the panes share: the open module, and one selection."""
+
+from dataclasses import dataclass, field
+
+from inspector.ir.module import Site
+from inspector.report.comparison import Comparison
+from inspector.report.document import Document, Reading
+from inspector.report.session import Judgement, Origin, Version
+from inspector.report.source import Overlay
+from inspector.report.tables import Target
+from widgets.background import Background
+
+
+@dataclass
+class State:
+    background: Background
+    reading: Reading
+    origin: Origin
+    version: Version | None = None
+    saved: Version | None = None  # as it is in the file
+    site: Site | None = None
+    header_line: int | None = None  # while the source pane shows the header
+    old_site: Site | None = None  # in a diff, one that only the old side has
+    device: int | None = None
+    is_folded: bool = True
+    overlay: Overlay = field(default_factory=Overlay)
+    draft: Judgement | None = None  # of the edit being typed, until the whole module has been checked
+    baseline: Document | None = None  # to compare with
+    comparison: Comparison | None = None
+    earlier: list[Target] = field(default_factory=list)
+    later: list[Target] = field(default_factory=list)
+
+    @property
+    def document(self) -> Document:
+        assert self.version
+        return self.version.document
+
+    @property
+    def selected(self) -> Site:
+        assert self.site
+        return self.site
+
+    @property
+    def is_edited(self) -> bool:
+        return self.version is not self.saved

@@ -1,0 +1,38 @@
+"""The colour of each role that a piece of text can have, on dark and on light."""
+
+from functools import cache
+
+from rich.style import Style
+
+_INKS = {  # on dark, on light
+    "error": ("bold #ff6b76", "bold #c4162a"),
+    "warning": ("#f0c05a", "#8a5a00"),
+    "note": ("#6cc7d9", "#0a6b7d"),
+    "good": ("#7fd68a", "#1a7f37"),
+    "faint": ("#8089a0", "#697184"),
+    "heading": ("#9aa5c0 underline", "#4b5468 underline"),
+    "comment": ("italic #7f9f84", "italic #4d7a55"),
+    "strong": ("bold", "bold"),
+    "name": ("bold #e6e9f2", "bold #1f2430"),
+    "keyword": ("#c79bf2", "#7a3ec8"),
+    "shape": ("#6cc7d9", "#0a6b7d"),
+    "opcode": ("#f2a65e", "#b04f00"),
+    "link": ("#82aaff", "#1f55c4"),
+    "key": ("#9aa5c0", "#566078"),
+    "literal": ("#b5d98a", "#45700f"),
+    "sharding": ("#e59ad1", "#a02c86"),
+    "bar": ("#5b9bd5", "#2f74b5"),
+    "tab": ("bold reverse #82aaff", "bold reverse #1f55c4"),
+    "heat1": ("#5b9bd5", "#2f74b5"),
+    "heat2": ("#7fd68a", "#1a7f37"),
+    "heat3": ("#f0c05a", "#a86c00"),
+    "heat4": ("#ff8a5c", "#c4401a"),
+}
+_TILES = ("#87afd7", "#d7af87", "#afd7af", "#d7afd7", "#d7d787", "#87d7d7", "#ffafaf", "#afafd7")
+
+
+@cache
+def style_of(role: str, is_dark: bool) -> Style:
+    if role.startswith("tile"):
+        return Style(color="#15181f", bgcolor=_TILES[int(role.removeprefix("tile"))])
+    return Style.parse(_INKS[role][not is_dark]) if role in _INKS else Style.null()
