@@ -25,7 +25,9 @@ def our_errors(text, options):
         return [str(error)]
     if broken := [d for d in found if d.rule == "internal-error"]:
         print("INTERNAL", broken[0])
-    return None if any(d.rule == "retired-spelling" for d in found) else [str(d) for d in found if d.severity == "error"]
+    return (
+        None if any(d.rule == "retired-spelling" for d in found) else [str(d) for d in found if d.severity == "error"]
+    )
 
 
 def main():
@@ -33,13 +35,17 @@ def main():
     parser.add_argument("--count", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
     parser.add_argument("--dumps", type=float, default=0.3, help="the share of mutants made from real dumps")
-    parser.add_argument("--rounds", type=int, default=1, help="mutants that XLA accepts are edited again, to reach its corners")
+    parser.add_argument(
+        "--rounds", type=int, default=1, help="mutants that XLA accepts are edited again, to reach its corners"
+    )
     parser.add_argument("--keep", help="a folder to keep the disagreements in")
     parser.add_argument("--layout-sensitive", action="store_true")
     parser.add_argument("--no-mixed-precision", action="store_true")
     arguments = parser.parse_args()
     options = Options("xla", arguments.layout_sensitive, not arguments.no_mixed_precision)
-    flags = ["--layout-sensitive"] * arguments.layout_sensitive + ["--no-mixed-precision"] * arguments.no_mixed_precision
+    flags = ["--layout-sensitive"] * arguments.layout_sensitive + [
+        "--no-mixed-precision"
+    ] * arguments.no_mixed_precision
     rng = random.Random(arguments.seed)
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -69,7 +75,10 @@ def main():
             if arguments.keep:
                 Path(arguments.keep, f"{number}.hlo").write_text(text)
             theirs = " ".join(answer["message"].split())
-            print(f"{number}: {old.strip()[:170]}\n  -> {new.strip()[:170]}\n  {answer['verdict']}: {theirs[:260]}{errors[:1]}")
+            print(
+                f"{number}: {old.strip()[:170]}\n  -> {new.strip()[:170]}\n "
+                f" {answer['verdict']}: {theirs[:260]}{errors[:1]}"
+            )
     print(f"seed {arguments.seed}: {agreed:,} of {compared:,} agree ({agreed / compared:.2%}); XLA accepts {valid:,}")
     raise SystemExit(agreed < TARGET * compared)
 

@@ -9,7 +9,9 @@ OPCODES = [name for name in PLAIN_OPCODES if name not in RETIRED | NEWER_THAN_TH
 TYPES = "pred s8 s32 s64 u8 u32 u64 f16 bf16 f32 f64 c64 f8e4m3fn s4".split()
 _HEAD = re.compile(r"\s*(?:ROOT )?%?([\w.-]+) = ")
 _CALL = re.compile(r"(?<= )([a-z][a-z0-9-]*)\(([^()]*)\)")
-_ATTRIBUTE = re.compile(r", (?!metadata|backend_config)[a-z_-]+=(?:\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}|\[\S*[\])]|[^\s,]+)")
+_ATTRIBUTE = re.compile(
+    r", (?!metadata|backend_config)[a-z_-]+=(?:\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}|\[\S*[\])]|[^\s,]+)"
+)
 
 
 def _replace(rng, line, pattern, new, start=0):

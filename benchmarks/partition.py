@@ -25,7 +25,10 @@ def difference_from_xla(text, scratch):
         return None
     inputs, outputs = ([np.load(array["path"]) for array in answer[side]] for side in ("inputs", "outputs"))
     ours = arrays_in(Machine(inspector.parse(text)).run(inputs))
-    gaps = [np.abs(a.astype(float) - b).max(initial=0) / max(1, np.abs(b).max(initial=0)) for a, b in zip(ours, outputs, strict=True)]
+    gaps = [
+        np.abs(a.astype(float) - b).max(initial=0) / max(1, np.abs(b).max(initial=0))
+        for a, b in zip(ours, outputs, strict=True)
+    ]
     return max(gaps)
 
 

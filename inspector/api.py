@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from importlib import import_module
 from typing import Any, Literal
 
 from inspector.analysis import tasks
@@ -36,7 +35,10 @@ from inspector.verify.spending import Spending
 
 
 def parse(text: str, *, module: str | None = None) -> Module:
-    """The module in `text`, valid or not; of several, the one named or the largest. Raises `HloError` if it is not HLO."""
+    """The module in `text`, valid or not; of several, the one named or the largest.
+
+    Raises `HloError` if it is not HLO.
+    """
     return pick_module(parse_text(text), module)
 
 
@@ -80,9 +82,10 @@ def load(source: object, *, module: str | None = None, stage: str | None = None)
 
 def view(source: object, *, panel: str | None = None) -> None:
     """Opens the terminal UI on anything that `load` takes, and returns when the user quits."""
-    import_module("widgets.launch").view(
-        source if isinstance(source, os.PathLike) or os.path.exists(str(source)[:4096]) else load(source), panel
-    )
+    from widgets import launch
+
+    is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and os.path.exists(source))
+    launch.view(str(source) if is_path else load(source), panel)
 
 
 def verify_module(
@@ -105,7 +108,7 @@ def verify_module(
 def collectives(module: Module, *, mesh: dict[str, int] | None = None, axis: str | None = None) -> list[Collective]:
     """Each transfer once. `mesh` gives the axes, slowest first.
 
-    With `axis`, only those that cross it. Raises `HloError` where that cannot be told, so that no test passes by mistake.
+    With `axis`, only those that cross it. Raises `HloError` where that cannot be told, so that no test passes wrongly.
     """
     given = Mesh.of(mesh.items()) if mesh else None
     if axis is None:

@@ -64,7 +64,14 @@ class Builder:
     def window(self, size):
         pick = self.rng.choice
         while True:
-            one = WindowDimension(pick([1, 2, 3, 5]), pick([1, 1, 2, 3]), pick([-1, 0, 1, 3]), pick([-1, 0, 1, 3]), pick([1, 1, 2]), pick([1, 1, 2]))
+            one = WindowDimension(
+                pick([1, 2, 3, 5]),
+                pick([1, 1, 2, 3]),
+                pick([-1, 0, 1, 3]),
+                pick([-1, 0, 1, 3]),
+                pick([1, 1, 2]),
+                pick([1, 1, 2]),
+            )
             if one.positions(size):
                 return one
 
@@ -73,7 +80,9 @@ class Builder:
         return dims, f"{opcode}({x})" if opcode in ("tanh", "negate") else f"{opcode}({x}, {self.of_shape(dims)})"
 
     def select(self, x, dims):
-        choice = self.other(f"pred[{joined(dims)}]", f"compare({self.of_shape(dims)}, {self.of_shape(dims)}), direction=LT")
+        choice = self.other(
+            f"pred[{joined(dims)}]", f"compare({self.of_shape(dims)}, {self.of_shape(dims)}), direction=LT"
+        )
         return dims, f"select({choice}, {x}, {self.of_shape(dims)})"
 
     def constraint(self, x, dims):
@@ -103,39 +112,67 @@ class Builder:
 
     def slice(self, x, dims):
         starts = [self.rng.randrange(size) for size in dims]
-        ranges = [range(start, self.rng.randint(start + 1, size), self.rng.choice([1, 1, 2])) for start, size in zip(starts, dims)]
-        return dims and (list(map(len, ranges)), f"slice({x}), slice={braced(f'[{r.start}:{r.stop}:{r.step}]' for r in ranges)}")
+        ranges = [
+            range(start, self.rng.randint(start + 1, size), self.rng.choice([1, 1, 2]))
+            for start, size in zip(starts, dims)
+        ]
+        return dims and (
+            list(map(len, ranges)),
+            f"slice({x}), slice={braced(f'[{r.start}:{r.stop}:{r.step}]' for r in ranges)}",
+        )
 
     def concatenate(self, x, dims):
         if dims:
             axis, (size,) = self.rng.randrange(len(dims)), self.sizes(1)
             other = self.of_shape([*dims[:axis], size, *dims[axis + 1 :]])
-            return [*dims[:axis], dims[axis] + size, *dims[axis + 1 :]], f"concatenate({x}, {other}), dimensions={{{axis}}}"
+            return [
+                *dims[:axis],
+                dims[axis] + size,
+                *dims[axis + 1 :],
+            ], f"concatenate({x}, {other}), dimensions={{{axis}}}"
         return None
 
     def pad(self, x, dims):
         windows = [self.window(size) for size in dims]
         padding = "x".join(f"{w.low}_{w.high}_{w.base_dilation - 1}" for w in windows)
-        return dims and ([w.padded(size) for w, size in zip(windows, dims)], f"pad({x}, {self.of_shape([])}), padding={padding}")
+        return dims and (
+            [w.padded(size) for w, size in zip(windows, dims)],
+            f"pad({x}, {self.of_shape([])}), padding={padding}",
+        )
 
     def reduce(self, x, dims):
         axes = [axis for axis in range(len(dims)) if self.rng.random() < 0.5]
-        call = f"reduce({x}, {self.of_shape([])}), dimensions={braced(axes)}, to_apply={self.rng.choice(['sum', 'largest'])}"
+        call = (
+            f"reduce({x}, {self.of_shape([])}), dimensions={braced(axes)},"
+            f" to_apply={self.rng.choice(['sum', 'largest'])}"
+        )
         return [size for axis, size in enumerate(dims) if axis not in axes], call
 
     def reduce_window(self, x, dims):
-        windows, (reducer, initial) = [self.window(size) for size in dims], self.rng.choice([("sum", "0"), ("largest", "-9")])
-        call = f"reduce-window({x}, {self.other('f32[]', f'constant({initial})')}), window={window_text(windows)}, to_apply={reducer}"
+        windows, (reducer, initial) = (
+            [self.window(size) for size in dims],
+            self.rng.choice([("sum", "0"), ("largest", "-9")]),
+        )
+        call = (
+            f"reduce-window({x}, {self.other('f32[]', f'constant({initial})')}),"
+            f" window={window_text(windows)}, to_apply={reducer}"
+        )
         return dims and ([w.positions(size) for w, size in zip(windows, dims)], call)
 
     def dot(self, x, dims):
         axes = self.rng.sample(range(len(dims)), len(dims))
         first, second = sorted(self.rng.randint(0, len(dims)) for _ in range(2))
-        summed, batch, free, extra = axes[: max(1, first)], axes[max(1, first) : second], sorted(axes[max(1, second) :]), self.sizes(1)
+        summed, batch, free, extra = (
+            axes[: max(1, first)],
+            axes[max(1, first) : second],
+            sorted(axes[max(1, second) :]),
+            self.sizes(1),
+        )
         other = self.of_shape([*(dims[axis] for axis in (*summed, *batch)), *extra])
         numbers = (
             f"lhs_batch_dims={braced(batch)}, lhs_contracting_dims={braced(summed)},"
-            f" rhs_batch_dims={braced(range(len(summed), len(summed) + len(batch)))}, rhs_contracting_dims={braced(range(len(summed)))}"
+            f" rhs_batch_dims={braced(range(len(summed), len(summed) + len(batch)))},"
+            f" rhs_contracting_dims={braced(range(len(summed)))}"
         )
         return [*(dims[axis] for axis in (*batch, *free)), *extra], f"dot({x}, {other}), {numbers}"
 
@@ -146,7 +183,10 @@ class Builder:
         windows = [self.window(size)._replace(reversed=self.rng.random() < 0.2) for size in dims[1:-1]]
         features = self.rng.randint(1, 3) * groups
         weights = self.of_shape([*(w.size for w in windows), dims[-1] // groups, features])
-        call = f"convolution({x}, {weights}), window={window_text(windows)}, dim_labels=b{digits}f_{digits}io->b{digits}f, feature_group_count={groups}"
+        call = (
+            f"convolution({x}, {weights}), window={window_text(windows)},"
+            f" dim_labels=b{digits}f_{digits}io->b{digits}f, feature_group_count={groups}"
+        )
         return [dims[0], *(w.positions(size) for w, size in zip(windows, dims[1:])), features], call
 
     def sort(self, x, dims):
@@ -154,21 +194,35 @@ class Builder:
 
     def _indices(self, count):
         self.parameters += 1
-        return self.other(f"s32[{count},1]", f"parameter({self.parameters - 1}), sharding={random_sharding(self.rng, 2, self.devices)}")
+        return self.other(
+            f"s32[{count},1]",
+            f"parameter({self.parameters - 1}), sharding={random_sharding(self.rng, 2, self.devices)}",
+        )
 
     def gather(self, x, dims):
         (count,), rest = self.sizes(1), braced(range(1, len(dims)))
         numbers = f"offset_dims={rest}, collapsed_slice_dims={{0}}, start_index_map={{0}}, index_vector_dim=1"
-        return dims and ([count, *dims[1:]], f"gather({x}, {self._indices(count)}), {numbers}, slice_sizes={braced([1, *dims[1:]])}")
+        return dims and (
+            [count, *dims[1:]],
+            f"gather({x}, {self._indices(count)}), {numbers}, slice_sizes={braced([1, *dims[1:]])}",
+        )
 
     def scatter(self, x, dims):
         (count,), rest = self.sizes(1), braced(range(1, len(dims)))
-        numbers = f"update_window_dims={rest}, inserted_window_dims={{0}}, scatter_dims_to_operand_dims={{0}}, index_vector_dim=1"
-        return dims and (dims, f"scatter({x}, {self._indices(count)}, {self.of_shape([count, *dims[1:]])}), {numbers}, to_apply=sum")
+        numbers = (
+            f"update_window_dims={rest}, inserted_window_dims={{0}},"
+            " scatter_dims_to_operand_dims={0}, index_vector_dim=1"
+        )
+        return dims and (
+            dims,
+            f"scatter({x}, {self._indices(count)}, {self.of_shape([count, *dims[1:]])}), {numbers}, to_apply=sum",
+        )
 
     def call(self, x, dims):
         name, shape = f"twice{len(self.lines)}", f32(dims)
-        self.callees.append(f"{name} {{ p = {shape} parameter(0)  d = {shape} add(p, p)  ROOT t = ({shape}, {shape}) tuple(p, d) }}")
+        self.callees.append(
+            f"{name} {{ p = {shape} parameter(0)  d = {shape} add(p, p)  ROOT t = ({shape}, {shape}) tuple(p, d) }}"
+        )
         return dims, f"get-tuple-element({self.other(f'({shape}, {shape})', f'call({x}), to_apply={name}')}), index=1"
 
     def loop(self, x, dims):
@@ -177,15 +231,21 @@ class Builder:
         opening = f"p = {state} parameter(0)  i = s32[] get-tuple-element(p), index=0  n = s32[] constant(2)"
         self.callees += [
             f"{name}.test {{ {opening}  ROOT r = pred[] compare(i, n), direction=LE }}",
-            f"{name}.body {{ {opening}  x = {shape} get-tuple-element(p), index=1  y = {shape} sine(x)  j = s32[] add(i, n)"
+            f"{name}.body {{ {opening}  x = {shape} get-tuple-element(p),"
+            f" index=1  y = {shape} sine(x)  j = s32[] add(i, n)"
             f"  ROOT r = {state} tuple(j, y) }}",
         ]
         start = self.other(state, f"tuple({self.other('s32[]', 'constant(0)')}, {x})")
-        return dims, f"get-tuple-element({self.other(state, f'while({start}), condition={name}.test, body={name}.body')}), index=1"
+        return (
+            dims,
+            f"get-tuple-element({self.other(state, f'while({start}), condition={name}.test, body={name}.body')}),"
+            " index=1",
+        )
 
 
 OPERATIONS = (
-    "elementwise elementwise select constraint iota broadcast transpose reverse reshape slice concatenate pad reduce reduce"
+    "elementwise elementwise select constraint iota broadcast transpose"
+    " reverse reshape slice concatenate pad reduce reduce"
     " reduce_window dot dot convolution convolution sort gather scatter call loop"
 ).split()
 
@@ -200,4 +260,14 @@ def random_module(seed, steps=6):
         if built and len(built[0]) <= 4 and prod(built[0]) < 4000:
             made.append(builder.add(*built))
     root = f"  ROOT result = ({', '.join(f32(builder.values[name]) for name in made)}) tuple({', '.join(made)})"
-    return "\n".join([f"HloModule random{seed}, num_partitions={builder.devices}", HELPERS, *builder.callees, "ENTRY main {", *builder.lines, root, "}\n"])
+    return "\n".join(
+        [
+            f"HloModule random{seed}, num_partitions={builder.devices}",
+            HELPERS,
+            *builder.callees,
+            "ENTRY main {",
+            *builder.lines,
+            root,
+            "}\n",
+        ]
+    )

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from textual import events
 from textual.app import App
-from textual.binding import Binding
 from textual.theme import Theme
 
 from inspector.report.document import Document, Reading
@@ -29,10 +28,17 @@ _NEEDS_NO_MODULE = ("leave", "help", "theme")
 
 
 class Main(Outside):
-    BINDINGS = [*keys.BINDINGS, *(Binding(str((number + 1) % 10), f"panel_at({number})") for number in range(10))]
+    BINDINGS = keys.at_once(
+        {key.keys: key.action for key in keys.ACTIONS}
+        | {str((number + 1) % 10): f"panel_at({number})" for number in range(10)}
+        | {"tab": "turn_pane(1)", "shift+tab": "turn_pane(-1)"}
+    )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self.state.version is not None or action in _NEEDS_NO_MODULE
+        return not self.prompt.request and (self.state.version is not None or action in _NEEDS_NO_MODULE)
+
+    def action_turn_pane(self, steps: int) -> None:
+        self.focus_next() if steps > 0 else self.focus_previous()
 
     def action_help(self) -> None:
         self.app.push_screen(Sheet("Keys (Esc closes)", keys.help_lines(), ["question_mark", "q"]))

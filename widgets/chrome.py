@@ -10,7 +10,7 @@ from inspector.report.tables import Line, Piece
 from widgets.state import State
 
 _BAR_WIDTH = 24
-_COMMON_HINTS = ("/ search", "n next", "x export", "e edit", "^P find")
+_COMMON_HINTS = ("/ search", "n next", "x export", "e editor", "^P find")
 
 
 def _spread(left: Line, right: Line, width: int) -> Line:
@@ -32,7 +32,10 @@ def title_line(state: State, trouble: str, width: int) -> Line:
     """`trouble` is why the file on disk is not what is shown."""
     document, name = state.document, Path(state.document.module.source.path).name
     worst = next((severity for severity in Severity if document.verdict.count(severity)), "good")
-    sizes = f" · {plural(total_devices(document), 'device')} · {plural(document.module.instruction_count, 'instruction')} · "
+    sizes = (
+        f" · {plural(total_devices(document), 'device')} ·"
+        f" {plural(document.module.instruction_count, 'instruction')} · "
+    )
     left = [
         Piece(f" {shortened(document.module.name, 28)}", "strong"),
         Piece(sizes if width > 110 or not trouble else " · "),
@@ -43,17 +46,24 @@ def title_line(state: State, trouble: str, width: int) -> Line:
     status = trouble or "watching " * (state.origin.stamp is not None) + (
         name if len(name) + 9 <= room else "…" + name[-max(1, room - 10) :]
     )
+    status = status if trouble or room > 12 else ""
     return _spread(left, [Piece(shortened(status, max(2, room)) + " ", "error" if trouble else "faint")], width)
 
 
 def tab_line(titles: Sequence[str], current: str, width: int) -> Line:
     """A piece's target is the number of its tab. Numbers go first, and then tabs from the left, if there is no room."""
     is_roomy = sum(len(title) + 4 for title in titles[:10]) <= width
-    labels = [f" {f'{(n + 1) % 10} ' * (is_roomy and n < 10)}{title} " for n, title in enumerate(titles)]
+    labels = [
+        f" {f'{(n + 1) % 10} ' * (n < 10)}{title} " if is_roomy else f" {title}" for n, title in enumerate(titles)
+    ]
     first, at = 0, titles.index(current)
     while sum(map(len, labels[first : at + 2])) > width - 2 and first < at:
         first += 1
-    tabs = [Piece(label, "tab" if n == at else "", n) for n, label in enumerate(labels)][first:]
+    tabs = [
+        piece
+        for n in range(first, len(labels))
+        for piece in (Piece(" "), Piece(labels[n][1:].rstrip(), "tab" if n == at else "", n), Piece(" " * is_roomy))
+    ]
     return [Piece("‹" * bool(first), "faint"), *tabs]
 
 

@@ -52,10 +52,11 @@ class Picker(ModalScreen[Choice | None]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_title = Text(printable(self._title))
-            yield Input(placeholder="type to narrow down", compact=True)
+            yield Input(placeholder="type to narrow down", compact=True, select_on_focus=False)
             yield self._list
 
     def on_mount(self) -> None:
+        self.set_focus(self.query_one(Input))
         self._offer(("", fuzzy("", self._names, _MOST_OFFERED)))
 
     def _offer(self, found: tuple[str, list[int]]) -> None:

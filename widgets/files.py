@@ -86,7 +86,8 @@ class Files(Navigation):
             )
         if state.version and state.version.modules_in_file > 1:
             self.say(
-                f"this is {document.module.name}, one of {state.version.modules_in_file} modules in the file; --module chooses another"
+                f"this is {document.module.name}, one of {state.version.modules_in_file}"
+                " modules in the file; --module chooses another"
             )
         self.compare()
 

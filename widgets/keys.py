@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from textual.binding import Binding
+from textual.binding import Binding, BindingType
 
 from inspector.report.tables import Line, Piece
 
@@ -62,7 +62,11 @@ KEYS = {
     ],
 }
 ACTIONS = [key for keys in KEYS.values() for key in keys if key.action]
-BINDINGS = [Binding(key.keys, key.action, show=False) for key in ACTIONS]
+
+
+def at_once(actions: dict[str, str]) -> list[BindingType]:
+    """With priority, each key has had its whole effect before the next is looked at, however fast they come."""
+    return [Binding(keys, action, priority=True) for keys, action in actions.items()]
 
 
 def help_lines() -> list[Line]:

@@ -58,11 +58,11 @@ def launch(chosen: Chosen, reading: Reading, panel: str | None = None, old: Chos
     _run(app_for(chosen, reading, panel, old))
 
 
-def view(source: Module | str | os.PathLike[str], panel: str | None) -> None:
+def view(source: Module | str, panel: str | None) -> None:
     if panel is not None and panel not in (names := [one.TITLE.lower() for one in PANELS]):
         raise HloError(f"there is no panel {panel}; choose from {', '.join(names)}")
     if isinstance(source, Module):
         chosen = Chosen(source.source.path)
         _run(Inspector(chosen, Reading(), lambda progress: (Version.of(Document(source)), Origin(chosen)), panel))
     else:
-        launch(choose_file(os.fspath(source)), Reading(), panel)
+        launch(choose_file(source), Reading(), panel)

@@ -24,16 +24,20 @@ class Navigation(Workspace):
     _query = ""
     _matches: tuple[Document, str, list[Site]] | None = None
 
-    def _pick(self, picker: Picker) -> None:
-        self.app.push_screen(picker, lambda choice: choice and self.call_later(choice.take))
+    async def _pick(self, picker: Picker) -> None:
+        def picked(choice: Choice | None) -> None:
+            if choice:
+                self.call_later(choice.take)
 
-    def action_follow(self, kind: str) -> None:
+        await self.app.push_screen(picker, picked)
+
+    async def action_follow(self, kind: str) -> None:
         document, site = self.state.document, self.state.selected
         kind = ("callees" if site.instruction.attributes.callees else "operands") if kind == "any" else kind
         sites = _NEIGHBOURS[kind](document, site)
         names = [(one.computation if kind == "callees" else one.instruction).name for one in sites]
         if len(sites) > 1:
-            self._pick(
+            await self._pick(
                 Picker(
                     f"{kind} of {site.instruction.name}",
                     names,
@@ -54,7 +58,7 @@ class Navigation(Workspace):
         else:
             self.say(f"there is nowhere to go {'back' if direction < 0 else 'forward'} to")
 
-    def action_palette(self) -> None:
+    async def action_palette(self) -> None:
         document, panels = self.state.document, list(self.panels)
         computations, instructions = document.module.computations, list(document.index.home)
         commands = [(key.text, Choice(key.shown, partial(self.run_action, key.action))) for key in ACTIONS]
@@ -72,7 +76,7 @@ class Navigation(Workspace):
             site = document.index.site(instructions[at - len(computations)])
             return Choice(f"{brief(site.instruction)} in {site.computation.name}", partial(self.select, site))
 
-        self._pick(
+        await self._pick(
             Picker(
                 "Find",
                 [*(text for text, _ in commands), *[c.name for c in computations], *[i.name for i in instructions]],
@@ -145,7 +149,8 @@ class Navigation(Workspace):
             self._matches = document, query, matches
             if matches and direction and document is self.state.document:
                 self.say(
-                    f"match {self._step_through(matches, direction, from_here) + 1:,} of {len(matches):,} for {query}; n is the next, and Esc ends the search"
+                    f"match {self._step_through(matches, direction, from_here) + 1:,} of"
+                    f" {len(matches):,} for {query}; n is the next, and Esc ends the search"
                 )
             else:
                 self.say(plural(len(matches), "match", "matches") if query else "", "" if matches else "warning")

@@ -1,22 +1,24 @@
 """Any number of rows for the cost of the visible ones. Text is drawn as it is, never read as markup."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
 
 from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
-from textual.binding import Binding
 from textual.geometry import Region, Size
-from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widget import Widget
 
 from inspector.ir.wording import printable
 from inspector.report.tables import Line, Piece, Target
+from widgets.keys import at_once
 from widgets.styles import style_of
+
+if TYPE_CHECKING:
+    from widgets.workspace import Workspace
 
 _SIDEWAYS = 16  # columns that one key scrolls
 
@@ -37,13 +39,6 @@ def strip_of(line: Line, widget: Widget, base: Style, left: int, width: int) -> 
 
 def target_of(line: Line) -> Target:
     return next((piece.target for piece in line if piece.target is not None), None)
-
-
-@dataclass
-class Chose(Message):
-    """Enter on a row, or a click on something that leads somewhere."""
-
-    target: Target
 
 
 class Bar(Widget):
@@ -68,17 +63,19 @@ def piece_at(line: Line, column: int) -> Piece | None:
 
 
 class RowList(ScrollView, can_focus=True):
-    BINDINGS = [
-        Binding("down,j", "move(1)"),
-        Binding("up,k", "move(-1)"),
-        Binding("pagedown,ctrl+d,ctrl+f", "page(1)"),
-        Binding("pageup,ctrl+u,ctrl+b", "page(-1)"),
-        Binding("home,g", "jump(0)"),
-        Binding("end,G", "jump(-1)"),
-        Binding("left,h", "sideways(-1)"),
-        Binding("right,l", "sideways(1)"),
-        Binding("enter", "choose"),
-    ]
+    BINDINGS = at_once(
+        {
+            "down,j": "move(1)",
+            "up,k": "move(-1)",
+            "pagedown,ctrl+d,ctrl+f": "page(1)",
+            "pageup,ctrl+u,ctrl+b": "page(-1)",
+            "home,g": "jump(0)",
+            "end,G": "jump(-1)",
+            "left,h": "sideways(-1)",
+            "right,l": "sideways(1)",
+            "enter": "choose",
+        }
+    )
     COMPONENT_CLASSES = {"row-list--cursor"}
 
     rows: Sequence[Line] = ()
@@ -106,6 +103,10 @@ class RowList(ScrollView, can_focus=True):
         if top != self.scroll_offset.y and height:
             self.scroll_target_y = self.scroll_y = top
         self.refresh(*(Region(0, y - top, self.size.width, 1) for y in (earlier, self.cursor)))
+
+    def lead_to(self, target: Target, is_jump: bool = True) -> None:
+        """Only a jump is remembered for going back."""
+        cast("Workspace", self.screen).select(target, is_jump)
 
     def moved(self) -> None:
         """The user has moved the cursor."""
@@ -135,7 +136,7 @@ class RowList(ScrollView, can_focus=True):
 
     def action_choose(self) -> None:
         if self.rows and (target := target_of(self.rows[self.cursor])) is not None:
-            self.post_message(Chose(target))
+            self.lead_to(target)
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
@@ -144,7 +145,7 @@ class RowList(ScrollView, can_focus=True):
         piece = piece_at(self.rows[row], offset.x + self.scroll_offset.x)
         self.action_move(row - self.cursor)
         if piece and piece.target is not None:
-            self.post_message(Chose(piece.target))
+            self.lead_to(piece.target)
 
     def on_resize(self) -> None:
         self.put_cursor(self.cursor)

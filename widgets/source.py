@@ -1,23 +1,12 @@
 """The source pane."""
 
-from dataclasses import dataclass
-
 from rich.text import Text
-from textual.message import Message
 
 from inspector.ir.module import Site
 from inspector.ir.wording import printable
 from inspector.report.document import Document
 from inspector.report.source import Overlay, SourceRows
-from inspector.report.tables import Target
 from widgets.rows import RowList
-
-
-@dataclass
-class Pointed(Message):
-    """The cursor has come to rest on something. Unlike choosing it, that is not remembered for going back."""
-
-    target: Target
 
 
 class SourcePane(RowList):
@@ -39,9 +28,9 @@ class SourcePane(RowList):
 
     def moved(self) -> None:
         if self._source and (site := self._source.site_at(self.cursor)):
-            self.post_message(Pointed(site))
+            self.lead_to(site, is_jump=False)
         elif self._source and not self._source.computation:
-            self.post_message(Pointed(self._source.line_number(self.cursor)))
+            self.lead_to(self._source.line_number(self.cursor), is_jump=False)
 
     async def action_choose(self) -> None:  # type: ignore[override]
         await self.screen.run_action("follow('any')")

@@ -3,13 +3,13 @@
 from inspector.ir.module import Site
 from inspector.report.tables import lazily
 from inspector.report.tree import CallTree, Node
+from widgets.keys import at_once
 from widgets.rows import RowList
-from widgets.source import Pointed
 
 
 class TreePane(RowList):
     BORDER_TITLE = "Computations"
-    BINDINGS = [("space", "toggle_node")]
+    BINDINGS = at_once({"space": "toggle_node"})
 
     always_shows_cursor = True
     _tree: CallTree | None = None
@@ -46,8 +46,8 @@ class TreePane(RowList):
         if self._visible:
             node = self._visible[self.cursor]
             if node.key != self._current and (node.computation or not node.key):
-                self.post_message(
-                    Pointed(Site(node.computation, node.computation.instructions[0]) if node.computation else 1)
+                self.lead_to(
+                    Site(node.computation, node.computation.instructions[0]) if node.computation else 1, is_jump=False
                 )
 
     def action_toggle_node(self) -> None:
@@ -68,7 +68,7 @@ class TreePane(RowList):
         if self._visible and not self._visible[self.cursor].computation and self._visible[self.cursor].key:
             self.action_toggle_node()
         else:
-            self.screen.query_one("#source").focus()
+            self.screen.set_focus(self.screen.query_one("#source"))
 
     def on_click(self) -> None:  # type: ignore[override]
         self.call_next(self.action_toggle_node)  # once the list has put the cursor on the row

@@ -19,8 +19,8 @@ from widgets.panels import PANELS
 from widgets.panels.base import Panel
 from widgets.panels.details import SideDetails
 from widgets.prompt import Prompt
-from widgets.rows import Bar, Chose, piece_at
-from widgets.source import Pointed, SourcePane
+from widgets.rows import Bar, piece_at
+from widgets.source import SourcePane
 from widgets.state import State
 from widgets.tree import TreePane
 
@@ -186,12 +186,6 @@ class Workspace(Screen[None]):
 
     def open_file(self, chosen: Chosen) -> None:
         raise NotImplementedError
-
-    def on_chose(self, message: Chose) -> None:
-        self.select(message.target)
-
-    def on_pointed(self, message: Pointed) -> None:
-        self.select(message.target, is_jump=False)
 
     def show_panel(self, name: str, takes_focus: bool = False) -> None:
         takes_focus, self.panel = takes_focus or self.focused is self.panel, self.panels[name]

@@ -86,7 +86,8 @@ class AliasConfig:
 
     def __str__(self) -> str:
         lines = (
-            f"  OutputIndex {braced(a.output_index)} is aliased (kind={'USER' if a.kind is AliasKind.USER else 'SYSTEM'})"
+            f"  OutputIndex {braced(a.output_index)} is aliased"
+            f" (kind={'USER' if a.kind is AliasKind.USER else 'SYSTEM'})"
             f" with parameter {a.parameter} at {braced(a.parameter_index)}:"
             for a in self
         )

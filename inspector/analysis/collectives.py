@@ -59,9 +59,9 @@ class Traffic(NamedTuple):
 def total_of(collectives: list[Collective]) -> Total:
     return Total(
         len(collectives),
-        sum(c.runs.count for c in collectives),
-        sum(c.runs.count * (c.result_bytes or 0) for c in collectives),
-        sum(c.runs.count * (c.bytes_sent or 0) for c in collectives),
+        sum(c.runs.times for c in collectives),
+        sum(c.runs.times * (c.result_bytes or 0) for c in collectives),
+        sum(c.runs.times * (c.bytes_sent or 0) for c in collectives),
         any(None in (c.executions, c.result_bytes, c.bytes_sent) for c in collectives),
         any(c.conditional for c in collectives),
     )
@@ -139,7 +139,7 @@ def traffic_of(index: ModuleIndex, mesh: Mesh | None = None) -> Traffic:
         collectives.append(
             Collective(
                 site.computation.name, inst.name, kind, shape, route.group_size, route.axes,
-                byte_size(shape), _bytes_sent(kind, inst, route), count.count if count.known else None, count.in_branch,
+                byte_size(shape), _bytes_sent(kind, inst, route), count.times if count.known else None, count.in_branch,
                 str(frame) if frame else None, overlaps.of(outer, copies[-1][1] if len(copies) > 1 else None),
                 site, route, count,
             )
@@ -153,7 +153,7 @@ def bytes_between(collectives: list[Collective]) -> dict[tuple[int, int], int]:
     by_route: dict[tuple[int, bool], tuple[Route, int]] = {}
     for c in collectives:
         key = id(c.route), c.opcode.endswith("all-to-all")
-        by_route[key] = c.route, by_route.get(key, (None, 0))[1] + c.runs.count * (c.bytes_sent or 0)
+        by_route[key] = c.route, by_route.get(key, (None, 0))[1] + c.runs.times * (c.bytes_sent or 0)
     sent: dict[tuple[int, int], int] = {}
     for (_, to_each), (route, size) in by_route.items():
         links = [(a, b, size) for a, b in route.pairs or ()]

@@ -73,7 +73,7 @@ def _convolution_flops(inst: Instruction) -> int:
     )
     taps = prod(_taps_on_data(window, source.dims[i], result.dims[o]) for window, i, o in spatial)
     features = source.dims[labels.input.index("f")] // inst.attributes.get("feature_group_count", 1)
-    return 2 * features * result.dims[labels.output.index("f")] * result.dims[labels.output.index("b")] * taps
+    return 2 * int(features) * prod(result.dims[labels.output.index(role)] for role in "bf") * taps
 
 
 def _window_applications(inst: Instruction) -> int:

@@ -149,7 +149,7 @@ def _stuck(programs: Sequence[Program], topology: Topology, run: Simulation, wai
     index = programs[0].index
     if len(set(programs)) == 1 and index.module.topology.devices == 1:
         sends = index.instructions("send")
-        served = {*(pair for send in sends for pair in device_pairs(send, topology) or ())}
+        served: set[object] = {pair for send in sends for pair in device_pairs(send, topology) or ()}
         served |= {("channel", send.channel_id) for send in sends}
         for wait in waits:  # with no device count in the header, this may be the module of one device among several
             if wait.inst.opcode == "recv-done" and wait.meeting.queue not in served:

@@ -155,6 +155,7 @@ _RULES: dict[str, _Rule] = {
     "gather": _gather,
     "scatter": _scatter,
 }
+_FIXED_ARITY = {"dot": 2, "convolution": 2}  # with more operands they are sparse or scaled
 
 
 def passes_through(step: Step) -> bool:
@@ -164,9 +165,12 @@ def passes_through(step: Step) -> bool:
 
 def links_of(step: Step) -> Links | None:
     """None if there is no rule for the step."""
-    values = [tree.shape for tree in (*step.operands, step.result) if isinstance(tree, Value)]
-    *operands, result = [shape for shape in values if isinstance(shape, ArrayShape)] or [None]
-    if step.kind not in _RULES or result is None or len(operands) != len(step.operands):
+    trees = (*step.operands, step.result)
+    shapes = [tree.shape for tree in trees if isinstance(tree, Value) and isinstance(tree.shape, ArrayShape)]
+    if (
+        step.kind not in _RULES
+        or len(shapes) != len(trees)
+        or (step.kind in _FIXED_ARITY and len(shapes) != _FIXED_ARITY[step.kind] + 1)
+    ):
         return None
-    links = _RULES[step.kind]([operand for operand in operands if operand], result, step.site.instruction.attributes)
-    return links if len(links.operands) == len(operands) else None
+    return _RULES[step.kind](shapes[:-1], shapes[-1], step.site.instruction.attributes)

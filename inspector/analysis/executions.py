@@ -12,7 +12,7 @@ _MOST_RUNS = 1 << 63
 
 
 class Runs(NamedTuple):
-    count: int = 1  # with each loop of unknown length taken once, and each branch as if it were taken
+    times: int = 1  # with each loop of unknown length taken once, and each branch as if it were taken
     known: bool = True
     in_branch: bool = False
 
@@ -36,7 +36,7 @@ def computation_runs(index: ModuleIndex, wanted: set[Instruction]) -> dict[Compu
                 continue
             for callee in dict.fromkeys(module.callees(inst)):
                 outer, inner, before = runs[caller], _runs_per_call(index, inst, callee), runs.get(callee, Runs(0))
-                count = before.count + outer.count * inner.count
+                count = before.times + outer.times * inner.times
                 known = before.known and outer.known and inner.known and count < _MOST_RUNS
                 runs[callee] = Runs(
                     min(count, _MOST_RUNS), known, before.in_branch or outer.in_branch or inner.in_branch

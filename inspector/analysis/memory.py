@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from inspector.analysis.dependence import execution_order
 from inspector.analysis.flat import ANNOTATIONS
@@ -38,7 +38,8 @@ class _Life:
 _Tree: TypeAlias = _Life | tuple["_Tree", ...] | None
 
 
-class LiveBuffer(NamedTuple):
+@dataclass(frozen=True)
+class LiveBuffer:
     computation: str
     instruction: str
     index: ShapeIndex  # within the instruction's result
@@ -148,6 +149,7 @@ class _Timeline:
 
     def _called(self, inst: Instruction, operands: tuple[_Tree, ...]) -> Walk[_Tree]:
         module, result = self._module, None
+        calls: list[tuple[str, tuple[_Tree, ...]]]
         if inst.opcode == "conditional":
             self.use(operands[0])
             pair = [inst.attributes.get(f"{side}_computation") for side in ("true", "false")]

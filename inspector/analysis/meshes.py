@@ -100,7 +100,10 @@ def axes_of_groups(mesh: Mesh, groups: Sequence[tuple[int, ...]]) -> tuple[Axis,
 
 
 def mesh_named_in(path: str | None) -> Mesh | None:
-    """Of an early stage, for the later ones that have lost the names. Shardy's are in the header, which is enough to read."""
+    """Of an early stage, for the later ones that have lost the names.
+
+    Shardy's are in the header, which is enough to read.
+    """
     with suppress(HloError):
         text = decode(read_bytes(path)) if path else ""
         return named_mesh(ModuleIndex(parse_text(text if "mesh['" in text else text.lstrip().partition("\n")[0])[0]))

@@ -106,7 +106,7 @@ def compare_ranks(indexes: Sequence[ModuleIndex]) -> Iterator[Hazard]:
     per_device = topology.devices == len(indexes)
     lines = [_timeline(index, topology, with_transfers=not per_device) for index in indexes]
     outlines = [[step.exchange for step in line] for line in lines]
-    differences = []
+    differences: list[tuple[int, Hazard]] = []
     for rank, peer in combinations(range(len(lines)), 2):
         if outlines[rank] != outlines[peer] and (per_device or rank == 0):
             ours, theirs = (

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import prod
-from typing import NamedTuple
 
 from inspector.analysis.meshes import axes_along, has_real_names, shardy_meshes
 from inspector.ir.devices import Axis, Mesh
@@ -105,7 +104,8 @@ def awaits_partitioning(module: Module) -> bool:
     return not shapes_are_local(module) and any(not sharding.is_tile_maximal for _, sharding in sharded_sites(module))
 
 
-class ArraySharding(NamedTuple):
+@dataclass(frozen=True)
+class ArraySharding:
     computation: str
     instruction: str
     index: ShapeIndex  # within the instruction's result

@@ -190,7 +190,7 @@ class Simulation:
             self._enter(frame.device, computation, arguments, placed, then)
 
         def decided(value: Value) -> int:
-            if type(value) is not tuple:
+            if not isinstance(value, tuple) or isinstance(value, Handle):
                 raise Undecided(f"which way {inst.name} goes is not known from the text", inst)
             return int(value[0])
 
@@ -243,6 +243,6 @@ class Simulation:
             return operands[0]
         if is_carrier(inst) and any(isinstance(operand, Handle) for operand in operands):
             return operands[0] if len(operands) == 1 else operands
-        known = [operand for operand in operands if type(operand) is tuple]
+        known = [operand for operand in operands if isinstance(operand, tuple) and not isinstance(operand, Handle)]
         usable = len(known) == len(operands) and self._programs[frame.device].index.is_well_formed(inst)
         return evaluate_integers(inst, known) if usable else None

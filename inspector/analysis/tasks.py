@@ -16,7 +16,9 @@ MAX_PARALLELISM = HOST_CORES = 16  # fixed, so that every machine gives the same
 
 _BYTES_PER_TASK, _CYCLES_PER_TASK = 256 << 10, 100_000
 _SPLITTABLE = frozenset(
-    "broadcast concatenate copy dynamic-slice gather iota pad reduce reduce-window reshape reverse slice transpose".split()
+    (
+        "broadcast concatenate copy dynamic-slice gather iota pad reduce reduce-window reshape reverse slice transpose"
+    ).split()
 )
 _NEVER = {
     "rng": "random numbers come in one stream",

@@ -48,6 +48,7 @@ def document_at(
         tell(f"reading {document.module.name}, the largest of {count} modules in the file; --module chooses another")
     if errors := document.verdict.count(Severity.ERROR):
         tell(
-            f"{document.module.source.path} has {plural(errors, 'error')} (profile {document.verdict.profile}); `hlo-inspect verify` shows where"
+            f"{document.module.source.path} has {plural(errors, 'error')} (profile"
+            f" {document.verdict.profile}); `hlo-inspect verify` shows where"
         )
     return document

@@ -9,7 +9,9 @@ from inspector.cli import options as shared
 from inspector.cli.opening import chosen_at
 from inspector.cli.verify import run_verify, verifier_options
 
-PANELS = "problems channels aliases sharding devices graph collectives memory tasks details summary files passes diff".split()
+PANELS = (
+    "problems channels aliases sharding devices graph collectives memory tasks details summary files passes diff"
+).split()
 
 
 @click.command("open")

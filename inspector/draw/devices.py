@@ -117,11 +117,18 @@ def _shared_edge(
     )
     ink, style = LINES[max(purposes.values(), key=lambda group: sum(t.bytes for t in group))[0].purpose]
     graph.edge(
-        f"d{source}", f"d{target}", f'<<table border="0" cellspacing="0" cellpadding="0" bgcolor="white">{"".join(lines)}</table>>',
+        f"d{source}",
+        f"d{target}",
+        f'<<table border="0" cellspacing="0" cellpadding="0" bgcolor="white">{"".join(lines)}</table>>',
         pos=f"{f's,{_points(start)} ' * is_mutual}e,{_points(end)} {_points(first, first, last, last)}",
-        lp=_points(start + (end - start) * ((0.27 if way.real * way.imag > 0 or way.imag < 0 else 0.73) if crosses else 0.5)),
-        dir="both" if is_mutual else "forward", color=ink, style=style, penwidth="1.5",
-    )  # fmt: skip
+        lp=_points(
+            start + (end - start) * ((0.27 if way.real * way.imag > 0 or way.imag < 0 else 0.73) if crosses else 0.5)
+        ),
+        dir="both" if is_mutual else "forward",
+        color=ink,
+        style=style,
+        penwidth="1.5",
+    )
 
 
 def _device_by_device(graph: graphviz.Digraph, result: Partitioned, scene: Scene) -> None:
@@ -135,7 +142,8 @@ def _device_by_device(graph: graphviz.Digraph, result: Partitioned, scene: Scene
     }
     for device, title in scene.titles.items():
         stages = "".join(
-            f'<tr><td bgcolor="white" width="{_BOX_WIDTH - 20}" cellpadding="3">{label(*stage_words(stage, device), width=32)[1:-1]}</td></tr>'
+            f'<tr><td bgcolor="white" width="{_BOX_WIDTH - 20}"'
+            f' cellpadding="3">{label(*stage_words(stage, device), width=32)[1:-1]}</td></tr>'
             for stage in scene.stages
         )
         table = f'<<table border="0" cellspacing="3"><tr><td><b>{escaped(title)}</b></td></tr>{stages}</table>>'

@@ -42,9 +42,9 @@ def _details(index: ModuleIndex, inst: Instruction) -> list[str]:
             if i.opcode not in ("parameter", "constant", "bitcast", "broadcast", "tuple")
         )
         lines.append(
-            f"{len(callees[0].instructions):,} folded: {', '.join(opcode for opcode, _ in inside.most_common(3))}".rstrip(
-                ": "
-            )
+            (
+                f"{len(callees[0].instructions):,} folded: {', '.join(opcode for opcode, _ in inside.most_common(3))}"
+            ).rstrip(": ")
         )
     elif callees:
         lines.append(f"calls {', '.join(callee.name for callee in callees[:2])}")

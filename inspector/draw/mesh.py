@@ -1,6 +1,6 @@
-"""A module that is already partitioned: its mesh once for each kind of traffic, with the groups or pairs drawn on it."""
+"""A partitioned module: its mesh once for each kind of traffic, with the groups or pairs drawn on it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import prod, sqrt
 
@@ -58,7 +58,7 @@ def _panel(
     graph: graphviz.Digraph,
     name: str,
     members: list[Collective],
-    cells: dict[int, tuple[float, float]],
+    cells: Mapping[int, tuple[float, float]],
     weight: float,
     focus: int | None,
 ) -> None:
@@ -106,7 +106,8 @@ def draw_mesh(name: str, traffic: Traffic, focus: int | None, caveats: Sequence[
     )
     if len(panels) > _MOST_PANELS:
         notes.append(
-            f"{len(panels) - _MOST_PANELS:,} lighter kinds of traffic are left out; `hlo-inspect collectives` lists them"
+            f"{len(panels) - _MOST_PANELS:,} lighter kinds of traffic are left out;"
+            " `hlo-inspect collectives` lists them"
         )
     notes += caveats or ["the module has no collective, so its devices exchange nothing"] * (not panels)
     legend = [

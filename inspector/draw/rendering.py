@@ -47,7 +47,10 @@ def label(title: str, *details: str, width: int = 60) -> str:
 
 
 def swatch(text: str, fill: str = "white", ink: str = INK) -> str:
-    return f'<td bgcolor="{fill}" border="1" color="{FAINT if ink == INK else ink}"><font point-size="10" color="{ink}">{escaped(text)}</font></td>'
+    return (
+        f'<td bgcolor="{fill}" border="1" color="{FAINT if ink == INK else ink}"><font'
+        f' point-size="10" color="{ink}">{escaped(text)}</font></td>'
+    )
 
 
 def new_graph(title: str, notes: Iterable[str], legend: Sequence[str], **attributes: str) -> graphviz.Digraph:

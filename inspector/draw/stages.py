@@ -89,12 +89,12 @@ def tile_text(step: Step, device: int) -> str:
     texts = []
     for value in values_in(step.result):
         if value.sharding and value.sharding.uses_device(device):
-            is_array = isinstance(value.shape, ArrayShape)
+            shape = value.shape
             texts.append(
                 (
-                    value.shape.with_dims(value.sharding.tile(value.shape, device).dims) if is_array else value.shape
+                    shape.with_dims(value.sharding.tile(shape, device).dims) if isinstance(shape, ArrayShape) else shape
                 ).plain
-            )  # type: ignore[union-attr, arg-type]
+            )
     return ", ".join(texts[:2])
 
 

@@ -1,7 +1,8 @@
 """HLO's element types in NumPy, and what a kernel is."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -30,7 +31,8 @@ def dtype_of(element: ElementType, wide: bool = False) -> np.dtype[Any]:
     kind = getattr(ml_dtypes, name, None) or getattr(np, name, None)
     if kind is None:
         raise Unsupported(f"the evaluator does not have the type {element}")
-    return np.dtype(kind)
+    dtype: np.dtype[Any] = np.dtype(kind)
+    return dtype
 
 
 def working(array: Array) -> Array:
@@ -40,14 +42,15 @@ def working(array: Array) -> Array:
     return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
 
 
-class Call(NamedTuple):
+@dataclass(frozen=True)
+class Call:
     """What a kernel is given."""
 
     inst: Instruction
     operands: Sequence[Data]
     apply: Callable[..., Any]  # (key of a callee, *arrays): that computation of scalars, on every element at once
 
-    def __getitem__(self, key: str) -> Any:  # type: ignore[override]
+    def __getitem__(self, key: str) -> Any:
         return self.inst.attributes.get(key, ())
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from inspector.analysis.scalars import COMPARISONS
-from inspector.evaluate.arrays import Array, Call, dtype_of, kernel, working
+from inspector.evaluate.arrays import Array, Call, Data, dtype_of, kernel, working
 from inspector.ir.elements import Kind
 from inspector.ir.shape import arrays
 
@@ -35,7 +35,7 @@ def _leading_zeros(a: Array) -> Array:
     return np.asarray(sum((_unsigned(a) >> bit == 0).astype(np.int8) for bit in range(8 * a.itemsize)))
 
 
-_FUNCTIONS: dict[str, Callable[..., Array]] = {
+_FUNCTIONS: dict[str, Callable[..., Data]] = {
     **{name: getattr(np, name) for name in "abs add cbrt ceil cosh exp2 floor imag log log2 maximum minimum".split()},
     **{name: getattr(np, name) for name in "multiply real sign sinh sqrt subtract tan tanh".split()},
     **{name: getattr(np, f"arc{name[1:]}") for name in "acos acosh asin asinh atan2 atanh".split()},
@@ -70,7 +70,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
 
 
 @kernel(" ".join(_FUNCTIONS))
-def _function(call: Call) -> Array:
+def _function(call: Call) -> Data:
     return _FUNCTIONS[call.inst.opcode](*map(working, call.operands))
 
 
@@ -83,7 +83,7 @@ def _in_total_order(a: Array) -> Array:
 def _compare(call: Call) -> object:
     operands = list(map(working, call.operands))
     is_total = (call["type"] == "TOTALORDER" or call["order"] == "TOTAL") and operands[0].dtype.kind == "f"
-    return COMPARISONS[call["direction"]](*(map(_in_total_order, operands) if is_total else operands))  # type: ignore[arg-type]
+    return COMPARISONS[call["direction"]](*(map(_in_total_order, operands) if is_total else operands))
 
 
 @kernel("convert")

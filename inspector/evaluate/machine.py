@@ -173,7 +173,7 @@ class Machine:
                 operands = [(yield from self._computation(named[get("body", "")], operands, device))]
             return operands[0]
         if inst.opcode == "conditional":
-            branches = get("branch_computations") or (get("true_computation"), get("false_computation"))
+            branches = get("branch_computations") or (get("true_computation", ""), get("false_computation", ""))
             choice = int(~operands[0] if operands[0].dtype == bool else operands[0])
             choice = choice if 0 <= choice < len(branches) else len(branches) - 1
             return (yield from self._computation(named[branches[choice]], [operands[choice + 1]], device))

@@ -40,17 +40,16 @@ def _dot(call: Call) -> Array:
 def _taps(
     source: Array, filler: object, window: Window, outputs: Sequence[int]
 ) -> Iterator[tuple[tuple[int, ...], Array]]:
-    """Each position in the window, and the element that it sees for every output. The window covers the last dimensions."""
+    """Each position in the window, and the element that it sees for every output.
+
+    The window covers the last dimensions.
+    """
     leading = [Padding(0, 0)] * (source.ndim - len(window))
     source = padded(source, filler, [*leading, *(Padding(w.low, w.high, w.base_dilation - 1) for w in window)])
     for tap in product(*(range(w.size) for w in window)) if all(outputs) else ():
         starts = (step * w.window_dilation for step, w in zip(tap, window))
-        yield (
-            tap,
-            source[
-                (..., *(slice(s, s + (n - 1) * w.stride + 1, w.stride) for s, n, w in zip(starts, outputs, window)))
-            ],
-        )
+        seen = (slice(s, s + (n - 1) * w.stride + 1, w.stride) for s, n, w in zip(starts, outputs, window))
+        yield tap, source[(*[slice(None)] * len(leading), *seen)]
 
 
 @kernel("convolution")

@@ -82,7 +82,10 @@ def branch_names(op: Operation) -> list[str]:
 def infer_conditional(op: Operation) -> Shape:
     names = branch_names(op)
     if len(op.operands) != 1 + len(names):
-        message = f"{plural(len(names), 'branch', 'branches')} take {1 + len(names)} operands, but there are {len(op.operands)}"
+        message = (
+            f"{plural(len(names), 'branch', 'branches')} take {1 + len(names)} operands,"
+            f" but there are {len(op.operands)}"
+        )
         raise Mismatch(message, OPCODE, rule="arity")
     results = [_check_arguments(op, OPCODE, name, [n]).result for n, name in enumerate(names, 1)]
     expected = op.declared or results[0]
@@ -94,8 +97,6 @@ def infer_conditional(op: Operation) -> Shape:
 @infers("custom-call")
 def infer_custom_call(op: Operation) -> Shape:
     key = "operand_layout_constraints"
-    if "to_apply" in op.attributes and "called_computations" in op.attributes:
-        raise Mismatch("custom-call takes to_apply or called_computations, but not both", "to_apply")
     if key in op.attributes:
         op.count(key, len(op.operands), f"there are {plural(len(op.operands), 'operand')}")
         for number, (operand, constraint) in enumerate(zip(op.operands, op[key], strict=True)):

@@ -129,7 +129,10 @@ def infer_scan(op: Operation) -> Shape:
     if axis < 0:
         raise Mismatch(f"the scanned dimension cannot be {axis}", "dimensions")
     if min(carries, inputs, outputs) < 0 or not inputs + outputs:
-        message = f"num_carries={carries} does not suit {plural(len(op.operands), 'operand')} and {plural(len(roots), 'result')}"
+        message = (
+            f"num_carries={carries} does not suit {plural(len(op.operands), 'operand')}"
+            f" and {plural(len(roots), 'result')}"
+        )
         raise Mismatch(message, "num_carries")
     if op.setting.layout_sensitive and not op.get("is_associative", False):
         raise Mismatch("only a scan with is_associative=true survives layout assignment")

@@ -73,7 +73,8 @@ def infer_tuple_element(op: Operation) -> Shape:
             "index",
             "indices count from 0",
         )
-    return elements[index]
+    element: Shape = elements[index]
+    return element
 
 
 @infers("opt-barrier", handed_on=exact)

@@ -95,6 +95,7 @@ class Flaw(NamedTuple):
     message: str
     offset: int = 0  # into the value's text
     unknown: bool = False  # well formed, but with a part that may be newer than this release
+    tolerated: bool = False  # XLA reads it, though it means nothing
 
 
 class Attribute(NamedTuple):

@@ -285,7 +285,7 @@ class Sharding:
     def _rank_fault(self, leaf: Shape) -> str:
         if self.placement is Placement.TILED:
             rank = len(self.counts)
-        elif self.named and self.named.dims and any(self.named.dims):
+        elif self.named and self.named.dims and any(axis.size > 1 for dim in self.named.dims for axis in dim):
             rank = len(self.named.dims)
         else:
             return ""

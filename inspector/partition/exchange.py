@@ -10,6 +10,7 @@ from inspector.analysis.flat import Step
 from inspector.analysis.peers import PAIRS_KEY
 from inspector.ir.elements import PRED, U32
 from inspector.ir.shape import TOKEN, ArrayShape, Shape, TupleShape
+from inspector.ir.wording import braced
 from inspector.partition.boxes import Box, box_text, common, contains, is_empty, sizes
 from inspector.partition.program import Local, Program
 
@@ -115,7 +116,8 @@ class Exchange:
         if is_token:  # a token cannot be sent, but a message that waits for it can
             token, data = sender.token(token, data), sender.scalar(PRED, 1)
         channel = f", channel_id={transfer.channel}"
-        route = f'{channel}, frontend_attributes={{{PAIRS_KEY}={{{{{transfer.source},{transfer.target}}}}},{KIND_KEY}="{transfer.purpose}"}}'
+        pairs = braced([braced([transfer.source, transfer.target])])
+        route = f'{channel}, frontend_attributes={{{PAIRS_KEY}={pairs},{KIND_KEY}="{transfer.purpose}"}}'
         handle = TupleShape((data.shape, ArrayShape(U32), TOKEN))
         sent = sender.add("send", handle, "send", [data, token], route)
         sender.chain = sender.add("send-done", TOKEN, "send-done", [sent], channel)

@@ -53,7 +53,7 @@ class Job:
 
     def linked_box(self, number: int) -> Box:
         """Of an operand: the result's range where the dimensions go together, and all of the others."""
-        ranges: dict[Hashable, Interval] = {**dict(enumerate(self.box)), **self._summed}  # type: ignore[dict-item]
+        ranges: dict[Hashable, Interval] = {**dict(enumerate(self.box)), **self._summed}
         labels = [*self._links.operands[number], *[None] * self.operands[number].rank]
         return tuple(ranges.get(label, interval) for label, interval in zip(labels, whole(self.operands[number].dims)))
 

@@ -11,7 +11,8 @@ from inspector.ir.module import Module
 from inspector.ir.shape import ArrayShape, ceil_div
 from inspector.partition.boxes import Box, Interval
 
-# The reducers that parts can be combined with, and the initial value that adds nothing. None: any does, being idempotent.
+# The reducers that parts can be combined with, and the initial value that adds nothing. None: any does, being
+# idempotent.
 _NEUTRAL = {"add": 0, "xor": 0, "multiply": 1, "maximum": None, "minimum": None, "and": None, "or": None}
 
 
@@ -29,7 +30,9 @@ class SplitSum(NamedTuple):
         return min(size, cut.of_device[device] * tile), min(size, (cut.of_device[device] + 1) * tile)
 
     def work(self, rank: int, device: int) -> tuple[Box, dict[Hashable, Interval]]:
-        summed = {label: self.interval(label, device) for label in self.cuts if isinstance(label, str)}
+        summed: dict[Hashable, Interval] = {
+            label: self.interval(label, device) for label in self.cuts if isinstance(label, str)
+        }
         return tuple(self.interval(axis, device) for axis in range(rank)), summed
 
 
@@ -60,7 +63,7 @@ def split_sum(module: Module, step: Step, links: Links, devices: int) -> SplitSu
         for label, size, cut in zip(labels, value.shape.dims, cuts_of(value.sharding, devices) or [None] * len(labels)):
             offers.setdefault(label, []).append(cut)
             sizes[label] = size
-    cuts = {
+    cuts: dict[Hashable, Cut] = {
         label: found[0]
         for label, found in offers.items()
         if isinstance(label, str) and found[0] and len(set(found)) == 1
@@ -71,7 +74,7 @@ def split_sum(module: Module, step: Step, links: Links, devices: int) -> SplitSu
         or (step.kind == "dot" and isinstance(result.shape, ArrayShape) and result.shape.element is PRED)
     ):
         return None
-    chosen: dict[Hashable, Cut] = dict(cuts)  # type: ignore[arg-type]
+    chosen = dict(cuts)
     for label, found in offers.items():
         for cut in found[::-1] if isinstance(label, int) else ():  # the operands' first, so that they need not move
             if cut and label not in chosen and can_join(chosen.values(), cut):

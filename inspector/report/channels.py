@@ -7,7 +7,7 @@ from inspector.analysis.channels import Channel, channels_of
 from inspector.ir.module import Site
 from inspector.ir.wording import braced, listed, plural
 from inspector.report.document import Document
-from inspector.report.tables import Report, Row, Table, lazily, site_data
+from inspector.report.tables import Cell, Report, Row, Table, lazily, site_data
 
 
 def devices_text(pairs: Sequence[tuple[int, ...]] | None, groups: Sequence[tuple[int, ...]]) -> str:
@@ -47,7 +47,7 @@ def channels_report(document: Document) -> Report:
 
     def row(channel: Channel) -> Row:
         ends = "host" if channel.is_host_transfer else devices_text(channel.pairs, channel.groups) or "not given"
-        cells = [
+        cells: list[Cell] = [
             "✖" * bool(channel.clash),
             channel.id,
             channel.kind,

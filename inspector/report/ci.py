@@ -30,7 +30,9 @@ def as_github(results: Sequence[Result]) -> Iterator[str]:
             columns = {"col": d.column, "endColumn": d.end_column} if d.line == d.end_line else {}
             fields = {"file": result.path, "line": d.line, "endLine": d.end_line, **columns, "title": d.rule}
             properties = ",".join(f"{key}={escaped(value, ':,')}" for key, value in fields.items())
-            yield f"::{'notice' if d.severity is Severity.NOTE else d.severity} {properties}::{escaped(_full_message(d))}"
+            yield (
+                f"::{'notice' if d.severity is Severity.NOTE else d.severity} {properties}::{escaped(_full_message(d))}"
+            )
     yield total_line(results)
 
 
@@ -93,4 +95,4 @@ def as_junit(results: Sequence[Result], failing: Sequence[Severity]) -> str:
     for tag in ("failure", "error"):
         suite.set(f"{tag}s", str(len(suite.findall(f"testcase/{tag}"))))
     ElementTree.indent(suites)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(suites, encoding="us-ascii").decode()
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + str(ElementTree.tostring(suites, encoding="us-ascii"), "ascii")

@@ -7,7 +7,7 @@ from inspector.analysis.collectives import Collective, Total, Traffic, total_of
 from inspector.analysis.shardings import awaits_partitioning
 from inspector.ir.wording import format_bytes, plural, shortened
 from inspector.report.document import Document
-from inspector.report.tables import Bytes, Report, Row, Table, lazily, size_cell
+from inspector.report.tables import Bytes, Cell, Report, Row, Table, lazily, size_cell
 from inspector.text.annotations import metadata
 
 _JSON_KEYS = (
@@ -30,7 +30,7 @@ def grouped(
 ) -> list[tuple[str, Total, list[Collective]]]:
     """The most bytes first, in the groups and within each."""
     groups: dict[str, list[Collective]] = {}
-    for collective in sorted(collectives, key=lambda c: -c.runs.count * (c.bytes_sent or 0)):
+    for collective in sorted(collectives, key=lambda c: -c.runs.times * (c.bytes_sent or 0)):
         groups.setdefault(key(collective), []).append(collective)
     return sorted(
         ((name, total_of(members), members) for name, members in groups.items()), key=lambda group: -group[1].bytes_sent
@@ -103,7 +103,7 @@ def collectives_report(document: Document) -> Report:
         )
 
     def row(c: Collective) -> Row:
-        cells = [
+        cells: list[Cell] = [
             c.instruction,
             c.opcode,
             shortened(c.shape.plain, 32),

@@ -43,16 +43,8 @@ def _links(document: Document, instructions: Sequence[Instruction]) -> Iterator[
 def _sharding_words(document: Document, site: Site) -> Iterator[str]:
     sharding = sharding_of(document.module, site.instruction)
     for array in array_shardings(site, sharding, document.shapes_are_local, document.devices) if sharding else ():
-        yield " ".join(
-            filter(
-                None,
-                (
-                    array.index and braced(array.index),
-                    str(array.sharding),
-                    partition_spec(array.sharding, document.mesh),
-                ),
-            )
-        )  # type: ignore[arg-type]
+        spec = partition_spec(array.sharding, document.mesh) or ""
+        yield f"{braced(array.index) if array.index else ''} {array.sharding} {spec}".strip()
         if array.shape != array.local_shape:
             yield f"{array.shape.plain} whole, {array.local_shape.plain} per device"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from inspector.ir.wording import plural
 from inspector.report.findings import tally
-from inspector.report.tables import Bytes, Report, Row, Table
+from inspector.report.tables import Bytes, Cell, Report, Row, Table
 from inspector.text.dumps import Chosen, Stage
 from inspector.verify.passes import Census, PassStep, first_with, pass_steps
 
@@ -87,7 +87,7 @@ def _rows(chosen: Chosen, steps: Sequence[PassStep], folded: bool) -> Iterator[R
                 if census.error_count or census.warnings
                 else ""
             )
-            cells = [
+            cells: list[Cell] = [
                 "▶" * (stage.path == chosen.path),
                 "" if stage.step is None else str(stage.step),
                 step.blamed,
@@ -106,7 +106,8 @@ def _rows(chosen: Chosen, steps: Sequence[PassStep], folded: bool) -> Iterator[R
 def passes_report(chosen: Chosen, steps: Sequence[PassStep], opcode: str | None = None, folded: bool = True) -> Report:
     first = first_with(steps, opcode) if opcode else None
     lines = [
-        f"{chosen.dumped}: {plural(len(steps), 'step')}, of which {sum(step.changed for step in steps[1:]):,} changed the module"
+        f"{chosen.dumped}: {plural(len(steps), 'step')},"
+        f" of which {sum(step.changed for step in steps[1:]):,} changed the module"
     ]
     if all(step.stage.step is None for step in steps):
         lines.append("For a file after each pass, add --xla_dump_hlo_pass_re=.* to XLA_FLAGS")
@@ -123,5 +124,5 @@ def passes_report(chosen: Chosen, steps: Sequence[PassStep], opcode: str | None 
     return Report(
         lines,
         [Table("", columns, list(_rows(chosen, steps, folded)))],
-        lambda: {"steps": list(map(_step_data, steps))} | ({"first": first and _step_data(first)} if opcode else {}),  # type: ignore[dict-item]
+        lambda: {"steps": list(map(_step_data, steps))} | ({"first": first and _step_data(first)} if opcode else {}),
     )

@@ -31,7 +31,8 @@ def layout_words(shape: ArrayShape) -> Iterator[str]:
         yield f"stored in tiles of {first}" + "".join(f", packed as {tile}" for tile in inner)
         wasted = shape.padded_bytes - shape.bytes
         yield (
-            f"padding wastes {format_bytes(wasted)} of {format_bytes(shape.padded_bytes)} ({100 * wasted // shape.padded_bytes}%)"
+            f"padding wastes {format_bytes(wasted)} of {format_bytes(shape.padded_bytes)}"
+            f" ({100 * wasted // shape.padded_bytes}%)"
             if wasted > 0
             else "no padding"
         )
@@ -77,7 +78,10 @@ def attribute_words(index: ModuleIndex, inst: Instruction, mesh: Mesh | None) ->
     if get("lhs_contracting_dims") and len(shapes) > 1:
         for verb, kind in (("sums over", "contracting"), ("is batched over", "batch")):
             if get(f"lhs_{kind}_dims"):
-                yield f"{verb} dimension {_sized(shapes[0], get(f'lhs_{kind}_dims', ()))} of the left and {_sized(shapes[1], get(f'rhs_{kind}_dims', ()))} of the right"
+                yield (
+                    f"{verb} dimension {_sized(shapes[0], get(f'lhs_{kind}_dims', ()))} of the left"
+                    f" and {_sized(shapes[1], get(f'rhs_{kind}_dims', ()))} of the right"
+                )
     if labels := get("dim_labels"):
         roles = (
             ("input", "batch", "b", "features", "f"),
@@ -85,7 +89,10 @@ def attribute_words(index: ModuleIndex, inst: Instruction, mesh: Mesh | None) ->
             ("output", "batch", "b", "features", "f"),
         )
         for part, (name, first, a, second, b) in zip(labels, roles):
-            yield f"{name}: {first} in dimension {part.index(a)}, {second} in {part.index(b)}, space in {listed(spatial_dimensions(part)) or 'none'}"
+            yield (
+                f"{name}: {first} in dimension {part.index(a)}, {second} in {part.index(b)},"
+                f" space in {listed(spatial_dimensions(part)) or 'none'}"
+            )
     if get("window"):
         yield from _window_words(inst.attributes["window"])
     if inst.opcode == "reduce" and shapes:

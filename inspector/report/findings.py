@@ -74,7 +74,10 @@ def as_text(results: Sequence[Result], paint: Paint) -> Iterator[str]:
 def as_concise(results: Sequence[Result], paint: Paint) -> Iterator[str]:
     for result in results:
         for d in result.diagnostics:
-            yield f"{printable(result.path)}:{d.line}:{d.column}: {paint(f'{d.severity}[{d.rule}]', d.severity)}: {printable(d.message)}"
+            yield (
+                f"{printable(result.path)}:{d.line}:{d.column}:"
+                f" {paint(f'{d.severity}[{d.rule}]', d.severity)}: {printable(d.message)}"
+            )
     yield total_line(results)
 
 

@@ -8,7 +8,7 @@ from inspector.analysis.memory import LiveBuffer, MemoryEstimate, MemorySpace
 from inspector.analysis.shardings import awaits_partitioning
 from inspector.ir.wording import braced, format_bytes
 from inspector.report.document import Document, Unsound
-from inspector.report.tables import Bytes, Line, Piece, Report, Row, Table, lazily, site_data
+from inspector.report.tables import Bytes, Cell, Line, Piece, Report, Row, Table, lazily, site_data
 
 _SPACE_NAMES = {0: "device memory", 1: "on-chip memory", 5: "host memory", 6: "host memory"}
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -55,7 +55,7 @@ def plot(
 
 
 def _data(space: MemorySpace) -> dict[str, Any]:
-    live = [buffer._asdict() | {"shape": str(buffer.shape)} for buffer in space.live]
+    live = [vars(buffer) | {"shape": str(buffer.shape)} for buffer in space.live]
     return {"space": space.space, "peak_bytes": space.peak_bytes, "at": site_data(space.at), "live": live}
 
 
@@ -83,7 +83,7 @@ def memory_report(document: Document, width: int, height: int = 8, column: int |
     def row(buffer: LiveBuffer) -> Row:
         site = document.site_named(buffer.computation, buffer.instruction)
         name = argument_name(site.instruction) if site.instruction.opcode == "parameter" else buffer.instruction
-        cells = [
+        cells: list[Cell] = [
             name + (braced(buffer.index) if buffer.index else ""),
             site.instruction.opcode,
             buffer.shape.plain,

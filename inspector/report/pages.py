@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 from inspector.report.tables import Cell, Line, Piece, Report, Row, Table, cell_text, lazily
 
+_PROSE = ("message", "fault")  # last columns that are wrapped, as they have to be read to the end
+_MOST_WRAPPED = 500
+
 
 class Arrangement(NamedTuple):
     text: str = ""  # that a row has to hold
@@ -42,22 +45,33 @@ def _arranged(table: Table, how: Arrangement) -> Table:
     return table._replace(rows=rows, empty=f"No row holds {how.text}" if wanted and table.rows else table.empty)
 
 
-def _blocks(table: Table) -> list[Sequence[Line]]:
+def _blocks(table: Table, width: int) -> list[Sequence[Line]]:
     widths, title = table.widths(), [[Piece(table.title, "strong")]] * bool(table.title)
 
     def line(row: Row) -> Line:
         return [Piece(table.line(row.cells, widths), row.role, row.target)]
 
-    heading = table.heading(widths) if table.rows else table.empty
-    return [title, [[Piece(heading, "heading" if table.rows else "")]] * bool(heading), lazily(table.rows, line)]
+    def broken(row: Row) -> list[Line]:
+        whole, last = table.line(row.cells, widths), cell_text(row.cells[-1]).rstrip()
+        parts = wrapped([Piece(whole.removesuffix(last), row.role), Piece(last, row.role)], width)
+        return [[piece._replace(target=row.target) for piece in part] for part in parts]
+
+    if not table.rows:
+        return [title, wrapped([Piece(table.empty)], width)]
+    heading, is_prose = table.heading(widths), table.columns[-1].startswith(_PROSE) and len(table.rows) <= _MOST_WRAPPED
+    lines = [part for row in table.rows for part in broken(row)] if is_prose else lazily(table.rows, line)
+    return [title, [[Piece(heading, "heading")]] * bool(heading), lines]
 
 
 class Page(Sequence[Line]):
-    def __init__(self, report: Report, how: Arrangement = Arrangement()) -> None:  # noqa: B008
+    def __init__(self, report: Report, how: Arrangement, width: int) -> None:
         self.report = report
-        self._blocks: list[Sequence[Line]] = [[[Piece(text)] for text in report.lines], report.figure]
+        self._blocks: list[Sequence[Line]] = [
+            [part for text in report.lines for part in wrapped([Piece(text)], width)],
+            report.figure,
+        ]
         for table in (_arranged(table, how) for table in report.tables if table.rows or table.empty):
-            self._blocks += [[[]] * any(self._blocks), *_blocks(table)]
+            self._blocks += [[[]] * any(self._blocks), *_blocks(table, width)]
         self._starts = list(accumulate(map(len, self._blocks), initial=0))
 
     def __len__(self) -> int:

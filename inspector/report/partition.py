@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 def check_line(check: "Comparison") -> str:
     verdict = "Check passed" if check.passed else "Check FAILED"
     caveat = f"; {check.not_finite:,} are not finite in the original" * bool(check.not_finite)
-    return f"{verdict}: the largest difference is {check.largest_difference:.3g} over {plural(check.elements, 'element')}{caveat}"
+    return (
+        f"{verdict}: the largest difference is {check.largest_difference:.3g}"
+        f" over {plural(check.elements, 'element')}{caveat}"
+    )
 
 
 def moved_line(result: Partitioned) -> str:

@@ -19,9 +19,16 @@ MOST_NODES = 150
 
 
 def _drawn(
-    document: Document, computation: Computation, wanted: Collection[Instruction], seeds: Sequence[Instruction], most: int, title: str, near: str,
-    notes: Sequence[str] = (), focus: Collection[Instruction] = (),
-) -> Picture:  # fmt: skip
+    document: Document,
+    computation: Computation,
+    wanted: Collection[Instruction],
+    seeds: Sequence[Instruction],
+    most: int,
+    title: str,
+    near: str,
+    notes: Sequence[str] = (),
+    focus: Collection[Instruction] = (),
+) -> Picture:
     def sides(inst: Instruction) -> list[Sequence[Instruction]]:
         return [inst.inputs] if seeds == [computation.root] else [inst.inputs, document.index.users(inst)]
 
@@ -30,7 +37,8 @@ def _drawn(
         shown = nearest(seeds, lambda inst: ([i for i in side if i in allowed] for side in sides(inst)), most)
         flags = "--around NAME shows another part, and --max-nodes N more"
         notes = [
-            f"{len(wanted) - len(shown):,} of {len(wanted):,} instructions are left out, those farthest from {near}; {flags}",
+            f"{len(wanted) - len(shown):,} of {len(wanted):,} instructions"
+            f" are left out, those farthest from {near}; {flags}",
             *notes,
         ]
     faults = {inst: f"error: {document.marks[inst][0].rule}" for inst in document.faulty}

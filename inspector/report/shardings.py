@@ -12,7 +12,7 @@ from inspector.ir.sharding import Placement, Sharding, Tile
 from inspector.ir.wording import braced, format_bytes, id_ranges, plural
 from inspector.partition.boxes import box_text
 from inspector.report.document import Document
-from inspector.report.tables import Bytes, Device, Line, Piece, Report, Row, Table, lazily
+from inspector.report.tables import Bytes, Cell, Device, Line, Piece, Report, Row, Table, lazily
 from inspector.report.tiles import tile_grid
 
 _MOST_GRIDS = 8  # for the arrays of one tuple
@@ -80,7 +80,7 @@ def shardings_report(document: Document) -> Report:
 
     def row(pair: tuple[Site, ArraySharding]) -> Row:
         site, array = pair
-        sizes = [array.shape.plain, array.local_shape.plain, Bytes(array.local_shape.bytes)]
+        sizes: list[Cell] = [array.shape.plain, array.local_shape.plain, Bytes(array.local_shape.bytes)]
         return Row([_name(site, array), *sizes, spec(array.sharding, array.sharding.named), str(array.sharding)], site)
 
     arrays = document.sharded_arrays
@@ -115,7 +115,8 @@ def device_report(document: Document, device: int) -> Report:
     )
     return Report(
         [
-            f"Device {device} holds a part of {plural(len(held), 'sharded array')}; the entry's parameters take {format_bytes(size)} of it",
+            f"Device {device} holds a part of {plural(len(held), 'sharded array')};"
+            f" the entry's parameters take {format_bytes(size)} of it",
             _reading_line(document),
         ],
         [Table("", ["array", "whole", "holds", "shape", ">bytes", ""], rows)],

@@ -84,8 +84,8 @@ class SourceRows(Sequence[Line]):
         return Site(self.computation, entry) if self.computation and isinstance(entry, Instruction) else None
 
     def _span(self, row: int) -> Span:
-        entry, site = self._entries[row], self.site_at(row)
-        return self._module.span_of(site) if site else entry.span  # type: ignore[union-attr]
+        entry = self._entries[row]
+        return entry.span if isinstance(entry, _Text) else self._module.span_of(self.document.index.site(entry))
 
     def line_number(self, row: int) -> int:
         return self._module.source.position(self._span(row).start).line
@@ -100,40 +100,32 @@ class SourceRows(Sequence[Line]):
             if source.position(entry.span.start) <= d.start < source.end_position(entry.span)
         ]
 
-    def _build(self, row: int) -> Line:
-        entry, site, span, problems = self._entries[row], self.site_at(row), self._span(row), self._problems(row)
-        sign = Piece(SIGNS[problems[0].severity], problems[0].severity) if problems else Piece(" ")
-        if site:
-            comment = _TRAILING_COMMENT.match(self._text, span.end)
-            body = [
-                Piece("  "),
-                *highlighted(self._module, site, self._folded),
-                Piece(comment[0] if comment else "", "comment"),
-            ]
-            extra = self._overlay.signs.get(site.instruction) or Piece(
-                "↻" if entry in self.document.on_cycles else " ", "error"
-            )
-            body = (
-                [piece._replace(role="faint") for piece in body]
-                if self._overlay.dims_others and entry not in self._overlay.signs
-                else body
-            )
-        else:
-            text, extra = one_line(self._text[span.start : span.end]), Piece(" ")
-            body = [
-                Piece(
-                    shortened(text, _LONGEST_SIGNATURE)
-                    if self._folded and self.computation and entry.role != "comment"
-                    else text,
-                    entry.role,
-                )
-            ]  # type: ignore[union-attr]
-        return [
-            sign,
-            extra,
-            Piece(f"{self.line_number(row):>{self._number_width}} ", problems[0].severity if problems else "faint"),
-            *body,
+    def _instruction_pieces(self, site: Site) -> tuple[Piece, Line]:
+        inst, signs = site.instruction, self._overlay.signs
+        comment = _TRAILING_COMMENT.match(self._text, self._module.span_of(site).end)
+        body = [
+            Piece("  "),
+            *highlighted(self._module, site, self._folded),
+            Piece(comment[0] if comment else "", "comment"),
         ]
+        if self._overlay.dims_others and inst not in signs:
+            body = [piece._replace(role="faint") for piece in body]
+        return signs.get(inst) or Piece("↻" if inst in self.document.on_cycles else " ", "error"), body
+
+    def _text_pieces(self, entry: _Text) -> tuple[Piece, Line]:
+        text = one_line(self._text[entry.span.start : entry.span.end])
+        is_cut = self._folded and entry.role == "keyword"
+        return Piece(" "), [Piece(shortened(text, _LONGEST_SIGNATURE) if is_cut else text, entry.role)]
+
+    def _build(self, row: int) -> Line:
+        entry, problems = self._entries[row], self._problems(row)
+        sign = Piece(SIGNS[problems[0].severity], problems[0].severity) if problems else Piece(" ", "faint")
+        extra, body = (
+            self._text_pieces(entry)
+            if isinstance(entry, _Text)
+            else self._instruction_pieces(self.document.index.site(entry))
+        )
+        return [sign, extra, Piece(f"{self.line_number(row):>{self._number_width}} ", sign.role), *body]
 
     def __len__(self) -> int:
         return len(self._entries)

@@ -36,14 +36,21 @@ def summary_report(document: Document) -> Report:
         "partitioned" if why_local(module) else "sharded, not yet partitioned" if awaits_partitioning(module) else ""
     )
     stored = (
-        Site(c, inst) for c in module.computations if c not in index.fused for inst in c.instructions
-        if isinstance(inst.shape, ArrayShape) and inst.opcode not in _VIEWS and (inst.opcode != "parameter" or c is module.entry)
-    )  # fmt: skip
+        Site(c, inst)
+        for c in module.computations
+        if c not in index.fused
+        for inst in c.instructions
+        if isinstance(inst.shape, ArrayShape)
+        and inst.opcode not in _VIEWS
+        and (inst.opcode != "parameter" or c is module.entry)
+    )
     largest = nlargest(_LARGEST_SHOWN, stored, key=lambda site: max(0, site.instruction.shape.bytes))  # type: ignore[union-attr]
     opcodes, peak = sorted(index.by_opcode.items(), key=lambda pair: (-len(pair[1]), pair[0])), peak_bytes(document)
     facts = {
         "module": ", ".join(filter(None, (module.name, stage, "scheduled" * module.is_scheduled))),
-        "size": f"{plural(module.instruction_count, 'instruction')} in {plural(len(module.computations), 'computation')}",
+        "size": (
+            f"{plural(module.instruction_count, 'instruction')} in {plural(len(module.computations), 'computation')}"
+        ),
         "devices": f"{total_devices(document):,}"
         + (f", mesh {mesh}" + " (recovered from the groups)" * (not document.mesh) if mesh else ""),
         "collectives": traffic_line(traffic),

@@ -107,8 +107,8 @@ class CallTree:
         return [
             Piece(opening, "faint"),
             Piece(name.ljust(room), "" if node.computation else "comment"),
-            Piece(badge, worst or ""),
             Piece(size, "faint"),
+            Piece(badge, worst or ""),
         ]
 
 

@@ -147,7 +147,7 @@ class ComputationReader:
             return line_end
 
     def _read_signature(self, at: int) -> tuple[ProgramShape, int]:
-        scanner, parameters = self._scanner, []
+        scanner, parameters = self._scanner, list[Shape]()
         while not scanner.text.startswith(")", at := scanner.skip(at)):
             start = scanner.skip(scanner.expect(",", at)) if parameters else at
             _, at = scanner.name(start, "a parameter")

@@ -129,7 +129,8 @@ def choose_module(modules: Sequence[DumpedModule], wanted: str | None) -> Dumped
     found = _best(modules, tests)
     if len({module.name for module in found}) != 1:
         raise HloError(
-            f"there {'are several modules like' if found else 'is no module'} {wanted}; choose from {listed(found or modules)}"
+            f"there {'are several modules like' if found else 'is no module'} {wanted};"
+            f" choose from {listed(found or modules)}"
         )
     return found[0]
 

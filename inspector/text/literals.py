@@ -106,6 +106,8 @@ def _runs(tree: Any, shape: ArrayShape, axis: int = 0) -> Iterator[Sequence[Numb
         for child in tree:
             yield from _runs(child, shape, axis + 1)
     elif isinstance(tree, Token) and tree.type == "ELIDED":
+        if axis:
+            raise HloError("{...} can only stand for a whole array")
         return
     elif isinstance(tree, Token) and tree.type == "ROW":
         for run in _row(tree.value[1:-1], shape.element):
@@ -134,7 +136,7 @@ def _array_trees(tree: Any, shape: Shape) -> Iterator[tuple[Any, ArrayShape]]:
 
 def _is_bare(tree: Any, shape: ArrayShape) -> bool:
     """XLA takes one value without braces for a whole array, and fills in only the first element."""
-    return bool(shape.dims) and (isinstance(tree, tuple) or getattr(tree, "type", "") == "ATOM")
+    return bool(shape.dims) and getattr(tree, "type", "") == "ATOM"
 
 
 def check_literal_tree(tree: Any, shape: Shape) -> None:

@@ -37,10 +37,11 @@ Children = list[Any]
 
 
 class PhraseError(HloError):
-    def __init__(self, message: str, offset: int = 0, unknown: bool = False) -> None:
+    def __init__(self, message: str, offset: int = 0, unknown: bool = False, tolerated: bool = False) -> None:
         super().__init__(message)
         self.offset = offset
         self.unknown = unknown  # well formed, with a word that may be newer than this release
+        self.tolerated = tolerated  # XLA reads it, though it means nothing
 
 
 def _at(token: Token, message: str, unknown: bool = False) -> PhraseError:
@@ -244,7 +245,9 @@ class _Devices(_Shapes):
         if (len(children) > 1) != (len(dims) > 1):
             raise _at(children[0], "T(...) is required after two or more sizes, and not allowed after one")
         if sorted(order) != list(range(len(dims))):
-            raise _at(children[-1], f"T({joined(order)}) is not a permutation of {len(dims)} dimensions")
+            message = f"T({joined(order)}) is not a permutation of {len(dims)} dimensions"
+            is_in_range = len(order) == len(dims) and set(order) <= set(range(len(dims)))
+            raise PhraseError(message, children[-1].start_pos, tolerated=is_in_range)
         if min(dims) < 1 or len(dims) > limits.RANK:
             raise _at(children[0], f"[{shortened(joined(dims))}] is not an arrangement of devices")
         step = Transpose(dims, order)
@@ -483,7 +486,11 @@ class _Records(_Devices):
         """Checked for syntax and printed back as written, but of no use to any analysis."""
         return True
 
-    recovery = debugging = debugged = _unread
+    debugging = debugged = _unread
+
+    def recovery(self, children: Children) -> tuple[str, ...]:
+        """The text of each module in the table."""
+        return tuple(unquote(child.value) for child in children if child)
 
 
 class Meaning(_Records):

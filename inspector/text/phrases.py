@@ -70,7 +70,7 @@ def _nested(rule: str, token: Token) -> Any:
     try:
         return parse_phrase(rule, token.value)
     except PhraseError as error:
-        raise PhraseError(str(error), (token.start_pos or 0) + error.offset, error.unknown) from None
+        raise PhraseError(str(error), (token.start_pos or 0) + error.offset, error.unknown, error.tolerated) from None
 
 
 def _complaint(error: UnexpectedInput, text: str) -> PhraseError:

@@ -243,7 +243,7 @@ class Scanner:
             raise self.unexpected("an opcode" if shape else "a shape or an opcode", at)
         start = self.expect("(", opcode.end())
         if opcode[0] in ("constant", "parameter"):
-            operands, end = [], self.bracketed(start - 1)
+            operands, end = list[OperandCut](), self.bracketed(start - 1)
         else:
             operands, end = self._operands(start, depth)
         return Cut(shape, Span(*opcode.span()), operands, Span(start, end - 1), [], end)

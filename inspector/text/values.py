@@ -46,12 +46,14 @@ def read_attribute(key: str, text: str) -> Attribute:
                 unquote(text)
             return Attribute(key, text, text)
         value = parse_phrase(phrase, text)
+        if key == "control-predecessors" and not value:
+            raise HloError("expected at least one name")
         if phrase == "typed_literal":
             check_literal_tree(value[1], value[0])
             value = text
         return Attribute(key, text, value)
     except PhraseError as error:
-        return Attribute(key, text, None, Flaw(str(error), error.offset, error.unknown))
+        return Attribute(key, text, None, Flaw(str(error), error.offset, error.unknown, error.tolerated))
     except HloError as error:
         return Attribute(key, text, None, Flaw(str(error)))
 

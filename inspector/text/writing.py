@@ -8,7 +8,10 @@ from inspector.ir.errors import HloError
 
 
 def write_whole(path: str, data: bytes, keep: str = "") -> None:
-    """Raises `HloError`, and leaves whatever was at `path` as it was. `keep` is an input, which must not be replaced."""
+    """Raises `HloError`, and leaves whatever was at `path` as it was.
+
+    `keep` is an input, which must not be replaced.
+    """
     target = Path(path)
     try:
         if os.path.isfile(keep) and target.exists() and target.samefile(keep):

@@ -75,7 +75,8 @@ def _limits(key: tuple[str, ...], value: Any) -> Iterator[Limit]:
     for name, inner in value.items():
         if allowed and name not in allowed:
             raise HloError(
-                f"there is no key {'.'.join((*key, name))}; {did_you_mean(name, allowed) or f'choose from {listed(allowed, 12)}'}"
+                f"there is no key {'.'.join((*key, name))};"
+                f" {did_you_mean(name, allowed) or f'choose from {listed(allowed, 12)}'}"
             )
         yield from _limits((*key, name), inner)
 

@@ -91,7 +91,7 @@ def verify_file(path: str, options: Options) -> list[Result]:
 def verify_ranks(paths: Sequence[str], options: Options) -> list[Result]:
     from inspector.analysis.ranks import compare_ranks
 
-    options, indexes, failures = options._replace(alone=False), [], []
+    options, indexes, failures = options._replace(alone=False), list[ModuleIndex](), []
     for path in paths:
         try:
             indexes += map(ModuleIndex, read_modules(path))

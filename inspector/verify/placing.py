@@ -79,8 +79,8 @@ def _implied_places(finding: Finding, index: ModuleIndex) -> Iterable[tuple[str,
 
 def related_place(message: str, place: Instruction | Computation, index: ModuleIndex) -> Related:
     span, source = _span(Finding("", NAME, at=place), index), index.module.source
-    names = (index.home[place].name, place.name) if isinstance(place, Instruction) else (place.name, None)
-    return Related(message, source.position(span.start), source.end_position(span), *names, source.path)
+    home, name = (index.home[place].name, place.name) if isinstance(place, Instruction) else (place.name, None)
+    return Related(message, source.position(span.start), source.end_position(span), home, name, source.path)
 
 
 def diagnostic_of(finding: Finding, severity: Severity, index: ModuleIndex) -> Diagnostic:

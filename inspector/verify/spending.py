@@ -54,7 +54,10 @@ class Spending:
         of_kind = [c for c in self._traffic.collectives if kind in (EVERY_KIND, c.opcode)]
         counted, doubt = [c for c in of_kind if axis is None or axis in _whole_axes(c)], ""
         if awaits_partitioning(self._index.module):
-            doubt = "the module is not partitioned yet, so most of its collectives are still to come; check the compiled one"
+            doubt = (
+                "the module is not partitioned yet, so most of its collectives"
+                " are still to come; check the compiled one"
+            )
         elif (
             axis
             and (of_kind or self._traffic.is_named)

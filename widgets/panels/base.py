@@ -5,10 +5,9 @@ from collections.abc import Callable, Hashable
 from typing import ClassVar
 
 from inspector.ir.module import Site
-from inspector.report.pages import Arrangement, Page, sortable_columns
-from inspector.report.tables import Report
+from inspector.report.pages import Arrangement, Page, sortable_columns, wrapped
+from inspector.report.tables import Piece, Report
 from widgets.rows import RowList, target_of
-from widgets.source import Pointed
 from widgets.state import State
 
 _SECONDS_UNTIL_PROGRESS = 0.25
@@ -35,11 +34,11 @@ class Panel(RowList):
         raise NotImplementedError
 
     def present(self) -> None:
-        wanted = self.state.document, self.inputs(), self.arrangement
-        if wanted == self._wanted:
+        wanted = self.state.document, self.inputs(), self.arrangement, (width := self.size.width - 1)
+        if wanted == self._wanted or width < 0:  # it is asked again once it has a size
             return
         self._wanted, build, how = wanted, self.builder(), self.arrangement
-        self.state.background.run(f"panel {self.id}", lambda: Page(build(), how), self._built, self._failed)
+        self.state.background.run(f"panel {self.id}", lambda: Page(build(), how, width), self._built, self._failed)
         self._asked_at = time.monotonic()
 
     def show_progress(self) -> None:
@@ -59,7 +58,12 @@ class Panel(RowList):
 
     def _failed(self, message: str) -> None:
         self._shown, self._is_new = self._wanted, True
-        self.show_text(message[0].upper() + message[1:], "error" if message.startswith("internal") else "")
+        self.show(
+            wrapped(
+                [Piece(message[0].upper() + message[1:], "error" * message.startswith("internal"))], self.size.width - 1
+            ),
+            0,
+        )
 
     def first_row(self, page: Page) -> int:
         return next(
@@ -73,7 +77,7 @@ class Panel(RowList):
 
     def moved(self) -> None:
         if self.rows and isinstance(target := target_of(self.rows[self.cursor]), Site | int):
-            self.post_message(Pointed(target))
+            self.lead_to(target, is_jump=False)
 
     def sort(self, is_reversing: bool) -> None:
         how, columns = (

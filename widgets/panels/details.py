@@ -13,7 +13,7 @@ class Details(Panel):
     HINTS = "⏎ follow"
 
     def inputs(self) -> Hashable:
-        return self.state.site, self.size.width
+        return self.state.site
 
     def builder(self) -> Callable[[], Report]:
         document, site, width = self.state.document, self.state.selected, self.size.width - 1

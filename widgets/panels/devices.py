@@ -4,14 +4,14 @@ from collections.abc import Callable, Hashable
 
 from inspector.report.devices import devices_report
 from inspector.report.tables import Device, Report
+from widgets.keys import at_once
 from widgets.panels.base import Panel
-from widgets.rows import Chose
 
 
 class Devices(Panel):
     TITLE = "Devices"
     HINTS = "< > another device  ⏎ pick  x export"
-    BINDINGS = [("less_than_sign", "turn(-1)"), ("greater_than_sign", "turn(1)")]
+    BINDINGS = at_once({"less_than_sign": "turn(-1)", "greater_than_sign": "turn(1)"})
 
     def inputs(self) -> Hashable:
         return self.state.device
@@ -22,6 +22,6 @@ class Devices(Panel):
 
     def action_turn(self, steps: int) -> None:
         document = self.state.document
-        self.post_message(
-            Chose(Device(((self.state.device or 0) + steps) % (document.devices * document.module.topology.replicas)))
+        self.lead_to(
+            Device(((self.state.device or 0) + steps) % (document.devices * document.module.topology.replicas))
         )

@@ -5,20 +5,19 @@ from collections.abc import Callable, Hashable
 from inspector.ir.module import Site
 from inspector.report.neighbourhood import Neighbourhood, neighbourhood
 from inspector.report.tables import Report
+from widgets.keys import at_once
 from widgets.panels.base import Panel
-from widgets.rows import Chose
-from widgets.source import Pointed
 
 
 class Graph(Panel):
     TITLE = "Graph"
     HINTS = "← operand  → user  ↑↓ which  x export"
-    BINDINGS = [("space", "round_cycle")]
+    BINDINGS = at_once({"space": "round_cycle"})
 
     _drawn: Neighbourhood | None = None
 
     def inputs(self) -> Hashable:
-        return self.state.site, self.size.width
+        return self.state.site
 
     def builder(self) -> Callable[[], Report]:
         document, site, width = self.state.document, self.state.selected, self.size.width - 1
@@ -48,10 +47,11 @@ class Graph(Panel):
     def action_sideways(self, steps: int) -> None:
         if (drawn := self._current()) and (sites := drawn.users if steps > 0 else drawn.operands):
             row = self.cursor - drawn.first_row if drawn is self._drawn else 0
-            self.post_message(Chose(sites[max(0, min(row, len(sites) - 1))]))
+            self.lead_to(sites[max(0, min(row, len(sites) - 1))])
 
     def action_round_cycle(self) -> None:
         if (drawn := self._current()) and (cycle := drawn.cycle):
-            self.post_message(
-                Pointed(Site(drawn.site.computation, cycle[(cycle.index(drawn.site.instruction) + 1) % len(cycle)]))
+            self.lead_to(
+                Site(drawn.site.computation, cycle[(cycle.index(drawn.site.instruction) + 1) % len(cycle)]),
+                is_jump=False,
             )

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable
 from inspector.report.memory import memory_report, plot_steps
 from inspector.report.tables import Report
 from widgets.panels.base import Panel
-from widgets.source import Pointed
 
 
 class Memory(Panel):
@@ -15,7 +14,7 @@ class Memory(Panel):
     _column: int | None = None  # None is the peak
 
     def inputs(self) -> Hashable:
-        return self.size, self._column
+        return self.size.height, self._column
 
     def builder(self) -> Callable[[], Report]:
         document, (width, height), column = self.state.document, self.size, self._column
@@ -41,4 +40,4 @@ class Memory(Panel):
         )
         onward = range(at + steps, len(columns) if steps > 0 else -1, steps)
         self._column = next((n for n in onward if columns[n] != columns[at]), at)
-        self.post_message(Pointed(estimate.schedule[columns[self._column]]))
+        self.lead_to(estimate.schedule[columns[self._column]], is_jump=False)

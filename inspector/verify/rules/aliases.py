@@ -165,7 +165,10 @@ def unused_donor(context: Context) -> Findings:
             if tile_sizes.isdisjoint(
                 size / count for size in (array.bytes, array.padded_bytes) for count in tile_counts
             ):
-                message = f"{input_name(one)}, {array.plain}, is donated, but no free output has its {format_bytes(array.bytes)}"
+                message = (
+                    f"{input_name(one)}, {array.plain}, is donated,"
+                    f" but no free output has its {format_bytes(array.bytes)}"
+                )
                 yield entries.finding(one, message, "stop donating it, or return an array of its size")
 
 

@@ -42,7 +42,10 @@ def within_budget(context: Context) -> Findings:
                 (show(share) + (f", from {frame}" if frame else ""), inst)
                 for (share, inst), frame in zip(largest, frames)
             ]
-            message = f"{limit} is {'at least ' * bool(doubt)}{show(amount)}, over the budget of {show(limit.most)} by {show(amount - limit.most)}"
+            message = (
+                f"{limit} is {'at least ' * bool(doubt)}{show(amount)}, over the budget"
+                f" of {show(limit.most)} by {show(amount - limit.most)}"
+            )
             yield Finding(
                 message,
                 None,

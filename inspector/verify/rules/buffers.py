@@ -71,7 +71,7 @@ def _written_by(inst: Instruction) -> Iterator[Part]:
 
 @module_rule("buffer", Level.ERROR)
 def buffer(context: Context) -> Findings:
-    """A buffer may pass only through custom calls, tuples, loops and dynamic-update-slice, and has one writer at a time.
+    """A buffer may pass only through custom calls, tuples, loops and dynamic-update-slice, with one writer at a time.
 
     `CreateBuffer` and `Pin` make one, and `Unpin` turns it back into an array. Any other custom call aliases each
     buffer that it takes to one that it gives.

@@ -16,6 +16,7 @@ from inspector.verify.registry import Finding, Findings, Level, instruction_rule
 
 _UNEVEN_ALLOWED = ("all-reduce", "all-reduce-start", "collective-reduce")
 _GROUPED = [name for name, row in OPCODES.items() if "replica_groups" in row.optional and not row.step]
+_COUNTS_OF = dict.fromkeys(GroupMode, ("replica_count",)) | {GroupMode.CROSS_PARTITION: ("num_partitions",)}
 
 
 def _noun(mode: GroupMode) -> str:
@@ -39,7 +40,10 @@ def _group_fault(groups: ReplicaGroups, total: int, noun: str, even: bool) -> st
             )
             return f"{noun} {id_ranges(stray)} is out of range: {reason}"
         if len(times) < count <= len(times) + 100_000:
-            return f"no group holds {noun} {id_ranges(set(range(count)) - set(times))}, and each of the {count} must be in one"
+            return (
+                f"no group holds {noun} {id_ranges(set(range(count)) - set(times))},"
+                f" and each of the {count} must be in one"
+            )
         if even and len(set(map(len, groups.listed))) > 1:
             return f"the groups must have one size, but have {id_ranges(set(map(len, groups.listed)))}"
     if total not in (1, groups.members):
@@ -66,7 +70,9 @@ def replica_groups(inst: Instruction, context: Context) -> Findings:
         yield Finding(f"with {key}=true the groups must be written out", key)
     elif not groups.everyone:
         total = context.module.topology.id_count(mode)
-        if fault := _group_fault(groups, total, _noun(mode), even=inst.opcode not in _UNEVEN_ALLOWED):
+        if zero := next((count for count in _COUNTS_OF[mode] if context.module.attributes.get(count) == 0), None):
+            yield Finding(f"the header has {zero}=0, so there is nobody to put in a group", "replica_groups")
+        elif fault := _group_fault(groups, total, _noun(mode), even=inst.opcode not in _UNEVEN_ALLOWED):
             if inst.opcode != "collective-broadcast":
                 yield Finding(fault, "replica_groups")
             elif not fault.startswith(("no group", "the groups")):  # a device may be left out of a broadcast

@@ -3,10 +3,13 @@
 from itertools import pairwise
 
 from inspector.inference.operation import SHAPE
+from inspector.ir.diagnostics import Severity
+from inspector.ir.errors import InputError
 from inspector.ir.relations import exact_but, same
 from inspector.ir.shape import MERGED, ArrayShape, arrays
 from inspector.ir.wording import plural
-from inspector.verify.context import Context
+from inspector.text.files import parse_text
+from inspector.verify.context import Context, Options
 from inspector.verify.registry import Finding, Findings, Level, module_rule
 from inspector.verify.rules.shapes import layout_fault
 
@@ -54,3 +57,25 @@ def entry_layout(context: Context) -> Findings:
         for fault in filter(None, (_invalid_layout(array) for _, array in arrays(shape))):
             part, at = (_KEY, None) if written else (SHAPE, inst)
             yield Finding(fault, part, at=at, rule="layout", level=Level.ERROR)
+
+
+@module_rule("recovery-module", Level.NOVEL)
+def recovery_module(context: Context) -> Findings:
+    """Each string in `origin_recovery_table` must be a valid module.
+
+    Example:
+        HloModule m, origin_recovery_table={ {"a"} : {"x"}, "ENTRY undo { ROOT y = f32[] negate(z) }" }
+        ENTRY main {
+          ROOT x = f32[4] parameter(0)
+        }
+    """
+    from inspector.verify.engine import Verifier
+
+    for text in context.module.attributes.get(key := "origin_recovery_table", ()):
+        try:
+            found = [d for module in parse_text(text) for d in Verifier(Options("xla")).verify(module).diagnostics]
+            fault = next((d.message for d in found if d.severity is Severity.ERROR), "")
+        except InputError as error:
+            fault = str(error)
+        if fault:
+            yield Finding(f"in a module of {key}, {fault}", key)

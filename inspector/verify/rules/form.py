@@ -47,7 +47,10 @@ def _attribute_faults(attributes: Attributes, owner: str, allowed: Collection[st
             yield Finding(f"{key} is given twice", key, "remove one of them", rule="attribute-value")
         elif flaw:
             rule = "unknown-attribute" if flaw.unknown else "attribute-value"
-            yield Finding(f"in {key}, {flaw.message}", key, rule=rule, offset=flaw.offset, once=flaw.message)
+            level = Level.MISSED if flaw.tolerated else None
+            yield Finding(
+                f"in {key}, {flaw.message}", key, rule=rule, level=level, offset=flaw.offset, once=flaw.message
+            )
         elif words := accepted_words(owner, key):
             for word in [value] if isinstance(value, str) else value:
                 if word not in words and word.lower() not in words:

@@ -50,7 +50,10 @@ def _shardy_faults(context: Context) -> Findings:
                 wrong = inside is not None and axes and (axes & inside if target in ENTERS_MANUAL else axes - inside)
                 if wrong:
                     verb, how = ("enters", "already") if target in ENTERS_MANUAL else ("leaves", "not")
-                    message = f"this {verb} a manual region over {listed(sorted(wrong))}, but its operand is {how} manual there"
+                    message = (
+                        f"this {verb} a manual region over {listed(sorted(wrong))},"
+                        f" but its operand is {how} manual there"
+                    )
                     yield Finding(
                         message, 0, "each region must be left once, over the axes that it was entered over", inst
                     )

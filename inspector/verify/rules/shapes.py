@@ -38,8 +38,8 @@ _FAMILY_RULES = {
     family: describe(
         family.replace(" ", "-"),
         Level.ERROR,
-        f"The operands and attributes of {opcodes} must suit the opcode.\n\nExample:\n    x = f32[2,4] parameter(0)\n    "
-        + example.replace("; ", "\n    "),
+        f"The operands and attributes of {opcodes} must suit the"
+        " opcode.\n\nExample:\n    x = f32[2,4] parameter(0)\n    " + example.replace("; ", "\n    "),
     )
     for family, (opcodes, example) in _FAMILY_EXAMPLES.items()
 }
