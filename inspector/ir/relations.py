@@ -9,6 +9,7 @@ from inspector.ir.wording import braced, plural, shortened
 
 ArrayTest: TypeAlias = Callable[[ArrayShape, ArrayShape], bool]
 _Difference: TypeAlias = tuple[tuple[int, ...], Shape, Shape]
+_MOST_REMEMBERED = 1 << 14
 
 
 class Relation:
@@ -17,9 +18,17 @@ class Relation:
     def __init__(self, test: ArrayTest, sees_layouts: bool = False) -> None:
         self._test = test
         self._sees_layouts = sees_layouts
+        self._equal: dict[tuple[int, int], tuple[Shape, Shape]] = {}  # holding the shapes keeps their ids theirs
 
     def __call__(self, first: Shape, second: Shape) -> bool:
-        return first is second or self._difference(first, second) is None
+        if first is second or (id(first), id(second)) in self._equal:
+            return True
+        if self._difference(first, second):
+            return False
+        if len(self._equal) > _MOST_REMEMBERED:
+            self._equal.clear()
+        self._equal[id(first), id(second)] = first, second
+        return True
 
     def contrast(self, first_is: str, first: Shape, second_is: str, second: Shape) -> str:
         """Says "`first_is` A, but `second_is` B", naming only the tuple element that differs."""
@@ -45,7 +54,7 @@ class Relation:
             if len(first.elements) != len(second.elements):
                 return (), first, second
             for position, (a, b) in enumerate(zip(first.elements, second.elements, strict=True)):
-                if a is not b and (found := self._difference(a, b)):
+                if a is not b and (id(a), id(b)) not in self._equal and (found := self._difference(a, b)):
                     return (position, *found[0]), found[1], found[2]
             return None
         else:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from math import prod
 from typing import Any, NamedTuple
 
@@ -57,7 +58,7 @@ def _integers(braced: str) -> tuple[int, ...]:
 
 
 class _Values:
-    def __init__(self, nested: Callable[[str, Token], Any]) -> None:
+    def __init__(self, nested: Callable[..., Any]) -> None:
         self._nested = nested
 
     def integer(self, children: Children) -> int:
@@ -73,9 +74,13 @@ class _Values:
             raise _at(children[0], f"expected a number, but found '{shortened(children[0], 20)}'") from None
 
     def boolean(self, children: Children) -> bool:
-        if children[0] not in ("true", "false"):
-            raise _at(children[0], f"expected true or false, but found '{shortened(children[0], 20)}'")
-        return bool(children[0] == "true")
+        return self.booleans(children)[0]
+
+    def booleans(self, children: Children) -> tuple[bool, ...]:
+        words = "".join(children).replace(",", " ").split()
+        if odd := next((word for word in words if word not in ("true", "false")), None):
+            raise _at(children[0], f"expected true or false, but found '{shortened(odd, 20)}'")
+        return tuple([word == "true" for word in words])
 
     def string(self, children: Children) -> str:
         return unquote(children[0].value)
@@ -98,7 +103,7 @@ class _Values:
     def _all(self, children: Children) -> tuple[Any, ...]:
         return tuple(children)
 
-    booleans = lists = shapes = ranges = aliases = donors = _all
+    lists = shapes = ranges = donors = _all
 
     def pairs(self, children: Children) -> tuple[tuple[int, int], ...]:
         if any(isinstance(pair, int) or len(pair) != 2 for pair in children[0]):
@@ -119,23 +124,27 @@ class _Values:
                 raise PhraseError(f"the labels {part} must have each of {letters}{digits} once")
         return labels
 
-    def alias(self, children: Children) -> Alias:
-        output, target = children
-        if target.type == "INT":  # the short form of 2020
-            return Alias(_integers(output), int(target))
-        return Alias(_integers(output), *self._nested("alias_target", target))
-
-    def alias_target(self, children: Children) -> tuple[int, ShapeIndex, AliasKind]:
-        kind = _ALIAS_KINDS.get(children[2].lower() if len(children) > 2 else "may-alias")
-        if kind is None:
-            raise _at(children[2], "an alias is may-alias or must-alias")
-        return int(children[0]), _integers(children[1]), kind
+    def aliases(self, children: Children) -> tuple[Alias, ...]:
+        aliases = []
+        for found in _ALIAS_IN_RUN.finditer("".join(children)):
+            output, parameter, index, kind = found.groups("")
+            if kind.lower() not in _ALIAS_KINDS:
+                raise PhraseError("an alias is may-alias or must-alias", children[0].start_pos + found.start(4))
+            aliases.append(Alias(_numbers(output), int(parameter), _numbers(index), _ALIAS_KINDS[kind.lower()]))
+        return tuple(aliases)
 
     def donor(self, children: Children) -> Donor:
         return Donor(int(children[0]), _integers(children[1]))
 
 
-_ALIAS_KINDS = {"user": AliasKind.USER, "system": AliasKind.SYSTEM, **{k.value: k for k in AliasKind}}
+_ALIAS_IN_RUN = re.compile(r"\{([^{}]*+)\}[\s:(]++(-?[0-9]++)(?:[\s,]++\{([^{}]*+)\}[\s,]*+([\w.-]*+)\s*+\))?")
+_ARRAY_IN_RUN = re.compile(r"[a-z](?:[^,\[{]*+(?:\[[^\]]*+\]|\{[^}]*+\}))++")
+_ALIAS_KINDS = {
+    "": AliasKind.MAY,
+    "user": AliasKind.USER,
+    "system": AliasKind.SYSTEM,
+    **{k.value: k for k in AliasKind},
+}
 
 # Each field of a layout, in the order that they must come: its name in `Layout`, and its arguments.
 _COUNT, _TYPE = r"\s*[0-9]{1,18}\s*", r"\s*\w+\s*"
@@ -156,8 +165,16 @@ class _Shapes(_Values):
     def nested_array(self, children: Children) -> Any:
         return self._nested("array", children[0])
 
+    def elements(self, children: Children) -> Children:
+        run = children[0]
+        return (
+            [self._nested("array", run, part) for part in _ARRAY_IN_RUN.finditer(run)]
+            if isinstance(run, Token)
+            else children
+        )
+
     def tuple_shape(self, children: Children) -> Shape:
-        return TupleShape(tuple(children))
+        return TupleShape(tuple(chain.from_iterable(children)))
 
     def buffer_shape(self, children: Children) -> Shape:
         if not isinstance(children[0], ArrayShape):

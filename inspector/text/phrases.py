@@ -1,6 +1,7 @@
 """Phrases to values. Each distinct text goes through the grammar once, and its value is shared."""
 
 import re
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import accumulate
 from pathlib import Path
@@ -19,7 +20,7 @@ from inspector.text.meaning import Meaning, PhraseError
 from inspector.text.strings import STRING
 
 _RULES = sorted(
-    {*PHRASE_OF.values(), "array", "layout", "constant", "alias_target"} - {"sharding", "opaque"}
+    {*PHRASE_OF.values(), "array", "layout", "constant"} - {"sharding", "opaque"}
     | {"tuple_sharding", "single_sharding", "shardy", "shardy_meshes", "shardy_axes"}
 )
 _COMMENT = re.compile(rf"({STRING})|/\*[\s\S]*?(?:\*/|\Z)|//[^\r\n]*+")
@@ -44,7 +45,9 @@ _TERMINAL_WORDS = {
     "FIELD_NAME": "a layout field such as T(8,128)",
     "PADDING": "padding such as 1_1x0_2",
     "LABELS": "labels such as b01f_01io->b01f",
-    "ALIAS_TARGET": "(parameter, {index})",
+    "ALIASES": "an alias such as {0}: (1, {}, may-alias)",
+    "ARRAYS": "a shape",
+    "WORDS": "a word",
     "$END": "nothing more",
 }
 
@@ -55,6 +58,8 @@ def _parser() -> Lark:
     # Building the tables takes longer than verifying a small module, so they are kept beside the
     # bytecode. Lark rebuilds them if the grammar or its own version changes, or it cannot write.
     tables = grammar.parent / "__pycache__" / "grammar.tables"
+    with suppress(OSError):
+        tables.parent.mkdir(exist_ok=True)
     return Lark(
         grammar.read_text("utf-8"),
         parser="lalr",
@@ -65,12 +70,13 @@ def _parser() -> Lark:
     )
 
 
-def _nested(rule: str, token: Token) -> Any:
-    """The value of a terminal that is itself a phrase."""
+def _nested(rule: str, token: Token, part: re.Match[str] | None = None) -> Any:
+    """The value of a terminal, or of a part of one, that is itself a phrase."""
     try:
-        return parse_phrase(rule, token.value)
+        return parse_phrase(rule, part[0] if part else token.value)
     except PhraseError as error:
-        raise PhraseError(str(error), (token.start_pos or 0) + error.offset, error.unknown, error.tolerated) from None
+        error.offset += (token.start_pos or 0) + (part.start() if part else 0)
+        raise
 
 
 def _complaint(error: UnexpectedInput, text: str) -> PhraseError:

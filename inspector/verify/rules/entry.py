@@ -1,16 +1,18 @@
 """The shapes that a module's callers see."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 from inspector.inference.operation import SHAPE
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import InputError
+from inspector.ir.module import Module
 from inspector.ir.relations import exact_but, same
-from inspector.ir.shape import MERGED, ArrayShape, arrays
+from inspector.ir.shape import MERGED, ArrayShape, ProgramShape, Shape, TupleShape, arrays
 from inspector.ir.wording import plural
 from inspector.text.files import parse_text
 from inspector.verify.context import Context, Options
-from inspector.verify.registry import Finding, Findings, Level, module_rule
+from inspector.verify.registry import Finding, Findings, Level, Profile, module_rule
 from inspector.verify.rules.shapes import layout_fault
 
 _KEY = "entry_computation_layout"
@@ -27,6 +29,20 @@ def _invalid_layout(array: ArrayShape) -> str:
         if not inside or any(low >= high for low, high in pairwise(inside)):
             return f"the splits of {array} do not ascend within their dimension"
     return ""
+
+
+def _resets_layouts(module: Module) -> bool:
+    """With these in a header that has no entry layout, XLA's parser expects row-major layouts, not the entry's own."""
+    is_configured = module.topology.devices > 1 or module.attributes.get("alias_passthrough_params")
+    return _KEY not in module.attributes and (
+        is_configured or any(key.startswith("allow_spmd") for key in module.attributes)
+    )
+
+
+def _row_major(shape: Shape) -> Shape:
+    if isinstance(shape, TupleShape):
+        return TupleShape(tuple(map(_row_major, shape.elements)))
+    return replace(shape, written_layout=None) if isinstance(shape, ArrayShape) else shape
 
 
 @module_rule("entry-layout", Level.ERROR)
@@ -50,6 +66,8 @@ def entry_layout(context: Context) -> Findings:
         return
     fit = exact_but("tiles", "tail_alignment", "memory_space") if context.setting.layout_sensitive else same
     written = _KEY in context.module.attributes
+    if context.setting.layout_sensitive and context.profile is Profile.XLA and _resets_layouts(context.module):
+        layout = ProgramShape(tuple(map(_row_major, layout.parameters)), _row_major(layout.result))
     roles = [*(f"parameter {number} is" for number in range(len(entry.parameters))), "the root is"]
     for role, inst, shape in zip(roles, [*entry.parameters, entry.root], [*layout.parameters, layout.result]):
         if not fit(inst.shape, shape) and inst not in context.misdeclared:
