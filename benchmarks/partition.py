@@ -6,13 +6,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from reference import CORPUS, oracle, verdicts
+from reference import CORPUS, TESTS, oracle, verdicts
 
 import inspector
 from inspector.evaluate.comparison import arrays_in, compare_runs
 from inspector.evaluate.machine import Machine
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(TESTS))
 from random_modules import random_module  # noqa: E402
 
 

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 SHARED = Path(os.environ.get("HLO_INSPECT_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+TESTS = Path(__file__).resolve().parents[1] / "tests"
 ORACLE = SHARED / "tools" / "xla-oracle"
 CORPUS = SHARED / "corpus"
 LLAMA = CORPUS / "xla" / "hlo_llama31_8b_bf16_2x8.hlo"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from inspector.analysis.dependence import execution_order
 from inspector.analysis.handles import async_step
 from inspector.analysis.index import ModuleIndex
+from inspector.analysis.manual import is_manual_boundary
 from inspector.ir.attributes import NO_ATTRIBUTES, Attribute, Attributes
 from inspector.ir.errors import HloError
 from inspector.ir.module import UNDEFINED, UNREADABLE, Computation, Instruction, Site
@@ -27,7 +28,7 @@ def _continues(inst: Instruction) -> bool:
 
 
 def _selection(index: ModuleIndex, target: Instruction, depth: int) -> set[Instruction]:
-    """The steps of an asynchronous operation are taken together, whatever the depth."""
+    """The steps of an asynchronous operation are taken together, and the edge of a manual region is not crossed."""
     distance, waiting = {target: 0}, [target]
     for inst in waiting:
         same = [
@@ -38,6 +39,7 @@ def _selection(index: ModuleIndex, target: Instruction, depth: int) -> set[Instr
             if (
                 other in index.home
                 and other.opcode != UNREADABLE
+                and not is_manual_boundary(other)
                 and distance[inst] + steps < distance.get(other, depth + 1)
             ):
                 distance[other] = distance[inst] + steps

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+MODULE ?= sample_modules/train_step.hlo
+
+.PHONY: run test lint benchmark
+
+run: .venv/installed
+	@$(BIN)/hlo-inspect $(MODULE)
+
+test: .venv/tools-installed
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/tools-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed
+	$(BIN)/python benchmarks/speed.py
+
+# An editable install writes no bytecode, and without it every start compiles the source again.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q inspector widgets
+	touch $@
+
+.venv/tools-installed: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

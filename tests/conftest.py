@@ -1,0 +1,37 @@
+import json
+from typing import NamedTuple
+
+import pytest
+
+from inspector.cli.main import run
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def data(self):
+        data = json.loads(self.out)
+        assert data["schema"] == 1
+        return data
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs a command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HLO_INSPECT_TRACEBACK", "1")
+    return lambda *arguments: Outcome(run(list(map(str, arguments))), *capsys.readouterr())
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="module.hlo"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save

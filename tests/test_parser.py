@@ -1,0 +1,92 @@
+import pytest
+from helpers import COMPILED, SAMPLES, module_of, names, rules_of, text_of
+
+import inspector
+from inspector.ir.source import Span
+from inspector.text.editing import edited
+
+
+@pytest.mark.parametrize("path", [*SAMPLES, *COMPILED], ids=lambda path: path.name)
+def test_printing_and_parsing_again_gives_an_equal_module(path):
+    module = inspector.load(path)
+    again = inspector.parse(inspector.to_text(module))
+    assert not inspector.diff(module, again)
+    assert list(map(str, again.sites())) == list(map(str, module.sites()))
+    assert inspector.to_text(again) == inspector.to_text(module)
+
+
+@pytest.mark.parametrize("path", COMPILED, ids=lambda path: path.name)
+def test_line_breaks_mean_nothing(path):
+    """On one line, nothing looks as a compiler prints it, so the general reader does all the work."""
+    assert not inspector.diff(inspector.load(path), inspector.parse(" ".join(path.read_text().split("\n"))))
+
+
+@pytest.mark.parametrize(
+    ("text", "logical", "padded"),
+    [
+        ("f32[3,200]{1,0:T(8,128)}", 2400, 8192),
+        ("bf16[5,20,130]{1,2,0:T(8,128)(2,1)S(1)}", 26000, 174080),
+        ("s32[]{:T(256)}", 4, 1024),
+        ("f32[10]{0:T(4)L(16)}", 40, 64),
+        ("s4[7]{0:E(4)}", 4, 4),
+        ("f32[<=8,3]", 96, 96),
+    ],
+)
+def test_shapes_print_back_and_have_their_sizes(text, logical, padded):
+    shape = inspector.parse_shape(text)
+    assert (str(shape), shape.bytes, shape.padded_bytes) == (text, logical, padded)
+
+
+def test_nested_tuples_keep_their_layouts():
+    text = "(f32[2,3]{0,1:T(2,2)}, (s32[], ()), b(f32[4]{0}), token[], pred[1]{0})"
+    assert str(inspector.parse_shape(text.replace("token", "/*index=3*/ token"))) == text
+
+
+@pytest.mark.parametrize(
+    "damage", ["add(x x)", "add(x, x", "add(x, x), sharding={devices=[2", 'add(x, x), metadata={op_name="a}', "@@@"]
+)
+def test_an_unreadable_instruction_gives_one_located_error(damage):
+    module = module_of(f"x = f32[4] parameter(0)  y = f32[4] {damage}  ROOT z = f32[4] negate(y)")
+    assert [(d.line, d.instruction) for d in inspector.verify_module(module)] == [(6, "y")]
+    assert names(module.entry.instructions) == ["x", "y", "z"]
+
+
+def test_omitted_shapes_nested_operands_and_anonymous_bodies():
+    module = module_of(
+        "x = f32[2,3] parameter(0)  t = transpose(x), dimensions={1,0}"
+        "  ROOT r = reduce(t, f32[] constant(0)), dimensions={1}, to_apply={ a = f32[] parameter(0)"
+        " b = f32[] parameter(1) ROOT c = maximum(a, b) }"
+    )
+    assert (module.entry.root.shape.plain, rules_of(module)) == ("f32[3]", [])
+
+
+def test_retired_spellings_read_as_todays():
+    old = module_of("x = f32[] parameter(0)  token = token[] generate-token()  ROOT r = pred[] less-than(x, x)")
+    new = module_of("x = f32[] parameter(0)  t = token[] after-all()  ROOT r = pred[] compare(x, x), direction=LT")
+    assert not inspector.diff(old, new)
+    assert (rules_of(old), set(rules_of(old, "note"))) == ([], {"retired-spelling"})
+
+
+def test_an_edit_rereads_one_computation():
+    text = text_of("x = f32[] parameter(0)  ROOT y = f32[] call(x, x), to_apply=sum")
+    module, at = inspector.parse(text), text.index("add")
+    changed = edited(module, Span(at, at + 3), "multiply")
+    assert changed.entry is module.entry
+    assert changed.by_name["sum"].root.opcode == "multiply"
+    assert changed.source.text[slice(*changed.span_of(changed.find("y")))].startswith("ROOT y")
+
+
+def test_a_long_chain_needs_no_recursion():
+    chain = "  ".join(f"x{n + 1} = f32[] negate(x{n})" for n in range(5000))
+    module = module_of(f"x0 = f32[] negate(x5000)  {chain}")
+    assert rules_of(module) == ["cycle"]
+    assert len(inspector.Reachability(module.entry).cycles()[0]) == 5001
+
+
+def test_unknown_and_ambiguous_names_get_suggestions():
+    module = module_of("a = f32[] parameter(0)  ROOT result = f32[] negate(a)")
+    assert module.find("main/%a").computation is module.entry
+    with pytest.raises(inspector.HloError, match="sum/a, main/a"):
+        module.find("a")
+    with pytest.raises(inspector.HloError, match="did you mean result"):
+        module.find("resutl")

@@ -1,0 +1,112 @@
+import pytest
+from helpers import DATA, module_of, rules_of, sample, text_of
+from random_modules import random_module
+
+import inspector
+from inspector.evaluate.comparison import compare_runs
+from inspector.ir import limits
+from inspector.ir.window import WindowDimension
+from inspector.partition import boxes, rules
+
+TILED = "x = f32[8,8] parameter(0), sharding={devices=[2,1]<=[2]}"
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_modules_stay_valid_and_equal(seed):
+    original = inspector.parse(random_module(seed))
+    result = inspector.partition_module(original).module
+    assert inspector.verify_module(result, profile="strict") == []
+    assert result.entry.program_shape == original.entry.program_shape
+    assert compare_runs(original, result).passed
+
+
+@pytest.mark.parametrize(
+    ("window", "size", "outputs", "needed", "padding"),
+    [
+        (WindowDimension(3, 1, 1, 1), 10, (0, 3), (0, 4), (1, 0)),
+        (WindowDimension(3, 1, 1, 1), 10, (9, 10), (8, 10), (0, 1)),
+        (WindowDimension(7, 1, 3, 3), 8, (2, 4), (0, 7), (1, 0)),
+        (WindowDimension(3, 2, 2, 2, window_dilation=2), 11, (4, 6), (6, 11), (0, 2)),
+    ],
+)
+def test_halos(window, size, outputs, needed, padding):
+    found = boxes.halo(window, size, outputs)
+    assert (found.needed, (found.window.low, found.window.high)) == (needed, padding)
+
+
+def test_a_convolution_moves_halos_and_nothing_else(cli):
+    data = cli("partition", sample("halo_convolution"), "-o", "out.hlo", "--check", "--format", "json").data
+    assert [(t["channel"], t["source"], t["target"], t["bytes"], t["purpose"]) for t in data["transfers"]] == [
+        (1, 1, 0, 256, "halo"),
+        (2, 0, 1, 256, "halo"),
+    ]
+    assert [one["instruction"] for one in data["shardings"] if one["inferred"]] == ["features", "squashed"]
+    calls = [inst for inst in inspector.load("out.hlo").entry.instructions if inst.opcode == "call"]
+    assert [call.sharding.unique_device() for call in calls] == [0, 1]
+    assert {t.purpose for t in inspector.partition_module(inspector.load(DATA / "convnet-before.hlo")).transfers} == {
+        "halo"
+    }
+
+
+def test_the_check_catches_a_halo_that_is_off_by_one(cli, monkeypatch, tmp_path):
+    def shifted(window, size, outputs):
+        (low, high), local = boxes.halo(window, size, outputs)
+        return boxes.Halo((low - 1, high - 1) if low else (low, high), local)
+
+    monkeypatch.setattr(rules, "halo", shifted)
+    outcome = cli("partition", sample("halo_convolution"), "-o", "out.hlo", "--check")
+    assert (outcome.status, "Check FAILED" in outcome.out, list(tmp_path.iterdir())) == (1, True, [])
+
+
+def test_ids_count_on_from_the_modules_own_and_side_effects_run_once():
+    host = "channel_id=7, is_host_transfer=true"
+    result = inspector.partition_module(
+        module_of(
+            f"{TILED}  t = token[] after-all()  s = (f32[8,8], u32[], token[]) send(x, t),"
+            f" {host}  d = token[] send-done(s), {host}  ROOT y = f32[8,8] negate(x)"
+        )
+    )
+    assert [channel.id for channel in inspector.channels(result.module)] == [7, 8]
+    assert rules_of(result.module, profile="strict") == []
+
+
+def test_a_token_crosses_devices_as_a_message():
+    body = (
+        "x = f32[4] parameter(0)  t = token[] after-all()  a = token[] outfeed(x, t), sharding={maximal device=0}"
+        "  b = token[] outfeed(x, a), sharding={maximal device=1}  ROOT y = f32[4] negate(x)"
+    )
+    result = inspector.partition_module(module_of(body))
+    assert ([(t.source, t.target) for t in result.transfers], rules_of(result.module)) == ([(0, 1)], [])
+
+
+def test_an_operator_with_no_rule_gathers_and_says_what_that_costs(cli, saved):
+    path = saved(text_of(f'{TILED}  ROOT y = f32[8,8] custom-call(x), custom_call_target="mystery"'))
+    (fallback,) = cli("partition", path, "--format", "json").data["fallbacks"]
+    assert (fallback["instruction"], fallback["bytes"]) == ("y", 256)
+    checked = cli("partition", path, "--check")
+    assert (checked.status, "does not have custom-call mystery" in checked.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (sample("train_step").read_text(), "already partitioned"),
+        (sample("broken_cycle").read_text(), "has errors"),
+        (text_of("x = f32[4] parameter(0), sharding={manual}"), "manual region"),
+        (text_of("x = f32[4] parameter(0), sharding={devices=[8192]<=[8192]}"), "past the limit"),
+    ],
+    ids=["partitioned", "broken", "manual", "too many devices"],
+)
+def test_refusals(cli, saved, text, reason):
+    outcome = cli("partition", saved(text))
+    assert (outcome.status, outcome.out, reason in outcome.err) == (1, "", True)
+
+
+def test_a_result_past_the_limit_is_refused(cli, monkeypatch):
+    monkeypatch.setattr(limits, "PARTITION_INSTRUCTIONS", 100)
+    assert cli("partition", sample("sharded_mlp")).status == 1
+
+
+def test_the_input_is_never_overwritten(cli, saved):
+    path = saved(text_of(TILED))
+    assert (cli("partition", path, "-o", path).status, path.read_text()) == (2, text_of(TILED))

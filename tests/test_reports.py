@@ -1,0 +1,50 @@
+"""`summary` and `show`, and every report on every sample."""
+
+import pytest
+from helpers import DATA, SAMPLES, sample
+
+import inspector
+
+
+@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.name)
+@pytest.mark.parametrize("command", "summary channels aliases shardings tasks collectives memory".split())
+def test_every_report_answers_even_on_a_broken_module(cli, command, path):
+    text, data = cli(command, path), cli(command, path, "--format", "json")
+    assert (text.status, bool(text.out.strip()), data.data["module"]) == (0, True, path.stem)
+    assert ("error" in text.err) == path.name.startswith("broken")
+
+
+def test_summary(cli):
+    data = cli("summary", sample("sharded_mlp"), "--format", "json").data
+    assert (data["devices"], data["mesh"], data["opcodes"]["dot"], data["largest"][0]["bytes"]) == (
+        8,
+        {"data": 2, "model": 4},
+        2,
+        4 << 20,
+    )
+
+
+def test_show_explains_in_words(cli):
+    convolution = cli("show", DATA / "convnet-before.hlo", "conv_general_dilated.3").out
+    for words in (
+        "a 3×3 window, moved by 2×2",
+        "input: batch in dimension 0",
+        "make_corpus.py:108 in convnet",
+        "make_corpus.py:170 in <module>",
+    ):
+        assert words in convolution
+    product = cli("show", sample("train_step"), "%gradient").out
+    assert all(words in product for words in ("sums over dimension 0 (size 128)", '"stream": 0', "train.py:30"))
+    assert "runs 12 times" in cli("show", sample("train_step"), "loop").out
+
+
+def test_show_explains_a_tiled_layout(cli, saved):
+    out = cli("show", saved("x = bf16[3,130]{1,0:T(8,128)(2,1)S(1)} parameter(0)"), "x").out
+    assert all(
+        words in out
+        for words in ("row-major", "tiles of 8×128, packed as 2×1", "wastes 3.24 KiB of 4 KiB", "on-chip memory")
+    )
+
+
+def test_every_public_name_exists_and_is_explained():
+    assert [name for name in inspector.__all__ if not getattr(inspector, name).__doc__] == []

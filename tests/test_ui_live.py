@@ -1,0 +1,100 @@
+import gzip
+import subprocess
+from contextlib import nullcontext
+
+import pytest
+from driving import opened
+from helpers import sample
+
+GOOD = sample("reachability").read_text()
+BAD = GOOD.replace("middle = f32[16]", "middle = f32[17]")
+
+
+async def test_a_saved_fault_appears_and_goes_and_the_selection_stays(saved):
+    path = saved(GOOD)
+    async with opened(path) as ui:
+        await ui.press("j", "j", "j")
+        saved("// a line more\n" + BAD, "replacement").replace(path)
+        await ui.until("1 new: result-shape on middle")
+        await ui.settle()
+        assert (ui.selected, ui.app.main.panel.TITLE) == ("last", "Problems")
+        path.unlink()
+        await ui.until("the file is gone")
+        saved("")
+        await ui.until("it is empty")
+        saved(GOOD[:-40])
+        await ui.until("cut-off")
+        saved(GOOD)
+        await ui.until("no problems")
+        assert ui.selected == "last"
+
+
+async def test_an_edit_is_judged_as_it_is_typed_and_can_be_undone(saved):
+    path = saved(GOOD)
+    async with opened(path) as ui:
+        await ui.press("j", "i", "backspace", "backspace")
+        await ui.type("last)")
+        await ui.until("✖↻ 7")
+        assert "depend" in ui.lines[-1]
+        await ui.press("enter")
+        assert ("edited" in ui.lines[0], path.read_text()) == (True, GOOD)
+        await ui.press("U")
+        assert ("edited" in ui.lines[0], "no problems" in ui.lines[0]) == (False, True)
+
+
+async def test_tiles_follow_an_edit_and_escape_drops_it():
+    async with opened(sample("shardings")) as ui:
+        await ui.press("i", *["backspace"] * len("replicated}"))
+        await ui.type("devices=[1,4]<=[4]}")
+        await ui.until("dim1=3 [9:10]")
+        await ui.press("escape")
+        assert "the whole array" in ui.screen
+
+
+async def make_an_edit(ui):
+    await ui.press("j", "i")
+    await ui.type(", sharding={replicated}", "enter")
+
+
+async def test_saving_keeps_every_other_byte(saved):
+    original = ("\ufeff" + GOOD.replace("\n", "\r\n") + "// é \t").encode()
+    path = saved(original)
+    async with opened(path) as ui:
+        await make_an_edit(ui)
+        await ui.press("q")
+        assert "unsaved edits" in ui.screen
+        await ui.press("n", "ctrl+s")
+        assert path.read_bytes() == original.replace(b"exponential(x)", b"exponential(x), sharding={replicated}")
+        await ui.pilot.press("q")
+        assert ui.app._exit
+
+
+@pytest.mark.parametrize(
+    ("content", "meanwhile", "reason"),
+    [
+        (GOOD, BAD, "has changed"),
+        (f"```\n{GOOD}```\n", None, "Markdown fence"),
+        (gzip.compress(GOOD.encode(), mtime=0), None, "compressed"),
+    ],
+    ids=["changed", "unwrapped", "compressed"],
+)
+async def test_saving_is_refused_where_it_would_lose_something(saved, content, meanwhile, reason):
+    path = saved(content)
+    async with opened(path) as ui:
+        await make_an_edit(ui)
+        before = saved(meanwhile or content).read_bytes() if meanwhile else path.read_bytes()
+        await ui.press("ctrl+s")
+        assert (reason in ui.lines[-1], path.read_bytes()) == (True, before)
+
+
+async def test_the_editor_opens_at_the_line(saved, monkeypatch):
+    path, model, commands = saved(sample("sharded_mlp").read_text()), saved("", "model.py"), []
+    monkeypatch.delenv("VISUAL", raising=False)
+    monkeypatch.setenv("EDITOR", "nano -w")
+    async with opened(path) as ui:
+        monkeypatch.setattr(subprocess, "run", lambda command, check: commands.append(command))
+        monkeypatch.setattr(ui.app, "suspend", nullcontext)
+        await ui.press("E")
+        assert "no Python line" in ui.screen
+        await ui.press("j", "j", "j", "e", "E")
+        assert commands == [["nano", "-w", "+16", str(path)], ["nano", "-w", "+41", str(model)]]

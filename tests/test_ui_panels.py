@@ -1,0 +1,132 @@
+import random
+from pathlib import Path
+
+import pytest
+from driving import opened
+from dump_folder import write_dump
+from helpers import DATA, SAMPLES, sample
+
+from inspector.cli.ui import PANELS as OFFERED
+from widgets.panels import PANELS, sharding
+
+
+def test_the_flag_offers_every_panel():
+    assert [panel.TITLE.lower() for panel in PANELS] == OFFERED
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "words"),
+    [
+        ("broken_deadlock", "1", "the devices deadlock"),
+        ("aliases", "1", "No problems"),
+        ("channels", "2", "0→1"),
+        ("aliases", "2", "No instruction has a channel_id"),
+        ("broken_aliases", "3", "Faulty aliases"),
+        ("sharded_mlp", "4", "data=1 [128:256]"),
+        ("train_step", "5", "█ 4.5 MiB"),
+        ("halo_convolution", "5", "256 B"),
+        ("reachability", "6", "├──┬─▶ first"),
+        ("train_step", "7", "by kind"),
+        ("broken_cycle", "8", "needs a module without errors"),
+        ("cpu_tasks", "9", "would split 2"),
+        ("aliases", "0", "parameter bf16[1024,128] · 256 KiB"),
+    ],
+)
+async def test_each_panel_at_80_by_24_without_colour(monkeypatch, name, key, words):
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with opened(sample(name), (80, 24)) as ui:
+        await ui.press(key)
+        assert words in ui.screen
+
+
+async def test_problems_are_in_front_and_marked_in_the_source():
+    async with opened(sample("broken_cycle"), (250, 70)) as ui:
+        assert all(words in ui.screen for words in ("✖↻ 6", " ↻ 8", "scaled -> shifted -> squared -> scaled"))
+
+
+async def test_the_graph_is_walked_and_a_cycle_stepped_round():
+    async with opened(sample("broken_cycle")) as ui:
+        await ui.press("6", "space", "space")
+        assert "╭─▶ scaled ─▶ shifted ─▶ [squared] ─╮" in ui.screen
+        await ui.press("down", "right")
+        assert ui.selected == "result"
+        await ui.press("left")
+        assert ui.selected == "squared"
+
+
+async def test_marking_lights_up_dependencies_and_dependents():
+    async with opened(sample("reachability")) as ui:
+        await ui.press("j", "j", "m")
+        assert [line[32] for line in ui.lines[3:9]] == list("↑↑◆↓↓↓")
+
+
+async def test_picking_a_device_and_seeing_inferred_tiles():
+    async with opened(sample("halo_convolution"), (150, 70)) as ui:
+        await ui.press("j", "j")
+        assert "(inferred)" in ui.screen
+        await ui.click("dev 1")
+        assert "Device 1 holds a part of 2 sharded arrays" in ui.screen
+        await ui.press("5", "+")
+        assert all(words in ui.screen for words in ("Program of device 1", "recv-done"))
+        await ui.press(">")
+        assert "Program of device 0" in ui.screen
+
+
+async def test_moving_along_the_plot_moves_the_selection():
+    async with opened(sample("train_step")) as ui:
+        await ui.press("8", "right")
+        assert (ui.selected, "at summed, step 18" in ui.screen) == ("summed", True)
+
+
+async def test_a_failure_stays_in_its_panel(monkeypatch):
+    monkeypatch.setattr(sharding, "sharding_view", lambda *arguments: 1 / 0)
+    async with opened(sample("shardings")) as ui:
+        assert "Internal error: ZeroDivisionError" in ui.screen
+        await ui.press("3")
+        assert "inputs aliased" in ui.screen
+
+
+async def test_export_shows_the_path(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    async with opened(sample("halo_convolution"), (200, 40)) as ui:
+        await ui.press("5", "x")
+        assert f"wrote {tmp_path}/halo_convolution.devices.svg" in ui.screen
+        assert "device 1" in Path("halo_convolution.devices.svg").read_text()
+
+
+async def test_a_diff_is_side_by_side(saved):
+    old = sample("train_step")
+    new = saved(old.read_text().replace("tanh(batch)", "sine(batch)").replace("constant(12)", "constant(6)"))
+    async with opened(new, panel="diff", old=old) as ui:
+        await ui.press("n")
+        assert any(
+            "~43   inputs = f32[128,512] tanh" in line and "~43   inputs = f32[128,512] sine" in line
+            for line in ui.lines
+        )
+        await ui.press("n")
+        assert (ui.selected, "change 1 of 2" in ui.screen) == ("layers", True)
+
+
+async def test_stepping_through_passes_follows_the_instruction(tmp_path):
+    async with opened(write_dump(tmp_path / "dump"), stage="before_optimizations") as ui:
+        assert "jit_tiny (1)" in ui.screen
+        await ui.press(".", "j")
+        assert (ui.selected, "first error" in ui.screen) == ("y", True)
+        await ui.press(")")
+        assert ui.selected == "renamed"
+
+
+KEYS = [
+    *"jjkkhlgGouc[]/nNpP:1234567890.,sSfzm+t()iUy?<>a(",
+    *"enter enter escape escape tab shift+tab backspace space pagedown".split(),
+]
+
+
+@pytest.mark.parametrize("path", [*SAMPLES[::2], DATA / "tpu-convnet.hlo"], ids=lambda path: path.name)
+async def test_random_keys_never_crash(saved, path):
+    rng = random.Random(path.name)
+    async with opened(saved(path.read_text()), rng.choice([(80, 24), (130, 30), (30, 8)])) as ui:
+        for _ in range(60):
+            await ui.pilot.press(rng.choice(KEYS))
+            assert "nternal error" not in ui.screen
+        await ui.settle()
