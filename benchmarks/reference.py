@@ -4,10 +4,14 @@ import gzip
 import json
 import os
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 SHARED = Path(os.environ.get("HLO_INSPECT_SHARED", Path(__file__).resolve().parents[2] / "shared"))
-TESTS = Path(__file__).resolve().parents[1] / "tests"
+ROOT = Path(__file__).resolve().parents[1]
+TESTS = ROOT / "tests"
+OURS = Path(sys.executable).with_name("hlo-inspect")
 ORACLE = SHARED / "tools" / "xla-oracle"
 CORPUS = SHARED / "corpus"
 LLAMA = CORPUS / "xla" / "hlo_llama31_8b_bf16_2x8.hlo"
@@ -34,3 +38,11 @@ def large_module(folder):
     path = Path(folder, "large.hlo")
     path.write_bytes(gzip.decompress(next((CORPUS / "large").glob("*.gz")).read_bytes()))
     return path
+
+
+def measured(*command):
+    """The seconds, the peak of resident bytes and the exit status of one whole process."""
+    started = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    return time.perf_counter() - started, usage.ru_maxrss << 10, os.waitstatus_to_exitcode(status)

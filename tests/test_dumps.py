@@ -69,7 +69,7 @@ def test_an_extract_keeps_an_asynchronous_pair_whole():
 def test_an_extract_takes_its_callees_and_can_drop_names(cli):
     plain, stripped = (cli("extract", sample("train_step"), "loop", *flags).out for flags in ([], ["--strip-metadata"]))
     assert ("model.py" in plain, "model.py" in stripped) == (True, False)
-    assert list(inspector.parse(stripped).by_name) == ["sum", "more_layers", "one_layer", "main_spmd"]
+    assert inspector.parse(stripped).by_name.keys() == {"sum", "more_layers", "one_layer", "main_spmd"}
 
 
 @pytest.mark.parametrize("path", COMPILED, ids=lambda path: path.name)

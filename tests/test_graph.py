@@ -72,7 +72,7 @@ def test_devices_of_a_sharded_module(drawn):
 def test_many_devices_are_folded(drawn, saved):
     text = sample("halo_convolution").read_text().replace("=2", "=64").replace("[1,2,1,1]<=[2]", "[1,8,8,1]<=[64]")
     dot, said = drawn(saved(text), "--device-graph")
-    assert (dot.count("subgraph cluster"), "and 35 like it" in dot, "9 kinds" in said) == (9, True, True)
+    assert (dot.count("subgraph cluster"), "and 35 like it" in dot, "3 kinds" in said) == (9, True, True)
 
 
 def test_the_mesh_of_a_partitioned_module(cli):

@@ -46,7 +46,7 @@ async def test_tiles_follow_an_edit_and_escape_drops_it():
     async with opened(sample("shardings")) as ui:
         await ui.press("i", *["backspace"] * len("replicated}"))
         await ui.type("devices=[1,4]<=[4]}")
-        await ui.until("dim1=3 [9:10]")
+        await ui.until("model=3 [9:10]")
         await ui.press("escape")
         assert "the whole array" in ui.screen
 

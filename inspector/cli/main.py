@@ -9,7 +9,7 @@ from importlib import import_module
 import click
 
 from inspector import __version__
-from inspector.cli.output import FAILED, tell
+from inspector.cli.output import FAILED, INTERRUPTED, tell
 from inspector.ir.errors import HloError
 from inspector.ir.wording import did_you_mean
 
@@ -22,7 +22,6 @@ _FILES = {
     "history": "diff passes",
 }
 _COMMANDS = {command: file for file, commands in _FILES.items() for command in commands.split()}
-_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
 
 
 class _Commands(click.Group):
@@ -58,30 +57,21 @@ def commands() -> None:
     """
 
 
-def _discard_output() -> None:
-    """Python flushes standard output at exit, and would complain again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
 def run(arguments: list[str]) -> int:
     try:
         return int(commands.main(arguments, "hlo-inspect", standalone_mode=False) or 0)
     except SystemExit as stop:
-        closed_pipe = isinstance(
-            stop.__context__, BrokenPipeError
-        )  # click turns it into status 1, which means findings
-        return _PIPE_CLOSED if closed_pipe else int(stop.code or 0)
+        return int(stop.code or 0)
     except click.ClickException as error:
         error.show()
     except (click.Abort, KeyboardInterrupt):
-        return _INTERRUPTED
+        return INTERRUPTED
     except HloError as error:
         tell(str(error))
     except MemoryError:
         tell("there is not enough memory for this")
     except OSError as error:
-        _discard_output()
-        tell(f"{error.filename or 'cannot write the output'}: {error.strerror or error}")
+        tell(f"{error.filename or 'the system refused'}: {error.strerror or error}")
     except Exception as error:
         if os.environ.get("HLO_INSPECT_TRACEBACK"):
             raise

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
+from inspector.ir.errors import HloError
 from inspector.ir.wording import printable
 from inspector.report.colour import Paint, coloured, plain
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 FINDINGS, FAILED = 1, 2  # exit statuses
+INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports those signals
 _ROWS_ON_A_TERMINAL = 25
 
 
@@ -23,8 +25,15 @@ def paint(stream: TextIO | None = None) -> Paint:
 
 
 def print_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
-    (stream or sys.stdout).writelines(f"{line}\n" for line in lines)
-    (stream or sys.stdout).flush()
+    stream = stream or sys.stdout
+    try:
+        stream.writelines(f"{line}\n" for line in lines)
+        stream.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes again at exit, and would complain
+        if isinstance(error, BrokenPipeError):
+            sys.exit(PIPE_CLOSED)
+        raise HloError(f"cannot write the output: {error.strerror}") from None
 
 
 def print_json(data: dict[str, Any]) -> None:

@@ -7,6 +7,8 @@ from inspector.ir.source import Position
 
 
 class Severity(StrEnum):
+    """Only an error fails a module."""
+
     ERROR = "error"
     WARNING = "warning"
     NOTE = "note"
