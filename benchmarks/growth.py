@@ -4,6 +4,7 @@ import argparse
 import re
 import resource
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from reference import OURS, large_module, measured
@@ -23,7 +24,7 @@ def copies(tenths, scratch):
     start = re.search(r"^%", text, re.MULTILINE).start()
     header, layout = (
         text[:start].partition("\n"),
-        re.search(r"entry_computation_layout=\{\((.*?)\)->(\(.*?\))\}, ", text),
+        re.search(r"entry_computation_layout=\{\((.*?)\)->(\(.*?\}\))\}, ", text),
     )
     bodies = [re.sub(r"%([\w.-]+)", rf"%\1.copy{n}", text[start:]).replace("ENTRY ", "") for n in range(tenths)]
     shapes, entry = layout[1].split(", "), re.search(r"^ENTRY (%\S+)", text, re.MULTILINE)[1]
@@ -87,6 +88,10 @@ COMMANDS = {
 }
 
 
+def write(path, build, tenths, scratch):
+    path.write_text(build(tenths, scratch))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*", help=f"some of {', '.join(build.__name__ for build in MODULES)}")
@@ -97,7 +102,8 @@ def main():
         paths = [Path(scratch, name) for name in ("tenth.hlo", "full.hlo")]
         for build in (build for build in MODULES if build.__name__ in chosen or not chosen):
             for path, tenths in zip(paths, (1, 10)):
-                path.write_text(build(tenths, scratch))
+                with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's
+                    pool.submit(write, path, build, tenths, scratch).result()
             for name, arguments in COMMANDS.items():
                 small, full = (measured(OURS, name, path, *(a.format(path) for a in arguments)) for path in paths)
                 growth, is_refusal = full[0] / small[0], name == "partition" and full[2] == 1

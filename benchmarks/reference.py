@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -36,7 +37,8 @@ def verdicts(texts, folder, *flags):
 def large_module(folder):
     """The 29 MB module, unpacked into `folder`."""
     path = Path(folder, "large.hlo")
-    path.write_bytes(gzip.decompress(next((CORPUS / "large").glob("*.gz")).read_bytes()))
+    with gzip.open(next((CORPUS / "large").glob("*.gz"))) as packed, path.open("wb") as unpacked:
+        shutil.copyfileobj(packed, unpacked)  # in pieces: a child's peak memory starts from its parent's
     return path
 
 

@@ -36,7 +36,9 @@ def _arguments(index: ModuleIndex, parameter: Instruction, path: ShapeIndex) -> 
             passed = zip(branches(index, caller), caller.operands[1:])
             yield from ((operand, path) for branch, operand in passed if branch is computation)
         else:
-            yield from ((operand, path) for operand in caller.operands[int(parameter.literal) :][:1])
+            yield from (
+                (operand, path) for operand in caller.operands[int(parameter.literal) : int(parameter.literal) + 1]
+            )
 
 
 def _sources(index: ModuleIndex, inst: Instruction, path: ShapeIndex) -> list[Part] | Cause:
@@ -52,7 +54,7 @@ def _sources(index: ModuleIndex, inst: Instruction, path: ShapeIndex) -> list[Pa
     if inst.opcode == "get-tuple-element":
         return [(inst.operands[0], (inst.attributes["index"], *path))]
     if inst.opcode == "tuple" and path:
-        return [(operand, path[1:]) for operand in inst.operands[path[0] :][:1]]
+        return [(operand, path[1:]) for operand in inst.operands[path[0] : path[0] + 1]]
     if inst.opcode == "parameter":
         return list(_arguments(index, inst, path)) or Cause.DATA
     if inst.opcode == "while" and (body := index.module.callee(inst, "body")):

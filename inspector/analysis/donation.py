@@ -54,7 +54,7 @@ def _feeds(module: Module, candidates: list[Input]) -> Callable[[Input, ShapeInd
         sources[inst] = mask
 
     def feeds(one: Input, output: ShapeIndex) -> bool:
-        producer = entry.root.operands[output[0] :][:1] if output and entry.root.opcode == "tuple" else ()
+        producer = entry.root.operands[output[0] : output[0] + 1] if output and entry.root.opcode == "tuple" else ()
         return bool(sources.get((*producer, entry.root)[0], 0) & bits.get(one.parameter, 0))
 
     return feeds

@@ -21,7 +21,7 @@ class Route(NamedTuple):
 
     @property
     def group_size(self) -> int:
-        return max(map(len, self.groups), default=1 if self.pairs is not None else 2)
+        return max([1, *map(len, self.groups)]) if self.groups or self.pairs is not None else 2
 
 
 def _joined_by(pairs: Pairs) -> list[tuple[int, ...]]:

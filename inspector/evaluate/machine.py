@@ -137,9 +137,7 @@ class Machine:
             elif changes_nothing(self._module, inst):
                 values[inst] = operands[0] if len(operands) == 1 else tuple(operands)
             else:
-                values[inst] = self._typed(
-                    KERNELS[inst.opcode](Call(inst, operands, partial(self._apply, inst))), inst.shape
-                )
+                values[inst] = self._computed(inst, operands)
             for used in dead:
                 self._live_bytes -= self._held_bytes(used)
                 del values[used]
@@ -148,6 +146,15 @@ class Machine:
         if device is None and self._tasks:
             self._settled(self._tasks[0])
         return result
+
+    def _computed(self, inst: Instruction, operands: list[Data]) -> Data:
+        try:
+            return self._typed(KERNELS[inst.opcode](Call(inst, operands, partial(self._apply, inst))), inst.shape)
+        except HloError:
+            raise
+        except (ValueError, TypeError, IndexError, AttributeError) as error:
+            # The verifier, like XLA's, passes some that have no value, such as a bitcast to another size.
+            raise Unsupported(f"the evaluator cannot compute {inst.name}, a {inst.opcode}: {error}") from None
 
     @staticmethod
     def _held_bytes(inst: Instruction) -> int:

@@ -21,7 +21,7 @@ def operands_of(document: Document, site: Site) -> list[Site]:
     found = list(inst.inputs)
     for caller in index.callers(site.computation) if inst.opcode == "parameter" else ():
         passed = (
-            caller.operands[int(inst.literal) :][:1]
+            caller.operands[int(inst.literal) : int(inst.literal) + 1]
             if caller.opcode in ("fusion", "call", "while", "async-start")
             else ()
         )

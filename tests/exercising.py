@@ -1,0 +1,158 @@
+"""Damages HLO text, and runs everything behind the parser on it. Only an `HloError` may come of that."""
+
+import re
+from contextlib import suppress
+from functools import partial
+from xml.etree import ElementTree
+
+from helpers import DATA, SAMPLES, text_of
+from mutations import mutate
+from random_modules import random_module
+
+import inspector
+from inspector.evaluate.comparison import compare_runs
+from inspector.report import (
+    aliases,
+    channels,
+    ci,
+    collectives,
+    details,
+    devices,
+    findings,
+    memory,
+    pictures,
+    problems,
+    reach,
+    shardings,
+    summary,
+    tasks,
+)
+from inspector.report.colour import plain
+from inspector.report.comparison import Comparison
+from inspector.report.diff import diff_report
+from inspector.report.document import Document
+from inspector.report.neighbourhood import neighbourhood
+from inspector.report.pages import Arrangement, Page
+from inspector.report.partition import partition_report
+from inspector.report.search import search
+from inspector.report.session import Version, judge_edit
+from inspector.report.source import Overlay, SourceRows
+from inspector.report.tables import Report
+from inspector.text.files import decode, parse_text
+from inspector.verify.context import Options
+from inspector.verify.engine import Verifier
+from inspector.verify.files import result_of
+from inspector.verify.registry import RULES
+from inspector.verify.spending import Spending
+
+_TOKEN = re.compile(r"[\w.%-]+|\s+|.", re.DOTALL)
+_ODD_TOKENS = [
+    *"(){}[],=\"'?#:\\\n\r\x1bé",
+    "/*",
+    "//",
+    "...",
+    "-1",
+    "0",
+    "99999999999",
+    "9" * 30,
+    "<=",
+    "ROOT ",
+    "ENTRY ",
+    "()",
+    "{}",
+    "token[]",
+]
+_MOST_EVALUATED = 1 << 16  # elements
+_BASELINE = Document(inspector.load(SAMPLES[0]))
+
+
+def seed_texts():
+    corners = (
+        line.split(maxsplit=1)[1].rpartition(" | ") for line in (DATA / "verdicts.txt").read_text().splitlines()[2:]
+    )
+    return [
+        *(path.read_text() for path in (*SAMPLES, DATA / "convnet-before.hlo") for _ in range(8)),
+        *(rule.example for rule in RULES.values() if rule.example),
+        *(text_of(body, header) for header, _, body in corners),
+        *map(partial(random_module, steps=3), range(60)),
+    ]
+
+
+def damaged(rng, text):
+    if rng.random() < 0.5:
+        with suppress(ValueError, IndexError):  # these edits expect text that is whole
+            return mutate(rng, text)[0]
+    tokens = _TOKEN.findall(text) or [""]
+    at = rng.randrange(len(tokens))
+    tokens[at : at + rng.choice([0, 1, 1, 1, 3, 30])] = [rng.choice(rng.choice([_ODD_TOKENS, tokens, [""]]))]
+    return "".join(tokens)
+
+
+def _checked(document):
+    result = document.partitioned
+    sizes = (
+        inst.shape.elements
+        for _, inst in document.module.sites()
+        if hasattr(inst.shape, "elements") and hasattr(inst.shape, "dims")
+    )
+    is_small = max(sizes, default=0) <= _MOST_EVALUATED and "window" not in result.text and "while" not in result.text
+    return partition_report(result, compare_runs(document.module, result.module) if is_small else None)
+
+
+def _jobs(version, site):
+    document, first = version.document, next(version.document.module.sites())
+    module, span = document.module, document.module.span_of(site)
+    for report in (
+        aliases.aliases_report,
+        channels.channels_report,
+        collectives.collectives_report,
+        devices.devices_report,
+    ):
+        yield partial(report, document)
+    for report in (
+        problems.problems_report,
+        shardings.shardings_report,
+        summary.summary_report,
+        tasks.tasks_report,
+        _checked,
+    ):
+        yield partial(report, document)
+    yield partial(memory.memory_report, document, 60)
+    yield partial(details.show_report, document, site)
+    yield partial(shardings.sharding_view, document, site, 0)
+    yield partial(shardings.tiles_report, document, site)
+    yield partial(reach.reach_report, document, first, site, True)
+    yield lambda: diff_report(_BASELINE, document, Comparison(_BASELINE, document).diff)
+    yield lambda: [list(SourceRows(document, c, True, Overlay())) for c in (None, site.computation)]
+    yield lambda: [version.tree.line(node, True, 20) for node in version.tree.visible(module.by_name)]
+    yield lambda: list(neighbourhood(document, site, 80).lines)
+    yield lambda: Spending(document.sound_index("A budget"), None).as_budget()
+    yield partial(search, module, "source:a shape:f")
+    yield partial(judge_edit, document, site, module.source.text[span.start : span.end - 1])
+    yield partial(version.with_text, span, module.source.text[span.start : span.end - 1])
+    yield partial(pictures.of_computation, document, None)
+    yield partial(pictures.of_neighbourhood, document, site, 2)
+    yield partial(pictures.of_devices, document, None)
+    yield partial(inspector.extract, module, str(site), depth=2, strip_metadata=True)
+    yield partial(inspector.to_text, module)
+
+
+def exercise(data):
+    try:
+        modules = parse_text(decode(data))
+    except inspector.HloError:
+        return
+    for module in modules:
+        options = Options("xla", layout_sensitive=True, mixed_precision=False)
+        results = [result_of(Verifier(options).verify(module)), result_of(Verifier().verify(module))]
+        assert not (
+            broken := [d.message for result in results for d in result.diagnostics if d.rule == "internal-error"]
+        ), broken[0]
+        assert "\x1b" not in "".join([*findings.as_text(results, plain), *ci.as_github(results), ci.as_sarif(results)])
+        ElementTree.fromstring(ci.as_junit(results, ["error"]))
+        sites = list(module.sites())
+        for job in _jobs(Version.of(Document(module)), sites[len(data) % len(sites)]) if sites else ():
+            with suppress(inspector.HloError):
+                if isinstance(report := job(), Report):
+                    page = Page(report, Arrangement(), 80)
+                    [page[row] for row in range(min(len(page), 60))], report.data()
