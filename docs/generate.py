@@ -1,0 +1,67 @@
+"""Rewrites what the docs take from the product itself: the tables of rules and keys, and the pictures."""
+
+import asyncio
+import re
+import sys
+from pathlib import Path
+
+from inspector.cli.main import run
+from inspector.verify import rules  # noqa: F401  (importing the rules enters them)
+from inspector.verify.registry import RULES
+from widgets.keys import KEYS
+
+DOCS = Path(__file__).resolve().parent
+SAMPLES = DOCS.parent / "sample_modules"
+MARK = "<!-- From here on, docs/generate.py writes this page. -->\n"
+
+
+def rule_table():
+    rows = (f"| `{rule.name}` | {' | '.join(rule.level.value)} | {rule.summary} |" for rule in sorted(RULES.values()))
+    return ["| Rule | `strict` | `compiler` | `xla` | What it asks |", "|---|---|---|---|---|", *rows]
+
+
+def key_tables():
+    for title, keys in KEYS.items():
+        yield from ("", f"### {title}", "", "| Key | What it does |", "|---|---|")
+        yield from (f"| {' '.join(f'`{one}`' for one in key.shown.split())} | {key.text} |" for key in keys)
+
+
+def pages():
+    """Each generated page, as it should be."""
+    for name, lines in (("rules.md", rule_table()), ("ui.md", key_tables())):
+        yield DOCS / name, (DOCS / name).read_text().partition(MARK)[0] + MARK + "\n" + "\n".join(lines).strip() + "\n"
+
+
+async def screenshot():
+    sys.path.append(str(DOCS.parent / "tests"))
+    from driving import opened
+
+    async with opened(SAMPLES / "sharded_mlp.hlo", (132, 30)) as ui:
+        await ui.press("j", "j", "j")
+        picture = ui.app.export_screenshot(title="hlo-inspect sharded_mlp.hlo")
+    return re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # it would fetch a font
+
+
+def main():
+    for path, text in pages():
+        path.write_text(text)
+    (DOCS / "pictures/ui.svg").write_text(asyncio.run(screenshot()))
+    for source, name in (
+        (DOCS.parent / "tests/data/convnet-before.hlo", "devices"),
+        (SAMPLES / "train_step.hlo", "mesh"),
+    ):
+        run(
+            [
+                "graph",
+                str(source),
+                "--device-graph",
+                "--mesh",
+                "data=2,model=4",
+                "-o",
+                str(DOCS / f"pictures/{name}.png"),
+            ]
+        )
+
+
+if __name__ == "__main__":
+    main()
