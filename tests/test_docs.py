@@ -19,7 +19,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 A_MODEL = """
 import jax, numpy
 mesh = jax.sharding.Mesh(numpy.array(jax.devices()).reshape(2, 4), ("data", "model"))
-x, w = (jax.device_put(numpy.ones((8, 8)), jax.NamedSharding(mesh, jax.P(*axes))) for axes in (["data"], [None, "model"]))
+specs = jax.P("data"), jax.P(None, "model")
+x, w = (jax.device_put(numpy.ones((8, 8)), jax.NamedSharding(mesh, spec)) for spec in specs)
 step = lambda x, w: (x @ w).sum()
 """
 

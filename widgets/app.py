@@ -50,10 +50,10 @@ class Main(Outside):
         def answered(key: str | None) -> None:
             if key == "s":
                 self.action_save()
-            if key == "y" or (key == "s" and not self.has_edits):
+            if key == "y" or (key == "s" and not self.state.is_edited):
                 self.app.exit()
 
-        if self.has_edits:
+        if self.state.is_edited:
             question = [
                 [Piece(" There are unsaved edits. Quit?")],
                 [Piece(" s save and quit   y quit and lose them   n stay", "opcode")],

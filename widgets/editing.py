@@ -4,7 +4,6 @@ from textual.timer import Timer
 
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
-from inspector.ir.module import Site
 from inspector.report.problems import SIGNS, changed_problems
 from inspector.report.session import Judgement, Version, judge_edit, same_place, save
 from inspector.report.source import Overlay
@@ -19,12 +18,7 @@ _SECONDS_PER_INSTRUCTION = 2e-6  # of pause before a whole check, so that a larg
 
 
 class Editing(Files):
-    _undo: tuple[tuple[Version, Site], ...] = ()
     _pause: Timer | None = None
-    _is_applying = False
-
-    def forget_edits(self) -> None:
-        self._undo, self._is_applying = (), False
 
     def _stop_checking(self) -> None:
         if self._pause:
@@ -38,10 +32,10 @@ class Editing(Files):
         base, site = state.version, state.selected
         span = base.document.module.span_of(site)
         original = one_line(base.document.module.source.text[span.start : span.end])
-        if state.header_line or len(original) > _LONGEST_EDITED or self._is_applying or self.is_loading:
+        if state.header_line or len(original) > _LONGEST_EDITED or state.is_applying or self.is_loading:
             self.complain(
                 "wait until the module has been checked"
-                if self._is_applying or self.is_loading
+                if state.is_applying or self.is_loading
                 else "this cannot be edited here; e opens your editor"
             )
             return
@@ -59,7 +53,7 @@ class Editing(Files):
             )
 
         def checked(version: Version) -> None:
-            message, self._is_applying = self.message, False
+            message, state.is_applying = self.message, False
             self.adopt(version, same_place(site, version.document, span.start))
             if version.document.verdict.count(Severity.ERROR) and self.panel.id not in ("sharding", "graph"):
                 self.show_panel("problems")
@@ -76,7 +70,7 @@ class Editing(Files):
             state.background.run("document", lambda: base.with_text(span, text), checked, failed)
 
         def failed(message: str) -> None:
-            self._is_applying = False
+            state.is_applying = False
             self.complain(message)
 
         def changed(text: str) -> None:
@@ -96,34 +90,26 @@ class Editing(Files):
                 cancelled()
                 return
             self._stop_checking()
-            self._undo, self._is_applying = (*self._undo[-_MOST_UNDONE:], (base, site)), True
+            state.undo, state.is_applying = [*state.undo[-_MOST_UNDONE:], (base, site)], True
             check(text)
 
         self.prompt.open(original, "", Request(changed, accepted, cancelled))
         self.say("Enter keeps the edit, and Esc drops it")
 
-    @property
-    def has_edits(self) -> bool:
-        return self._is_applying or self.state.is_edited
-
     def action_undo(self) -> None:
-        if not self._undo:
+        if not self.state.undo:
             self.say("there is nothing to undo")
             return
         self._stop_checking()
-        last, self._undo, self._is_applying = self._undo[-1], self._undo[:-1], False
-        self.adopt(*last)
+        self.state.is_applying = False
+        self.adopt(*self.state.undo.pop())
         self.say("undone")
         self.compare()
 
     def action_save(self) -> None:
         state = self.state
-        if self._is_applying or self.prompt.request or not state.is_edited:
-            self.say(
-                "finish the edit first, and let it be checked"
-                if self._is_applying or self.prompt.request
-                else "there is no edit to save"
-            )
+        if state.is_applying or not state.is_edited:
+            self.say("wait until the edit has been checked" if state.is_applying else "there is no edit to save")
             return
         try:
             state.origin, state.saved = save(state.document, state.origin), state.version

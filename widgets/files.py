@@ -9,6 +9,7 @@ from inspector.report.document import Document
 from inspector.report.dumps import next_change
 from inspector.report.problems import changed_problems
 from inspector.report.session import Origin, Version, read_version
+from inspector.report.tables import Target
 from inspector.text.dumps import Chosen
 from inspector.text.parser import Progress
 from inspector.text.watching import POLL_SECONDS, Stamp, stamp_of
@@ -44,7 +45,7 @@ class Files(Navigation):
             state, before = self.state, self.state.version
             (state.saved, state.origin), self._share, self.trouble = result, None, ""
             self._tried = state.origin.stamp
-            self.forget_edits()
+            state.undo, state.is_applying = [], False
             self.adopt(result[0])
             then(before)
 
@@ -61,9 +62,6 @@ class Files(Navigation):
         self.state.background.run(
             "document", lambda: read(lambda share: setattr(self, "_share", share)), loaded, failed
         )
-
-    def forget_edits(self) -> None:
-        raise NotImplementedError
 
     def opened(self, before: Version | None) -> None:
         state, document = self.state, self.state.document
@@ -141,7 +139,7 @@ class Files(Navigation):
         if old:
             self.state.background.run("compare", lambda: Comparison(old, new), show, self.complain)
 
-    def _open(self, choose: Callable[[], Chosen]) -> None:
+    def _open(self, chosen: Chosen) -> None:
         """Within one module, the selection follows its instruction, and the Diff panel shows what came between."""
         state, site, earlier = self.state, self.state.selected, self.state.origin.chosen
         if state.is_edited:
@@ -159,10 +157,13 @@ class Files(Navigation):
             self.compare(follow)
             self.present()
 
-        self.load(lambda progress: read_version(choose(), state.reading, None, progress), then)
+        self.load(lambda progress: read_version(chosen, state.reading, None, progress), then)
 
-    def open_file(self, chosen: Chosen) -> None:
-        self._open(lambda: chosen)
+    def select(self, target: Target, is_jump: bool = True) -> None:
+        if isinstance(target, Chosen):
+            self._open(target)
+        else:
+            super().select(target, is_jump)
 
     def action_pass_step(self, direction: int) -> None:
         chosen = self.state.origin.chosen
@@ -171,4 +172,4 @@ class Files(Navigation):
         elif chosen.path == chosen.dumped.stages[-1 if direction > 0 else 0].path:
             self.say(f"this is the {'last' if direction > 0 else 'first'} stage")
         elif self._share is None:
-            self._open(lambda: next_change(chosen, direction))
+            self._open(next_change(chosen, direction))

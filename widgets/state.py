@@ -25,6 +25,8 @@ class State:
     is_folded: bool = True
     overlay: Overlay = field(default_factory=Overlay)
     draft: Judgement | None = None  # of the edit being typed, until the whole module has been checked
+    is_applying: bool = False  # an edit has been accepted, and its version is still being made
+    undo: list[tuple[Version, Site]] = field(default_factory=list)
     baseline: Document | None = None  # to compare with
     comparison: Comparison | None = None
     earlier: list[Target] = field(default_factory=list)
@@ -42,4 +44,4 @@ class State:
 
     @property
     def is_edited(self) -> bool:
-        return self.version is not self.saved
+        return self.is_applying or self.version is not self.saved

@@ -13,7 +13,6 @@ from inspector.ir.wording import printable
 from inspector.report.session import Version, same_place
 from inspector.report.source import Overlay
 from inspector.report.tables import Device, Piece, Target
-from inspector.text.dumps import Chosen
 from widgets.chrome import hint_line, tab_line, title_line
 from widgets.panels import PANELS
 from widgets.panels.base import Panel
@@ -161,9 +160,6 @@ class Workspace(Screen[None]):
 
     def select(self, target: Target, is_jump: bool = True) -> None:
         state, here = self.state, self.state.header_line or self.state.site
-        if isinstance(target, Chosen):
-            self.open_file(target)
-            return
         if isinstance(target, Device):
             state.device = target.number
         elif target is not None:
@@ -183,9 +179,6 @@ class Workspace(Screen[None]):
             state.old_site, state.site = site, comparison.in_new(site)
         else:
             state.site = same_place(site, state.document)
-
-    def open_file(self, chosen: Chosen) -> None:
-        raise NotImplementedError
 
     def show_panel(self, name: str, takes_focus: bool = False) -> None:
         takes_focus, self.panel = takes_focus or self.focused is self.panel, self.panels[name]

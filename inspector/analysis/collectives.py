@@ -47,7 +47,12 @@ class Total(NamedTuple):
     result_bytes: int = 0
     bytes_sent: int = 0
     at_least: bool = False  # a trip count or a size is unknown
-    at_most: bool = False  # a branch may not be taken
+    at_most: bool = False  # a branch may not be taken, or a send is made by only some of the devices
+
+    @property
+    def bound(self) -> str:
+        """The words to put before a figure."""
+        return (("", "at most "), ("at least ", "about "))[self.at_least][self.at_most]
 
 
 class Traffic(NamedTuple):
@@ -63,7 +68,7 @@ def total_of(collectives: list[Collective]) -> Total:
         sum(c.runs.times * (c.result_bytes or 0) for c in collectives),
         sum(c.runs.times * (c.bytes_sent or 0) for c in collectives),
         any(None in (c.executions, c.result_bytes, c.bytes_sent) for c in collectives),
-        any(c.conditional for c in collectives),
+        any(c.conditional or c.opcode == "send" for c in collectives),
     )
 
 

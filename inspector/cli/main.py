@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,6 +13,9 @@ from inspector import __version__
 from inspector.cli.output import FAILED, INTERRUPTED, tell
 from inspector.ir.errors import HloError
 from inspector.ir.wording import did_you_mean
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _FILES = {
     "ui": "open",
@@ -35,6 +39,11 @@ class _Commands(click.Group):
             return None
         commands = vars(import_module(f"inspector.cli.{_COMMANDS[name]}")).values()
         return next(command for command in commands if isinstance(command, click.Command) and command.name == name)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        return super().shell_complete(ctx, incomplete) or [CompletionItem(incomplete, type="file")]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0] not in (*_COMMANDS, "-h", "--help", "--version") and not ctx.resilient_parsing:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from inspector.cli.output import tell
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
-from inspector.ir.wording import plural
+from inspector.ir.wording import listed, plural
 
 if TYPE_CHECKING:
     from inspector.report.document import Document
@@ -36,11 +36,8 @@ def document_at(
 
     chosen = chosen_at(path, module, stage, earliest)
     if chosen.dumped:
-        tell(
-            f"reading {chosen.path}"
-            + f", of {len(chosen.modules):,} modules; --module chooses another"
-            * (len(chosen.modules) > 1 and not module)
-        )
+        others = [other for other in chosen.modules if other is not chosen.dumped and not module]
+        tell(f"reading {chosen.path}" + f"; --module chooses another: {listed(others, 4)}" * bool(others))
     document, count = open_document(
         chosen, Reading(Options(devices=devices), parse_mesh(mesh) if mesh is not None else None, shapes)
     )

@@ -115,9 +115,11 @@ def verify(
 
     A path is a file, a folder or -. The exit status is 1 for errors, and 2 if a file could not be checked.
     """
-    from inspector.verify.budget import read_budget
+    options = verifier_options(**flags)
+    if budget is not None:
+        from inspector.verify.budget import read_budget
 
-    options = verifier_options(**flags)._replace(budget=None if budget is None else read_budget(budget))
+        options = options._replace(budget=read_budget(budget))
     run = partial(run_verify, paths, options, format_, deny_warnings, ranks)
     if watch:
         _watch(paths, run)

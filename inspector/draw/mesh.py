@@ -7,6 +7,7 @@ from math import prod, sqrt
 import graphviz
 
 from inspector.analysis.collectives import Collective, Traffic, total_of
+from inspector.analysis.routes import Route
 from inspector.draw.rendering import FAINT, PALETTE, Picture, label, new_graph, swatch
 from inspector.ir.devices import Mesh
 from inspector.ir.shape import ceil_div
@@ -42,16 +43,27 @@ def _kept(count: int, centre: int) -> list[int | None]:
     return kept
 
 
+def _kind_of(c: Collective) -> object:
+    """Those of one kind share a panel. Sends all do, since each may have pairs of its own."""
+    return "send" if c.opcode == "send" else (c.opcode, c.axes if c.axes and c.route.pairs is None else id(c.route))
+
+
+def _route_of(members: list[Collective]) -> Route:
+    if members[0].opcode != "send":
+        return members[0].route
+    return Route((), sorted({pair for c in members for pair in c.route.pairs or ()}), ())
+
+
 def _caption(members: list[Collective]) -> str:
-    first, total = members[0], total_of(members)
-    over = "in irregular groups" if first.axes is None else f"over {', '.join(first.axes)}" if first.axes else "alone"
+    route, total = _route_of(members), total_of(members)
+    over = "in irregular groups" if route.axes is None else f"over {', '.join(route.axes)}" if route.axes else ""
     shape = (
-        plural(len(first.route.pairs), "pair")
-        if first.route.pairs is not None
-        else f"{plural(len(first.route.groups), 'group')} of {first.group_size}"
+        plural(len(route.pairs), "pair")
+        if route.pairs is not None
+        else f"{plural(len(route.groups), 'group')} of {route.group_size}"
     )
-    sent = f"{'at least ' * total.at_least}{format_bytes(total.bytes_sent)} sent per device"
-    return label(f"{first.opcode} {over}", f"{shape}, {plural(total.executions, 'time')}", sent)
+    sent = f"{total.bound}{format_bytes(total.bytes_sent)} sent per device"
+    return label(f"{members[0].opcode} {over}".strip(), f"{shape}, {plural(total.executions, 'time')}", sent)
 
 
 def _panel(
@@ -62,7 +74,7 @@ def _panel(
     weight: float,
     focus: int | None,
 ) -> None:
-    route = members[0].route
+    route = _route_of(members)
     groups = [
         group for group in route.groups if (focus is None or focus in group) and not cells.keys().isdisjoint(group)
     ]
@@ -96,7 +108,7 @@ def _panel(
 def draw_mesh(name: str, traffic: Traffic, focus: int | None, caveats: Sequence[str] = ()) -> Picture:
     mesh, kinds = traffic.mesh, dict[object, list[Collective]]()
     for c in traffic.collectives:
-        kinds.setdefault((c.opcode, c.axes if c.axes and c.route.pairs is None else id(c.route)), []).append(c)
+        kinds.setdefault(_kind_of(c), []).append(c)
     panels: Sequence[list[Collective]] = sorted(kinds.values(), key=lambda members: -total_of(members).bytes_sent)
     (height, width, meaning), ids = _grid(mesh), mesh.devices.ids()
     centre = divmod(ids.index(focus or 0), width)

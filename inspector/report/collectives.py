@@ -19,12 +19,6 @@ def axes_text(collective: Collective) -> str:
     return "irregular" if collective.axes is None else ",".join(collective.axes) or "none"
 
 
-def bound_word(total: Total) -> str:
-    return {(True, True): "about ", (True, False): "at least ", (False, True): "at most "}.get(
-        (total.at_least, total.at_most), ""
-    )
-
-
 def grouped(
     collectives: list[Collective], key: Callable[[Collective], str]
 ) -> list[tuple[str, Total, list[Collective]]]:
@@ -39,9 +33,7 @@ def grouped(
 
 def traffic_line(traffic: Traffic) -> str:
     total = total_of(traffic.collectives)
-    return (
-        f"{plural(total.transfers, 'transfer')}; each device sends {bound_word(total)}{format_bytes(total.bytes_sent)}"
-    )
+    return f"{plural(total.transfers, 'transfer')}; each device sends {total.bound}{format_bytes(total.bytes_sent)}"
 
 
 def _origin(collective: Collective) -> str:
@@ -73,7 +65,10 @@ def _notes(document: Document) -> list[str]:
             f"Mesh {traffic.mesh}, recovered from the groups; --mesh data=2,model=4 names the axes",
         ),
         (total.at_least, "A trip count or a size is unknown, so totals are lower bounds: such a loop is counted once"),
-        (total.at_most, "Transfers in the branches of a conditional are counted as if every branch were taken"),
+        (
+            any(c.conditional for c in traffic.collectives),
+            "Transfers in the branches of a conditional are counted as if every branch were taken",
+        ),
         (
             awaits_partitioning(document.module),
             "The module is not partitioned yet: XLA adds most collectives when it compiles it",
@@ -97,7 +92,7 @@ def collectives_report(document: Document) -> Report:
                 total.executions,
                 Bytes(total.result_bytes),
                 Bytes(total.bytes_sent),
-                bound_word(total),
+                total.bound,
             ],
             members[0].site,
         )

@@ -1,14 +1,16 @@
 """What the user asked for, and what a rule is given."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from inspector.analysis.index import ModuleIndex
 from inspector.inference import Setting
 from inspector.ir.module import Instruction, Module
 from inspector.ir.shape import Shape
-from inspector.verify.budget import Budget
 from inspector.verify.registry import Finding, Profile
+
+if TYPE_CHECKING:
+    from inspector.verify.budget import Budget
 
 
 class Options(NamedTuple):
@@ -17,7 +19,7 @@ class Options(NamedTuple):
     mixed_precision: bool = True
     devices: int | None = None
     ignore: frozenset[str] = frozenset()
-    budget: Budget | None = None
+    budget: "Budget | None" = None
     alone: bool = True  # False for one of several ranks, whose peers run other modules
 
     def profile_for(self, module: Module) -> Profile:
