@@ -13,7 +13,7 @@ from inspector.analysis.donation import donation_audit  # noqa: F401
 from inspector.analysis.extraction import extract_text
 from inspector.analysis.index import ModuleIndex
 from inspector.analysis.memory import MemoryEstimate
-from inspector.analysis.meshes import mesh_named_in
+from inspector.analysis.meshes import mesh_named_in, parse_mesh
 from inspector.analysis.reachability import Reachability  # noqa: F401
 from inspector.analysis.shardings import ArraySharding
 from inspector.ir.aliases import AliasKind  # noqa: F401
@@ -105,12 +105,14 @@ def verify_module(
     )
 
 
-def collectives(module: Module, *, mesh: dict[str, int] | None = None, axis: str | None = None) -> list[Collective]:
+def collectives(
+    module: Module, *, mesh: dict[str, int] | str | None = None, axis: str | None = None
+) -> list[Collective]:
     """Each transfer once. `mesh` gives the axes, slowest first.
 
     With `axis`, only those that cross it. Raises `HloError` where that cannot be told, so that no test passes wrongly.
     """
-    given = Mesh.of(mesh.items()) if mesh else None
+    given = parse_mesh(mesh) if isinstance(mesh, str) else Mesh.of(mesh.items()) if mesh else None
     if axis is None:
         return Document(module, Reading(mesh=given)).traffic.collectives
     found, doubt = Spending(ModuleIndex(module), given).crossing("all", axis)
@@ -143,4 +145,6 @@ def diff(old: Module, new: Module) -> Diff:
 
 def extract(module: Module, instruction: str, *, depth: int = 1, strip_metadata: bool = False) -> Module:
     """A small module with that instruction, its operands to `depth`, and parameters at the cut."""
+    if depth < 0:
+        raise HloError(f"a depth cannot be {depth}")
     return parse(extract_text(ModuleIndex(module), module.find(instruction), depth, strip_metadata))

@@ -2,6 +2,9 @@
 
 from contextlib import asynccontextmanager
 
+from textual import events
+from textual.keys import _character_to_key
+
 from inspector.text.dumps import choose_file
 from widgets.launch import app_for
 
@@ -25,6 +28,16 @@ class Driver:
         await self.pilot.press(*text)
         await self.press(*keys)
         await self.settle()
+
+    async def burst(self, *keys):
+        """All at once, as over a slow link. A word that is no key's name is typed."""
+        for key in keys:
+            for one in [key] if key in ("enter", "backspace", "home") or "+" in key else key:
+                self.app.post_message(
+                    events.Key(_character_to_key(one) if len(one) == 1 else one, one if len(one) == 1 else None)
+                )
+        for _ in range(3):
+            await self.settle()
 
     async def until(self, words):
         """For what a timer brings about."""

@@ -119,3 +119,11 @@ def test_jaxs_objects_are_loaded_by_their_methods():
         inspector.collectives(inspector.load(Lowered()), axis="data")
     with pytest.raises(inspector.HloError, match="has no axis data"):
         inspector.collectives(inspector.load(Compiled()), axis="data")
+
+
+def test_an_in_place_permute_sends_only_its_slices():
+    body = (
+        "x = f32[8,8] parameter(0)  i = s32[] constant(0)  at = (s32[], s32[]) tuple(i, i)"
+        "  r = f32[8,8] collective-permute(x, x, at, at), source_target_pairs={{0,1}}, slice_sizes={{2,8}}"
+    )
+    assert rows(module_of(body), "bytes_sent") == [(64,)]

@@ -17,13 +17,14 @@ DONATED = ", input_output_alias={ {}: (0, {}) }"
         ("a = f32[256,256] add(x, w)  b = f32[256,256] tanh(a)  c = f32[256,256] add(a, b)", "", 4),
         ("i = s32[] constant(0)  u = f32[256,256] dynamic-update-slice(x, w, i, i)", "", 3),
         ("i = s32[] constant(0)  u = f32[256,256] dynamic-update-slice(x, w, i, i)", DONATED, 2),
+        ("r = f32[256,256] reverse(x), dimensions={0}", DONATED, 3),
         (
             "t = (f32[256,256]) tuple(x)  g = f32[256,256] get-tuple-element(t), index=0  b = f32[65536] bitcast(g)",
             "",
             2,
         ),
     ],
-    ids=["dots", "reused", "read later", "not donated", "donated", "forwarded"],
+    ids=["dots", "reused", "read later", "not donated", "donated", "not in place", "forwarded"],
 )
 def test_peaks(body, header, units):
     assert (

@@ -110,3 +110,32 @@ def test_a_result_past_the_limit_is_refused(cli, monkeypatch):
 def test_the_input_is_never_overwritten(cli, saved):
     path = saved(text_of(TILED))
     assert (cli("partition", path, "-o", path).status, path.read_text()) == (2, text_of(TILED))
+
+
+def test_a_bitcast_sees_its_operand_in_the_layout_that_was_written():
+    original = module_of("x = f32[4,6]{0,1} parameter(0), sharding={devices=[2,1]<=[2]}  ROOT y = f32[24] bitcast(x)")
+    assert compare_runs(original, inspector.partition_module(original).module).passed
+
+
+def test_a_reducer_that_cannot_be_split_is_a_fallback():
+    minus = "minus { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] subtract(a, b) }"
+    module = module_of(
+        f"{TILED}  z = f32[] constant(0)  r = f32[8] reduce(x, z), dimensions={{0}}, to_apply=minus", callees=minus
+    )
+    assert [(f.site.instruction.name, f.bytes) for f in inspector.partition_module(module).fallbacks] == [("r", 256)]
+
+
+def test_inlining_never_repeats_a_channel_id():
+    host = "channel_id=7, is_host_transfer=true"
+    log = (
+        "log { p = f32[8,8] parameter(0)  t = token[] after-all()  s = (f32[8,8], u32[],"
+        f" token[]) send(p, t), {host}  d = token[] send-done(s), {host} }}"
+    )
+    with pytest.raises(inspector.HloError, match="channel id twice"):
+        inspector.partition_module(
+            module_of(f"{TILED}  a = token[] call(x), to_apply=log  b = token[] call(x), to_apply=log", callees=log)
+        )
+
+
+def test_shardings_have_to_suit_the_devices_that_are_given(cli, saved):
+    assert cli("partition", saved(text_of(TILED)), "--devices", 4).status == 1

@@ -35,7 +35,7 @@ async def test_an_edit_is_judged_as_it_is_typed_and_can_be_undone(saved):
         await ui.press("j", "i", "backspace", "backspace")
         await ui.type("last)")
         await ui.until("✖↻ 7")
-        assert "depend" in ui.lines[-1]
+        assert "depend" in "".join(ui.lines[-2:])
         await ui.press("enter")
         assert ("edited" in ui.lines[0], path.read_text()) == (True, GOOD)
         await ui.press("U")
@@ -98,3 +98,25 @@ async def test_the_editor_opens_at_the_line(saved, monkeypatch):
         assert "no Python line" in ui.screen
         await ui.press("j", "j", "j", "e", "E")
         assert commands == [["nano", "-w", "+16", str(path)], ["nano", "-w", "+41", str(model)]]
+
+
+async def test_keys_in_a_burst_take_effect_in_order(saved):
+    path = saved(GOOD.replace("add(first, middle)", "add(first,  // why\n    middle)"))
+    async with opened(path) as ui:
+        await ui.burst("/sine", "enter", "i", "ctrl+u", "apart = f32[16] tanh(y", "backspace", "x)", "enter")
+        await ui.burst("ki", "home", "the_", "backspace", ".", "enter", "ctrl+s")
+        assert "the.last = f32[16] add(first,  /* why */ middle)\n  apart = f32[16] tanh(x)\n" in path.read_text()
+
+
+async def test_unreadable_text_is_shown_as_it_is(saved):
+    async with opened(saved(GOOD.replace("negate(first)", "negate(first) junk here\n  @@@"))) as ui:
+        assert ("negate(first) junk here" in ui.screen, "@@@" in ui.screen) == (True, True)
+
+
+async def test_reloading_a_diff_reads_both_sides(saved):
+    old = saved(GOOD, "old.hlo")
+    async with opened(saved(GOOD), panel="diff", old=old) as ui:
+        assert "No difference" in ui.screen
+        old.write_text(BAD)
+        await ui.press("R")
+        assert "shape: f32[17] → f32[16]" in ui.screen

@@ -7,7 +7,7 @@ STEP = sample("train_step")
 
 async def test_following_and_going_back_and_forward():
     async with opened(STEP) as ui:
-        await ui.press("G", "k", "k")
+        await ui.press("G", "k")
         assert ui.selected == "updated"
         await ui.press("enter")
         assert (ui.selected, "descend ━" in ui.screen) == ("new", True)
@@ -70,7 +70,10 @@ async def test_the_tree_groups_fusions_and_shows_badges(saved):
     )
     calls = "  ".join(f"r{n} = f32[] fusion(x), kind=kLoop, calls=f{n}" for n in range(4))
     async with opened(saved(text_of(f"x = f32[] parameter(0)  {calls}", callees=callees))) as ui:
-        assert [line[1:29].split() for line in ui.lines[3:5]] == [["▾", "main", "5", "✖1"], ["▾", "4", "fusions", "✖1"]]
+        assert [line.split("│")[1].split() for line in ui.lines[3:5]] == [
+            ["▾", "main", "5", "✖1"],
+            ["▾", "4", "fusions", "✖1"],
+        ]
         await ui.press("shift+tab", "left", "left")
         assert ("▸ 4 fusions" in ui.screen, "1 not called" in ui.screen) == (True, True)
         await ui.press("g")
@@ -95,7 +98,7 @@ async def test_a_long_module_is_scrolled_and_bulk_is_folded(saved):
         f'x{n + 1} = f32[2]{{0}} negate(x{n}), metadata={{op_name="[bold]:100:[/x]\\033"}}' for n in range(3000)
     )
     async with opened(saved(text_of(f"x0 = f32[2]{{0}} parameter(0)  {chain}"))) as ui:
-        await ui.press("G", "k")
+        await ui.press("G")
         assert "x3000 = f32[2] negate(x2999), metadata=…" in ui.screen
         assert ("[bold]:100:[/x]" in ui.screen, "\x1b" in ui.screen) == (True, False)
         await ui.press("z", "+")

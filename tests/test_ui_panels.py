@@ -23,7 +23,7 @@ def test_the_flag_offers_every_panel():
         ("aliases", "2", "No instruction has a channel_id"),
         ("broken_aliases", "3", "Faulty aliases"),
         ("sharded_mlp", "4", "data=1 [128:256]"),
-        ("train_step", "5", "█ 4.5 MiB"),
+        ("train_step", "5", "▶       0  ·  ██ ·  ·  ░░"),
         ("halo_convolution", "5", "256 B"),
         ("reachability", "6", "├──┬─▶ first"),
         ("train_step", "7", "by kind"),
@@ -57,7 +57,7 @@ async def test_the_graph_is_walked_and_a_cycle_stepped_round():
 async def test_marking_lights_up_dependencies_and_dependents():
     async with opened(sample("reachability")) as ui:
         await ui.press("j", "j", "m")
-        assert [line[32] for line in ui.lines[3:9]] == list("↑↑◆↓↓↓")
+        assert [line.split("┃")[1][1] for line in ui.lines[3:9]] == list("↑↑◆↓↓↓")
 
 
 async def test_picking_a_device_and_seeing_inferred_tiles():

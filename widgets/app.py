@@ -1,5 +1,6 @@
 """The app, and its one screen with every action bound."""
 
+from collections import deque
 from collections.abc import Callable
 
 from textual import events
@@ -16,6 +17,7 @@ from widgets.background import Background, Finished
 from widgets.dialogs import Sheet
 from widgets.files import Loaded
 from widgets.outside import Outside
+from widgets.prompt import LineInput
 from widgets.state import State
 
 _THEMES = (
@@ -81,36 +83,45 @@ class Inspector(App[str]):
         super().__init__()
         self.state = State(Background(self), reading, Origin(chosen))
         self._read, self._panel, self._baseline = read, panel, baseline
+        self._held = deque[events.Key | events.Paste]()  # typed ahead of a key that is still being carried out
         for theme in _THEMES:
             self.register_theme(theme)
         self.theme = _THEMES[0].name
 
     def get_default_screen(self) -> Main:
         self.main = Main(self.state)
-        self.main.first_panel = self._panel
+        self.main.first_panel, self.main.read_baseline = self._panel, self._baseline
         return self.main
-
-    def _read_all(self, progress: Progress) -> Loaded:
-        self.state.baseline = self._baseline() if self._baseline else None
-        return self._read(progress)
 
     def on_mount(self) -> None:
         self.main.start_watching()
-        self.main.load(self._read_all, self.main.opened)
+        self.main.load(self._read, self.main.opened)
 
-    def on_finished(self, finished: Finished) -> None:
+    async def on_finished(self, finished: Finished) -> None:
         with self.main._context():  # timers that the result sets belong to the screen
             self.state.background.deliver(finished)
+        while self._held and not self.state.background.holds_keys:
+            await self._take(self._held.popleft())
 
     async def on_event(self, event: events.Event) -> None:
-        if (
-            isinstance(event, events.Key)
-            and not event.is_forwarded
-            and not self.main.prompt.request
-            and self.main.message
-        ):
+        if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
+            await super().on_event(event)
+        elif isinstance(event, events.Key) and event.key == "ctrl+c":
+            self._held.clear()
+            await self._take(event)
+        elif self._held or self.state.background.holds_keys:
+            self._held.append(event)
+        else:
+            await self._take(event)
+
+    async def _take(self, event: events.Key | events.Paste) -> None:
+        if self.main.message and not self.main.prompt.request:
             self.main.say("")
-        await super().on_event(event)
+        typed = event.text if isinstance(event, events.Paste) else event.character if event.is_printable else None
+        if typed and isinstance(self.focused, LineInput):
+            self.focused.insert_typed(typed)
+        else:
+            await super().on_event(event)
 
     async def action_quit(self) -> None:
         self.main.action_leave()

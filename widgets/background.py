@@ -23,6 +23,7 @@ class Job:
     work: Callable[[], Any]
     done: Callable[[Any], None]
     failed: Callable[[str], None]
+    holds_keys: bool  # it carries out a key, so that later keys have to wait for it
 
 
 @dataclass
@@ -42,10 +43,19 @@ class Background:
     def is_busy(self) -> bool:
         return bool(self._running)
 
+    @property
+    def holds_keys(self) -> bool:
+        return any(job.holds_keys for job in self._newest.values())
+
     def run(
-        self, lane: str, work: Callable[[], Result], done: Callable[[Result], None], failed: Callable[[str], None]
+        self,
+        lane: str,
+        work: Callable[[], Result],
+        done: Callable[[Result], None],
+        failed: Callable[[str], None],
+        holds_keys: bool = False,
     ) -> None:
-        self._newest[lane] = Job(lane, work, done, failed)
+        self._newest[lane] = Job(lane, work, done, failed, holds_keys)
         if lane not in self._running:
             self._start(self._newest[lane])
 

@@ -1,6 +1,7 @@
 """The lines round the panes: the title, the tabs and the hints."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 
 from inspector.ir.diagnostics import Severity
@@ -30,7 +31,10 @@ def progress_line(path: str, share: float) -> Line:
 
 def title_line(state: State, trouble: str, width: int) -> Line:
     """`trouble` is why the file on disk is not what is shown."""
-    document, name = state.document, Path(state.document.module.source.path).name
+    document, name = (
+        state.document,
+        state.origin.chosen.stage_name if state.origin.chosen.dumped else Path(state.document.module.source.path).name,
+    )
     worst = next((severity for severity in Severity if document.verdict.count(severity)), "good")
     sizes = (
         f" · {plural(total_devices(document), 'device')} ·"
@@ -38,15 +42,12 @@ def title_line(state: State, trouble: str, width: int) -> Line:
     )
     left = [
         Piece(f" {shortened(document.module.name, 28)}", "strong"),
-        Piece(sizes if width > 110 or not trouble else " · "),
+        Piece(sizes if width > 110 or not (trouble or state.origin.chosen.dumped or state.is_edited) else " · "),
         Piece(document.problems, worst),
     ]
     left += [Piece(f" · {document.verdict.profile}", "faint"), *[Piece(" · edited", "warning")] * state.is_edited]
     room = width - sum(len(piece.text) for piece in left) - 3
-    status = trouble or "watching " * (state.origin.stamp is not None) + (
-        name if len(name) + 9 <= room else "…" + name[-max(1, room - 10) :]
-    )
-    status = status if trouble or room > 12 else ""
+    status = trouble or (f"watching {name}" if state.origin.stamp and len(name) + 9 <= room else name)
     return _spread(left, [Piece(shortened(status, max(2, room)) + " ", "error" if trouble else "faint")], width)
 
 
@@ -64,7 +65,9 @@ def tab_line(titles: Sequence[str], current: str, width: int) -> Line:
         for n in range(first, len(labels))
         for piece in (Piece(" "), Piece(labels[n][1:].rstrip(), "tab" if n == at else "", n), Piece(" " * is_roomy))
     ]
-    return [Piece("‹" * bool(first), "faint"), *tabs]
+    ends = accumulate(len(piece.text) for piece in tabs)
+    fitting = sum(end <= width - 2 for end in ends)
+    return [Piece("‹" * bool(first), "faint"), *tabs[:fitting], Piece("›" * (fitting < len(tabs) - 1), "faint")]
 
 
 def hint_line(own: str, width: int) -> Line:

@@ -1,19 +1,22 @@
 """What opens over the panes: a list to pick from, and a page to read."""
 
 from collections.abc import Callable, Sequence
+from inspect import isawaitable
 from typing import Any, NamedTuple
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding
 from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from inspector.ir.wording import printable
+from inspector.report.pages import wrapped
 from inspector.report.search import fuzzy
 from inspector.report.tables import Line, Piece, lazily
 from widgets.background import Background, Finished
+from widgets.keys import at_once
+from widgets.prompt import LineInput
 from widgets.rows import RowList
 
 _MOST_OFFERED = 5000
@@ -32,31 +35,35 @@ class _Choices(RowList, can_focus=False):
         self.call_next(self.screen.run_action, "take")
 
 
-class Picker(ModalScreen[Choice | None]):
+class Picker(ModalScreen[None]):
     """Typing narrows the names down, and Enter takes one."""
 
-    BINDINGS = [
-        Binding("escape", "dismiss"),
-        Binding("down,ctrl+n,tab", "move(1)"),
-        Binding("up,ctrl+p,shift+tab", "move(-1)"),
-        Binding("pagedown", "move(10)"),
-        Binding("pageup", "move(-10)"),
-    ]
+    BINDINGS = at_once(
+        {
+            "escape": "dismiss",
+            "enter": "take",
+            "down,ctrl+n,tab": "move(1)",
+            "up,ctrl+p,shift+tab": "move(-1)",
+            "pagedown": "move(10)",
+            "pageup": "move(-10)",
+        }
+    )
 
     def __init__(self, title: str, names: Sequence[str], choice: Callable[[int], Choice]) -> None:
         super().__init__()
         self._title, self._names, self._choice = title, names, choice
         self._list, self._offered, self._query = _Choices(), list[int](), ""
+        self._input = LineInput("type to narrow down")
         self.background = Background(self)
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_title = Text(printable(self._title))
-            yield Input(placeholder="type to narrow down", compact=True, select_on_focus=False)
+            yield self._input
             yield self._list
 
     def on_mount(self) -> None:
-        self.set_focus(self.query_one(Input))
+        self.set_focus(self._input)
         self._offer(("", fuzzy("", self._names, _MOST_OFFERED)))
 
     def _offer(self, found: tuple[str, list[int]]) -> None:
@@ -74,24 +81,28 @@ class Picker(ModalScreen[Choice | None]):
         if len(self._names) > _MOST_MATCHED_AT_ONCE:
             self.background.run("match", lambda: self._match(event.value), self._offer, self._list.show_text)
         else:
-            self._offer(self._match(event.value))
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        self.background.cancel("match")
+        if self._input.value != self._query:
+            self._offer(self._match(self._input.value))
 
     def on_finished(self, finished: Finished) -> None:
         finished.stop()
         self.background.deliver(finished)
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        event.stop()
-        if event.value != self._query:
-            self._offer(self._match(event.value))
-        self.action_take()
-
     def action_move(self, rows: int) -> None:
+        self._catch_up()
         self._list.action_move(rows)
 
-    def action_take(self) -> None:
+    async def action_take(self) -> None:
+        self._catch_up()
         if self._offered and self.is_current:
-            self.dismiss(self._choice(self._offered[self._list.cursor]))
+            choice = self._choice(self._offered[self._list.cursor])
+            self.dismiss()
+            if isawaitable(taken := choice.take()):
+                await taken
 
 
 class Sheet(ModalScreen[str]):
@@ -101,7 +112,7 @@ class Sheet(ModalScreen[str]):
         super().__init__()
         self._title, self._lines = title, lines
         for key in (*answers, "escape"):
-            self._bindings.bind(key, f"answer({key!r})")
+            self._bindings.bind(key, f"answer({key!r})", priority=True)
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
@@ -109,7 +120,9 @@ class Sheet(ModalScreen[str]):
             yield RowList()
 
     def on_mount(self) -> None:
-        self.query_one(RowList).show(self._lines)
+        self.query_one(RowList).show(
+            [part for line in self._lines for part in wrapped(line, min(self.app.size.width, 96) - 3)]
+        )
 
     def action_answer(self, key: str) -> None:
         if self.is_current:

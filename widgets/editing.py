@@ -5,15 +5,13 @@ from textual.timer import Timer
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
 from inspector.report.problems import SIGNS, changed_problems
-from inspector.report.session import Judgement, Version, judge_edit, same_place, save
+from inspector.report.session import Judgement, Version, editable, judge_edit, same_place, save
 from inspector.report.source import Overlay
 from inspector.report.tables import Piece
-from inspector.text.printer import one_line
 from widgets.files import Files
 from widgets.prompt import Request
 
 _MOST_UNDONE = 100
-_LONGEST_EDITED = 100_000  # characters
 _SECONDS_PER_INSTRUCTION = 2e-6  # of pause before a whole check, so that a large module's does not slow the typing
 
 
@@ -31,12 +29,10 @@ class Editing(Files):
         assert state.version
         base, site = state.version, state.selected
         span = base.document.module.span_of(site)
-        original = one_line(base.document.module.source.text[span.start : span.end])
-        if state.header_line or len(original) > _LONGEST_EDITED or state.is_applying or self.is_loading:
+        original = editable(base.document.module.source.text[span.start : span.end])
+        if state.header_line or original is None or self.is_loading:
             self.complain(
-                "wait until the module has been checked"
-                if state.is_applying or self.is_loading
-                else "this cannot be edited here; e opens your editor"
+                "the file is being read" if self.is_loading else "this cannot be edited here; e opens your editor"
             )
             return
 
@@ -55,7 +51,8 @@ class Editing(Files):
         def checked(version: Version) -> None:
             message, state.is_applying = self.message, False
             self.adopt(version, same_place(site, version.document, span.start))
-            if version.document.verdict.count(Severity.ERROR) and self.panel.id not in ("sharding", "graph"):
+            is_watching = self.prompt.request and self.panel.id in ("sharding", "graph")  # to see the edit's effect
+            if version.document.verdict.count(Severity.ERROR) and not is_watching:
                 self.show_panel("problems")
             if self.prompt.request:
                 self.say(
@@ -67,7 +64,9 @@ class Editing(Files):
                 self.compare()
 
         def check(text: str) -> None:
-            state.background.run("document", lambda: base.with_text(span, text), checked, failed)
+            state.background.run(
+                "document", lambda: base.with_text(span, text), checked, failed, holds_keys=state.is_applying
+            )
 
         def failed(message: str) -> None:
             state.is_applying = False
@@ -86,7 +85,7 @@ class Editing(Files):
             self.say("")
 
         def accepted(text: str) -> None:
-            if text == original:
+            if text == original or not text.strip():
                 cancelled()
                 return
             self._stop_checking()
@@ -108,8 +107,8 @@ class Editing(Files):
 
     def action_save(self) -> None:
         state = self.state
-        if state.is_applying or not state.is_edited:
-            self.say("wait until the edit has been checked" if state.is_applying else "there is no edit to save")
+        if not state.is_edited:
+            self.say("there is no edit to save")
             return
         try:
             state.origin, state.saved = save(state.document, state.origin), state.version

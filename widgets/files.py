@@ -1,7 +1,6 @@
 """Reading the file, watching it, and moving among the files of a dump folder."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from inspector.ir.diagnostics import Severity
 from inspector.report.comparison import Comparison
@@ -21,6 +20,7 @@ Loaded = tuple[Version, Origin]
 
 class Files(Navigation):
     first_panel: str | None = None
+    read_baseline: Callable[[], Document] | None = None  # the old side of a diff between two files
     _share: float | None = None  # of the file that has been read, while it is being read
     _seen: Stamp = None
     _tried: Stamp = None
@@ -38,11 +38,14 @@ class Files(Navigation):
             self.title_bar.show(progress_line(self.state.origin.chosen.path, self._share))
         self.panel.show_progress()
 
-    def load(self, read: Callable[[Progress], Loaded], then: Callable[[Version | None], None]) -> None:
+    def load(
+        self, read: Callable[[Progress], Loaded], then: Callable[[Version | None], None], holds_keys: bool = False
+    ) -> None:
         """`then` is given the version that was shown before."""
 
-        def loaded(result: Loaded) -> None:
-            state, before = self.state, self.state.version
+        def loaded(both: tuple[Loaded, Document | None]) -> None:
+            state, before, (result, baseline) = self.state, self.state.version, both
+            state.baseline = baseline or state.baseline
             (state.saved, state.origin), self._share, self.trouble = result, None, ""
             self._tried = state.origin.stamp
             state.undo, state.is_applying = [], False
@@ -57,11 +60,12 @@ class Files(Navigation):
             else:
                 self.app.exit(message)
 
+        def work() -> tuple[Loaded, Document | None]:
+            return read(lambda share: setattr(self, "_share", share)), self.read_baseline and self.read_baseline()
+
         self._share = 0
         self._show_progress()
-        self.state.background.run(
-            "document", lambda: read(lambda share: setattr(self, "_share", share)), loaded, failed
-        )
+        self.state.background.run("document", work, loaded, failed, holds_keys)
 
     def opened(self, before: Version | None) -> None:
         state, document = self.state, self.state.document
@@ -128,16 +132,19 @@ class Files(Navigation):
             else:
                 self.action_reload()
 
-    def compare(self, then: Callable[[Comparison], None] = lambda comparison: None) -> None:
+    def compare(self, then: Callable[[Comparison], None] | None = None) -> None:
         old, new = self.state.baseline, self.state.document
 
         def show(comparison: Comparison) -> None:
             self.state.comparison = comparison
-            then(comparison)
+            if then:
+                then(comparison)
             self.arrange_panes()
 
         if old:
-            self.state.background.run("compare", lambda: Comparison(old, new), show, self.complain)
+            self.state.background.run(
+                "compare", lambda: Comparison(old, new), show, self.complain, holds_keys=bool(then)
+            )
 
     def _open(self, chosen: Chosen) -> None:
         """Within one module, the selection follows its instruction, and the Diff panel shows what came between."""
@@ -148,7 +155,7 @@ class Files(Navigation):
 
         def follow(comparison: Comparison) -> None:
             self.select(comparison.in_new(site), is_jump=False)
-            self.say(f"{comparison.fate_of(site)} · {Path(state.origin.chosen.path).name.partition('.')[2]}")
+            self.say(f"{comparison.fate_of(site)} · {state.origin.chosen.stage_name}")
 
         def then(before: Version | None) -> None:
             is_same = state.origin.chosen.dumped is earlier.dumped
@@ -157,7 +164,7 @@ class Files(Navigation):
             self.compare(follow)
             self.present()
 
-        self.load(lambda progress: read_version(chosen, state.reading, None, progress), then)
+        self.load(lambda progress: read_version(chosen, state.reading, None, progress), then, holds_keys=True)
 
     def select(self, target: Target, is_jump: bool = True) -> None:
         if isinstance(target, Chosen):

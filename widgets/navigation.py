@@ -24,20 +24,13 @@ class Navigation(Workspace):
     _query = ""
     _matches: tuple[Document, str, list[Site]] | None = None
 
-    async def _pick(self, picker: Picker) -> None:
-        def picked(choice: Choice | None) -> None:
-            if choice:
-                self.call_later(choice.take)
-
-        await self.app.push_screen(picker, picked)
-
     async def action_follow(self, kind: str) -> None:
         document, site = self.state.document, self.state.selected
         kind = ("callees" if site.instruction.attributes.callees else "operands") if kind == "any" else kind
         sites = _NEIGHBOURS[kind](document, site)
         names = [(one.computation if kind == "callees" else one.instruction).name for one in sites]
         if len(sites) > 1:
-            await self._pick(
+            await self.app.push_screen(
                 Picker(
                     f"{kind} of {site.instruction.name}",
                     names,
@@ -76,7 +69,7 @@ class Navigation(Workspace):
             site = document.index.site(instructions[at - len(computations)])
             return Choice(f"{brief(site.instruction)} in {site.computation.name}", partial(self.select, site))
 
-        await self._pick(
+        await self.app.push_screen(
             Picker(
                 "Find",
                 [*(text for text, _ in commands), *[c.name for c in computations], *[i.name for i in instructions]],
@@ -153,14 +146,21 @@ class Navigation(Workspace):
                     f" {len(matches):,} for {query}; n is the next, and Esc ends the search"
                 )
             else:
-                self.say(plural(len(matches), "match", "matches") if query else "", "" if matches else "warning")
+                self.say(
+                    plural(len(matches), "instruction matches", "instructions match") if query else "",
+                    "" if matches else "warning",
+                )
 
         if self._matches and self._matches[:2] == (document, query):
             self.state.background.cancel("search")
             show(self._matches[2])
         else:
             self.state.background.run(
-                "search", lambda: search(document.module, query, lambda: self._query != query), show, self.complain
+                "search",
+                lambda: search(document.module, query, lambda: self._query != query),
+                show,
+                self.complain,
+                holds_keys=bool(direction),
             )
 
     def action_search(self) -> None:

@@ -1,10 +1,17 @@
 """The line at the bottom that text is typed into: for a search, a filter or an edit."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
+from textual import events
+from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Input
+
+from inspector.ir.wording import printable
+from inspector.text.printer import one_line
+from widgets.keys import at_once
 
 
 class Request(NamedTuple):
@@ -13,15 +20,24 @@ class Request(NamedTuple):
     cancelled: Callable[[], None]
 
 
-class Prompt(Input):
-    BINDINGS = [("escape,ctrl+c", "cancel"), ("tab,shift+tab", "stay")]
+class LineInput(Input):
+    """Its keys take effect at once and in order: the app types the letters, and the other keys have priority."""
+
+    BINDINGS = [replace(binding, priority=True) for binding in Input.BINDINGS if isinstance(binding, Binding)]
+
+    def __init__(self, placeholder: str = "") -> None:
+        super().__init__(placeholder=placeholder, compact=True, select_on_focus=False)
+        self.cursor_blink = False
+
+    def insert_typed(self, text: str) -> None:
+        self.replace(printable(one_line(text.replace("\r", "\n"))), *self.selection)
+
+
+class Prompt(LineInput):
+    BINDINGS = at_once({"escape,ctrl+c": "cancel", "tab,shift+tab": "stay", "ctrl+s": "submit_and_save"})
 
     request: Request | None = None
     _return_to: Widget | None = None
-
-    def __init__(self) -> None:
-        super().__init__(compact=True, select_on_focus=False)
-        self.cursor_blink = False
 
     def open(self, value: str, placeholder: str, request: Request) -> None:
         with self.prevent(Input.Changed):
@@ -41,13 +57,17 @@ class Prompt(Input):
             self.display = False
         return request
 
-    def on_input_changed(self, event: Input.Changed) -> None:
+    def on_input_changed(self) -> None:
         if self.request:
-            self.request.changed(event.value)
+            self.request.changed(self.value)
 
     async def action_submit(self) -> None:
         if request := self._close():
             request.accepted(self.value)
+
+    async def action_submit_and_save(self) -> None:
+        await self.action_submit()
+        self.app.post_message(events.Key("ctrl+s", None))
 
     def action_cancel(self) -> None:
         if request := self._close():
@@ -57,5 +77,5 @@ class Prompt(Input):
         """The focus stays until the text is accepted or dropped."""
 
     def on_blur(self) -> None:
-        if self.app.app_focus:  # a click elsewhere, and not the terminal going to the back
+        if self.app.app_focus and self.screen.focused is not self:  # a click elsewhere
             self.action_cancel()

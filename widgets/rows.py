@@ -42,17 +42,17 @@ def target_of(line: Line) -> Target:
 
 
 class Bar(Widget):
-    """One line, whose pieces can be clicked."""
+    """A line or a few."""
 
-    line: Line = ()
+    lines: tuple[Line, ...] = ((),)
 
-    def show(self, line: Line) -> None:
-        if line != self.line:
-            self.line = line
+    def show(self, *lines: Line) -> None:
+        if lines != self.lines:
+            self.lines, self.styles.height = lines, len(lines)
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        return strip_of(self.line, self, self.rich_style, 0, self.size.width)
+        return strip_of(self.lines[y] if y < len(self.lines) else (), self, self.rich_style, 0, self.size.width)
 
 
 def piece_at(line: Line, column: int) -> Piece | None:

@@ -32,5 +32,11 @@ class SourcePane(RowList):
         elif self._source and not self._source.computation:
             self.lead_to(self._source.line_number(self.cursor), is_jump=False)
 
+    def action_jump(self, row: int) -> None:
+        """To the first or last instruction, and not to the brace beyond it."""
+        if self._source and (computation := self._source.computation):
+            row = self._source.row_of(computation.instructions[row])
+        super().action_jump(row)
+
     async def action_choose(self) -> None:  # type: ignore[override]
         await self.screen.run_action("follow('any')")

@@ -10,6 +10,7 @@ from textual.screen import Screen
 
 from inspector.ir.module import Site
 from inspector.ir.wording import printable
+from inspector.report.pages import wrapped
 from inspector.report.session import Version, same_place
 from inspector.report.source import Overlay
 from inspector.report.tables import Device, Piece, Target
@@ -24,13 +25,14 @@ from widgets.state import State
 from widgets.tree import TreePane
 
 _WIDE, _NARROW = 120, 70  # columns: from the first the details have a pane, and below the second the tree has none
+_MOST_STATUS_LINES = 3
 _MOST_REMEMBERED = 500
-_SOURCE_HINTS = "⏎ follow  u users  ⌫ back  / search  n next  i edit  z unfold  1-9 panels"
+_SOURCE_HINTS = "1-9 panels  ⏎ follow  u users  ⌫ back  / search  n next  i edit  z unfold"
 
 
 class _Tabs(Bar):
     async def on_click(self, event: events.Click) -> None:
-        if (piece := piece_at(self.line, event.x)) and piece.target is not None:
+        if (piece := piece_at(self.lines[0], event.x)) and piece.target is not None:
             await self.screen.run_action(f"panel_at({piece.target})")
 
 
@@ -136,7 +138,12 @@ class Workspace(Screen[None]):
 
     def show_status(self) -> None:
         hints = self.focused.HINTS if isinstance(self.focused, Panel) else _SOURCE_HINTS
-        self.status.show([Piece(" "), *self.message] if self.message else hint_line(hints, self.size.width))
+        lines = (
+            wrapped([Piece(" "), *self.message], self.size.width)
+            if self.message
+            else [hint_line(hints, self.size.width)]
+        )
+        self.status.show(*lines[:_MOST_STATUS_LINES])
 
     def say(self, text: str, role: str = "") -> None:
         """It stays until the next key."""

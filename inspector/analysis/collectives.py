@@ -13,7 +13,7 @@ from inspector.analysis.routes import Route, routes_of
 from inspector.ir.devices import Mesh
 from inspector.ir.module import Instruction, Site
 from inspector.ir.opcodes import COLLECTIVE_KIND
-from inspector.ir.shape import UNKNOWN, Shape, byte_size, subshape
+from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, byte_size, subshape
 from inspector.text.annotations import source_line
 
 _WRAPPERS = ("fusion", "fusion-start", "async-start")
@@ -81,6 +81,9 @@ def _result_shape(inst: Instruction) -> Shape:
 
 def _bytes_sent(kind: str, inst: Instruction, route: Route) -> int | None:
     size = byte_size(inst.operands[0].shape if kind == "ragged-all-to-all" else payload(inst))
+    if slices := inst.attributes.get("slice_sizes"):  # an in-place permute sends only these parts of its operand
+        source, parts = inst.operands[0].shape, slices if isinstance(slices[0], tuple) else [slices]
+        size = sum(source.with_dims(dims).bytes for dims in parts) if isinstance(source, ArrayShape) else None
     if size is None:
         return None
     others = route.group_size - 1

@@ -210,7 +210,11 @@ def _settle(module: Module, timeline: _Timeline, result: _Tree) -> None:
         life.start, life.is_kept = 0, life not in donated
         life.end = last + 1 if life.is_kept else life.end
     taken = set()
-    for old, new in (*reused, *timeline.handovers):
+    # The compiler lets a kernel write an aliased output over its input only where it knows that to be safe.
+    trusted = (
+        pair for pair in reused if isinstance(pair[1], _Life) and pair[1].inst.opcode in ("fusion", "custom-call")
+    )
+    for old, new in (*trusted, *timeline.handovers):
         if isinstance(old, _Life) and isinstance(new, _Life) and old is not new and new not in taken:
             if old.end == new.start and not old.is_kept and old.shape.memory_space == new.shape.memory_space:
                 old.end -= 1

@@ -77,11 +77,12 @@ def _first_difference(rank: int, ours: list[_Step], peer: int, theirs: list[_Ste
         if one and other and one.exchange == other.exchange:
             continue
         outcome = Outcome.DEADLOCK if all(s.certain for s in (*ours[: turn + 1], *theirs[: turn + 1])) else Outcome.RISK
-        opening = f"ranks {rank} and {peer} disagree at step {turn + 1:,} of their communication"
+        verb = "disagree" if outcome is Outcome.DEADLOCK else "may disagree, if a branch is taken or a loop runs once,"
+        opening = f"ranks {rank} and {peer} {verb} at step {turn + 1:,} of their communication"
         help = "every rank has to trace the same program; look for Python that branches on the process index or on data"
         if not one or not other:
             who, idle = (rank, peer) if one else (peer, rank)
-            message = f"{opening}: rank {who} runs {_described(one or other)}, but rank {idle} has no more with it"
+            message = f"{opening}: rank {who} runs {_described(one or other)}, but rank {idle} has finished"
             return turn, Hazard(outcome, message, (one or other).inst, help=help)
         what = next(name for name, a, b in zip(_Exchange._fields, one.exchange, other.exchange) if a != b)
         if sorted(step.exchange for step in ours) == sorted(step.exchange for step in theirs):

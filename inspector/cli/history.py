@@ -17,6 +17,8 @@ from inspector.ir.errors import HloError
 @click.option("--ui", is_flag=True, help="Show the two side by side in the terminal UI.")
 def diff(old: str, new: str, module: str | None, stage: str | None, format_: str, all_: bool, ui: bool) -> None:
     """Compare the structure of two modules. The exit status is 1 if they differ."""
+    if old == new == "-":
+        raise click.UsageError("standard input can be only one of the two")
     if ui:
         from inspector.report.document import Reading
         from widgets.launch import launch

@@ -43,9 +43,10 @@ def document_at(
     )
     if count > 1 and not module:
         tell(f"reading {document.module.name}, the largest of {count} modules in the file; --module chooses another")
+    flag = f" --devices {devices}" if devices else ""
     if errors := document.verdict.count(Severity.ERROR):
         tell(
             f"{document.module.source.path} has {plural(errors, 'error')} (profile"
-            f" {document.verdict.profile}); `hlo-inspect verify` shows where"
+            f" {document.verdict.profile}); `hlo-inspect verify{flag}` shows where"
         )
     return document

@@ -10,6 +10,7 @@ import click
 from inspector.cli import options as shared
 from inspector.cli.opening import document_at
 from inspector.cli.output import print_report, tell
+from inspector.ir.wording import plural
 
 if TYPE_CHECKING:
     from inspector.report.document import Document
@@ -43,9 +44,11 @@ def summary(document: "Document", write_budget: str | None) -> "Report":
         from inspector.verify.budget import budget_text
         from inspector.verify.spending import Spending
 
-        budget = Spending(document.sound_index("A budget"), document.mesh).as_budget()
+        budget, doubts = Spending(document.sound_index("A budget"), document.mesh).as_budget()
         write_whole(write_budget, budget_text(budget).encode(), keep=document.module.source.path)
-        tell(f"wrote {len(budget.limits)} limits to {write_budget}")
+        tell(f"wrote {plural(len(budget.limits), 'limit')} to {write_budget}")
+        for doubt in doubts:
+            tell(f"some limits are left out: {doubt}")
     return summary_report(document)
 
 

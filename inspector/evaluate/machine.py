@@ -45,7 +45,9 @@ def _lacks(module: Module, inst: Instruction) -> str:
     if inst.opcode in TRANSFERS:
         start = inst if inst.opcode in ("send", "recv") else inst.operands[0]
         return (
-            "" if is_device_transfer(start) and written_pairs(start) else f"{inst.opcode} without source-target pairs"
+            ""
+            if is_device_transfer(start) and written_pairs(start)
+            else "transfers with the host, or without source-target pairs"
         )
     if not is_known(inst.shape) or any(array.dynamic for _, array in arrays(inst.shape)):
         return f"{inst.opcode} of a dynamic or unknown size"

@@ -120,6 +120,8 @@ class Lowering:
 
         for device in devices:
             program, operands = self._programs[device], [gathered(tree, device) for tree in step.operands]
+            if inst.opcode == "bitcast":  # what it gives depends on the layout, which joining tiles has lost
+                operands = [program.laid_out(operands[0], inst.operands[0].shape)]
             earlier = [f"%{self._last[p, device].name}" for p in inst.control_predecessors if (p, device) in self._last]
             attributes = carried_attributes(
                 inst, {"control-predecessors": f"{{{', '.join(earlier)}}}"} if earlier else {}
@@ -167,7 +169,11 @@ class Lowering:
             for _, box in tiles
         }
         unlinked = [axis for axis in range(len(full)) if any(box[axis] != wide[axis] for box, wide in widened.items())]
-        purpose = Purpose.GATHER if unlinked else Purpose.RESHARD
+        reason = f"there is no rule for cutting dimension {unlinked[0]} of this {step.kind}" if unlinked else ""
+        if step.kind == "reduce" and (source := next(values_in(step.operands)).sharding):
+            is_cut = any(count > 1 and isinstance(label, str) for count, label in zip(source.counts, links.operands[0]))
+            reason = "its reducer is not one whose partial results can be combined" * is_cut
+        purpose = Purpose.GATHER if reason else Purpose.RESHARD
         has_halo = step.kind in ("convolution", "reduce-window") and self._is_cut_alike(step, result, links)
         for device, box in tiles:
             program, fetch = (
@@ -176,7 +182,7 @@ class Lowering:
             )
             local = compute(Job(step, links, widened[box], program, fetch, {}))
             self.spreads[result].hold(device, box, program.part(local, widened[box], box))
-        return f"there is no rule for cutting dimension {unlinked[0]} of this {step.kind}" if unlinked else ""
+        return reason
 
     def _split(self, step: Step, result: Value, links: Links, split: SplitSum) -> None:
         parts: dict[Hashable, Spread] = {}

@@ -1,5 +1,6 @@
 """The partitioned module: an entry that cuts the parameters, calls each device, and puts the result together."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -18,9 +19,10 @@ from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError, LimitError
 from inspector.ir.groups import GroupMode
 from inspector.ir.module import Instruction, Module, Site
-from inspector.ir.opcodes import OPCODES
+from inspector.ir.opcodes import OPCODES, TRANSFERS
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, is_known
 from inspector.ir.sharding import Placement, Sharding
+from inspector.ir.wording import plural
 from inspector.partition.boxes import Box, is_empty, whole
 from inspector.partition.exchange import Exchange, Spread, Transfer, assemble
 from inspector.partition.lowering import Fallback, Lowering
@@ -81,7 +83,7 @@ def _obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
         if any(Placement.UNREDUCED in (part.placement, *dict(part.subgroups)) for part in parts):
             yield f"the sharding of {site.instruction.name} is unreduced"
         if max(max(part.order.listed or (part.order.size - 1,)) for part in parts) >= devices:
-            yield f"the sharding of {site.instruction.name} needs more than {devices} devices"
+            yield f"the sharding of {site.instruction.name} needs more than {plural(devices, 'device')}"
     for inst in index.home:
         if is_manual_boundary(inst):
             yield f"it has a manual region, at {inst.name}"
@@ -130,15 +132,13 @@ def _finish(
         def piece(tile: Box, wanted: Box) -> Local:
             return entry.element(*returned[tree, min(spread.holders[tile])], stem="tile")
 
-        local = assemble(entry, spread, box, piece)
-        is_as_declared = not isinstance(declared, ArrayShape) or local.array.layout == declared.layout
-        return local if is_as_declared else entry.add("laid-out", declared, "copy", [local])
+        return entry.laid_out(assemble(entry, spread, box, piece), declared)
 
     return texts, entry.text(rebuilt(flat.result, shape), is_entry=True)
 
 
-def _require_sound(module: Module, index: ModuleIndex) -> None:
-    verdict = Verifier(Options()).verify(module, index)
+def _require_sound(module: Module, index: ModuleIndex, devices: int | None) -> None:
+    verdict = Verifier(Options(devices=devices)).verify(module, index)
     if first := next((d for d in verdict.diagnostics if d.severity is Severity.ERROR), None):
         raise Refusal(f"it has errors, the first at line {first.line}: {first.message}")
 
@@ -146,7 +146,9 @@ def _require_sound(module: Module, index: ModuleIndex) -> None:
 def partition_module(module: Module, devices: int | None = None) -> Partitioned:
     """A module with a computation for each device. Raises `HloError` with the reason if it cannot be made."""
     index = ModuleIndex(module)
-    _require_sound(module, index)
+    if devices is not None and devices < 1:
+        raise HloError(f"there cannot be {devices} devices")
+    _require_sound(module, index, devices)
     devices = devices or device_count(module)
     if devices > limits.PARTITION_DEVICES:
         raise Refusal(f"{devices:,} devices are past the limit of {limits.PARTITION_DEVICES:,}")
@@ -161,6 +163,13 @@ def partition_module(module: Module, devices: int | None = None) -> Partitioned:
 
 def _partition(index: ModuleIndex, devices: int) -> Partitioned:
     module, flat, allowance = index.module, flatten(index), Allowance()
+    on_channels = Counter(
+        step.site.instruction
+        for step in flat.steps
+        if step.site.instruction.channel_id is not None and step.kind in TRANSFERS
+    )
+    if repeated := next((inst for inst, count in on_channels.items() if count > 1), None):
+        raise Refusal(f"{repeated.name} is called from two places, and inlining it would use its channel id twice")
     propagate(flat, devices)
     stem = "device"
     while any(name.startswith(f"{stem}_") for name in module.by_name):

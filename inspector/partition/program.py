@@ -92,6 +92,10 @@ class Program:
         ranges = braced(Range(low - start, high - start) for (low, high), (start, _) in zip(wanted, held))
         return self.add("slice", source.array.with_dims(sizes(wanted)), "slice", [source], f", slice={ranges}")
 
+    def laid_out(self, source: Local, shape: Shape) -> Local:
+        is_as_wanted = not isinstance(shape, ArrayShape) or source.array.layout == shape.layout
+        return source if is_as_wanted else self.add("laid-out", shape, "copy", [source])
+
     def joined(self, parts: Sequence[Local], axis: int) -> Local:
         if len(parts) == 1:
             return parts[0]

@@ -15,7 +15,6 @@ from inspector.report.tables import Bytes, Device, Line, Piece, Report, Row, Tab
 
 _SHADES = "·░▒▓█"
 _MOST_CELLS = 32  # along a side; past it, a cell sums a block of devices
-_MOST_WITH_FIGURES = 8
 
 
 def is_per_device(document: Document) -> bool:
@@ -25,19 +24,20 @@ def is_per_device(document: Document) -> bool:
     ))  # fmt: skip
 
 
-def heat_map(sent: Mapping[tuple[int, int], int], devices: int, picked: int) -> list[Line]:
+def heat_map(sent: Mapping[tuple[int, int], int], devices: int, picked: int, room: int) -> list[Line]:
     block, cells = ceil_div(devices, _MOST_CELLS), Counter[tuple[int, int]]()
     for (source, target), size in sent.items():
         cells[source // block, target // block] += size
     side, most = range(ceil_div(devices, block)), max(cells.values(), default=0)
-    width = 12 if devices <= _MOST_WITH_FIGURES else len(str(devices - 1)) + 1
+    has_figures = 12 * (devices + 1) <= room
+    width = 12 if has_figures else max(3, len(str(devices - 1)) + 1)
 
     def cell(row: int, column: int) -> Piece:
         size = cells[row, column]
         heat = ceil_div(4 * size, most or 1)
         text = (
             f"{_SHADES[heat]} {format_bytes(size) if size else ''}"
-            if devices <= _MOST_WITH_FIGURES
+            if has_figures
             else _SHADES[heat] * (width - 1 if size else 1)
         )
         return Piece(text.ljust(width), f"heat{heat}" if size else "faint", Device(row * block))
@@ -54,7 +54,7 @@ def heat_map(sent: Mapping[tuple[int, int], int], devices: int, picked: int) -> 
     return [heading, *rows, [Piece(scale, "faint")]]
 
 
-def _of_partitioned(document: Document, picked: int) -> Report:
+def _of_partitioned(document: Document, picked: int, width: int) -> Report:
     traffic = document.traffic
     sent, devices = bytes_between(traffic.collectives), traffic.mesh.devices.size
     peers = sorted(
@@ -67,12 +67,12 @@ def _of_partitioned(document: Document, picked: int) -> Report:
     )
     opening = f"{plural(devices, 'device')} run this one program: {traffic_line(traffic)}, round a ring of each group"
     table = Table(f"Device {picked}", [">peer", ">sends", ">receives"], rows, "It exchanges nothing with the others.")
-    return Report([opening], [table], figure=heat_map(sent, devices, picked) if sent else ())
+    return Report([opening], [table], figure=heat_map(sent, devices, picked, width) if sent else ())
 
 
-def devices_report(document: Document, picked: int = 0) -> Report:
+def devices_report(document: Document, picked: int = 0, width: int = 120) -> Report:
     if is_per_device(document):
-        return _of_partitioned(document, picked)
+        return _of_partitioned(document, picked, width)
     if not document.sharded_arrays:
         return Report(["The module has no sharding and no collective, so it runs on one device."], [])
     result, sent = document.partitioned, Counter[tuple[int, int]]()
@@ -89,7 +89,7 @@ def devices_report(document: Document, picked: int = 0) -> Report:
         result.programs[picked].split("\n")[1:-1], lambda line: Row([line.strip().partition(", metadata=")[0]])
     )
     return Report(
-        [f"Partitioned by its shardings, {moved_line(result)}"],
+        [f"Partitioned by its shardings: {moved_line(result)}"],
         [
             fallback_table(result),
             Table(
@@ -97,5 +97,5 @@ def devices_report(document: Document, picked: int = 0) -> Report:
             ),
             Table(f"Program of device {picked}", [""], program),
         ],
-        figure=heat_map(sent, result.devices, picked) if sent else (),
+        figure=heat_map(sent, result.devices, picked, width) if sent else (),
     )

@@ -16,7 +16,9 @@ def modules_report(chosen: Chosen) -> Report:
     rows = []
     for module in chosen.modules:
         between = sum(stage.step is not None for stage in module.stages)
-        for stage in (stage for stage in module.stages if stage.step is None or stage is module.final):
+        for stage in (
+            stage for stage in module.stages if stage.step is None or stage.path in (module.final.path, chosen.path)
+        ):
             more = f" (and {plural(between, 'step')} between passes)" if between and stage is module.final else ""
             rows.append(
                 Row(

@@ -10,11 +10,11 @@ from inspector.ir.source import Span
 from inspector.ir.wording import shortened
 from inspector.report.tables import Line, Piece, Target
 from inspector.text.instructions import cut_instruction
+from inspector.text.printer import one_line
 from inspector.text.scanner import WORD, Cut, ScanError, Scanner
 
 _FOLDED_KEYS = frozenset({"metadata", "backend_config", "frontend_attributes", "origin", "statistics"})
 _LAYOUT = re.compile(r"(?<=\])\{[^{}]*+\}|/\*index=[0-9]++\*/")
-_LINE_BREAK = re.compile(r"[ \t]*+(?://[^\n]*+)?\r?\n\s*+")
 _MOST_FOLDED = 6  # elements of a tuple, or operands, that a folded line shows
 _LONGEST_FOLDED, _LONGEST_OPEN = 72, 20_000  # characters of one value
 
@@ -102,12 +102,12 @@ def highlighted(module: Module, site: Site, folded: bool) -> Line:
         *parts,
         *_operands(scanner, cut, site, folded),
         *_attributes(scanner, cut, folded, find),
-        (Span(cut.end, cut.end), Piece("")),
+        (Span(cut.end, len(scanner.text)), Piece(scanner.text[cut.end : cut.end + _LONGEST_OPEN], "error")),
     ):
         between = scanner[Span(at, span.start)]
         pieces += [
-            Piece(_LINE_BREAK.sub(" ", _LAYOUT.sub("", between) if folded else between), "faint"),
-            piece._replace(text=" ".join(piece.text.split()) if "\n" in piece.text else piece.text),
+            Piece(one_line(_LAYOUT.sub("", between) if folded else between), "faint"),
+            piece._replace(text=one_line(piece.text)),
         ]
         at = span.end
     return pieces

@@ -70,7 +70,8 @@ class Page(Sequence[Line]):
             [part for text in report.lines for part in wrapped([Piece(text)], width)],
             report.figure,
         ]
-        for table in (_arranged(table, how) for table in report.tables if table.rows or table.empty):
+        tables = [_arranged(table, how) for table in report.tables if table.rows or table.empty]
+        for table in [table for table in tables if table.rows or not how.text] or tables[-1:]:
             self._blocks += [[[]] * any(self._blocks), *_blocks(table, width)]
         self._starts = list(accumulate(map(len, self._blocks), initial=0))
 
@@ -85,8 +86,10 @@ class Page(Sequence[Line]):
 def wrapped(line: Line, width: int) -> list[Line]:
     """Only the last piece is broken, and a line with a link is left whole."""
     indent = sum(len(piece.text) for piece in line[:-1])
-    if not line or indent + len(line[-1].text) <= width or indent + 10 > width or any(piece.target for piece in line):
+    if not line or indent + len(line[-1].text) <= width or width < 10 or any(piece.target for piece in line):
         return [line]
+    if 5 * indent > 3 * width:
+        return [line[:-1], *wrapped([Piece(" "), line[-1]._replace(text=line[-1].text.lstrip(" ·"))], width)]
     first, *rest = textwrap.wrap(line[-1].text, width - indent, subsequent_indent=" ", break_on_hyphens=False) or [""]
     return [
         [*line[:-1], line[-1]._replace(text=first)],

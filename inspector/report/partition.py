@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from inspector.ir.wording import format_bytes, plural
+from inspector.ir.wording import format_bytes, id_ranges, plural
 from inspector.partition.exchange import Purpose, Transfer
 from inspector.partition.partitioner import Partitioned, Placed
 from inspector.report.tables import Bytes, Report, Row, Table, lazily, site_data
@@ -22,10 +22,8 @@ def check_line(check: "Comparison") -> str:
 
 def moved_line(result: Partitioned) -> str:
     moved = format_bytes(sum(transfer.bytes for transfer in result.transfers))
-    channels = (
-        f", on channels {result.transfers[0].channel} to {result.transfers[-1].channel}" if result.transfers else ""
-    )
-    return f"{plural(result.devices, 'device')} move {moved} in {plural(len(result.transfers), 'transfer')}{channels}"
+    channels = f" (channel ids {id_ranges(transfer.channel for transfer in result.transfers)})" * bool(result.transfers)
+    return f"{plural(result.devices, 'device')}; {moved} moved in {plural(len(result.transfers), 'transfer')}{channels}"
 
 
 def fallback_table(result: Partitioned) -> Table:

@@ -1,6 +1,7 @@
 """A file that is open: reading it again, trying edits on it, and saving them."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,15 +12,21 @@ from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction, Site
 from inspector.ir.source import Span
+from inspector.ir.wording import printable
 from inspector.report.document import Document, Reading, open_document
 from inspector.report.tree import CallTree
 from inspector.text.dumps import Chosen
 from inspector.text.editing import draft, edited
 from inspector.text.files import STANDARD_INPUT, is_compressed, read_bytes
 from inspector.text.parser import Progress
+from inspector.text.printer import one_line
+from inspector.text.strings import STRING
 from inspector.text.watching import Stamp, stamp_of
 from inspector.text.writing import write_whole
 from inspector.verify.engine import judge_alone
+
+_LINE_COMMENT = re.compile(rf"({STRING}|/\*[\s\S]*?\*/)|//([^\r\n]*+)")
+_LONGEST_EDITED = 100_000  # characters
 
 
 class Version(NamedTuple):
@@ -91,6 +98,16 @@ def same_place(site: Site, document: Document, offset: int | None = None) -> Sit
     start = site.instruction.start if offset is None else offset - module.starts[computation]
     named = computation.by_name.get(site.instruction.name) if offset is None else None
     return Site(computation, named or min(computation.instructions, key=lambda inst: abs(inst.start - start)))
+
+
+def editable(text: str) -> str | None:
+    """An instruction on one line with its comments kept, or None if a line of input cannot hold it."""
+    joined = one_line(
+        _LINE_COMMENT.sub(lambda found: found[1] or f"/*{found[2].replace('*/', '* /')} */", text)
+        if "\n" in text
+        else text
+    )
+    return joined if len(joined) <= _LONGEST_EDITED and printable(joined) == joined.replace("\t", " ") else None
 
 
 class Judgement(NamedTuple):

@@ -166,9 +166,9 @@ def tiles_report(document: Document, site: Site, device: int | None = None, infe
             format_bytes(array.local_shape.bytes),
             partition_spec(array.sharding, document.mesh),
         ]
-        told = f"  {' · '.join(filter(None, facts))} · {array.sharding}" + " (inferred)" * (sharding is inferred)
+        told = f"  {' · '.join(filter(None, facts))} · {array.sharding}"
         figure += [
-            [Piece(_name(site, array), "strong", site), Piece(told)],
+            [Piece(_name(site, array) + " (inferred)" * (sharding is inferred), "strong", site), Piece(told)],
             *(tile_grid(array, document.mesh, device) or [[Piece(_why_no_tiles(array))]]),
         ]
     figure += [

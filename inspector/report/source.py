@@ -16,6 +16,7 @@ from inspector.report.tables import Line, Piece
 from inspector.text.printer import one_line
 
 _COMMENT_LINE = re.compile(r"^([ \t]*+//[^\r\n]*+)", re.MULTILINE)
+_ANY_LINE = re.compile(r"^([ \t]*+\S[^\r\n]*+)", re.MULTILINE)  # for text that could not be read
 _TRAILING_COMMENT = re.compile(r"[ \t]*+//[^\r\n]*+")
 _HEADER_PART = re.compile(r"[^\r\n]{1,4000}?(?:(?=, [a-z_]++=[{0-9tf])|(?=[\r\n])|\Z)|[^\r\n]{4000}")
 _LONGEST_SIGNATURE = 100
@@ -41,8 +42,8 @@ class SourceRows(Sequence[Line]):
         self._number_width = len(str(len(self._module.source.file_lines)))
         self._line = lru_cache(maxsize=1024)(self._build)
 
-    def _comments(self, start: int, end: int) -> Iterator[_Text]:
-        return (_Text(Span(*found.span(1)), "comment") for found in _COMMENT_LINE.finditer(self._text, start, end))
+    def _comments(self, start: int, end: int, pattern: re.Pattern[str] = _COMMENT_LINE) -> Iterator[_Text]:
+        return (_Text(Span(*found.span(1)), "comment") for found in pattern.finditer(self._text, start, end))
 
     def _of_header(self) -> Iterator[Instruction | _Text]:
         start, end = self._module.span.start, min(self._module.starts.values())
@@ -55,19 +56,18 @@ class SourceRows(Sequence[Line]):
         end = start + computation.length
         yield from self._comments(max(text.rfind("\n\n", 0, start), text.rfind("\n}", 0, start), 0), start)
         yield _Text(Span(start, start + computation.header_end), "keyword")
-        if text.find("//", start, end) < 0:
+        closing = text.rfind("}", start + computation.instructions[-1].end, end)
+        if computation.whole and text.find("//", start, end) < 0:
             yield from computation.instructions
         else:
-            at = start + computation.header_end
+            at, between = start + computation.header_end, _COMMENT_LINE if computation.whole else _ANY_LINE
             for inst in computation.instructions:
-                yield from self._comments(at, start + inst.start)
+                yield from self._comments(at, start + inst.start, between)
                 yield inst
                 at = max(at, start + inst.end)
-            yield from self._comments(at, end)
-        if computation.header_end:
-            yield _Text(
-                Span(max(text.rfind("}", start + computation.instructions[-1].end, end), end - 1), end), "keyword"
-            )
+            yield from self._comments(at, end if closing < 0 else closing, between)
+        if closing >= 0:
+            yield _Text(Span(closing, end), "keyword")
 
     @cached_property
     def _row_of(self) -> dict[object, int]:

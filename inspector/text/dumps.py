@@ -143,6 +143,18 @@ class Chosen(NamedTuple):
     modules: Sequence[DumpedModule] = ()  # of the folder, if the path is one
     dumped: DumpedModule | None = None
 
+    @property
+    def stage_name(self) -> str:
+        """Short, for a title."""
+        stage = next((stage for stage in self.dumped.stages if stage.path == self.path), None) if self.dumped else None
+        return (
+            Path(self.path).name
+            if stage is None
+            else stage.name
+            if stage.step is None
+            else f"step {stage.step}, after {stage.after}"
+        )
+
     def at(self, dumped: DumpedModule, stage: Stage) -> "Chosen":
         return Chosen(stage.path, None, self.modules, dumped)
 

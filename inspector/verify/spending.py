@@ -109,7 +109,9 @@ class Spending:
         yield from (("memory", "spaces", str(space.space)) for space in self._memory.spaces[1:])
         yield "donation", "missed_bytes"
 
-    def as_budget(self) -> Budget:
-        """Exactly what is spent now, less whatever could not be judged."""
-        limits = (Limit(key, spent.amount) for key in self._keys() if not (spent := self.of(key)).doubt)
-        return Budget(tuple(limits), self._traffic.mesh if self._traffic.is_named else None)
+    def as_budget(self) -> tuple[Budget, list[str]]:
+        """Exactly what is spent now, and the reasons for leaving out whatever could not be judged."""
+        spent = {key: self.of(key) for key in self._keys()}
+        limits = tuple(Limit(key, one.amount) for key, one in spent.items() if not one.doubt)
+        doubts = list(dict.fromkeys(one.doubt for one in spent.values() if one.doubt))
+        return Budget(limits, self._traffic.mesh if self._traffic.is_named else None), doubts

@@ -47,6 +47,9 @@ class Panel(RowList):
             self._is_new = True
             self.show_text(f"{'⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏'[int(waited * 10) % 10]} Working out {self.TITLE.lower()}…{self.progress}")
 
+    def on_blur(self) -> None:
+        self.scroll_target_x = self.scroll_x = 0
+
     def on_resize(self) -> None:
         if self.state.version and self.display:
             self.present()
@@ -69,7 +72,7 @@ class Panel(RowList):
         return next(
             (
                 row
-                for row in range(min(len(page), _ROWS_SEARCHED, self.size.height))
+                for row in range(min(len(page), _ROWS_SEARCHED, self.size.height - 2))
                 if target_of(page[row]) is not None
             ),
             0,

@@ -17,8 +17,8 @@ class Devices(Panel):
         return self.state.device
 
     def builder(self) -> Callable[[], Report]:
-        document, device = self.state.document, self.state.device or 0
-        return lambda: devices_report(document, device)
+        document, device, width = self.state.document, self.state.device or 0, self.size.width
+        return lambda: devices_report(document, device, width)
 
     def action_turn(self, steps: int) -> None:
         document = self.state.document

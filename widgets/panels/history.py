@@ -4,11 +4,27 @@ from collections.abc import Callable, Hashable
 
 from inspector.report.diff import diff_report
 from inspector.report.dumps import modules_report, passes_report, steps_of
+from inspector.report.pages import Page
 from inspector.report.tables import Report
 from widgets.panels.base import Panel
+from widgets.rows import target_of
 
 
-class Files(Panel):
+class _Stages(Panel):
+    _shown_path = ""
+
+    def first_row(self, page: Page) -> int:
+        """That of the file that is open."""
+        chosen = self.state.origin.chosen
+        return next((row for row in range(len(page)) if target_of(page[row]) == chosen), 0)
+
+    def present(self) -> None:
+        self._is_new |= self._shown_path != self.state.origin.chosen.path
+        self._shown_path = self.state.origin.chosen.path
+        super().present()
+
+
+class Files(_Stages):
     TITLE = "Files"
     HINTS = "⏎ open  s sort  f filter"
 
@@ -17,7 +33,7 @@ class Files(Panel):
         return lambda: modules_report(chosen)
 
 
-class Passes(Panel):
+class Passes(_Stages):
     TITLE = "Passes"
     HINTS = "⏎ open  ( ) previous and next pass"
 
@@ -45,6 +61,11 @@ class Diff(Panel):
             if self.state.baseline
             else "Nothing to compare with: run `hlo-inspect diff OLD NEW --ui`, or step through a dump folder."
         )
-        return lambda: (
-            diff_report(comparison.old, comparison.new, comparison.diff) if comparison else Report([waiting], [])
-        )
+        if not comparison:
+            return lambda: Report([waiting], [])
+
+        def changes_first() -> Report:
+            report = diff_report(comparison.old, comparison.new, comparison.diff)
+            return report._replace(tables=report.tables[::-1])
+
+        return changes_first
