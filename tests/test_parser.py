@@ -90,3 +90,8 @@ def test_unknown_and_ambiguous_names_get_suggestions():
         module.find("a")
     with pytest.raises(inspector.HloError, match="did you mean result"):
         module.find("resutl")
+
+
+def test_values_over_several_lines_print_on_one():
+    module = inspector.parse("ENTRY e {\n  c = s32[2,1] constant({\n    {1},  // first\n    {2}\n  })\n}")
+    assert "constant({ {1}, {2} })" in inspector.to_text(module)

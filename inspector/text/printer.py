@@ -10,7 +10,7 @@ from inspector.ir.shape import UNKNOWN, ArrayShape, ceil_div
 from inspector.text.instructions import TYPE_NAMES
 from inspector.text.strings import STRING
 
-_LINE_BREAK = re.compile(rf"({STRING})|(?:\s*+(?://[^\n]*+)?\n)++\s*+")
+_LINE_BREAK = re.compile(rf"({STRING})|(?<![ \t\r])(?:[ \t\r]*+(?://[^\n]*+)?\n)++\s*+")
 _REPEATED_SHAPE = re.compile(r"^\([\s(]*+\w++\[[^{]*\)\s*+(?=\()|\w++\[[^\]]*+\]\s*+")
 
 
