@@ -10,7 +10,36 @@ from itertools import product
 
 import inspector
 
-FRAGMENTS = [*"({[\"' \n,=#%`", "/*", "//", '\\"', "\\'", "{{", "((", "f32[", "f32[1]{", "a=", ", a=", "x, ", "1,", "(f32[], ", '"""', "HloModule ", "ENTRY ", "x = ", "}\n", "a {\n", "mesh[", "{0}: (", "T(", "a.", " ) ", "] ", "```\n", "I0101 1:1 a] "]  # fmt: skip
+FRAGMENTS = [
+    *"({[\"' \n,=#%`",
+    "/*",
+    "//",
+    '\\"',
+    "\\'",
+    "{{",
+    "((",
+    "f32[",
+    "f32[1]{",
+    "a=",
+    ", a=",
+    "x, ",
+    "1,",
+    "(f32[], ",
+    '"""',
+    "HloModule ",
+    "ENTRY ",
+    "x = ",
+    "}\n",
+    "a {\n",
+    "mesh[",
+    "{0}: (",
+    "T(",
+    "a.",
+    " ) ",
+    "] ",
+    "```\n",
+    "I0101 1:1 a] ",
+]
 PLACES = [
     "@",
     "text @\nHloModule m\nENTRY e { x = f32[] parameter(0) }",

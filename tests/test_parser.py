@@ -95,3 +95,7 @@ def test_unknown_and_ambiguous_names_get_suggestions():
 def test_values_over_several_lines_print_on_one():
     module = inspector.parse("ENTRY e {\n  c = s32[2,1] constant({\n    {1},  // first\n    {2}\n  })\n}")
     assert "constant({ {1}, {2} })" in inspector.to_text(module)
+
+
+def test_a_fault_in_an_instruction_that_turns_out_unreadable_is_dropped():
+    assert rules_of(module_of("x = f32[4] parameter(0)  y = f32[4] add(f32[5] x, f32[4,4]{0} x)")) == ["syntax"]

@@ -226,6 +226,10 @@ def is_known(shape: Shape) -> bool:
     return is_known(shape.array) if isinstance(shape, BufferShape) else shape.known
 
 
+def has_valid_layouts(shape: Shape) -> bool:
+    return all(array.written_layout is None or array.written_layout.is_permutation for _, array in arrays(shape))
+
+
 def byte_size(shape: Shape, padded: bool = False) -> int | None:
     """The bytes of all the data in `shape`, or None if that is unknown."""
     if not is_known(shape):

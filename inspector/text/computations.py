@@ -5,7 +5,7 @@ import re
 from inspector.ir.attributes import NO_ATTRIBUTES
 from inspector.ir.module import UNREADABLE, Computation, Instruction
 from inspector.ir.relations import same
-from inspector.ir.shape import UNKNOWN, ProgramShape, Shape
+from inspector.ir.shape import UNKNOWN, ProgramShape, Shape, has_valid_layouts
 from inspector.ir.source import Span
 from inspector.text.context import CUT_OFF_HELP, Context
 from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder, cut_instruction
@@ -166,7 +166,8 @@ class ComputationReader:
         """Reads to the closing brace, whose place an anonymous body knows beforehand."""
         text, line_end = self._context.text, 0
         while True:
-            if at >= line_end:  # trying again within a line would make one long line cost n squared
+            # Trying again within a line would make one long line cost n squared.
+            if at >= line_end and not self._builder.has_keyword_name:
                 at = self._read_printed_lines(at)
                 if text.startswith("\n}", at):
                     return at + 2
@@ -248,13 +249,15 @@ class ComputationReader:
                 return None
             if shape_text:
                 written = context.shapes.get(shape_text) or context.known_shape(shape_text)
-                if written is not operand.shape and not (written and same(written, operand.shape)):
+                if written is not operand.shape and not (
+                    written and same(written, operand.shape) and has_valid_layouts(written)
+                ):
                     return None
             operands.append(operand)
         return tuple(operands)
 
     def _read_instruction(self, start: int) -> int:
-        scanner, builder = self._scanner, self._builder
+        scanner, builder, earlier_faults = self._scanner, self._builder, len(self._builder.faults)
         try:
             if builder.is_fragment:
                 head, cut = cut_instruction(scanner, start)
@@ -264,6 +267,7 @@ class ComputationReader:
             self._require_boundary(cut.end)
             builder.define(builder.build(head.name if head else scanner[cut.opcode], start, cut), head)
         except ScanError as error:
+            del builder.faults[earlier_faults:]  # they are of an instruction that will not exist
             return self._recover(error, start)
         return cut.end
 

@@ -10,7 +10,7 @@ from inspector.ir.elements import ELEMENT_TYPES
 from inspector.ir.module import UNDEFINED, Instruction, ReadFault
 from inspector.ir.opcodes import OPCODES
 from inspector.ir.relations import same
-from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, subshape
+from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, has_valid_layouts, subshape
 from inspector.ir.source import Span
 from inspector.ir.wording import braced, did_you_mean, shortened
 from inspector.text.context import Context
@@ -39,6 +39,7 @@ class InstructionBuilder:
         self.root: Instruction | None = None
         self.faults: list[ReadFault] = []
         self.in_order = True
+        self.has_keyword_name = False  # then each use of a name has to be looked at for its %
         self.is_fragment = False  # an operand that has a shape and no definition is a parameter
         self._read_anonymous = read_anonymous
         self._unresolved: dict[Instruction, tuple[Span, Shape | None]] = {}
@@ -73,6 +74,7 @@ class InstructionBuilder:
             self.fault("reserved-name", f"an instruction cannot be named {name}", head.span, instruction, "rename it")
         elif name in KEYWORDS and self.context.text[head.span.start] != "%":
             self.fault("reserved-name", f"{name} is a keyword", head.span, instruction, f"write %{name}")
+        self.has_keyword_name |= name in KEYWORDS
         if head.is_root and self.root:
             self.fault(
                 "root", "a computation has one ROOT", head.span, instruction, "remove one of the marks", self.root
@@ -194,6 +196,16 @@ class InstructionBuilder:
         if not cut.name:
             raise self.context.scanner.unexpected("the name of an operand", cut.span.end)
         operand = self._refer(cut.name, cut.span, written)
+        if cut.name in KEYWORDS and "%" not in self.context.scanner[cut.span]:
+            self.fault("reserved-name", f"{cut.name} is a keyword", cut.span, user, f"write %{cut.name}")
+        if written and written != operand.shape and not has_valid_layouts(written):
+            self.fault(
+                "operand-shape",
+                "this layout does not list each dimension once",
+                cut.span,
+                user,
+                "correct it, or leave it out",
+            )
         for index in cut.path:
             operand = self._tuple_element(operand, index, cut.span)
         if written and not same(written, operand.shape):

@@ -16,7 +16,7 @@ from inspector.verify.registry import Finding, Findings, Level, instruction_rule
 
 _UNEVEN_ALLOWED = ("all-reduce", "all-reduce-start", "collective-reduce")
 _GROUPED = [name for name, row in OPCODES.items() if "replica_groups" in row.optional and not row.step]
-_COUNTS_OF = dict.fromkeys(GroupMode, ("replica_count",)) | {GroupMode.CROSS_PARTITION: ("num_partitions",)}
+_COUNTS_OF = {GroupMode.CROSS_REPLICA: ["replica_count"], GroupMode.CROSS_PARTITION: ["num_partitions"]}  # else both
 
 
 def _noun(mode: GroupMode) -> str:
@@ -70,7 +70,8 @@ def replica_groups(inst: Instruction, context: Context) -> Findings:
         yield Finding(f"with {key}=true the groups must be written out", key)
     elif not groups.everyone:
         total = context.module.topology.id_count(mode)
-        if zero := next((count for count in _COUNTS_OF[mode] if context.module.attributes.get(count) == 0), None):
+        counts = _COUNTS_OF.get(mode, ["replica_count", "num_partitions"])
+        if zero := next((count for count in counts if context.module.attributes.get(count) == 0), None):
             yield Finding(f"the header has {zero}=0, so there is nobody to put in a group", "replica_groups")
         elif fault := _group_fault(groups, total, _noun(mode), even=inst.opcode not in _UNEVEN_ALLOWED):
             if inst.opcode != "collective-broadcast":
