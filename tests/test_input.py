@@ -2,6 +2,9 @@
 
 import gzip
 import io
+import resource
+import subprocess
+import sys
 
 import pytest
 from helpers import sample
@@ -89,3 +92,16 @@ def test_text_past_the_limit_is_refused_however_small_it_packs(cli, saved, monke
 def test_absurd_shapes_are_located_errors(cli, saved, shape):
     outcome = cli("verify", saved(CLEAN.replace("f32[4]", shape)), "--format", "concise")
     assert (outcome.status, ":4:" in outcome.out) == (1, True)
+
+
+def test_a_small_packed_pipe_needs_little_memory():
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+
+    done = subprocess.run(
+        [sys.executable, "-m", "inspector", "verify", "-"],
+        input=gzip.compress(CLEAN.encode()),
+        capture_output=True,
+        preexec_fn=cap,
+    )
+    assert (done.returncode, b"result-shape" in done.stdout) == (1, True)

@@ -226,8 +226,9 @@ def is_known(shape: Shape) -> bool:
     return is_known(shape.array) if isinstance(shape, BufferShape) else shape.known
 
 
-def has_valid_layouts(shape: Shape) -> bool:
-    return all(array.written_layout is None or array.written_layout.is_permutation for _, array in arrays(shape))
+def is_readable_by_xla(shape: Shape) -> bool:
+    """XLA's parser checks the layouts inside a tuple, and leaves a lone array's to the verifier."""
+    return not isinstance(shape, TupleShape) or all(array.layout.is_permutation for _, array in arrays(shape))
 
 
 def byte_size(shape: Shape, padded: bool = False) -> int | None:

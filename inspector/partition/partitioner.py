@@ -170,6 +170,8 @@ def _partition(index: ModuleIndex, devices: int) -> Partitioned:
     )
     if repeated := next((inst for inst, count in on_channels.items() if count > 1), None):
         raise Refusal(f"{repeated.name} is called from two places, and inlining it would use its channel id twice")
+    if len(flat.steps) > limits.PARTITION_INSTRUCTIONS:
+        raise Refusal(f"it is itself past the limit of {limits.PARTITION_INSTRUCTIONS:,} instructions")
     propagate(flat, devices)
     stem = "device"
     while any(name.startswith(f"{stem}_") for name in module.by_name):

@@ -5,7 +5,7 @@ import re
 from inspector.ir.attributes import NO_ATTRIBUTES
 from inspector.ir.module import UNREADABLE, Computation, Instruction
 from inspector.ir.relations import same
-from inspector.ir.shape import UNKNOWN, ProgramShape, Shape, has_valid_layouts
+from inspector.ir.shape import UNKNOWN, ProgramShape, Shape, is_readable_by_xla
 from inspector.ir.source import Span
 from inspector.text.context import CUT_OFF_HELP, Context
 from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder, cut_instruction
@@ -250,7 +250,7 @@ class ComputationReader:
             if shape_text:
                 written = context.shapes.get(shape_text) or context.known_shape(shape_text)
                 if written is not operand.shape and not (
-                    written and same(written, operand.shape) and has_valid_layouts(written)
+                    written and same(written, operand.shape) and is_readable_by_xla(written)
                 ):
                     return None
             operands.append(operand)

@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from pathlib import Path
+from io import BufferedIOBase, BytesIO
+from typing import BinaryIO
 
 from inspector.ir import limits
 from inspector.ir.errors import HloError, InputError, LimitError
@@ -13,6 +14,7 @@ from inspector.text.parser import Progress, parse_source
 from inspector.text.pasted import unwrap
 
 STANDARD_INPUT = "-"
+_PIECE_BYTES = 1 << 22
 _GZIP = b"\x1f\x8b"
 _SERIALIZED = re.compile(rb"\n[\x01-\x7f][\w.()<>-]++\x12|\n[\x80-\xff][\x00-\xff]{1,4}?\n[\x01-\x7f][\w.-]++\x12")
 _MLIR_BYTECODE = b"ML\xefR"
@@ -24,24 +26,30 @@ _ASK_FOR_TEXT = "dump text instead, with XLA_FLAGS='--xla_dump_to=DIR --xla_dump
 _ASK_FOR_HLO = 'in JAX, print lowered.as_text("hlo") or lowered.compile().as_text() instead'
 
 
+def _read_within_limit(file: BufferedIOBase | BinaryIO, expected: int = 0) -> bytes:
+    """In pieces, since asking for the limit's worth at once would reserve that much memory."""
+    pieces, total = [], 0
+    while max(total, expected) <= limits.TEXT_BYTES:
+        pieces.append(file.read(max(expected - total, _PIECE_BYTES)))
+        total += len(pieces[-1])
+        if not pieces[-1]:
+            return b"".join(pieces[:-1])
+    raise LimitError(f"its text is past the limit of {format_bytes(limits.TEXT_BYTES)}")
+
+
 def read_bytes(path: str) -> bytes:
     """The content of a file, or of standard input for `-`, decompressed."""
     try:
         if path == STANDARD_INPUT:
-            data = sys.stdin.buffer.read(limits.TEXT_BYTES + 1)
+            data = _read_within_limit(sys.stdin.buffer)
         else:
             with open(path, "rb") as file:
-                data = file.read(os.fstat(file.fileno()).st_size + 1)
-                data += file.read(limits.TEXT_BYTES) if not Path(path).is_file() else b""
+                data = _read_within_limit(file, os.fstat(file.fileno()).st_size)
     except IsADirectoryError:
         raise InputError("there is no HLO file in this folder") from None
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror or error}") from None
-    if data.startswith(_GZIP):
-        data = _decompress(data)
-    if len(data) > limits.TEXT_BYTES:
-        raise LimitError(f"its text is past the limit of {format_bytes(limits.TEXT_BYTES)}")
-    return data
+    return _decompress(data) if data.startswith(_GZIP) else data
 
 
 def is_compressed(path: str) -> bool:
@@ -51,11 +59,10 @@ def is_compressed(path: str) -> bool:
 
 def _decompress(data: bytes) -> bytes:
     import gzip
-    import io
     import zlib
 
     try:
-        return gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.TEXT_BYTES + 1)
+        return _read_within_limit(gzip.GzipFile(fileobj=BytesIO(data)))
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"the compressed file is damaged: {error}") from None
 

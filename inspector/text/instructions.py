@@ -10,7 +10,7 @@ from inspector.ir.elements import ELEMENT_TYPES
 from inspector.ir.module import UNDEFINED, Instruction, ReadFault
 from inspector.ir.opcodes import OPCODES
 from inspector.ir.relations import same
-from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, has_valid_layouts, subshape
+from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, is_readable_by_xla, subshape
 from inspector.ir.source import Span
 from inspector.ir.wording import braced, did_you_mean, shortened
 from inspector.text.context import Context
@@ -198,7 +198,7 @@ class InstructionBuilder:
         operand = self._refer(cut.name, cut.span, written)
         if cut.name in KEYWORDS and "%" not in self.context.scanner[cut.span]:
             self.fault("reserved-name", f"{cut.name} is a keyword", cut.span, user, f"write %{cut.name}")
-        if written and written != operand.shape and not has_valid_layouts(written):
+        if written and written != operand.shape and not is_readable_by_xla(written):
             self.fault(
                 "operand-shape",
                 "this layout does not list each dimension once",
