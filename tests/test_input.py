@@ -19,6 +19,7 @@ LOG = "I0312 09:15:02.123456    4711 service.cc:88] "
     ("content", "line", "is_unwrapped"),
     [
         (CLEAN.replace("\n", "\r\n"), 5, False),
+        (f"// Saved with CR alone.\n{CLEAN}".replace("\n", "\r"), 6, False),
         ("\ufeff" + CLEAN, 5, False),
         (CLEAN.replace("  ", "\t"), 5, False),
         (gzip.compress(CLEAN.encode(), mtime=0), 5, False),
@@ -29,7 +30,7 @@ LOG = "I0312 09:15:02.123456    4711 service.cc:88] "
         (repr(CLEAN), 1, True),
         (f"*** Begin module_0.txt ***\n{CLEAN}*** End module_0.txt ***\n", 6, True),
     ],
-    ids="crlf bom tabs gzip headless log markdown python repr stdout-dump".split(),
+    ids="crlf cr bom tabs gzip headless log markdown python repr stdout-dump".split(),
 )
 def test_wrapped_text_gives_the_clean_result_at_its_own_line(cli, saved, content, line, is_unwrapped):
     outcome = cli("verify", saved(content, "module.txt"), "--format", "json")

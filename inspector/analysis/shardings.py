@@ -11,7 +11,7 @@ from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction, Module, Site
 from inspector.ir.shape import ArrayShape, ShapeIndex, TupleShape, is_known
 from inspector.ir.sharding import MeshAxes, Placement, Sharding, Tile, sharding_on_axes
-from inspector.text.meaning import on_mesh
+from inspector.text.meaning.devices import on_mesh
 from inspector.text.phrases import parse_phrase
 
 

@@ -9,7 +9,7 @@ from inspector.ir.errors import LimitError
 from inspector.ir.module import Computation, ReadFault
 from inspector.ir.shape import Shape
 from inspector.ir.source import Span
-from inspector.text.meaning import PhraseError
+from inspector.text.meaning.values import PhraseError
 from inspector.text.phrases import parse_shape
 from inspector.text.scanner import AttributeCut, ScanError, Scanner
 from inspector.text.values import AttributeReader

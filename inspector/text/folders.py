@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _OPENING_BYTES = 4096
-_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|//[^\n]*+)*+HloModule\s++%?([\w.-]*+)")
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|//[^\r\n]*+)*+HloModule\s++%?([\w.-]*+)")
 _UNREADABLE = (OSError, EOFError, zlib.error)
 
 

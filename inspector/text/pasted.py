@@ -8,7 +8,7 @@ from inspector.ir.source import Source
 
 Piece = tuple[int, str]  # an offset in the file, and text to parse that comes from there
 
-_CLEAN = re.compile(r"(?:\s++|//[^\n]*+|/\*[\s\S]*?\*/)*+HloModule\s")
+_CLEAN = re.compile(r"(?:\s++|//[^\r\n]*+|/\*[\s\S]*?\*/)*+HloModule\s")
 _FENCE = re.compile(r"[ \t]*+(?:```|~~~)")
 _QUOTED = re.compile(r"""(?<![\w"'])(r?)b?(\"\"\"|'''|["'])(?=(?:\s|\\n)*+HloModule\s)""")
 _PYTHON_ESCAPE = re.compile(r"""\\(\r?\n|[\\'"nrt])""")

@@ -16,7 +16,8 @@ from inspector.ir.errors import HloError
 from inspector.ir.shape import Shape
 from inspector.ir.sharding import Sharding
 from inspector.ir.wording import shortened
-from inspector.text.meaning import Meaning, PhraseError
+from inspector.text.meaning import Meaning
+from inspector.text.meaning.values import PhraseError
 from inspector.text.strings import STRING
 
 _RULES = sorted(

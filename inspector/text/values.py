@@ -5,7 +5,7 @@ import re
 from inspector.ir.attributes import NO_ATTRIBUTES, PHRASE_OF, Attribute, Attributes, Flaw
 from inspector.ir.errors import HloError
 from inspector.text.literals import check_literal_tree
-from inspector.text.meaning import PhraseError
+from inspector.text.meaning.values import PhraseError
 from inspector.text.phrases import parse_phrase
 from inspector.text.retired import RETIRED_KEYS
 from inspector.text.scanner import WORD, ScanError, Scanner
