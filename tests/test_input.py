@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import resource
 import subprocess
 import sys
@@ -28,9 +29,11 @@ LOG = "I0312 09:15:02.123456    4711 service.cc:88] "
         (f"It fails:\n\n```hlo\n{CLEAN}```\nAny idea?\n", 8, True),
         (f'text = """\n{CLEAN}"""\nprint(text)\n', 6, True),
         (repr(CLEAN), 1, True),
+        (re.sub("HloModule|neg|f32", "\x1b[01;31m\x1b[K\\g<0>\x1b[m", CLEAN), 5, True),
+        ("starting\n" + "".join(f"\x1b[32m{LOG}\x1b[0m{line}" for line in CLEAN.splitlines(keepends=True)), 6, True),
         (f"*** Begin module_0.txt ***\n{CLEAN}*** End module_0.txt ***\n", 6, True),
     ],
-    ids="crlf cr bom tabs gzip headless log markdown python repr stdout-dump".split(),
+    ids="crlf cr bom tabs gzip headless log markdown python repr coloured coloured-log stdout-dump".split(),
 )
 def test_wrapped_text_gives_the_clean_result_at_its_own_line(cli, saved, content, line, is_unwrapped):
     outcome = cli("verify", saved(content, "module.txt"), "--format", "json")
@@ -40,10 +43,18 @@ def test_wrapped_text_gives_the_clean_result_at_its_own_line(cli, saved, content
     assert any(d["rule"] == "unwrapped" for d in found) == is_unwrapped
 
 
+def test_columns_count_the_colour_codes(cli, saved):
+    line = "\x1b[1m  ROOT\x1b[0m y = \x1b[32mf32[8]\x1b[0m negate(x)"
+    outcome = cli("verify", saved(CLEAN.replace("  ROOT y = f32[8] negate(x)", line)), "--format", "json")
+    (error,) = [d for d in outcome.data["files"][0]["diagnostics"] if d["severity"] == "error"]
+    assert line[error["column"] - 1 : error["end_column"] - 1] == "f32[8]"
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("", "empty"),
+        ("\x1b[0m", "nothing"),
         ("module @jit_f {\n  func.func public @main() {}\n}", "StableHLO"),
         (b"\n\x05jit_f\x12\x04main", "serialized"),
         (CLEAN.encode("utf-16"), "UTF-8"),
@@ -51,7 +62,7 @@ def test_wrapped_text_gives_the_clean_result_at_its_own_line(cli, saved, content
         (gzip.compress(CLEAN.encode(), mtime=0)[:30], "damaged"),
         ("Dear all,\nnothing here.", "not HLO"),
     ],
-    ids="empty mlir proto utf16 latin1 gzip prose".split(),
+    ids="empty colour mlir proto utf16 latin1 gzip prose".split(),
 )
 def test_what_is_not_hlo_is_named(cli, saved, content, cause):
     path = saved(content)

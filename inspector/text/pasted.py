@@ -1,14 +1,16 @@
-"""HLO as people paste it: out of a log, a Markdown page or a notebook. Positions stay the file's."""
+"""HLO as people paste it: out of a terminal, a log, a Markdown page or a notebook. Positions stay the file's."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from inspector.ir.source import Source
 
 Piece = tuple[int, str]  # an offset in the file, and text to parse that comes from there
 
 _CLEAN = re.compile(r"(?:\s++|//[^\r\n]*+|/\*[\s\S]*?\*/)*+HloModule\s")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*+[mK]")
 _FENCE = re.compile(r"[ \t]*+(?:```|~~~)")
 _QUOTED = re.compile(r"""(?<![\w"'])(r?)b?(\"\"\"|'''|["'])(?=(?:\s|\\n)*+HloModule\s)""")
 _PYTHON_ESCAPE = re.compile(r"""\\(\r?\n|[\\'"nrt])""")
@@ -22,8 +24,42 @@ _LONGEST_PREFIX = 400
 
 
 def unwrap(text: str, path: str) -> Source:
-    if _CLEAN.match(text) and "\n```" not in text:
+    uncoloured = _uncoloured(text)
+    pieces, removed = _unwrapped("".join(piece for _, piece in uncoloured))
+    if len(uncoloured) > 1:
+        pieces = list(_traced_back(pieces, uncoloured))
+        removed.insert(0, "colour codes")
+    if not removed:
         return Source(text, path)
+    mapping = list(zip(_starts(pieces), (offset for offset, _ in pieces), strict=False))
+    return Source("".join(piece for _, piece in pieces), path, text, mapping, " and ".join(removed))
+
+
+def _starts(pieces: list[Piece]) -> list[int]:
+    return list(accumulate((len(piece) for _, piece in pieces), initial=0))
+
+
+def _uncoloured(text: str) -> list[Piece]:
+    """Inside strings too: XLA spells an escape character there in octal."""
+    codes = list(_COLOUR_CODE.finditer(text)) if "\x1b" in text else []
+    starts, ends = [0, *(code.end() for code in codes)], [*(code.start() for code in codes), len(text)]
+    return [(start, text[start:end]) for start, end in zip(starts, ends, strict=True)]
+
+
+def _traced_back(pieces: list[Piece], earlier: list[Piece]) -> Iterator[Piece]:
+    """Pieces of the text that `earlier` joins into, as pieces of the file."""
+    starts = _starts(earlier)[:-1]
+    for offset, piece in pieces:
+        cuts = starts[bisect_right(starts, offset) : bisect_left(starts, offset + len(piece))]
+        for start, end in pairwise([offset, *cuts, offset + len(piece)]):
+            number = bisect_right(starts, start) - 1
+            yield earlier[number][0] + start - starts[number], piece[start - offset : end - offset]
+
+
+def _unwrapped(text: str) -> tuple[list[Piece], list[str]]:
+    """The HLO in `text`, and what was taken off it."""
+    if not text or (_CLEAN.match(text) and "\n```" not in text):
+        return [(0, text)], []
     lines = text.splitlines(keepends=True)
     pieces = list(zip(accumulate(map(len, lines), initial=0), lines, strict=False))
     removed = []
@@ -37,11 +73,7 @@ def unwrap(text: str, path: str) -> Source:
         if "".join(line for _, line in logged).split() != "".join(line for _, line in pieces).split():
             pieces = logged
             removed.append("a log or other text round it")
-    if not removed:
-        return Source(text, path)
-    starts = accumulate((len(piece) for _, piece in pieces), initial=0)
-    mapping = list(zip(starts, (offset for offset, _ in pieces), strict=False))
-    return Source("".join(piece for _, piece in pieces), path, text, mapping, " and ".join(removed))
+    return pieces, removed
 
 
 def _fenced(lines: list[Piece]) -> Iterator[Piece]:

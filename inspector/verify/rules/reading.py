@@ -127,7 +127,7 @@ describe(
 
 @module_rule("unwrapped", Level.NOTE)
 def unwrapped(context: Context) -> Findings:
-    """The module was taken out of a log, a Markdown fence or a Python string. Lines are still those of the file.
+    """The module came from a log, coloured output, a Markdown fence or a Python string. Lines are the file's.
 
     Example:
         ```
