@@ -83,6 +83,14 @@ def test_one_wrong_shape_is_one_diagnostic():
     assert [(d.rule, d.instruction) for d in inspector.verify_module(module)] == [("result-shape", "y")]
 
 
+def test_a_broken_done_does_not_leave_its_start_unfinished():
+    module = module_of(
+        "x = f32[4] parameter(0)  s = ((f32[4]), f32[4]) negate-start(x)  u = ((f32[4]), f32[4]) negate-update(s)"
+        "  ROOT d = f32[4] negate-done(u), async_execution_thread=3"
+    )
+    assert rules_of(module) == ["attribute-value"]
+
+
 def test_a_mismatch_in_a_tuple_names_the_element():
     (found,) = inspector.verify_module(module_of("x = f32[4] parameter(0)  ROOT t = (f32[4], s32[4]) tuple(x, x)"))
     assert "element {1}" in found.message

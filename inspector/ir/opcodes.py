@@ -166,7 +166,7 @@ _add(Family.CALL, "custom-call", _ANY, "custom_call_target",
      inferable=False)
 _add(Family.CALL, "async-start", _ANY, "calls", f"async_execution_thread {_ALIASING}", False)
 _add(Family.CALL, "async-update", _SOME, "", f"calls async_execution_thread {_ALIASING}", False)
-_add(Family.CALL, "async-done", 1, "", "calls async_execution_thread", False)
+_add(Family.CALL, "async-done", _SOME, "", "calls async_execution_thread", False)
 
 
 def _communication(names: str, operands: int | tuple[int, int], required: str, optional: str) -> None:

@@ -80,7 +80,9 @@ class _Chains:
         self._inner_attributes: dict[tuple[str, str, tuple[str, ...]], Attributes] = {}
 
     def faults(self) -> Findings:
-        context, lost = self._context, False
+        context, known = self._context, set(self._steps)
+        # A step that is too broken to follow may be the one that finishes a chain.
+        lost = any(inst.opcode in ASYNC_STEPS and inst not in known for inst in context.faulty)
         for step in self._steps:
             if async_step(step) != "start":
                 source = step.operands[0]

@@ -13,7 +13,7 @@ from inspector.ir.wording import plural
 from inspector.text.files import parse_text
 from inspector.verify.context import Context, Options
 from inspector.verify.registry import Finding, Findings, Level, Profile, module_rule
-from inspector.verify.rules.shapes import layout_fault
+from inspector.verify.rules.shapes import INFERENCE_RULES, layout_fault
 
 _KEY = "entry_computation_layout"
 
@@ -81,6 +81,8 @@ def entry_layout(context: Context) -> Findings:
 def recovery_module(context: Context) -> Findings:
     """Each string in `origin_recovery_table` must be a valid module.
 
+    XLA parses these but does not verify them, so wrong shapes in one are only a warning.
+
     Example:
         HloModule m, origin_recovery_table={ {"a"} : {"x"}, "ENTRY undo { ROOT y = f32[] negate(z) }" }
         ENTRY main {
@@ -92,8 +94,10 @@ def recovery_module(context: Context) -> Findings:
     for text in context.module.attributes.get(key := "origin_recovery_table", ()):
         try:
             found = [d for module in parse_text(text) for d in Verifier(Options("xla")).verify(module).diagnostics]
-            fault = next((d.message for d in found if d.severity is Severity.ERROR), "")
+            faults = [(d.rule, d.message) for d in found if d.severity is Severity.ERROR]
         except InputError as error:
-            fault = str(error)
-        if fault:
-            yield Finding(f"in a module of {key}, {fault}", key)
+            faults = [("syntax", str(error))]
+        if faults:
+            rule, message = next((fault for fault in faults if fault[0] not in INFERENCE_RULES), faults[0])
+            level = Level.WARNING if rule in INFERENCE_RULES else None
+            yield Finding(f"in a module of {key}, {message}", key, level=level)

@@ -16,6 +16,7 @@ from inspector.verify.registry import (
     Level,
     describe,
     form_rule,
+    instruction_rule,
     module_rule,
 )
 
@@ -87,6 +88,19 @@ def arity(inst: Instruction, context: Context) -> Findings:
     for fault in form_faults(row, len(inst.operands), inst.attributes):
         if not (misspelt and fault.rule == "missing-attribute"):
             yield Finding.of(fault)
+
+
+@instruction_rule("spare-operand", Level.MISSED, (name for name, row in OPCODES.items() if row.step == "done"))
+def spare_operand(inst: Instruction, context: Context) -> Findings:
+    """An asynchronous done takes only the step before it. XLA ignores any other operand.
+
+    Example:
+        x = f32[4] parameter(0)
+        start = ((f32[4]), f32[4]) negate-start(x)
+        done = f32[4] negate-done(start, x)
+    """
+    if len(inst.operands) > 1:
+        yield Finding(f"{inst.opcode} takes 1 operand, but has {len(inst.operands)}", 1, "remove all but the first")
 
 
 describe(

@@ -43,6 +43,7 @@ _FAMILY_RULES = {
     )
     for family, (opcodes, example) in _FAMILY_EXAMPLES.items()
 }
+INFERENCE_RULES = frozenset({"result-shape", *_FAMILY_RULES.values()})
 
 
 @instruction_rule("result-shape", Level.ERROR)
