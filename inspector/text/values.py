@@ -1,9 +1,12 @@
 """Attribute text to `Attributes`, shared between the instructions that spell them alike."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 from inspector.ir.attributes import NO_ATTRIBUTES, PHRASE_OF, Attribute, Attributes, Flaw
 from inspector.ir.errors import HloError
+from inspector.ir.shape import Shape, is_readable_by_xla
 from inspector.text.literals import check_literal_tree
 from inspector.text.meaning.values import PhraseError
 from inspector.text.phrases import parse_phrase
@@ -22,6 +25,12 @@ _PRINTED_METADATA = re.compile(
 _NEXT_KEY = re.compile(r", (?=[a-z_-]++=)")
 _NAME = re.compile(rf"%?({WORD})")
 _PLAIN_VALUE = re.compile(rf"%?{WORD}|[0-9]{{1,18}}")
+
+
+def _shapes_in(phrase: str, value: Any) -> Iterable[Shape]:
+    if phrase == "typed_literal":
+        return [value[0]]
+    return [value] if phrase == "shape" else value if phrase == "shapes" else []
 
 
 def read_attribute(key: str, text: str) -> Attribute:
@@ -48,6 +57,8 @@ def read_attribute(key: str, text: str) -> Attribute:
         value = parse_phrase(phrase, text)
         if key == "control-predecessors" and not value:
             raise HloError("expected at least one name")
+        if not all(map(is_readable_by_xla, _shapes_in(phrase, value))):
+            raise HloError("a layout does not list each dimension once")
         if phrase == "typed_literal":
             check_literal_tree(value[1], value[0])
             value = text

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from inspector.analysis.handles import Part, async_step, custom_call_target
 from inspector.inference.operation import NAME, SHAPE
 from inspector.ir.module import Instruction
-from inspector.ir.relations import same
+from inspector.ir.relations import Relation, same
 from inspector.ir.shape import ArrayShape, BufferShape, Shape, ShapeIndex, leaves
 from inspector.ir.wording import braced
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, module_rule
 
+_same_bounds = Relation(lambda a, b: same(a, b) and a.dynamic == b.dynamic)
 _ALIASING = "output_to_operand_aliasing"
 _WRITERS = frozenset({"custom-call", "call", "fusion", "while", "conditional", "dynamic-update-slice"})
 
@@ -43,7 +44,7 @@ def _custom_call_fault(inst: Instruction) -> str:
         )
     if target in ("Pin", "Unpin"):
         array, buffer = (shapes[0], shapes[-1]) if target == "Pin" else (shapes[-1], shapes[0])
-        if len(shapes) != 2 or not isinstance(array, ArrayShape) or not same(BufferShape(array), buffer):
+        if len(shapes) != 2 or not isinstance(array, ArrayShape) or not _same_bounds(BufferShape(array), buffer):
             return "Pin turns one array into a buffer of its shape, and Unpin does the reverse"
         return "" if len(aliases) == 1 else f"{target} needs exactly one entry in {_ALIASING}"
     for index in _buffers(inst.shape):

@@ -23,6 +23,11 @@ def _noun(mode: GroupMode) -> str:
     return {GroupMode.FLATTENED: "device", GroupMode.CROSS_PARTITION: "partition"}.get(mode, "replica")
 
 
+def _count_of_zero(mode: GroupMode, context: Context) -> str | None:
+    counts = _COUNTS_OF.get(mode, ["replica_count", "num_partitions"])
+    return next((count for count in counts if context.module.attributes.get(count) == 0), None)
+
+
 def _group_fault(groups: ReplicaGroups, total: int, noun: str, even: bool) -> str:
     """`total` is 1 where the header does not say."""
     if groups.order is None:
@@ -70,8 +75,7 @@ def replica_groups(inst: Instruction, context: Context) -> Findings:
         yield Finding(f"with {key}=true the groups must be written out", key)
     elif not groups.everyone:
         total = context.module.topology.id_count(mode)
-        counts = _COUNTS_OF.get(mode, ["replica_count", "num_partitions"])
-        if zero := next((count for count in counts if context.module.attributes.get(count) == 0), None):
+        if zero := _count_of_zero(mode, context):
             yield Finding(f"the header has {zero}=0, so there is nobody to put in a group", "replica_groups")
         elif fault := _group_fault(groups, total, _noun(mode), even=inst.opcode not in _UNEVEN_ALLOWED):
             if inst.opcode != "collective-broadcast":
@@ -90,6 +94,9 @@ def source_target_pairs(inst: Instruction, context: Context) -> Findings:
     """
     key, mode = "source_target_pairs", mode_of(inst)
     total, noun, pairs = context.module.topology.id_count(mode), _noun(mode), inst.attributes[key]
+    if pairs and (zero := _count_of_zero(mode, context)):
+        yield Finding(f"the header has {zero}=0, so there is nobody to pair", key)
+        return
     if stray := {end for pair in pairs for end in pair if end < 0 or 1 < total <= end}:
         yield Finding(
             f"{noun} {id_ranges(stray)} is out of range" + f": there are {plural(total, noun)}" * (total > 1), key

@@ -16,6 +16,7 @@ from inspector.verify.registry import Finding, Findings, Level, Profile, module_
 from inspector.verify.rules.shapes import INFERENCE_RULES, layout_fault
 
 _KEY = "entry_computation_layout"
+_PAST_THE_PARSER = INFERENCE_RULES - {"data-movement"}  # XLA's parser checks reshapes and broadcasts
 
 
 def _invalid_layout(array: ArrayShape) -> str:
@@ -98,6 +99,6 @@ def recovery_module(context: Context) -> Findings:
         except InputError as error:
             faults = [("syntax", str(error))]
         if faults:
-            rule, message = next((fault for fault in faults if fault[0] not in INFERENCE_RULES), faults[0])
-            level = Level.WARNING if rule in INFERENCE_RULES else None
+            rule, message = next((fault for fault in faults if fault[0] not in _PAST_THE_PARSER), faults[0])
+            level = Level.WARNING if rule in _PAST_THE_PARSER else None
             yield Finding(f"in a module of {key}, {message}", key, level=level)
