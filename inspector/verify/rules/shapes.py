@@ -6,7 +6,17 @@ from inspector.ir.elements import ELEMENT_TYPES
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import OPCODES, Family
-from inspector.ir.shape import UNBOUNDED, UNKNOWN, ArrayShape, AtomShape, Shape, arrays, is_known, leaves
+from inspector.ir.shape import (
+    UNBOUNDED,
+    UNKNOWN,
+    ArrayShape,
+    AtomShape,
+    Shape,
+    arrays,
+    is_known,
+    is_readable_by_xla,
+    leaves,
+)
 from inspector.ir.wording import braced, did_you_mean, listed, plural, shortened
 from inspector.text.literals import check_literal
 from inspector.verify.context import Context
@@ -109,15 +119,18 @@ def array_size(inst: Instruction, context: Context) -> Findings:
 def layout(inst: Instruction, context: Context) -> Findings:
     """A layout must list each dimension once.
 
-    XLA checks this, with tiles and splits, only on the entry's parameters and result.
+    XLA checks this only inside tuples and, with tiles and splits, on the entry's parameters and result.
 
     Example:
         x = f32[2,4] parameter(0)
         y = f32[2,4]{0,0} negate(x)
         z = f32[2,4] negate(y)
     """
-    for fault in filter(None, (layout_fault(array) for _, array in arrays(inst.shape))):
-        yield Finding(fault, SHAPE, "it runs from the fastest-varying dimension to the slowest, as in {1,0}")
+    if fault := next(filter(None, (layout_fault(array) for _, array in arrays(inst.shape))), ""):
+        advice = "it runs from the fastest-varying dimension to the slowest, as in {1,0}"
+        may_be_inferred = any(layout_fault(array) for operand in inst.operands for _, array in arrays(operand.shape))
+        is_refused = not (is_readable_by_xla(inst.shape) or may_be_inferred)
+        yield Finding(fault, SHAPE, advice, level=Level.ERROR if is_refused else None)
 
 
 @instruction_rule("literal", Level.ERROR, {"constant"})
