@@ -6,7 +6,7 @@ from typing import Any
 
 from inspector.ir.attributes import NO_ATTRIBUTES, PHRASE_OF, Attribute, Attributes, Flaw
 from inspector.ir.errors import HloError
-from inspector.ir.shape import Shape, is_readable_by_xla
+from inspector.ir.shape import Shape, TupleShape, is_readable_by_xla
 from inspector.text.literals import check_literal_tree
 from inspector.text.meaning.values import PhraseError
 from inspector.text.phrases import parse_phrase
@@ -29,7 +29,7 @@ _PLAIN_VALUE = re.compile(rf"%?{WORD}|[0-9]{{1,18}}")
 
 def _shapes_in(phrase: str, value: Any) -> Iterable[Shape]:
     if phrase == "typed_literal":
-        return [value[0]]
+        return [TupleShape((value[0],))]  # XLA checks even a lone array here
     return [value] if phrase == "shape" else value if phrase == "shapes" else []
 
 
