@@ -9,6 +9,7 @@ import numpy as np
 from reference import CORPUS, TESTS, oracle, verdicts
 
 import inspector
+from inspector.analysis.collectives import bytes_between
 from inspector.evaluate.comparison import arrays_in, compare_runs
 from inspector.evaluate.machine import Machine
 
@@ -37,6 +38,19 @@ def without_constraints(text):
     return text.replace(', custom_call_target="Sharding"', "").replace(" custom-call(", " copy(")
 
 
+def bytes_beside_xlas(name):
+    """Prints what all devices send in our partition of a corpus module, and in XLA's. True if ours passes its check."""
+    folder = CORPUS / "jax" / name
+    ours = inspector.partition_module(inspector.load(folder / "before.hlo"))
+    theirs = bytes_between(inspector.collectives(inspector.load(folder / "after.hlo")))
+    check = compare_runs(ours.original, ours.module)
+    print(
+        f"{name}: {sum(transfer.bytes for transfer in ours.transfers):,} bytes in {len(ours.transfers):,} transfers,"
+        f" XLA {sum(theirs.values()):,}; largest difference {check.largest_difference:.1e}"
+    )
+    return check.passed
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=1000)
@@ -56,7 +70,8 @@ def main():
     compared = [gap for gap in gaps if gap is not None]
     print(f"{len(results):,} partitioned; unequal to the original: {unequal}; refused by XLA: {refused[:5]}")
     print(f"{len(compared)} evaluated by XLA too; largest relative difference {max(compared):.1e}; apart: {apart}")
-    raise SystemExit(bool(unequal or refused or apart))
+    passed = [bytes_beside_xlas(name) for name in ("cpu-convnet", "cpu-transformer")]
+    raise SystemExit(bool(unequal or refused or apart or not all(passed)))
 
 
 if __name__ == "__main__":
