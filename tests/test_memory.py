@@ -70,3 +70,9 @@ def test_calls_that_double_at_each_level_are_refused():
     )
     with pytest.raises(inspector.HloError, match="past the limit"):
         inspector.memory(module)
+
+
+@pytest.mark.parametrize(("space", "name"), [(5, "host memory S(5)"), (6, "memory space S(6)")])
+def test_only_space_5_is_called_host_memory(cli, saved, space, name):
+    path = saved(f"HloModule m\nENTRY main {{\n  ROOT x = f32[4]{{0:S({space})}} parameter(0)\n}}\n")
+    assert name in cli("memory", path).out

@@ -10,7 +10,7 @@ from inspector.ir.wording import braced, format_bytes
 from inspector.report.document import Document, Unsound
 from inspector.report.tables import Bytes, Cell, Line, Piece, Report, Row, Table, lazily, site_data
 
-_SPACE_NAMES = {0: "device memory", 1: "on-chip memory", 5: "host memory", 6: "host memory"}
+_SPACE_NAMES = {0: "device memory", 1: "on-chip memory", 5: "host memory"}  # a TPU keeps scalars in S(6)
 _BARS = " ▁▂▃▄▅▆▇█"
 PLOT_MARGIN = 12
 
