@@ -30,7 +30,9 @@ _PLAIN_VALUE = re.compile(rf"%?{WORD}|[0-9]{{1,18}}")
 def _shapes_in(phrase: str, value: Any) -> Iterable[Shape]:
     if phrase == "typed_literal":
         return [TupleShape((value[0],))]  # XLA checks even a lone array here
-    return [value] if phrase == "shape" else value if phrase == "shapes" else []
+    if phrase == "shape":
+        return [value]
+    return value if phrase == "shapes" else []
 
 
 def read_attribute(key: str, text: str) -> Attribute:

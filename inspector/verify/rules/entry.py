@@ -82,7 +82,8 @@ def entry_layout(context: Context) -> Findings:
 def recovery_module(context: Context) -> Findings:
     """Each string in `origin_recovery_table` must be a valid module.
 
-    XLA parses these but does not verify them, so wrong shapes in one are only a warning.
+    XLA parses these but does not verify them, so wrong shapes in one are only a warning. A fault of
+    `data-movement` keeps its severity, since XLA's parser checks some of those.
 
     Example:
         HloModule m, origin_recovery_table={ {"a"} : {"x"}, "ENTRY undo { ROOT y = f32[] negate(z) }" }
