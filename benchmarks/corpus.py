@@ -7,11 +7,11 @@ from pathlib import Path
 from reference import CORPUS, LLAMA, oracle, verdicts
 
 import inspector
-from inspector.analysis.collectives import total_of
-from inspector.ir.wording import format_bytes
-from inspector.text.dumps import dumped_modules
-from inspector.text.folders import hlo_files
-from inspector.verify.passes import first_with, pass_steps
+from inspector.analysis.communication.collectives import total_of
+from inspector.ir.formatting import format_bytes
+from inspector.loading.dump_folder import dumped_modules
+from inspector.loading.find_files import hlo_files
+from inspector.verify.pass_timeline import first_with, pass_steps
 
 
 def check(subject, found, expected):

@@ -9,7 +9,7 @@ from mutations import mutate
 from reference import CORPUS, SHARED, verdicts
 
 from inspector.ir.errors import HloError
-from inspector.text.files import parse_text
+from inspector.loading.read import parse_text
 from inspector.verify.context import Options
 from inspector.verify.engine import Verifier
 

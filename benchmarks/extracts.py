@@ -6,7 +6,7 @@ import tempfile
 from reference import CORPUS, verdicts
 
 import inspector
-from inspector.analysis.manual import is_manual_boundary
+from inspector.analysis.sharding.manual_regions import is_manual_boundary
 
 NEWER_THAN_THE_ORACLE = "cpu012-decode"
 

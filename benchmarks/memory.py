@@ -5,9 +5,9 @@ from statistics import median
 
 from reference import CORPUS
 
-from inspector.analysis.index import ModuleIndex
-from inspector.analysis.memory import memory_of
-from inspector.text.files import read_modules
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.memory.liveness import memory_of
+from inspector.loading.read import read_modules
 
 
 def main():

@@ -9,9 +9,9 @@ import numpy as np
 from reference import CORPUS, TESTS, oracle, verdicts
 
 import inspector
-from inspector.analysis.collectives import bytes_between
+from inspector.analysis.communication.collectives import bytes_between
 from inspector.evaluate.comparison import arrays_in, compare_runs
-from inspector.evaluate.machine import Machine
+from inspector.evaluate.interpreter import Machine
 
 sys.path.append(str(TESTS))
 from random_modules import random_module  # noqa: E402

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 __version__ = "1.0.0"
 
 if TYPE_CHECKING:
-    from inspector.analysis.alias_config import AliasConfig, DonorConfig
-    from inspector.analysis.channels import channels, next_channel_id
-    from inspector.analysis.donation import donation_audit
-    from inspector.analysis.reachability import Reachability
+    from inspector.analysis.communication.channels import channels, next_channel_id
+    from inspector.analysis.graph.reachability import Reachability
+    from inspector.analysis.memory.alias_config import AliasConfig, DonorConfig
+    from inspector.analysis.memory.donation import donation_audit
     from inspector.api import (
         assign_tasks,
         collectives,

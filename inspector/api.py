@@ -4,34 +4,34 @@ import os
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from inspector.analysis import tasks
-from inspector.analysis.alias_config import AliasConfig, DonorConfig  # noqa: F401
-from inspector.analysis.channels import channels, next_channel_id  # noqa: F401
-from inspector.analysis.collectives import Collective
-from inspector.analysis.diff import Diff, diff_of
-from inspector.analysis.donation import donation_audit  # noqa: F401
-from inspector.analysis.extraction import extract_text
-from inspector.analysis.index import ModuleIndex
-from inspector.analysis.memory import MemoryEstimate
-from inspector.analysis.meshes import mesh_named_in, parse_mesh
-from inspector.analysis.reachability import Reachability  # noqa: F401
-from inspector.analysis.shardings import ArraySharding
+from inspector.analysis.communication.channels import channels, next_channel_id  # noqa: F401
+from inspector.analysis.communication.collectives import Collective
+from inspector.analysis.devices.mesh_axes import mesh_named_in, parse_mesh
+from inspector.analysis.diff.changes import Diff, diff_of
+from inspector.analysis.extract import extract_text
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.graph.reachability import Reachability  # noqa: F401
+from inspector.analysis.memory.alias_config import AliasConfig, DonorConfig  # noqa: F401
+from inspector.analysis.memory.donation import donation_audit  # noqa: F401
+from inspector.analysis.memory.liveness import MemoryEstimate
+from inspector.analysis.performance import cpu_tasks
+from inspector.analysis.sharding.annotations import ArraySharding
 from inspector.ir.aliases import AliasKind  # noqa: F401
 from inspector.ir.devices import Mesh
 from inspector.ir.diagnostics import Diagnostic, Severity  # noqa: F401
 from inspector.ir.errors import HloError
 from inspector.ir.module import Computation, Instruction, Module  # noqa: F401
 from inspector.ir.sharding import Sharding  # noqa: F401
+from inspector.loading.dump_folder import choose_file, earliest_stage
+from inspector.loading.read import parse_text, pick_module, read_modules
 from inspector.partition.partitioner import partition_module  # noqa: F401
-from inspector.report.document import Document, Reading
-from inspector.text.dumps import choose_file, earliest_stage
+from inspector.session.document import Document, Reading
 from inspector.text.editing import with_sharding  # noqa: F401
-from inspector.text.files import parse_text, pick_module, read_modules
 from inspector.text.phrases import parse_shape, parse_sharding  # noqa: F401
 from inspector.text.printer import to_text  # noqa: F401
-from inspector.verify.budget import read_budget
+from inspector.verify.budget.file_format import read_budget
+from inspector.verify.budget.usage import Spending
 from inspector.verify.engine import Verifier, options_from
-from inspector.verify.spending import Spending
 
 
 def parse(text: str, *, module: str | None = None) -> Module:
@@ -132,10 +132,10 @@ def shardings(module: Module, *, shapes: Literal["global", "local"] | None = Non
 
 
 def assign_tasks(
-    module: Module, *, max_parallelism: int = tasks.MAX_PARALLELISM, host_cores: int = tasks.HOST_CORES
-) -> list[tasks.Assignment]:
+    module: Module, *, max_parallelism: int = cpu_tasks.MAX_PARALLELISM, host_cores: int = cpu_tasks.HOST_CORES
+) -> list[cpu_tasks.Assignment]:
     """How XLA's CPU backend would split each instruction. Raises `HloError` if the module has errors."""
-    return tasks.assign_tasks(Document(module).sound_index("Task assignment"), max_parallelism, host_cores)
+    return cpu_tasks.assign_tasks(Document(module).sound_index("Task assignment"), max_parallelism, host_cores)
 
 
 def diff(old: Module, new: Module) -> Diff:

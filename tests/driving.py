@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from textual import events
 from textual.keys import _character_to_key
 
-from inspector.text.dumps import choose_file
+from inspector.loading.dump_folder import choose_file
 from widgets.launch import app_for
 
 

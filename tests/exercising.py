@@ -11,14 +11,17 @@ from random_modules import random_module
 
 import inspector
 from inspector.evaluate.comparison import compare_runs
-from inspector.report import (
+from inspector.loading.read import decode, parse_text
+from inspector.report.diagnostics import ci_formats, terminal
+from inspector.report.render.ansi import plain
+from inspector.report.render.model import Report
+from inspector.report.render.panel_rows import Arrangement, Page
+from inspector.report.topics import (
     aliases,
     channels,
-    ci,
     collectives,
-    details,
     devices,
-    findings,
+    instruction,
     memory,
     pictures,
     problems,
@@ -27,23 +30,19 @@ from inspector.report import (
     summary,
     tasks,
 )
-from inspector.report.colour import plain
-from inspector.report.comparison import Comparison
-from inspector.report.diff import diff_report
-from inspector.report.document import Document
-from inspector.report.neighbourhood import neighbourhood
-from inspector.report.pages import Arrangement, Page
-from inspector.report.partition import partition_report
-from inspector.report.search import search
-from inspector.report.session import Version, judge_edit
-from inspector.report.source import Overlay, SourceRows
-from inspector.report.tables import Report
-from inspector.text.files import decode, parse_text
+from inspector.report.topics.diff import diff_report
+from inspector.report.topics.partition import partition_report
+from inspector.report.views.ascii_graph import neighbourhood
+from inspector.report.views.side_by_side import Comparison
+from inspector.report.views.source_rows import Overlay, SourceRows
+from inspector.session.document import Document
+from inspector.session.open_file import Version, judge_edit
+from inspector.session.search import search
+from inspector.verify.batch import result_of
+from inspector.verify.budget.usage import Spending
 from inspector.verify.context import Options
 from inspector.verify.engine import Verifier
-from inspector.verify.files import result_of
 from inspector.verify.registry import RULES
-from inspector.verify.spending import Spending
 
 _TOKEN = re.compile(r"[\w.%-]+|\s+|.", re.DOTALL)
 _ODD_TOKENS = [
@@ -118,7 +117,7 @@ def _jobs(version, site):
     ):
         yield partial(report, document)
     yield partial(memory.memory_report, document, 60)
-    yield partial(details.show_report, document, site)
+    yield partial(instruction.show_report, document, site)
     yield partial(shardings.sharding_view, document, site, 0)
     yield partial(shardings.tiles_report, document, site)
     yield partial(reach.reach_report, document, first, site, True)
@@ -148,8 +147,10 @@ def exercise(data):
         assert not (
             broken := [d.message for result in results for d in result.diagnostics if d.rule == "internal-error"]
         ), broken[0]
-        assert "\x1b" not in "".join([*findings.as_text(results, plain), *ci.as_github(results), ci.as_sarif(results)])
-        ElementTree.fromstring(ci.as_junit(results, ["error"]))
+        assert "\x1b" not in "".join(
+            [*terminal.as_text(results, plain), *ci_formats.as_github(results), ci_formats.as_sarif(results)]
+        )
+        ElementTree.fromstring(ci_formats.as_junit(results, ["error"]))
         sites = list(module.sites())
         for job in _jobs(Version.of(Document(module)), sites[len(data) % len(sites)]) if sites else ():
             with suppress(inspector.HloError):

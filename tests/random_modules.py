@@ -3,8 +3,8 @@
 import random
 from math import prod
 
+from inspector.ir.formatting import braced, joined
 from inspector.ir.window import WindowDimension, window_text
-from inspector.ir.wording import braced, joined
 
 HELPERS = """
 sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT r = f32[] add(a, b) }

@@ -2,7 +2,7 @@ import pytest
 from helpers import DATA, rules_of, sample
 
 import inspector
-from inspector.verify.budget import read_budget
+from inspector.verify.budget.file_format import read_budget
 
 STEP = sample("train_step")
 

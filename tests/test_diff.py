@@ -9,8 +9,8 @@ from random_modules import random_module
 import inspector
 from inspector.ir.attributes import Attributes
 from inspector.ir.shape import ArrayShape
+from inspector.text.attribute_reader import read_attribute
 from inspector.text.printer import attributes_text, computation_text, join_sections
-from inspector.text.values import read_attribute
 
 
 def module_for(seed):

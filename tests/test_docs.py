@@ -13,7 +13,7 @@ import pytest
 from helpers import ROOT
 
 import inspector
-from inspector.verify.budget import read_budget
+from inspector.verify.budget.file_format import read_budget
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 A_MODEL = """

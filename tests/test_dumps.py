@@ -5,7 +5,7 @@ from dump_folder import write_dump
 from helpers import COMPILED, names, rules_of, sample
 
 import inspector
-from inspector.text.dumps import dumped_modules
+from inspector.loading.dump_folder import dumped_modules
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 from helpers import module_of, sample
 
 import inspector
-from inspector.evaluate.machine import Deadlock, Machine
+from inspector.evaluate.interpreter import Deadlock, Machine
 from inspector.ir import limits
 from inspector.ir.errors import LimitError
 

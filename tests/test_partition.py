@@ -6,7 +6,7 @@ import inspector
 from inspector.evaluate.comparison import compare_runs
 from inspector.ir import limits
 from inspector.ir.window import WindowDimension
-from inspector.partition import boxes, rules
+from inspector.partition import boxes, op_rules
 
 TILED = "x = f32[8,8] parameter(0), sharding={devices=[2,1]<=[2]}"
 
@@ -53,7 +53,7 @@ def test_the_check_catches_a_halo_that_is_off_by_one(cli, monkeypatch, tmp_path)
         (low, high), local = boxes.halo(window, size, outputs)
         return boxes.Halo((low - 1, high - 1) if low else (low, high), local)
 
-    monkeypatch.setattr(rules, "halo", shifted)
+    monkeypatch.setattr(op_rules, "halo", shifted)
     outcome = cli("partition", sample("halo_convolution"), "-o", "out.hlo", "--check")
     assert (outcome.status, "Check FAILED" in outcome.out, list(tmp_path.iterdir())) == (1, True, [])
 

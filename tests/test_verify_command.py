@@ -57,7 +57,7 @@ def test_with_no_terminal_opening_verifies(cli):
 
 def test_many_files_in_worker_processes(cli, monkeypatch):
     alone = cli("verify", ROOT / "sample_modules", "--format", "json")
-    monkeypatch.setattr("inspector.analysis.parallel._BYTES_WORTH_A_POOL", 0)
+    monkeypatch.setattr("inspector.loading.worker_pool._BYTES_WORTH_A_POOL", 0)
     assert cli("verify", ROOT / "sample_modules", "--format", "json") == alone
     assert len(alone.data["files"]) == len(SAMPLES)
 

@@ -7,18 +7,18 @@ from textual import events
 from textual.app import App
 from textual.theme import Theme
 
-from inspector.report.document import Document, Reading
-from inspector.report.session import Origin
-from inspector.report.tables import Piece
-from inspector.text.dumps import Chosen
+from inspector.loading.dump_folder import Chosen
+from inspector.report.render.model import Piece
+from inspector.session.document import Document, Reading
+from inspector.session.open_file import Origin
 from inspector.text.parser import Progress
 from widgets import keys
-from widgets.background import Background, Finished
 from widgets.dialogs import Sheet
 from widgets.files import Loaded
 from widgets.outside import Outside
 from widgets.prompt import LineInput
 from widgets.state import State
+from widgets.workers import Background, Finished
 
 _THEMES = (
     Theme(

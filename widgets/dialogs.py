@@ -10,14 +10,14 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
-from inspector.ir.wording import printable
-from inspector.report.pages import wrapped
-from inspector.report.search import fuzzy
-from inspector.report.tables import Line, Piece, lazily
-from widgets.background import Background, Finished
+from inspector.ir.formatting import printable
+from inspector.report.render.model import Line, Piece, lazily
+from inspector.report.render.panel_rows import wrapped
+from inspector.session.search import fuzzy
 from widgets.keys import at_once
 from widgets.prompt import LineInput
-from widgets.rows import RowList
+from widgets.row_list import RowList
+from widgets.workers import Background, Finished
 
 _MOST_OFFERED = 5000
 _MOST_MATCHED_AT_ONCE = 3000  # more names than this are matched in the background

@@ -4,10 +4,10 @@ from textual.timer import Timer
 
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
-from inspector.report.problems import SIGNS, changed_problems
-from inspector.report.session import Judgement, Version, editable, judge_edit, same_place, save
-from inspector.report.source import Overlay
-from inspector.report.tables import Piece
+from inspector.report.render.model import Piece
+from inspector.report.topics.problems import SIGNS, changed_problems
+from inspector.report.views.source_rows import Overlay
+from inspector.session.open_file import Judgement, Version, editable, judge_edit, same_place, save
 from widgets.files import Files
 from widgets.prompt import Request
 

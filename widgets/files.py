@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from inspector.ir.diagnostics import Severity
-from inspector.report.comparison import Comparison
-from inspector.report.document import Document
-from inspector.report.dumps import next_change
-from inspector.report.problems import changed_problems
-from inspector.report.session import Origin, Version, read_version
-from inspector.report.tables import Target
-from inspector.text.dumps import Chosen
+from inspector.loading.dump_folder import Chosen
+from inspector.loading.file_stamp import POLL_SECONDS, Stamp, stamp_of
+from inspector.report.render.model import Target
+from inspector.report.topics.passes import next_change
+from inspector.report.topics.problems import changed_problems
+from inspector.report.views.side_by_side import Comparison
+from inspector.session.document import Document
+from inspector.session.open_file import Origin, Version, read_version
 from inspector.text.parser import Progress
-from inspector.text.watching import POLL_SECONDS, Stamp, stamp_of
-from widgets.chrome import progress_line
+from widgets.bars import progress_line
 from widgets.navigation import Navigation
 
 Loaded = tuple[Version, Origin]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
 
-from inspector.report.tables import Line, Piece
+from inspector.report.render.model import Line, Piece
 
 
 class Key(NamedTuple):

@@ -7,10 +7,10 @@ from functools import partial
 
 from inspector.ir.errors import HloError
 from inspector.ir.module import Module
-from inspector.report.document import Document, Reading, open_document
-from inspector.report.session import Origin, Version, read_version
-from inspector.text.dumps import Chosen, choose_file
-from inspector.text.files import STANDARD_INPUT, read_bytes
+from inspector.loading.dump_folder import Chosen, choose_file
+from inspector.loading.read import STANDARD_INPUT, read_bytes
+from inspector.session.document import Document, Reading, open_document
+from inspector.session.open_file import Origin, Version, read_version
 from widgets.app import Inspector
 from widgets.panels import PANELS
 

@@ -4,18 +4,18 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import partial
 
+from inspector.ir.formatting import plural
 from inspector.ir.module import Site
-from inspector.ir.wording import plural
-from inspector.report.document import Document
-from inspector.report.neighbourhood import brief, callees_of, dependence_overlay, operands_of, users_of
-from inspector.report.problems import SIGNS
-from inspector.report.search import SEARCH_HINT, search
-from inspector.report.source import Overlay
-from inspector.report.tables import Piece, Target
+from inspector.report.render.model import Piece, Target
+from inspector.report.topics.problems import SIGNS
+from inspector.report.views.ascii_graph import brief, callees_of, dependence_overlay, operands_of, users_of
+from inspector.report.views.source_rows import Overlay
+from inspector.session.document import Document
+from inspector.session.search import SEARCH_HINT, search
 from widgets.dialogs import Choice, Picker
 from widgets.keys import ACTIONS
+from widgets.main_screen import Workspace
 from widgets.prompt import Request
-from widgets.workspace import Workspace
 
 _NEIGHBOURS = {"operands": operands_of, "users": users_of, "callees": callees_of}
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from textual.app import SuspendNotSupported
 
-from inspector.ir.wording import plural
-from inspector.text.annotations import python_stack
-from inspector.text.writing import write_whole
+from inspector.ir.formatting import plural
+from inspector.loading.atomic_write import write_whole
+from inspector.text.metadata import python_stack
 from widgets.editing import Editing
 from widgets.panels.base import Panel
 
@@ -103,7 +103,7 @@ class Outside(Editing):
 
         def make() -> bytes:
             from inspector.draw.rendering import render
-            from inspector.report import pictures
+            from inspector.report.topics import pictures
 
             if panel == "devices":
                 return render(pictures.of_devices(document, device), "svg")

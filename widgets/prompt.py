@@ -9,7 +9,7 @@ from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Input
 
-from inspector.ir.wording import printable
+from inspector.ir.formatting import printable
 from inspector.text.printer import one_line
 from widgets.keys import at_once
 

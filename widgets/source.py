@@ -2,11 +2,11 @@
 
 from rich.text import Text
 
+from inspector.ir.formatting import printable
 from inspector.ir.module import Site
-from inspector.ir.wording import printable
-from inspector.report.document import Document
-from inspector.report.source import Overlay, SourceRows
-from widgets.rows import RowList
+from inspector.report.views.source_rows import Overlay, SourceRows
+from inspector.session.document import Document
+from widgets.row_list import RowList
 
 
 class SourcePane(RowList):

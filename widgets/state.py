@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from inspector.ir.module import Site
-from inspector.report.comparison import Comparison
-from inspector.report.document import Document, Reading
-from inspector.report.session import Judgement, Origin, Version
-from inspector.report.source import Overlay
-from inspector.report.tables import Target
-from widgets.background import Background
+from inspector.report.render.model import Target
+from inspector.report.views.side_by_side import Comparison
+from inspector.report.views.source_rows import Overlay
+from inspector.session.document import Document, Reading
+from inspector.session.open_file import Judgement, Origin, Version
+from widgets.workers import Background
 
 
 @dataclass

@@ -1,10 +1,10 @@
 """The computation tree."""
 
 from inspector.ir.module import Site
-from inspector.report.tables import lazily
-from inspector.report.tree import CallTree, Node
+from inspector.report.render.model import lazily
+from inspector.report.views.call_tree import CallTree, Node
 from widgets.keys import at_once
-from widgets.rows import RowList
+from widgets.row_list import RowList
 
 
 class TreePane(RowList):

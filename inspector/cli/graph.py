@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from inspector.cli import options as shared
-from inspector.cli.opening import document_at
+from inspector.cli.load import document_at
 from inspector.cli.output import tell
 
 
@@ -34,7 +34,7 @@ def graph(
 ) -> None:
     """Draw a computation, a neighbourhood, or the devices."""
     from inspector.draw.rendering import format_of, save
-    from inspector.report import pictures
+    from inspector.report.topics import pictures
 
     if sum(map(bool, (computation, around, between, device_graph or device is not None))) > 1:
         raise click.UsageError("give only one of --computation, --around, --between and --device-graph")

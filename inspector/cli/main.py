@@ -12,7 +12,7 @@ import click
 from inspector import __version__
 from inspector.cli.output import FAILED, INTERRUPTED, tell
 from inspector.ir.errors import HloError
-from inspector.ir.wording import did_you_mean
+from inspector.ir.formatting import did_you_mean
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -22,8 +22,8 @@ _FILES = {
     "verify": "verify rules",
     "reports": "summary show collectives memory aliases shardings channels reach tasks",
     "graph": "graph",
-    "rewriting": "partition extract",
-    "history": "diff passes",
+    "partition_and_extract": "partition extract",
+    "diff_and_passes": "diff passes",
 }
 _COMMANDS = {command: file for file, commands in _FILES.items() for command in commands.split()}
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from inspector.ir.errors import HloError
-from inspector.ir.wording import printable
-from inspector.report.colour import Paint, coloured, plain
+from inspector.ir.formatting import printable
+from inspector.report.render.ansi import Paint, coloured, plain
 
 if TYPE_CHECKING:
-    from inspector.report.document import Document
-    from inspector.report.tables import Report
+    from inspector.report.render.model import Report
+    from inspector.session.document import Document
 
 Item = TypeVar("Item")
 
@@ -46,7 +46,7 @@ def print_report(
     report: "Report", format_: str, all_rows: bool, document: "Document | None" = None, stream: TextIO | None = None
 ) -> None:
     """Only a terminal gets tables cut short: a pipe may be searched."""
-    from inspector.report.tables import report_lines
+    from inspector.report.render.model import report_lines
 
     if format_ == "json":
         about = (

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from inspector.cli import options as shared
-from inspector.cli.opening import document_at
+from inspector.cli.load import document_at
 from inspector.cli.output import print_report, tell
-from inspector.ir.wording import plural
+from inspector.ir.formatting import plural
 
 if TYPE_CHECKING:
-    from inspector.report.document import Document
-    from inspector.report.tables import Report
+    from inspector.report.render.model import Report
+    from inspector.session.document import Document
 
 
 def _reporting(build: Callable[..., "Report"]) -> click.Command:
@@ -37,12 +37,12 @@ def _reporting(build: Callable[..., "Report"]) -> click.Command:
 @click.option("--write-budget", metavar="FILE", help="Start a budget file from what this module uses.")
 def summary(document: "Document", write_budget: str | None) -> "Report":
     """What a module is: devices, opcodes, largest arrays, problems."""
-    from inspector.report.summary import summary_report
+    from inspector.report.topics.summary import summary_report
 
     if write_budget:
-        from inspector.text.writing import write_whole
-        from inspector.verify.budget import budget_text
-        from inspector.verify.spending import Spending
+        from inspector.loading.atomic_write import write_whole
+        from inspector.verify.budget.file_format import budget_text
+        from inspector.verify.budget.usage import Spending
 
         budget, doubts = Spending(document.sound_index("A budget"), document.mesh).as_budget()
         write_whole(write_budget, budget_text(budget).encode(), keep=document.module.source.path)
@@ -57,7 +57,7 @@ def summary(document: "Document", write_budget: str | None) -> "Report":
 @shared.mesh
 def show(document: "Document", name: str) -> "Report":
     """Everything about one instruction, given as NAME or COMPUTATION/NAME."""
-    from inspector.report.details import show_report
+    from inspector.report.topics.instruction import show_report
 
     return show_report(document, document.module.find(name))
 
@@ -65,7 +65,7 @@ def show(document: "Document", name: str) -> "Report":
 @_reporting
 def channels(document: "Document") -> "Report":
     """Channel ids, the devices at each end, and the next free id."""
-    from inspector.report.channels import channels_report
+    from inspector.report.topics.channels import channels_report
 
     return channels_report(document)
 
@@ -73,7 +73,7 @@ def channels(document: "Document") -> "Report":
 @_reporting
 def aliases(document: "Document") -> "Report":
     """Which inputs are donated, and which could be."""
-    from inspector.report.aliases import aliases_report
+    from inspector.report.topics.aliases import aliases_report
 
     return aliases_report(document)
 
@@ -84,7 +84,7 @@ def aliases(document: "Document") -> "Report":
 @shared.together(shared.devices, shared.mesh, shared.shapes)
 def shardings(document: "Document", instruction: str | None, device: int | None) -> "Report":
     """How arrays are laid out over devices."""
-    from inspector.report.shardings import device_report, shardings_report, tiles_report
+    from inspector.report.topics.shardings import device_report, shardings_report, tiles_report
 
     if instruction is not None:
         return tiles_report(document, document.module.find(instruction), device)
@@ -99,7 +99,7 @@ def shardings(document: "Document", instruction: str | None, device: int | None)
 )
 def reach(document: "Document", a: str, b: str, channel_edges: bool) -> "Report":
     """Whether B depends on A, and whether fusing them makes a cycle."""
-    from inspector.report.reach import reach_report
+    from inspector.report.topics.reach import reach_report
 
     return reach_report(document, *document.module.find_together(a, b), channel_edges)
 
@@ -113,7 +113,7 @@ def reach(document: "Document", a: str, b: str, channel_edges: bool) -> "Report"
 )
 def tasks(document: "Document", max_parallelism: int, host_cores: int) -> "Report":
     """How XLA's CPU backend would split instructions into tasks."""
-    from inspector.report.tasks import tasks_report
+    from inspector.report.topics.tasks import tasks_report
 
     return tasks_report(document, max_parallelism, host_cores)
 
@@ -122,7 +122,7 @@ def tasks(document: "Document", max_parallelism: int, host_cores: int) -> "Repor
 @shared.mesh
 def collectives(document: "Document") -> "Report":
     """What is communicated, over which axes, and from which Python line."""
-    from inspector.report.collectives import collectives_report
+    from inspector.report.topics.collectives import collectives_report
 
     return collectives_report(document)
 
@@ -130,6 +130,6 @@ def collectives(document: "Document") -> "Report":
 @_reporting
 def memory(document: "Document") -> "Report":
     """An estimate of peak memory, and the buffers live at the peak."""
-    from inspector.report.memory import memory_report
+    from inspector.report.topics.memory import memory_report
 
     return memory_report(document, min(120, shutil.get_terminal_size().columns - 1))

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from inspector.cli import options as shared
-from inspector.cli.opening import chosen_at
+from inspector.cli.load import chosen_at
 from inspector.cli.verify import run_verify, verifier_options
 
 PANELS = (
@@ -34,8 +34,8 @@ def open_(
     options = verifier_options(**flags)
     if not sys.stdout.isatty():
         sys.exit(run_verify([chosen_at(path, module, stage).path if module or stage else path], options))
-    from inspector.analysis.meshes import parse_mesh
-    from inspector.report.document import Reading
+    from inspector.analysis.devices.mesh_axes import parse_mesh
+    from inspector.session.document import Reading
     from widgets.launch import has_keyboard, launch
 
     if not has_keyboard():

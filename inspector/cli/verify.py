@@ -15,8 +15,8 @@ from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import InputError
 
 if TYPE_CHECKING:
+    from inspector.verify.batch import Result
     from inspector.verify.context import Options
-    from inspector.verify.files import Result
 
 
 def verifier_options(
@@ -32,14 +32,14 @@ def _files(paths: Sequence[str]) -> list[str]:
     """A folder with no HLO in it stays, to be reported."""
     if not any(map(os.path.isdir, paths)):
         return list(paths)
-    from inspector.text.folders import hlo_files
+    from inspector.loading.find_files import hlo_files
 
     return [file for path in paths for file in (os.path.isdir(path) and hlo_files(path)) or [path]]
 
 
 def _results(paths: Sequence[str], options: "Options", ranks: bool) -> list["Result"]:
-    from inspector.analysis.parallel import map_files
-    from inspector.verify.files import verify_file, verify_ranks
+    from inspector.loading.worker_pool import map_files
+    from inspector.verify.batch import verify_file, verify_ranks
 
     files = _files(paths)
     if ranks:
@@ -49,19 +49,19 @@ def _results(paths: Sequence[str], options: "Options", ranks: bool) -> list["Res
 
 
 def _print(results: Sequence["Result"], format_: str, failing: Sequence[Severity]) -> None:
-    from inspector.report import findings
+    from inspector.report.diagnostics import terminal
 
     if format_ == "json":
-        print_json(findings.as_data(results))
+        print_json(terminal.as_data(results))
     elif format_ in ("text", "concise"):
-        print_lines((findings.as_text if format_ == "text" else findings.as_concise)(results, paint()))
+        print_lines((terminal.as_text if format_ == "text" else terminal.as_concise)(results, paint()))
     else:
-        from inspector.report import ci
+        from inspector.report.diagnostics import ci_formats
 
         if format_ == "github":
-            print_lines(ci.as_github(results))
+            print_lines(ci_formats.as_github(results))
         else:
-            print_lines([ci.as_sarif(results) if format_ == "sarif" else ci.as_junit(results, failing)])
+            print_lines([ci_formats.as_sarif(results) if format_ == "sarif" else ci_formats.as_junit(results, failing)])
 
 
 def run_verify(
@@ -81,7 +81,7 @@ def run_verify(
 def _watch(paths: Sequence[str], run: Callable[[], int]) -> None:
     import gc
 
-    from inspector.text.watching import POLL_SECONDS, stamp_of
+    from inspector.loading.file_stamp import POLL_SECONDS, stamp_of
 
     if "-" in paths:
         raise InputError("standard input cannot be watched; give a file")
@@ -117,7 +117,7 @@ def verify(
     """
     options = verifier_options(**flags)
     if budget is not None:
-        from inspector.verify.budget import read_budget
+        from inspector.verify.budget.file_format import read_budget
 
         options = options._replace(budget=read_budget(budget))
     run = partial(run_verify, paths, options, format_, deny_warnings, ranks)
@@ -131,6 +131,6 @@ def verify(
 @shared.text_or_json
 def rules(rule: str | None, format_: str) -> None:
     """List the verifier's rules, or explain one."""
-    from inspector.report.rules import rule_report, rules_report
+    from inspector.report.topics.rules import rule_report, rules_report
 
     print_report(rule_report(rule) if rule else rules_report(), format_, True)

@@ -5,12 +5,12 @@ from math import cos, pi, sin
 
 import graphviz
 
-from inspector.analysis.cuts import cuts_of
-from inspector.analysis.flat import values_in
+from inspector.analysis.sharding.dim_sharding import cuts_of
+from inspector.analysis.sharding.inlined_graph import values_in
 from inspector.draw.rendering import FAINT, PALETTE, Picture, escaped, label, new_graph, swatch
 from inspector.draw.stages import LINES, Scene, scene_of, stage_words, tile_text
 from inspector.ir.errors import HloError
-from inspector.ir.wording import format_bytes, id_ranges, plural
+from inspector.ir.formatting import format_bytes, id_ranges, plural
 from inspector.partition.exchange import Transfer
 from inspector.partition.partitioner import Partitioned
 

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
-from inspector.analysis.dependence import dependence_graph
-from inspector.analysis.index import ModuleIndex
+from inspector.analysis.graph.dependence import dependence_graph
+from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.draw.rendering import FAINT, PALETTE, RED, Picture, label, new_graph, swatch
+from inspector.ir.formatting import plural, shortened
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, Family
 from inspector.ir.shape import TupleShape
-from inspector.ir.wording import plural, shortened
 
 FILLS = {
     Family.SOURCE: PALETTE[4],

@@ -6,12 +6,12 @@ from math import prod, sqrt
 
 import graphviz
 
-from inspector.analysis.collectives import Collective, Traffic, total_of
-from inspector.analysis.routes import Route
+from inspector.analysis.communication.collective_axes import Route
+from inspector.analysis.communication.collectives import Collective, Traffic, total_of
 from inspector.draw.rendering import FAINT, PALETTE, Picture, label, new_graph, swatch
 from inspector.ir.devices import Mesh
+from inspector.ir.formatting import format_bytes, plural
 from inspector.ir.shape import ceil_div
-from inspector.ir.wording import format_bytes, plural
 
 _MOST_PANELS, _PANELS_ACROSS, _MOST_ALONG = 9, 3, 8
 _PITCH = 58  # points between devices

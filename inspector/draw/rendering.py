@@ -11,8 +11,8 @@ import graphviz
 
 from inspector.ir import limits
 from inspector.ir.errors import HloError, LimitError
-from inspector.ir.wording import printable, shortened
-from inspector.text.writing import write_whole
+from inspector.ir.formatting import printable, shortened
+from inspector.loading.atomic_write import write_whole
 
 FORMATS = ("svg", "png", "pdf", "dot")
 FONT = "Helvetica"

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from inspector.analysis.flat import SAME, Step, values_in
+from inspector.analysis.sharding.inlined_graph import SAME, Step, values_in
+from inspector.ir.formatting import plural
 from inspector.ir.shape import ArrayShape
-from inspector.ir.wording import plural
 from inspector.partition.exchange import Purpose, Transfer
 from inspector.partition.partitioner import Partitioned
 

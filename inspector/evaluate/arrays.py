@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
-from inspector.ir.elements import ElementType, Kind
+from inspector.ir.element_types import ElementType, Kind
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, arrays

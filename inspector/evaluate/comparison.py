@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from inspector.evaluate.arrays import Array, Data, dtype_of
-from inspector.evaluate.machine import Machine
+from inspector.evaluate.interpreter import Machine
 from inspector.ir import limits
-from inspector.ir.elements import Kind
+from inspector.ir.element_types import Kind
 from inspector.ir.errors import LimitError
+from inspector.ir.formatting import format_bytes
 from inspector.ir.module import Module
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays
-from inspector.ir.wording import format_bytes
 
 # Both run in 64 bits, where another order of summation changes a result by far less than this,
 # and one wrong element of a sum by far more.

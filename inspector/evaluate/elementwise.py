@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from inspector.analysis.scalars import COMPARISONS
+from inspector.analysis.dataflow.constant_folding import COMPARISONS
 from inspector.evaluate.arrays import Array, Call, Data, dtype_of, kernel, working
-from inspector.ir.elements import Kind
+from inspector.ir.element_types import Kind
 from inspector.ir.shape import arrays
 
 

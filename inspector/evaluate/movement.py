@@ -7,9 +7,9 @@ import numpy as np
 
 from inspector.evaluate.arrays import Array, Call, Data, kernel
 from inspector.ir.errors import HloError
+from inspector.ir.formatting import shortened
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays
 from inspector.ir.window import Padding, spread
-from inspector.ir.wording import shortened
 from inspector.text.literals import literal_values
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.evaluate.arrays import Array, Call, Data, Unsupported, kernel, working
 from inspector.evaluate.movement import padded
-from inspector.ir.elements import Kind
+from inspector.ir.element_types import Kind
 from inspector.ir.window import Padding, Window, spatial_dimensions
 
 

@@ -4,16 +4,15 @@ from inspector.inference import (  # noqa: F401  (importing a family registers i
     calls,
     collectives,
     convolution,
+    dot,
     elementwise,
     indexing,
     linear_algebra,
     movement,
-    products,
     reductions,
     sources,
     transfers,
 )
-from inspector.inference.conformance import is_well_formed
 from inspector.inference.operation import (
     Mismatch,
     Operation,
@@ -22,5 +21,6 @@ from inspector.inference.operation import (
     check,
     infer,
 )
+from inspector.inference.well_formed import is_well_formed
 
 __all__ = ["Mismatch", "Operation", "Setting", "Undecidable", "check", "infer", "is_well_formed"]

@@ -11,10 +11,10 @@ from inspector.inference.operation import (
     require,
     show,
 )
-from inspector.ir.elements import PRED, S32, U64
-from inspector.ir.relations import exact, same
+from inspector.ir.element_types import PRED, S32, U64
+from inspector.ir.formatting import plural
 from inspector.ir.shape import ArrayShape, ProgramShape, Shape
-from inspector.ir.wording import plural
+from inspector.ir.shape_equality import exact, same
 
 
 def _check_arguments(op: Operation, key: str, name: str, numbers: Iterable[int]) -> ProgramShape:

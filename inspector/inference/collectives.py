@@ -11,12 +11,12 @@ from inspector.inference.operation import (
     show,
 )
 from inspector.ir.attributes import Attributes
-from inspector.ir.elements import S32
-from inspector.ir.groups import EVERYONE, GroupMode
+from inspector.ir.element_types import S32
+from inspector.ir.formatting import plural
 from inspector.ir.opcodes import OPCODES
-from inspector.ir.relations import exact, exact_but, same
+from inspector.ir.replica_groups import EVERYONE, GroupMode
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, ceil_div, one_or_tuple, unpacked
-from inspector.ir.wording import plural
+from inspector.ir.shape_equality import exact, exact_but, same
 
 
 def group_mode(opcode: str, attributes: Attributes) -> GroupMode:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from inspector.inference.dot import check_extra_operands, result_element
 from inspector.inference.operation import Mismatch, Operation, infers
-from inspector.inference.products import check_extra_operands, result_element
+from inspector.ir.formatting import joined, plural
 from inspector.ir.shape import ArrayShape, Shape
 from inspector.ir.window import DimensionLabels, Window, spatial_dimensions
-from inspector.ir.wording import joined, plural
 
 
 def window_positions(op: Operation, sizes: Sequence[int], of: str) -> list[int]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from inspector.inference.movement import check_sizes_within
 from inspector.inference.operation import Mismatch, Operation, infers
 from inspector.inference.reductions import check_reducer
-from inspector.ir.elements import Kind
+from inspector.ir.element_types import Kind
+from inspector.ir.formatting import braced, joined
 from inspector.ir.shape import ArrayShape, Shape, one_or_tuple
-from inspector.ir.wording import braced, joined
 
 
 def _ascending(op: Operation, key: str, rank: int, of: str) -> Sequence[int]:

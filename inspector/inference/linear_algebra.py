@@ -1,10 +1,10 @@
 """Fourier transforms, factorisations and batch normalisation."""
 
 from inspector.inference.operation import Mismatch, Operation, infers, require
-from inspector.ir.elements import COMPLEX_OF, Kind
-from inspector.ir.relations import loose
+from inspector.ir.element_types import COMPLEX_OF, Kind
+from inspector.ir.formatting import braced
 from inspector.ir.shape import ArrayShape, Shape, TupleShape
-from inspector.ir.wording import braced
+from inspector.ir.shape_equality import loose
 
 
 @infers("fft")

@@ -11,8 +11,8 @@ from inspector.inference.operation import (
     require_same_kind,
     show,
 )
-from inspector.ir.elements import S32, U32, Kind
-from inspector.ir.relations import exact, exact_but, same, same_order
+from inspector.ir.element_types import S32, U32, Kind
+from inspector.ir.formatting import braced, plural
 from inspector.ir.shape import (
     HOST_MEMORY,
     ArrayShape,
@@ -22,7 +22,7 @@ from inspector.ir.shape import (
     byte_size,
     ceil_div,
 )
-from inspector.ir.wording import braced, plural
+from inspector.ir.shape_equality import exact, exact_but, same, same_order
 
 _S32_MAX = (1 << 31) - 1
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from inspector.ir import relations
+from inspector.ir import shape_equality
 from inspector.ir.attributes import Attributes
-from inspector.ir.elements import Kind
-from inspector.ir.groups import Topology
+from inspector.ir.element_types import Kind
+from inspector.ir.formatting import braced, plural, shortened
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.relations import Relation, loose, same
+from inspector.ir.replica_groups import Topology
 from inspector.ir.shape import ArrayShape, ProgramShape, Shape, TupleShape, is_known
-from inspector.ir.wording import braced, plural, shortened
+from inspector.ir.shape_equality import Relation, loose, same
 
 # The piece of an instruction to point at: an operand's number, an attribute's key, or these.
 Part: TypeAlias = int | str | None
@@ -42,7 +42,7 @@ class Setting(NamedTuple):
     @property
     def fit(self) -> Relation:
         """How a value must match the place that it is handed to."""
-        return relations.exact if self.layout_sensitive else same
+        return shape_equality.exact if self.layout_sensitive else same
 
 
 class Operation:
@@ -165,7 +165,7 @@ def require(relation: Relation, first_is: str, first: Shape, second_is: str, sec
 def require_same_kind(op: Operation, number: int, like: int = 0) -> None:
     """Operand `number` has the element type of operand `like`, floating-point width aside."""
     first, second = op.array(like), op.array(number)
-    if not relations.same_kind(first.element, second.element):
+    if not shape_equality.same_kind(first.element, second.element):
         raise Mismatch(
             f"the element types differ: operand {like} is {first.plain}, but operand {number} is {second.plain}",
             number,
@@ -220,7 +220,7 @@ def check(op: Operation) -> None:
     if handed_on:
         relation = handed_on if op.setting.layout_sensitive else same
         if op.setting.fused and op.opcode == "dynamic-update-slice":
-            relation = relations.exact_but("tiles", "memory_space")
+            relation = shape_equality.exact_but("tiles", "memory_space")
     else:
         relation = loose if op.setting.mixed_precision else same
     if not relation(inferred, op.result):

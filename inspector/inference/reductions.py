@@ -12,10 +12,10 @@ from inspector.inference.operation import (
     require_same_dims,
     show,
 )
-from inspector.ir.elements import PRED, S32, ElementType
-from inspector.ir.relations import loose, same
+from inspector.ir.element_types import PRED, S32, ElementType
+from inspector.ir.formatting import plural
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, one_or_tuple, unpacked
-from inspector.ir.wording import plural
+from inspector.ir.shape_equality import loose, same
 
 
 def check_reducer(op: Operation, key: str, initial: Sequence[Shape], inputs: Sequence[ElementType]) -> Shape:

@@ -8,10 +8,10 @@ from inspector.inference.operation import (
     require,
     show,
 )
-from inspector.ir.elements import PRED, U32, U64, Kind
-from inspector.ir.relations import exact, same
+from inspector.ir.element_types import PRED, U32, U64, Kind
+from inspector.ir.formatting import plural
 from inspector.ir.shape import TOKEN, ArrayShape, Shape, TupleShape
-from inspector.ir.wording import plural
+from inspector.ir.shape_equality import exact, same
 
 
 @infers("parameter", "constant", "trace", "host-compute")

@@ -3,8 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from inspector.ir.formatting import braced
 from inspector.ir.shape import ShapeIndex
-from inspector.ir.wording import braced
 
 
 class AliasKind(StrEnum):

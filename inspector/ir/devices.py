@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from inspector.ir import limits
 from inspector.ir.errors import HloError, LimitError
-from inspector.ir.wording import joined
+from inspector.ir.formatting import joined
 
 
 def require_expandable(count: int) -> None:

@@ -13,11 +13,11 @@ from inspector.ir.aliases import Alias, Donor
 from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
 from inspector.ir.devices import Mesh
 from inspector.ir.errors import HloError
-from inspector.ir.groups import Topology
+from inspector.ir.formatting import did_you_mean, listed
+from inspector.ir.replica_groups import Topology
 from inspector.ir.shape import ProgramShape, Shape
 from inspector.ir.sharding import Sharding
 from inspector.ir.source import Source, Span
-from inspector.ir.wording import did_you_mean, listed
 
 UNREADABLE = "<unreadable>"  # the opcode of an instruction that could not be read
 UNDEFINED = "<undefined>"  # the opcode of what an operand refers to when nothing has its name

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from inspector.ir.elements import Kind
+from inspector.ir.element_types import Kind
 
 MANY = 1 << 62
 

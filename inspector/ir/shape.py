@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-from inspector.ir.elements import ElementType
-from inspector.ir.wording import joined
+from inspector.ir.element_types import ElementType
+from inspector.ir.formatting import joined
 
 UNBOUNDED = -1  # the size of a dimension written `?`
 MERGED = -(1 << 63)  # a tile entry written `*`

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from inspector.ir.devices import Axis, DeviceOrder, Mesh, chunks, require_expandable
 from inspector.ir.errors import HloError
+from inspector.ir.formatting import braced, id_ranges, joined, plural
 from inspector.ir.shape import TOKEN, ArrayShape, Shape, TupleShape, arrays, ceil_div, is_known, leaves
-from inspector.ir.wording import braced, id_ranges, joined, plural
 
 
 class Placement(StrEnum):

@@ -6,13 +6,13 @@ from enum import StrEnum
 from itertools import product
 from typing import NamedTuple
 
-from inspector.analysis.flat import Step
-from inspector.analysis.peers import PAIRS_KEY
-from inspector.ir.elements import PRED, U32
+from inspector.analysis.devices.participants import PAIRS_KEY
+from inspector.analysis.sharding.inlined_graph import Step
+from inspector.ir.element_types import PRED, U32
+from inspector.ir.formatting import braced
 from inspector.ir.shape import TOKEN, ArrayShape, Shape, TupleShape
-from inspector.ir.wording import braced
 from inspector.partition.boxes import Box, box_text, common, contains, is_empty, sizes
-from inspector.partition.program import Local, Program
+from inspector.partition.text_builder import Local, Program
 
 KIND_KEY = "hlo_inspect_transfer"  # a frontend attribute of each send and recv
 

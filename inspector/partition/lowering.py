@@ -4,19 +4,19 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from inspector.analysis.cuts import cuts_of
-from inspector.analysis.dimensions import Links, links_of
-from inspector.analysis.flat import Step, Tree, Value, values_in
-from inspector.analysis.index import ModuleIndex
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.sharding.dim_mapping import Links, links_of
+from inspector.analysis.sharding.dim_sharding import cuts_of
+from inspector.analysis.sharding.inlined_graph import Step, Tree, Value, values_in
 from inspector.ir.module import Instruction, Site
 from inspector.ir.opcodes import OPCODES, START_OF, Family
 from inspector.ir.shape import ArrayShape, TupleShape, ceil_div
 from inspector.ir.sharding import Placement
 from inspector.partition.boxes import Box, Interval, is_empty, sizes, volume, whole, with_interval
 from inspector.partition.exchange import Exchange, Purpose, Spread
-from inspector.partition.program import Local, Program
-from inspector.partition.rules import Job, carried_attributes, compute
-from inspector.partition.sums import SplitSum, split_sum
+from inspector.partition.op_rules import Job, carried_attributes, compute
+from inspector.partition.partial_sums import SplitSum, split_sum
+from inspector.partition.text_builder import Local, Program
 from inspector.text.printer import literal_text
 
 _STATEFUL = frozenset({"rng", "rng-get-and-update-state", "after-all", "add-dependency"})

@@ -6,29 +6,29 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from inspector.analysis.channels import next_channel_id
-from inspector.analysis.flat import Flat, Tree, Value, changes_nothing, flatten, values_in
-from inspector.analysis.index import ModuleIndex
-from inspector.analysis.manual import is_manual_boundary
-from inspector.analysis.peers import communication, mode_of
-from inspector.analysis.propagation import propagate
-from inspector.analysis.shardings import device_count, sharded_sites, why_local
+from inspector.analysis.communication.channels import next_channel_id
+from inspector.analysis.devices.participants import communication, mode_of
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.sharding.annotations import device_count, sharded_sites, why_local
+from inspector.analysis.sharding.inlined_graph import Flat, Tree, Value, changes_nothing, flatten, values_in
+from inspector.analysis.sharding.manual_regions import is_manual_boundary
+from inspector.analysis.sharding.propagation import propagate
 from inspector.ir import limits
 from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError, LimitError
-from inspector.ir.groups import GroupMode
+from inspector.ir.formatting import plural
 from inspector.ir.module import Instruction, Module, Site
 from inspector.ir.opcodes import OPCODES, TRANSFERS
+from inspector.ir.replica_groups import GroupMode
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, is_known
 from inspector.ir.sharding import Placement, Sharding
-from inspector.ir.wording import plural
+from inspector.loading.read import parse_text
 from inspector.partition.boxes import Box, is_empty, whole
 from inspector.partition.exchange import Exchange, Spread, Transfer, assemble
 from inspector.partition.lowering import Fallback, Lowering
-from inspector.partition.program import Allowance, Local, Program
-from inspector.partition.rules import is_sharding
-from inspector.text.files import parse_text
+from inspector.partition.op_rules import is_sharding
+from inspector.partition.text_builder import Allowance, Local, Program
 from inspector.text.parser import collector_paused
 from inspector.text.printer import attributes_text, computation_text, join_sections
 from inspector.verify.context import Options

@@ -4,11 +4,11 @@ import re
 
 from inspector.ir.attributes import NO_ATTRIBUTES
 from inspector.ir.module import UNREADABLE, Computation, Instruction
-from inspector.ir.relations import same
 from inspector.ir.shape import UNKNOWN, ProgramShape, Shape, is_readable_by_xla
+from inspector.ir.shape_equality import same
 from inspector.ir.source import Span
-from inspector.text.context import CUT_OFF_HELP, Context
 from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder, cut_instruction
+from inspector.text.parse_state import CUT_OFF_HELP, Context
 from inspector.text.scanner import WORD, ScanError
 
 _RESERVED = KEYWORDS | TYPE_NAMES

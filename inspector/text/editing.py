@@ -7,8 +7,8 @@ from inspector.ir.module import Computation, Instruction, Module, Site
 from inspector.ir.sharding import Sharding
 from inspector.ir.source import Source, Span
 from inspector.text.computations import ComputationReader
-from inspector.text.context import Context
 from inspector.text.instructions import InstructionBuilder, cut_instruction
+from inspector.text.parse_state import Context
 from inspector.text.parser import collector_paused, parse_source
 from inspector.text.scanner import ScanError, Scanner
 

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from inspector.inference import Mismatch, Operation, Undecidable, infer, is_well_formed
 from inspector.inference.transfers import DERIVED_SHAPE
 from inspector.ir.attributes import CALLEE_KEYS, NO_ATTRIBUTES, Attributes
-from inspector.ir.elements import ELEMENT_TYPES
+from inspector.ir.element_types import ELEMENT_TYPES
+from inspector.ir.formatting import braced, did_you_mean, shortened
 from inspector.ir.module import UNDEFINED, Instruction, ReadFault
 from inspector.ir.opcodes import OPCODES
-from inspector.ir.relations import same
 from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, is_readable_by_xla, subshape
+from inspector.ir.shape_equality import same
 from inspector.ir.source import Span
-from inspector.ir.wording import braced, did_you_mean, shortened
-from inspector.text.context import Context
-from inspector.text.retired import AMBIGUOUS_OPCODES, modernise
+from inspector.text.legacy_syntax import AMBIGUOUS_OPCODES, modernise
+from inspector.text.parse_state import Context
 from inspector.text.scanner import AttributeCut, Cut, Head, OperandCut, Scanner
 
 KEYWORDS = frozenset(

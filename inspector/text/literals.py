@@ -6,10 +6,10 @@ from typing import Any
 
 from lark import Token
 
-from inspector.ir.elements import ElementType, Kind
+from inspector.ir.element_types import ElementType, Kind
 from inspector.ir.errors import HloError
+from inspector.ir.formatting import plural, shortened
 from inspector.ir.shape import ArrayShape, Shape, TupleShape
-from inspector.ir.wording import plural, shortened
 from inspector.text.phrases import parse_phrase
 
 Number = int | float | complex

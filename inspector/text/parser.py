@@ -11,7 +11,7 @@ from inspector.ir.errors import HloError, InputError
 from inspector.ir.module import Frame, Module, ReadFault, SourceTables
 from inspector.ir.source import Source, Span
 from inspector.text.computations import NEXT_COMPUTATION, ComputationReader
-from inspector.text.context import CUT_OFF_HELP, Context
+from inspector.text.parse_state import CUT_OFF_HELP, Context
 from inspector.text.phrases import parse_phrase
 from inspector.text.scanner import WORD, ScanError
 

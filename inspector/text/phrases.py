@@ -13,12 +13,12 @@ from lark.lexer import PatternStr
 from inspector.ir import limits
 from inspector.ir.attributes import PHRASE_OF
 from inspector.ir.errors import HloError
+from inspector.ir.formatting import shortened
 from inspector.ir.shape import Shape
 from inspector.ir.sharding import Sharding
-from inspector.ir.wording import shortened
-from inspector.text.meaning import Meaning
-from inspector.text.meaning.values import PhraseError
 from inspector.text.strings import STRING
+from inspector.text.transformers import Meaning
+from inspector.text.transformers.primitives import PhraseError
 
 _RULES = sorted(
     {*PHRASE_OF.values(), "array", "layout", "constant"} - {"sharding", "opaque"}

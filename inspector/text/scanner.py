@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from inspector.ir import limits
 from inspector.ir.attributes import CALLEE_KEYS, PHRASE_OF
+from inspector.ir.formatting import shortened
 from inspector.ir.source import Span
-from inspector.ir.wording import shortened
 from inspector.text.strings import STRING
 
 WORD = r"[A-Za-z_][A-Za-z0-9_.-]*+"

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from inspector.analysis.index import ModuleIndex
+from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.inference import Setting
 from inspector.ir.module import Instruction, Module
 from inspector.ir.shape import Shape
 from inspector.verify.registry import Finding, Profile
 
 if TYPE_CHECKING:
-    from inspector.verify.budget import Budget
+    from inspector.verify.budget.file_format import Budget
 
 
 class Options(NamedTuple):

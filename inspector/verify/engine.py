@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from inspector.analysis.index import ModuleIndex
+from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir.diagnostics import Diagnostic, Severity
 from inspector.ir.errors import HloError
 from inspector.ir.module import UNREADABLE, Computation, Instruction, Module, ReadFault
@@ -13,7 +13,6 @@ from inspector.ir.shape import Shape
 from inspector.text.parser import collector_paused
 from inspector.verify import rules  # noqa: F401  (importing the rules enters them)
 from inspector.verify.context import Context, Options
-from inspector.verify.placing import diagnostics_of, severity_of
 from inspector.verify.registry import (
     COMPUTATION_CHECKS,
     FORM_CHECKS,
@@ -29,6 +28,7 @@ from inspector.verify.registry import (
     Profile,
     rule_named,
 )
+from inspector.verify.to_diagnostics import diagnostics_of, severity_of
 
 _FORM_RULES = frozenset({name for name, _ in FORM_CHECKS} | {"missing-attribute", "attribute-value", "internal-error"})
 

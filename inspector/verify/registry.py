@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from inspector.inference.operation import Mismatch, Part
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
+from inspector.ir.formatting import did_you_mean
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.source import Span
-from inspector.ir.wording import did_you_mean
 
 if TYPE_CHECKING:
     from inspector.verify.context import Context

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable
 from typing import ClassVar
 
 from inspector.ir.module import Site
-from inspector.report.pages import Arrangement, Page, sortable_columns, wrapped
-from inspector.report.tables import Piece, Report
-from widgets.rows import RowList, target_of
+from inspector.report.render.model import Piece, Report
+from inspector.report.render.panel_rows import Arrangement, Page, sortable_columns, wrapped
+from widgets.row_list import RowList, target_of
 from widgets.state import State
 
 _SECONDS_UNTIL_PROGRESS = 0.25

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Hashable
 
-from inspector.report.details import detail_lines
-from inspector.report.pages import wrapped
-from inspector.report.tables import Report
+from inspector.report.render.model import Report
+from inspector.report.render.panel_rows import wrapped
+from inspector.report.topics.instruction import detail_lines
 from widgets.panels.base import Panel
 
 

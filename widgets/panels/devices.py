@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Hashable
 
-from inspector.report.devices import devices_report
-from inspector.report.tables import Device, Report
+from inspector.report.render.model import Device, Report
+from inspector.report.topics.devices import devices_report
 from widgets.keys import at_once
 from widgets.panels.base import Panel
 

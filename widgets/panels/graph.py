@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable
 
 from inspector.ir.module import Site
-from inspector.report.neighbourhood import Neighbourhood, neighbourhood
-from inspector.report.tables import Report
+from inspector.report.render.model import Report
+from inspector.report.views.ascii_graph import Neighbourhood, neighbourhood
 from widgets.keys import at_once
 from widgets.panels.base import Panel
 

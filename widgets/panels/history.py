@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Hashable
 
-from inspector.report.diff import diff_report
-from inspector.report.dumps import modules_report, passes_report, steps_of
-from inspector.report.pages import Page
-from inspector.report.tables import Report
+from inspector.report.render.model import Report
+from inspector.report.render.panel_rows import Page
+from inspector.report.topics.diff import diff_report
+from inspector.report.topics.passes import modules_report, passes_report, steps_of
 from widgets.panels.base import Panel
-from widgets.rows import target_of
+from widgets.row_list import target_of
 
 
 class _Stages(Panel):

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Hashable
 
-from inspector.report.memory import memory_report, plot_steps
-from inspector.report.tables import Report
+from inspector.report.render.model import Report
+from inspector.report.topics.memory import memory_report, plot_steps
 from widgets.panels.base import Panel
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
-from inspector.report.aliases import aliases_report
-from inspector.report.channels import channels_report
-from inspector.report.collectives import collectives_report
-from inspector.report.document import Document
-from inspector.report.problems import problems_report
-from inspector.report.summary import summary_report
-from inspector.report.tables import Report
-from inspector.report.tasks import tasks_report
+from inspector.report.render.model import Report
+from inspector.report.topics.aliases import aliases_report
+from inspector.report.topics.channels import channels_report
+from inspector.report.topics.collectives import collectives_report
+from inspector.report.topics.problems import problems_report
+from inspector.report.topics.summary import summary_report
+from inspector.report.topics.tasks import tasks_report
+from inspector.session.document import Document
 from widgets.panels.base import Panel
 
 

@@ -2,21 +2,21 @@
 
 # isort: off
 from inspector.verify.rules import (  # noqa: F401
-    reading,
-    form,
+    syntax,
+    well_formed,
     structure,
     shapes,
     entry,
     calls,
     collectives,
     channels,
-    pairs,
-    chains,
+    start_done,
+    async_ops,
     buffers,
     aliases,
     shardings,
     partitioning,
-    dubious,
+    suspicious,
     deadlock,  # these two run only on a module that the others have passed
     budget,
 )

@@ -1,6 +1,7 @@
 """Memory that is shared: between a module's inputs and outputs, and between an instruction's."""
 
-from inspector.analysis.alias_faults import (
+from inspector.analysis.dataflow.value_tracing import async_step
+from inspector.analysis.memory.alias_checks import (
     aliased_arrays,
     effective_aliases,
     end_fault,
@@ -10,15 +11,14 @@ from inspector.analysis.alias_faults import (
     repeated_inputs,
     size_fault,
 )
-from inspector.analysis.handles import async_step
-from inspector.analysis.shardings import shapes_are_local
+from inspector.analysis.sharding.annotations import shapes_are_local
 from inspector.ir.aliases import Alias, AliasKind, Donor
+from inspector.ir.formatting import braced, format_bytes, plural, shortened
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import OPCODES
-from inspector.ir.relations import Relation, exact, exact_but, same
 from inspector.ir.shape import ArrayShape, BufferShape, Shape, TupleShape, arrays, is_known, subshape
-from inspector.ir.wording import braced, format_bytes, plural, shortened
-from inspector.text.locate import entry_offsets
+from inspector.ir.shape_equality import Relation, exact, exact_but, same
+from inspector.text.find_span import entry_offsets
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
 

@@ -1,7 +1,7 @@
 """The limits of a budget file."""
 
-from inspector.ir.wording import format_bytes
-from inspector.text.annotations import source_line
+from inspector.ir.formatting import format_bytes
+from inspector.text.metadata import source_line
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
 
@@ -29,7 +29,7 @@ def within_budget(context: Context) -> Findings:
     if context.has_errors:
         yield Finding("the budget cannot be judged until the errors are mended", rule=_UNDECIDED)
         return
-    from inspector.verify.spending import Spending
+    from inspector.verify.budget.usage import Spending
 
     spending = Spending(context.index, budget.mesh)
     for limit in budget.limits:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from inspector.analysis.handles import Part, async_step, custom_call_target
+from inspector.analysis.dataflow.value_tracing import Part, async_step, custom_call_target
 from inspector.inference.operation import NAME, SHAPE
+from inspector.ir.formatting import braced
 from inspector.ir.module import Instruction
-from inspector.ir.relations import Relation, same
 from inspector.ir.shape import ArrayShape, BufferShape, Shape, ShapeIndex, leaves
-from inspector.ir.wording import braced
+from inspector.ir.shape_equality import Relation, same
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, module_rule
 

@@ -3,7 +3,7 @@
 from inspector.inference.operation import NAME
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import ASYNC_STEPS, OPCODES
-from inspector.ir.relations import same
+from inspector.ir.shape_equality import same
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
 

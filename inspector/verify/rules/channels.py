@@ -1,9 +1,9 @@
 """Who may share a channel id."""
 
-from inspector.analysis.channels import channel_members, clash_on
-from inspector.analysis.peers import is_device_transfer, payload, written_pairs
+from inspector.analysis.communication.channels import channel_members, clash_on
+from inspector.analysis.devices.participants import is_device_transfer, payload, written_pairs
 from inspector.ir.module import Instruction
-from inspector.ir.relations import exact, same
+from inspector.ir.shape_equality import exact, same
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, module_rule
 

@@ -2,15 +2,15 @@
 
 from collections import Counter
 
-from inspector.analysis.peers import groups_of, mode_of
+from inspector.analysis.devices.participants import groups_of, mode_of
 from inspector.inference import Mismatch, Operation
 from inspector.inference.collectives import group_size, resize_factor
-from inspector.ir.groups import GroupMode, ReplicaGroups
+from inspector.ir.formatting import id_ranges, plural
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import OPCODES
-from inspector.ir.relations import loose
+from inspector.ir.replica_groups import GroupMode, ReplicaGroups
 from inspector.ir.shape import ArrayShape, TupleShape, is_known, unpacked
-from inspector.ir.wording import id_ranges, plural
+from inspector.ir.shape_equality import loose
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
 

@@ -1,6 +1,6 @@
 """Communication that cannot finish."""
 
-from inspector.analysis.deadlock import Hazard, Outcome, find_hazards
+from inspector.analysis.deadlock.hazards import Hazard, Outcome, find_hazards
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
 

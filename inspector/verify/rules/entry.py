@@ -6,11 +6,11 @@ from itertools import pairwise
 from inspector.inference.operation import SHAPE
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import InputError
+from inspector.ir.formatting import plural
 from inspector.ir.module import Module
-from inspector.ir.relations import exact_but, same
 from inspector.ir.shape import MERGED, ArrayShape, ProgramShape, Shape, TupleShape, arrays
-from inspector.ir.wording import plural
-from inspector.text.files import parse_text
+from inspector.ir.shape_equality import exact_but, same
+from inspector.loading.read import parse_text
 from inspector.verify.context import Context, Options
 from inspector.verify.registry import Finding, Findings, Level, Profile, module_rule
 from inspector.verify.rules.shapes import INFERENCE_RULES, layout_fault

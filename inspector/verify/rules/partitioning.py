@@ -2,14 +2,14 @@
 
 from math import prod
 
-from inspector.analysis.handles import custom_call_target
-from inspector.analysis.manual import ENTERS_MANUAL, is_manual_boundary, manual_axes
-from inspector.analysis.shardings import shapes_are_local
+from inspector.analysis.dataflow.value_tracing import custom_call_target
+from inspector.analysis.sharding.annotations import shapes_are_local
+from inspector.analysis.sharding.manual_regions import ENTERS_MANUAL, is_manual_boundary, manual_axes
+from inspector.ir.formatting import format_bytes, joined, listed
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, Family
 from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import Placement, Sharding
-from inspector.ir.wording import format_bytes, joined, listed
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, module_rule
 

@@ -2,8 +2,9 @@
 
 from inspector.inference import Mismatch, Operation, Undecidable, check, infer
 from inspector.inference.operation import LITERAL, SHAPE
-from inspector.ir.elements import ELEMENT_TYPES
+from inspector.ir.element_types import ELEMENT_TYPES
 from inspector.ir.errors import HloError
+from inspector.ir.formatting import braced, did_you_mean, listed, plural, shortened
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import OPCODES, Family
 from inspector.ir.shape import (
@@ -17,7 +18,6 @@ from inspector.ir.shape import (
     is_readable_by_xla,
     leaves,
 )
-from inspector.ir.wording import braced, did_you_mean, listed, plural, shortened
 from inspector.text.literals import check_literal
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, describe, instruction_rule

@@ -1,9 +1,9 @@
 """Whether a sharding suits its shape, the module's devices, and the control flow round it."""
 
 from inspector.ir.errors import HloError
+from inspector.ir.formatting import shortened
 from inspector.ir.module import Instruction
 from inspector.ir.sharding import Placement, Sharding
-from inspector.ir.wording import shortened
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, describe, instruction_rule, module_rule
 

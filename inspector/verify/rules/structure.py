@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from inspector.analysis.dependence import dependence_graph
-from inspector.analysis.digraph import Digraph
+from inspector.analysis.graph.dependence import dependence_graph
+from inspector.analysis.graph.digraph import Digraph
 from inspector.inference.operation import LITERAL, NAME, Part
 from inspector.ir.attributes import CALLEE_KEYS
+from inspector.ir.formatting import did_you_mean, plural
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.relations import same
-from inspector.ir.wording import did_you_mean, plural
+from inspector.ir.shape_equality import same
 from inspector.verify.context import Context
 from inspector.verify.registry import Finding, Findings, Level, computation_rule, describe, module_rule
 

@@ -1,0 +1,1 @@
+"""What the devices send to one another."""

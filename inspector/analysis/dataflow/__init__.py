@@ -1,0 +1,1 @@
+"""Where a value comes from, and how often code runs."""

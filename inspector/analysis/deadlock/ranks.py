@@ -1,0 +1,128 @@
+"""Where the modules of several ranks first disagree about their communication."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, zip_longest
+from typing import NamedTuple
+
+from inspector.analysis.dataflow.trip_count import trip_count
+from inspector.analysis.deadlock.hazards import Hazard, Outcome, simulate
+from inspector.analysis.deadlock.simulation import Program
+from inspector.analysis.devices.participants import (
+    communication,
+    device_groups,
+    device_pairs,
+    implied_topology,
+    mode_of,
+    payload,
+)
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.formatting import braced, shortened
+from inspector.ir.module import Computation, Instruction
+from inspector.ir.opcodes import COLLECTIVE_KIND
+from inspector.ir.replica_groups import GroupMode, Topology
+
+_MOST_UNROLLED = 200_000
+
+
+class _Exchange(NamedTuple):
+    """What the ranks have to agree on."""
+
+    kind: str
+    shape: str
+    groups: tuple[tuple[int, ...], ...]
+
+
+class _Step(NamedTuple):
+    exchange: _Exchange
+    inst: Instruction
+    certain: bool  # False inside a branch, or a loop that was not unrolled
+
+
+def _timeline(index: ModuleIndex, topology: Topology, with_transfers: bool) -> list[_Step]:
+    talkers = {inst for inst in communication(index) if with_transfers or inst.opcode in COLLECTIVE_KIND}
+    involved = index.above(talkers)
+    groups_by_form: dict[str, tuple[tuple[int, ...], ...]] = {}
+    steps: dict[Computation, list[_Step]] = {}
+    for computation in index.module.computations:
+        line = steps[computation] = []
+        for inst in filter(involved.__contains__, computation.instructions):
+            if inst in talkers:
+                form = inst.opcode + inst.attributes.form
+                if form not in groups_by_form:
+                    pairs = device_pairs(inst, topology)
+                    groups_by_form[form] = tuple(sorted(device_groups(inst, topology) if pairs is None else pairs))
+                exchange = _Exchange(
+                    COLLECTIVE_KIND.get(inst.opcode, inst.opcode), payload(inst).plain, groups_by_form[form]
+                )
+                line.append(_Step(exchange, inst, True))
+                continue
+            inner = [step for callee in index.module.callees(inst) for step in steps.get(callee, ())]
+            times = trip_count(index, inst) if inst.opcode == "while" else None if inst.opcode == "conditional" else 1
+            if times is None or len(line) + times * len(inner) > _MOST_UNROLLED:
+                line += [step._replace(certain=False) for step in inner[: max(0, _MOST_UNROLLED - len(line))]]
+            else:
+                line += inner * times
+    return steps[index.module.entry]
+
+
+def _shared(line: list[_Step], rank: int, peer: int) -> list[_Step]:
+    """The collectives in which `rank` expects `peer`, each with just the groups that hold both."""
+    narrowed = {
+        exchange: exchange._replace(groups=tuple(g for g in exchange.groups if rank in g and peer in g))
+        for exchange in {step.exchange for step in line}
+    }
+    return [step._replace(exchange=narrowed[step.exchange]) for step in line if narrowed[step.exchange].groups]
+
+
+def _described(step: _Step) -> str:
+    kind, shape, groups = step.exchange
+    return f"{kind} {step.inst.name} of {shortened(shape, 60)} over {shortened(braced(map(braced, groups)), 60)}"
+
+
+def _first_difference(rank: int, ours: list[_Step], peer: int, theirs: list[_Step]) -> tuple[int, Hazard] | None:
+    for turn, (one, other) in enumerate(zip_longest(ours, theirs)):
+        if one and other and one.exchange == other.exchange:
+            continue
+        outcome = Outcome.DEADLOCK if all(s.certain for s in (*ours[: turn + 1], *theirs[: turn + 1])) else Outcome.RISK
+        verb = "disagree" if outcome is Outcome.DEADLOCK else "may disagree, if a branch is taken or a loop runs once,"
+        opening = f"ranks {rank} and {peer} {verb} at step {turn + 1:,} of their communication"
+        help = "every rank has to trace the same program; look for Python that branches on the process index or on data"
+        if not one or not other:
+            who, idle = (rank, peer) if one else (peer, rank)
+            message = f"{opening}: rank {who} runs {_described(one or other)}, but rank {idle} has finished"
+            return turn, Hazard(outcome, message, (one or other).inst, help=help)
+        what = next(name for name, a, b in zip(_Exchange._fields, one.exchange, other.exchange) if a != b)
+        if sorted(step.exchange for step in ours) == sorted(step.exchange for step in theirs):
+            what = "order"
+        message = f"{opening}, in {what}: rank {peer} runs {_described(other)}, but rank {rank} runs {_described(one)}"
+        return turn, Hazard(outcome, message, other.inst, [(f"rank {rank} is here", one.inst)], help)
+    return None
+
+
+def _topology(indexes: Sequence[ModuleIndex]) -> Topology:
+    talkers = [inst for index in indexes for inst in communication(index)]
+    topology = implied_topology(max((index.module.topology for index in indexes), key=lambda t: t.devices), talkers)
+    if topology.devices > 1:
+        return topology
+    by_replica = all(mode_of(inst) is GroupMode.CROSS_REPLICA for inst in talkers)
+    return Topology(len(indexes), 1) if by_replica else Topology(1, len(indexes))
+
+
+def compare_ranks(indexes: Sequence[ModuleIndex]) -> Iterator[Hazard]:
+    """With a module for each device, rank n is device n. With fewer, each is a host's copy of one program."""
+    topology = _topology(indexes)
+    per_device = topology.devices == len(indexes)
+    lines = [_timeline(index, topology, with_transfers=not per_device) for index in indexes]
+    outlines = [[step.exchange for step in line] for line in lines]
+    differences: list[tuple[int, Hazard]] = []
+    for rank, peer in combinations(range(len(lines)), 2):
+        if outlines[rank] != outlines[peer] and (per_device or rank == 0):
+            ours, theirs = (
+                _shared(lines[a], a, b) if per_device else lines[a] for a, b in ((rank, peer), (peer, rank))
+            )
+            differences += filter(None, [_first_difference(rank, ours, peer, theirs)])
+    if differences:
+        yield min(differences, key=lambda found: (found[1].outcome is Outcome.RISK, found[0]))[1]
+    elif per_device and (transfers := [inst for index in indexes for inst in index.instructions("send", "recv")]):
+        for hazard in simulate([Program(index) for index in indexes], topology, transfers[0], {}):
+            yield hazard._replace(outcome=Outcome.DEADLOCK) if hazard.outcome is Outcome.UNMATCHED else hazard

@@ -1,0 +1,248 @@
+"""Runs a module on every device at once, knowing only small integers and who waits for whom."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import count
+from typing import NamedTuple, TypeAlias
+
+from inspector.analysis.dataflow.constant_folding import Integers, evaluate_integers, is_small_integer
+from inspector.analysis.dataflow.value_tracing import async_step, is_carrier
+from inspector.analysis.deadlock.divergence import branches
+from inspector.analysis.deadlock.rendezvous import Arrival, Meeting, Rendezvous
+from inspector.analysis.devices.participants import communication, is_device_transfer, placed_on
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.module import Computation, Instruction
+from inspector.ir.opcodes import COLLECTIVE_KIND, START_OF
+from inspector.ir.replica_groups import Topology
+from inspector.ir.shape import ArrayShape, leaves
+
+
+class Undecided(Exception):
+    def __init__(self, reason: str, inst: Instruction | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.inst = reason, inst
+
+
+class Handle(NamedTuple):
+    """What a start gives its done."""
+
+    meetings: list[Meeting]
+
+
+Value: TypeAlias = "Integers | Handle | list[Value] | None"  # a list is a tuple; None is unknown
+Then: TypeAlias = Callable[[Value], None]
+
+
+class _Plan(NamedTuple):
+    """A computation less the instructions that neither decide anything nor join two lines of waiting."""
+
+    steps: list[Instruction]
+    blockers: list[int]
+    followers: list[list[int]]
+    devices: list[int | None]
+
+
+class Program:
+    """One module, as its devices run it."""
+
+    def __init__(self, index: ModuleIndex) -> None:
+        self.index = index
+        dones = index.instructions(*START_OF, "async-done", *(f"{kind}-done" for kind in COLLECTIVE_KIND.values()))
+        self.communicating = index.above([*communication(index), *(d for d in dones if d.opcode != "copy-done")])
+        self._plans: dict[Computation, _Plan] = {}
+
+    def plan(self, computation: Computation) -> _Plan:
+        if computation not in self._plans:
+            self._plans[computation] = self._make_plan(computation)
+        return self._plans[computation]
+
+    def _make_plan(self, computation: Computation) -> _Plan:
+        plan, scheduled = _Plan([], [], [], []), self.index.module.is_scheduled
+        stands_for: dict[Instruction, int] = {}
+        for inst in computation.instructions:
+            before = {stands_for[source] for source in inst.inputs if source in stands_for}
+            matters = (
+                inst in self.communicating or not isinstance(inst.shape, ArrayShape) or is_small_integer(inst.shape)
+            )
+            if scheduled:
+                before = {len(plan.steps) - 1} if plan.steps else set()
+            if not matters and len(before) < 2:
+                stands_for.update(dict.fromkeys([inst] * len(before), max(before, default=0)))
+                continue
+            stands_for[inst] = len(plan.steps)
+            for earlier in before:
+                plan.followers[earlier].append(len(plan.steps))
+            plan.steps.append(inst)
+            plan.blockers.append(len(before))
+            plan.followers.append([])
+            plan.devices.append(placed_on(inst))
+        return plan
+
+
+@dataclass(eq=False)
+class _Frame:
+    """One run of a computation on one device."""
+
+    number: int
+    device: int
+    computation: Computation
+    plan: _Plan
+    arguments: Sequence[Value]
+    placed: bool  # runs on this device alone
+    then: Then
+    blockers: list[int]
+    unfinished: int
+    values: dict[Instruction, Value] = field(default_factory=dict)
+
+
+class Wait(NamedTuple):
+    device: int
+    inst: Instruction
+    meeting: Meeting
+
+
+class Simulation:
+    """`programs` has one for each device. A buffered send finishes whether or not its recv has begun."""
+
+    def __init__(self, programs: Sequence[Program], topology: Topology, buffered: bool, most_steps: int) -> None:
+        self._programs, self._topology, self._buffered, self._steps_left = programs, topology, buffered, most_steps
+        self._apart = len(set(programs)) > 1
+        self._ready: list[tuple[int, int, _Frame]] = []
+        self._frame_numbers = count()
+        self._waits: dict[tuple[int, int], Wait] = {}
+        self.rendezvous = Rendezvous(topology)
+
+    def run(self) -> list[Wait]:
+        """Who is left waiting when nothing more can happen. Raises `Undecided`."""
+        for device, program in enumerate(self._programs):
+            self._enter(device, program.index.module.entry, [], False, lambda _: None)
+        while self._ready:
+            _, step, frame = heappop(self._ready)
+            self._execute(frame, step)
+        return sorted(self._waits.values(), key=lambda wait: wait.device)
+
+    def _enter(
+        self, device: int, computation: Computation, arguments: Sequence[Value], placed: bool, then: Then
+    ) -> None:
+        plan = self._programs[device].plan(computation)
+        self._steps_left -= len(plan.steps) + 1
+        if self._steps_left < 0:
+            raise Undecided("following every device would take too long")
+        number, blockers = next(self._frame_numbers), list(plan.blockers)
+        frame = _Frame(number, device, computation, plan, arguments, placed, then, blockers, len(blockers) + 1)
+        for step in [*(step for step, blocked in enumerate(blockers) if not blocked), len(blockers)]:
+            heappush(self._ready, (number, step, frame))
+
+    def _finish(self, frame: _Frame, step: int, value: Value) -> None:
+        if step < len(frame.blockers):
+            frame.values[frame.plan.steps[step]] = value
+            for follower in frame.plan.followers[step]:
+                frame.blockers[follower] -= 1
+                if not frame.blockers[follower]:
+                    heappush(self._ready, (frame.number, follower, frame))
+        frame.unfinished -= 1
+        if not frame.unfinished:  # the last step, which is no instruction, keeps an empty plan from ending at once
+            frame.then(frame.values.get(frame.computation.root))
+
+    def _execute(self, frame: _Frame, step: int) -> None:
+        def finish(value: Value) -> None:
+            self._finish(frame, step, value)
+
+        if step == len(frame.blockers) or frame.plan.devices[step] not in (
+            None,
+            frame.device % self._topology.partitions,
+        ):
+            return finish(None)
+        inst, program = frame.plan.steps[step], self._programs[frame.device]
+        operands = [frame.values.get(operand) for operand in inst.operands]
+        placed = frame.placed or frame.plan.devices[step] is not None
+        if inst not in program.communicating:
+            if inst.opcode in ("call", "fusion") and any(is_small_integer(leaf) for _, leaf in leaves(inst.shape)):
+                return self._enter(frame.device, program.index.module.callees(inst)[0], operands, placed, finish)
+            return finish(self._value(frame, inst, operands))
+        if inst.opcode in COLLECTIVE_KIND or is_device_transfer(inst):
+            meetings = self.rendezvous.arrive(Arrival(frame.device, inst, frame.number), placed or self._apart)
+            if inst.opcode == COLLECTIVE_KIND.get(inst.opcode):
+                return self._wait(frame, step, meetings)
+            return finish(Handle(meetings))
+        if inst.opcode.endswith("-done"):
+            if inst.attributes.get("is_host_transfer") or (inst.opcode == "send-done" and self._buffered):
+                return finish(None)
+            if not isinstance(operands[0], Handle):
+                raise Undecided(f"the start of {inst.name} could not be followed", inst)
+            return self._wait(frame, step, operands[0].meetings)
+        return self._call(frame, inst, operands, placed, finish)
+
+    def _wait(self, frame: _Frame, step: int, meetings: list[Meeting]) -> None:
+        self._waits.pop((frame.number, step), None)
+        meeting = next((meeting for meeting in meetings if not meeting.is_full), None)
+        if meeting is None:
+            self._finish(frame, step, None)
+        else:
+            self._waits[frame.number, step] = Wait(frame.device, frame.plan.steps[step], meeting)
+            meeting.waiting.append(lambda: self._wait(frame, step, meetings))
+
+    def _call(self, frame: _Frame, inst: Instruction, operands: list[Value], placed: bool, finish: Then) -> None:
+        index = self._programs[frame.device].index
+
+        def run(computation: Computation, arguments: list[Value], then: Then) -> None:
+            self._enter(frame.device, computation, arguments, placed, then)
+
+        def decided(value: Value) -> int:
+            if not isinstance(value, tuple) or isinstance(value, Handle):
+                raise Undecided(f"which way {inst.name} goes is not known from the text", inst)
+            return int(value[0])
+
+        def test(state: Value) -> None:
+            condition, body = (index.module.by_name[inst.attributes[key]] for key in ("condition", "body"))
+            run(condition, [state], lambda again: run(body, [state], test) if decided(again) else finish(state))
+
+        if inst.opcode == "while":
+            test(operands[0])
+        elif inst.opcode == "conditional":
+            ways, choice = branches(index, inst), decided(operands[0])
+            choice = 1 - choice if "true_computation" in inst.attributes else choice
+            choice = choice if 0 <= choice < len(ways) else len(ways) - 1
+            run(ways[choice], [operands[1 + choice]], finish)
+        elif inst.opcode in ("call", "fusion"):
+            run(index.module.callees(inst)[0], operands, finish)
+        elif async_step(inst) == "start" and inst.opcode in ("async-start", "call-start", "fusion-start"):
+            finish(Handle([self._in_background(run, index.module.callees(inst)[0], operands)]))
+        else:
+            raise Undecided(f"it is not known how {inst.name} runs the computations that it names", inst)
+
+    def _in_background(
+        self, run: Callable[[Computation, list[Value], Then], None], computation: Computation, arguments: list[Value]
+    ) -> Meeting:
+        """A meeting that is full once the computation has finished."""
+        ending = Meeting(None, [None], ())
+
+        def ended(result: Value) -> None:
+            ending.seats = ()
+            while ending.waiting:
+                ending.waiting.pop()()
+
+        if computation.root.opcode in ("send", "recv") or any(map(is_device_transfer, computation.root.operands)):
+            raise Undecided("transfers inside an asynchronous computation are not followed", computation.root)
+        run(computation, arguments, ended)
+        return ending
+
+    def _value(self, frame: _Frame, inst: Instruction, operands: list[Value]) -> Value:
+        if inst.opcode == "parameter":
+            return frame.arguments[int(inst.literal)] if int(inst.literal) < len(frame.arguments) else None
+        if inst.opcode in ("replica-id", "partition-id"):
+            return (divmod(frame.device, self._topology.partitions)[inst.opcode == "partition-id"],)
+        if inst.opcode == "get-tuple-element":
+            return operands[0][inst.attributes["index"]] if isinstance(operands[0], list) else None
+        if inst.opcode == "tuple":
+            return operands
+        if async_step(inst) == "start":
+            return Handle([])
+        if async_step(inst) == "update" or inst.opcode in ("opt-barrier", "add-dependency", "copy"):
+            return operands[0]
+        if is_carrier(inst) and any(isinstance(operand, Handle) for operand in operands):
+            return operands[0] if len(operands) == 1 else operands
+        known = [operand for operand in operands if isinstance(operand, tuple) and not isinstance(operand, Handle)]
+        usable = len(known) == len(operands) and self._programs[frame.device].index.is_well_formed(inst)
+        return evaluate_integers(inst, known) if usable else None

@@ -1,0 +1,1 @@
+"""Meshes, and which devices take part in a collective."""

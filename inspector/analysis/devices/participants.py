@@ -1,0 +1,88 @@
+"""Which devices an instruction communicates between."""
+
+from collections.abc import Iterable, Sequence
+
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.inference.collectives import group_mode
+from inspector.ir.errors import HloError
+from inspector.ir.module import Instruction
+from inspector.ir.opcodes import COLLECTIVE_KIND
+from inspector.ir.replica_groups import EVERYONE, GroupMode, ReplicaGroups, Topology
+from inspector.ir.shape import Shape, one_or_tuple, unpacked
+from inspector.ir.sharding import Placement
+from inspector.text.phrases import parse_phrase
+
+PAIRS_KEY = "_xla_send_recv_source_target_pairs"
+
+Pairs = Sequence[tuple[int, ...]]
+
+
+def is_device_transfer(inst: Instruction) -> bool:
+    return inst.opcode in ("send", "recv") and not inst.attributes.get("is_host_transfer")
+
+
+def written_pairs(inst: Instruction) -> Pairs | None:
+    """The source-target pairs of a permute, send or recv, if it has any that can be read."""
+    pairs: Pairs | None = inst.attributes.get("source_target_pairs")
+    if (text := inst.attributes.frontend(PAIRS_KEY)) and inst.opcode in ("send", "recv"):
+        try:
+            pairs = parse_phrase("pairs", text)
+        except HloError:
+            return None
+    return pairs
+
+
+def mode_of(inst: Instruction) -> GroupMode:
+    if inst.opcode in COLLECTIVE_KIND:
+        return group_mode(COLLECTIVE_KIND[inst.opcode], inst.attributes)
+    return GroupMode.CROSS_PARTITION if (inst.channel_id or 0) > 0 else GroupMode.CROSS_REPLICA
+
+
+def groups_of(inst: Instruction) -> ReplicaGroups:
+    groups: ReplicaGroups = inst.attributes.get("replica_groups", EVERYONE)
+    return groups
+
+
+def device_pairs(inst: Instruction, topology: Topology) -> Pairs | None:
+    pairs = written_pairs(inst)
+    return None if pairs is None else topology.device_ids(pairs, mode_of(inst))
+
+
+def device_groups(inst: Instruction, topology: Topology) -> list[tuple[int, ...]]:
+    return topology.device_groups(groups_of(inst), mode_of(inst))
+
+
+def placed_on(inst: Instruction) -> int | None:
+    """The one device that runs `inst`, if its sharding names one."""
+    sharding = inst.sharding
+    parts = () if sharding is None else sharding.elements if sharding.is_tuple else (sharding,)
+    devices = {part.order.ids()[0] if part.placement is Placement.MAXIMAL else None for part in parts}
+    return devices.pop() if len(devices) == 1 else None
+
+
+def payload(inst: Instruction) -> Shape:
+    """What a send, a recv or a collective hands over or is handed."""
+    if inst.opcode == "recv":
+        return inst.shape if inst.attributes.retired else (*unpacked(inst.shape), inst.shape)[0]
+    whole = inst.opcode in COLLECTIVE_KIND and "slice_sizes" not in inst.attributes
+    return one_or_tuple(operand.shape for operand in (inst.operands if whole else inst.operands[:1]))
+
+
+def communication(index: ModuleIndex) -> list[Instruction]:
+    """Whatever begins a collective, or a transfer between devices."""
+    found = index.instructions("send", "recv", *COLLECTIVE_KIND)
+    return [inst for inst in found if inst.opcode in COLLECTIVE_KIND or is_device_transfer(inst)]
+
+
+def implied_topology(header: Topology, instructions: Iterable[Instruction]) -> Topology:
+    """The header's counts. Where it gives none, enough for the ids that `instructions` name."""
+    needed = dict.fromkeys(GroupMode, 1)
+    for inst in {(inst.opcode, inst.attributes.form): inst for inst in instructions}.values():
+        highest = max((device for pair in written_pairs(inst) or () for device in pair), default=0)
+        needed[mode_of(inst)] = max(needed[mode_of(inst)], highest + 1, groups_of(inst).members)
+    replicas, partitions = header
+    if replicas == 1:
+        replicas = max(needed[GroupMode.CROSS_REPLICA], needed[GroupMode.CROSS_REPLICA_AND_PARTITION])
+    if partitions == 1:
+        partitions = max(needed[GroupMode.CROSS_PARTITION], needed[GroupMode.FLATTENED] // replicas)
+    return Topology(replicas, partitions)

@@ -1,0 +1,160 @@
+"""What differs between two modules, names, order, channel numbers and metadata aside."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from inspector.analysis.diff.fingerprints import Fingerprints, Numbering, callees_by_role, layouts_of
+from inspector.analysis.diff.matching import match_instructions
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.attributes import Attributes
+from inspector.ir.formatting import listed
+from inspector.ir.module import Computation, Instruction, Site
+
+_ALIAS_KEYS = ("input_output_alias", "buffer_donor", "output_to_operand_aliasing")
+_KIND_OF_KEY = {"sharding": "sharding", **dict.fromkeys(_ALIAS_KEYS, "aliases")}
+_NONE = "none"
+
+
+class Change(NamedTuple):
+    kind: str  # opcode, shape, layout, sharding, operands, attributes or aliases
+    old: str
+    new: str
+
+
+class Changed(NamedTuple):
+    old: Site
+    new: Site
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class Diff:
+    """True if there is any difference."""
+
+    added: list[Site]
+    removed: list[Site]
+    changed: list[Changed]
+    header: list[Change]
+    counterparts: dict[Instruction, Instruction] = field(repr=False)  # old to new
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.removed or self.changed or self.header)
+
+
+def _names(instructions: tuple[Instruction, ...] | list[Computation]) -> str:
+    return listed([one.name for one in instructions], 12) or _NONE
+
+
+class _Differ:
+    def __init__(self, old: ModuleIndex, new: ModuleIndex) -> None:
+        self._old, self._new, self._numbering = old.module, new.module, Numbering()
+        self._prints = Fingerprints(old, self._numbering), Fingerprints(new, self._numbering)
+        self._computations: dict[Computation, Computation] = {}
+        self._taken: set[Computation] = set()
+        self._pairs: dict[Instruction, Instruction] = {}
+        self._retargeted: set[Instruction] = set()
+
+    def _callees(self, old: Instruction, new: Instruction) -> tuple[list[Computation], list[Computation]]:
+        return callees_by_role(self._old.by_name, old), callees_by_role(self._new.by_name, new)
+
+    def _may_be_versions(self, old: Computation, new: Computation) -> bool:
+        """Not if each is as common in one module as in the other: then the caller was pointed elsewhere."""
+        before, after = self._prints
+        was, now = before.of_computation[old], after.of_computation[new]
+        return was == now or before.census[was] > after.census[was] or after.census[now] > before.census[now]
+
+    def _pair(self, first: Computation, second: Computation) -> None:
+        waiting: list[tuple[Instruction | None, Computation, Computation]] = [(None, first, second)]
+        for caller, old, new in waiting:
+            is_same = self._prints[0].of_computation[old] == self._prints[1].of_computation[new]
+            if old in self._computations or new in self._taken or (caller and not self._may_be_versions(old, new)):
+                if caller and not is_same and self._computations.get(old) is not new:
+                    self._retargeted.add(caller)
+                continue
+            self._computations[old] = new
+            self._taken.add(new)
+            pairs = match_instructions(old, new, self._prints)
+            self._pairs.update(pairs)
+            waiting += [
+                (a, *callees) for a, b in pairs.items() if a.attributes.callees for callees in zip(*self._callees(a, b))
+            ]
+
+    def _pair_the_rest(self) -> None:
+        before, after = self._prints
+        for old_key, new_key in ((before.of_computation.get, after.of_computation.get), (lambda c: c.name,) * 2):
+            free: dict[object, list[Computation]] = {}
+            for new in self._new.computations:
+                free.setdefault(new_key(new), []).append(new)
+            for old in reversed(self._old.computations):
+                candidates = free.get(old_key(old), [])
+                while old not in self._computations and candidates:
+                    self._pair(old, candidates.pop())
+        olds = [c for c in self._old.computations if c not in self._computations]
+        news = [c for c in self._new.computations if c not in self._taken]
+        if len(olds) == len(news) == 1 and len(olds[0].instructions) == len(news[0].instructions):
+            self._pair(olds[0], news[0])
+
+    def _attribute_changes(self, old: Attributes, new: Attributes) -> Iterator[Change]:
+        before, after = self._numbering.meanings(old), self._numbering.meanings(new)
+        for key in before | after:
+            if before.get(key) != after.get(key):
+                texts = [f"{key}={side.text_of(key)}" if side.text_of(key) else _NONE for side in (old, new)]
+                if key in _ALIAS_KEYS:  # a long list, of which only the entries that differ are told
+                    was, now = (set(side.get(key, ())) for side in (old, new))
+                    texts = [listed(sorted(only)) or _NONE for only in (was - now, now - was)]
+                yield Change(_KIND_OF_KEY.get(key, "attributes"), *texts)
+
+    def _is_same_input(self, old: Instruction, new: Instruction) -> bool:
+        """An equal value will do in place of one that was merged away."""
+        if old in self._pairs:
+            return self._pairs[old] is new
+        return self._prints[0].upward.get(old, old.name) == self._prints[1].upward.get(new, new.name)
+
+    def _changes(self, old: Site, new: Site) -> Iterator[Change]:
+        a, b = old.instruction, new.instruction
+        if self._prints[0].own[a] != self._prints[1].own[b]:
+            if a.opcode != b.opcode:
+                yield Change("opcode", a.opcode, b.opcode)
+            if a.shape.plain != b.shape.plain:
+                yield Change("shape", a.shape.plain, b.shape.plain)
+            elif layouts_of(a.shape) != layouts_of(b.shape):
+                yield Change("layout", str(a.shape), str(b.shape))
+            if "".join(a.literal.split()) != "".join(b.literal.split()) or a.opcode == b.opcode and a.opcode[0] == "<":
+                yield Change("attributes", f"{a.opcode}({a.literal})", f"{b.opcode}({b.literal})")
+            yield from self._attribute_changes(a.attributes, b.attributes)
+        if len(a.operands) != len(b.operands) or not all(map(self._is_same_input, a.operands, b.operands)):
+            yield Change("operands", _names(a.operands), _names(b.operands))
+        if {self._pairs.get(earlier) for earlier in a.control_predecessors} != set(b.control_predecessors):
+            yield Change("operands", *(f"after {_names(inst.control_predecessors)}" for inst in (a, b)))
+        if a in self._retargeted:
+            yield Change("attributes", *(f"calls {_names(callees)}" for callees in self._callees(a, b)))
+        if b is new.computation.root and a is not old.computation.root:
+            yield Change("attributes", "not the root", "the root")
+
+    def run(self) -> Diff:
+        if self._old.computations and self._new.computations:
+            self._pair(self._old.entry, self._new.entry)
+        self._pair_the_rest()
+        changed, kept = [], set(self._pairs.values())
+        for old, new in self._computations.items():
+            for inst in (
+                old.instructions if self._prints[0].of_computation[old] != self._prints[1].of_computation[new] else ()
+            ):
+                if inst in self._pairs:
+                    sites = Site(old, inst), Site(new, self._pairs[inst])
+                    changed += [Changed(*sites, changes)] if (changes := list(self._changes(*sites))) else []
+        changed.sort(key=lambda one: self._new.span_of(one.new))
+        added = [Site(c, inst) for c in self._new.computations for inst in c.instructions if inst not in kept]
+        removed = [Site(c, inst) for c in self._old.computations for inst in c.instructions if inst not in self._pairs]
+        return Diff(
+            added,
+            removed,
+            changed,
+            list(self._attribute_changes(self._old.attributes, self._new.attributes)),
+            self._pairs,
+        )
+
+
+def diff_of(old: ModuleIndex, new: ModuleIndex) -> Diff:
+    return _Differ(old, new).run()

@@ -1,0 +1,1 @@
+"""Users, callers, orders and paths."""

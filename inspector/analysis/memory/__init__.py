@@ -1,0 +1,1 @@
+"""Liveness, aliases and donation."""

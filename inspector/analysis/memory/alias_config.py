@@ -1,0 +1,184 @@
+"""Aliases and donors as objects that can be built, queried, verified and serialized."""
+
+from collections.abc import Iterable, Iterator
+
+from inspector.analysis.memory.alias_checks import (
+    SizeFunction,
+    effective_aliases,
+    end_fault,
+    input_fault,
+    input_name,
+    size_fault,
+)
+from inspector.ir.aliases import Alias, AliasKind, Donor
+from inspector.ir.errors import HloError
+from inspector.ir.formatting import braced, shortened
+from inspector.ir.module import Module
+from inspector.ir.shape import ProgramShape, Shape, ShapeIndex, subshape
+
+# The proto's two numbers swapped meaning when the kinds were renamed in 2020.
+_KIND_OF_NUMBER = {1: AliasKind.MAY, 2: AliasKind.MUST, 0: AliasKind.MUST}
+_LEGACY_KIND_OF_NUMBER = {1: AliasKind.USER, 2: AliasKind.SYSTEM, 0: AliasKind.SYSTEM}
+
+
+def entry_shapes(module: Module) -> ProgramShape:
+    if module.entry_layout is None:
+        raise HloError("the entry's shapes are not known, since part of the module could not be read")
+    return module.entry_layout
+
+
+class AliasConfig:
+    """Which parts of a result of `output_shape` reuse which parameters. Iterates in the order of the outputs."""
+
+    def __init__(self, output_shape: Shape) -> None:
+        self.output_shape = output_shape
+        self._aliases: dict[ShapeIndex, Alias] = {}
+
+    @staticmethod
+    def of(module: Module) -> "AliasConfig":
+        """As the header has it. A faulty alias is kept, for `verify` to name."""
+        config = AliasConfig(entry_shapes(module).result)
+        config._aliases = {alias.output_index: alias for alias in effective_aliases(module.aliases)}
+        return config
+
+    def set_up_alias(
+        self,
+        output_index: Iterable[int],
+        parameter: int,
+        parameter_index: Iterable[int] = (),
+        kind: AliasKind = AliasKind.MAY,
+    ) -> None:
+        """Raises `HloError` if the output does not exist or has an alias. The parameter waits for `verify`."""
+        if kind not in list(AliasKind):
+            raise HloError(f"an alias is may-alias (SYSTEM) or must-alias (USER), not {kind!r}")
+        output = self._existing(output_index)
+        if parameter < 0:
+            raise HloError(f"a parameter number cannot be {parameter}")
+        if output in self._aliases:
+            raise HloError(f"output {braced(output)} is already aliased to {input_name(self._aliases[output])}")
+        self._aliases[output] = Alias(output, parameter, tuple(parameter_index), AliasKind(kind))
+
+    def output_has_alias(self, output_index: Iterable[int]) -> bool:
+        return self._existing(output_index) in self._aliases
+
+    def aliased_parameter(self, output_index: Iterable[int]) -> Alias | None:
+        return self._aliases.get(self._existing(output_index))
+
+    def aliased_output(self, parameter: int, parameter_index: Iterable[int] = ()) -> ShapeIndex | None:
+        alias = self._last_of(parameter, parameter_index)
+        return alias.output_index if alias else None
+
+    def parameter_alias_kind(self, parameter: int, parameter_index: Iterable[int] = ()) -> AliasKind | None:
+        alias = self._last_of(parameter, parameter_index)
+        return alias.kind if alias else None
+
+    def __iter__(self) -> Iterator[Alias]:
+        return iter(sorted(self._aliases.values()))
+
+    def __len__(self) -> int:
+        return len(self._aliases)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AliasConfig) and (self.output_shape, self._aliases) == (
+            other.output_shape,
+            other._aliases,
+        )
+
+    def __str__(self) -> str:
+        lines = (
+            f"  OutputIndex {braced(a.output_index)} is aliased"
+            f" (kind={'USER' if a.kind is AliasKind.USER else 'SYSTEM'})"
+            f" with parameter {a.parameter} at {braced(a.parameter_index)}:"
+            for a in self
+        )
+        return "\n".join(["HloInputOutputAliasConfig", *lines])
+
+    def verify(self, module: Module, size: SizeFunction = lambda array: array.bytes) -> None:
+        """Raises `HloError` for the first alias that does not suit the module's entry."""
+        program, used = entry_shapes(module), set()
+        for alias in self:
+            if fault := end_fault(program, alias) or size_fault(program, alias, size):
+                raise HloError(fault)
+            if (alias.parameter, alias.parameter_index) in used:
+                raise HloError(f"{input_name(alias)} is aliased to more than one output")
+            used.add((alias.parameter, alias.parameter_index))
+
+    def to_proto(self, *, legacy_kinds: bool = False) -> bytes:
+        """A serialized `HloInputOutputAliasProto`. With `legacy_kinds`, 1 is USER and 2 is SYSTEM, as until 2020."""
+        from inspector.analysis.memory.alias_proto import ALIASES, serialize
+
+        kinds = _LEGACY_KIND_OF_NUMBER if legacy_kinds else _KIND_OF_NUMBER
+        return serialize(ALIASES, [(*alias[:3], 1 if kinds[1] is alias.kind else 2) for alias in self])
+
+    @staticmethod
+    def from_proto(output_shape: Shape, data: bytes, *, legacy_kinds: bool = False) -> "AliasConfig":
+        from inspector.analysis.memory.alias_proto import ALIASES, deserialize
+
+        config, kinds = AliasConfig(output_shape), _LEGACY_KIND_OF_NUMBER if legacy_kinds else _KIND_OF_NUMBER
+        for output_index, parameter, parameter_index, number in deserialize(ALIASES, data):
+            config.set_up_alias(output_index, parameter, parameter_index, kinds.get(number, number))
+        return config
+
+    def _existing(self, output_index: Iterable[int]) -> ShapeIndex:
+        index = tuple(output_index)
+        if subshape(self.output_shape, index) is None:
+            raise HloError(f"the output {shortened(self.output_shape.plain)} has no index {braced(index)}")
+        return index
+
+    def _last_of(self, parameter: int, parameter_index: Iterable[int]) -> Alias | None:
+        wanted = parameter, tuple(parameter_index)
+        return max((alias for alias in self._aliases.values() if alias[1:3] == wanted), default=None)
+
+
+class DonorConfig:
+    """The parameters that the caller gives up, tied to no output yet. Iterates in their order."""
+
+    def __init__(self) -> None:
+        self._donors: set[Donor] = set()
+
+    @staticmethod
+    def of(module: Module) -> "DonorConfig":
+        config = DonorConfig()
+        config._donors.update(module.donors)
+        return config
+
+    def add(self, parameter: int, parameter_index: Iterable[int] = ()) -> None:
+        if parameter < 0:
+            raise HloError(f"a parameter number cannot be {parameter}")
+        self._donors.add(Donor(parameter, tuple(parameter_index)))
+
+    def remove(self, parameter: int, parameter_index: Iterable[int] = ()) -> None:
+        self._donors.discard(Donor(parameter, tuple(parameter_index)))
+
+    def is_donor(self, parameter: int, parameter_index: Iterable[int] = ()) -> bool:
+        return Donor(parameter, tuple(parameter_index)) in self._donors
+
+    def __iter__(self) -> Iterator[Donor]:
+        return iter(sorted(self._donors))
+
+    def __len__(self) -> int:
+        return len(self._donors)
+
+    def verify(self, module: Module) -> None:
+        """Raises `HloError` for the first donor that is no array of the entry, or is aliased too."""
+        program, aliased = entry_shapes(module), {alias[1:3] for alias in module.aliases}
+        for donor in self:
+            if fault := input_fault(program, donor) or (
+                donor in aliased and f"{input_name(donor)} is both a donor and aliased"
+            ):
+                raise HloError(fault)
+
+    def to_proto(self) -> bytes:
+        """A serialized `HloBufferDonorProto`."""
+        from inspector.analysis.memory.alias_proto import DONORS, serialize
+
+        return serialize(DONORS, list(self))
+
+    @staticmethod
+    def from_proto(data: bytes) -> "DonorConfig":
+        from inspector.analysis.memory.alias_proto import DONORS, deserialize
+
+        config = DonorConfig()
+        for parameter, parameter_index in deserialize(DONORS, data):
+            config.add(parameter, parameter_index)
+        return config

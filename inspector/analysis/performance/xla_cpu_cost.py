@@ -1,0 +1,186 @@
+"""Flops, transcendentals and bytes accessed, as XLA's CPU backend counts them."""
+
+from collections.abc import Iterable
+from math import prod
+from typing import NamedTuple
+
+from inspector.analysis.graph.module_index import ModuleIndex, users_in
+from inspector.ir.module import Computation, Instruction
+from inspector.ir.opcodes import OPCODES, Family
+from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, byte_size, ceil_div, unpacked
+from inspector.ir.window import WindowDimension, spatial_dimensions
+
+_POINTER_BYTES = 8
+_MOST_TAPS = 1 << 20  # in one dimension of a window; past it, padding is counted as data
+
+
+class Cost(NamedTuple):
+    flops: int = 0
+    transcendentals: int = 0
+    bytes: int = 0
+
+
+def _total(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(sum, zip(*costs)))
+
+
+def _size(shape: Shape) -> int:
+    if isinstance(shape, TupleShape):
+        return _POINTER_BYTES * len(shape.elements)
+    return (byte_size(shape) or 0) + (4 * shape.rank if isinstance(shape, ArrayShape) and shape.dynamic else 0)
+
+
+def _data_size(shape: Shape) -> int:
+    return sum(_size(array) for _, array in arrays(shape))
+
+
+def _first_array(shape: Shape) -> ArrayShape:
+    return next(array for _, array in arrays(shape))
+
+
+def _elements(shape: Shape) -> int:
+    return next((array.elements for _, array in arrays(shape)), 0)
+
+
+def _moves_nothing(transpose: Instruction) -> bool:
+    source, result = _first_array(transpose.operands[0].shape), _first_array(transpose.shape)
+    order = transpose.attributes["dimensions"]
+    return source.layout.minor_to_major == tuple(order[axis] for axis in result.layout.minor_to_major)
+
+
+def _taps_on_data(window: WindowDimension, size: int, outputs: int) -> int:
+    """The (output, tap) pairs that hit an element, and not padding or a hole."""
+    if window.size > _MOST_TAPS:
+        return outputs * window.size
+    count, last = 0, (size - 1) * window.base_dilation
+    for tap in range(window.size):
+        at = tap * window.window_dilation - window.low
+        low, high = max(0, ceil_div(-at, window.stride)), min(outputs, (last - at) // window.stride + 1)
+        phases = range(low, min(high, low + window.base_dilation))
+        on_data = (first for first in phases if (at + first * window.stride) % window.base_dilation == 0)
+        count += sum(len(range(first, high, window.base_dilation)) for first in on_data)
+    return count
+
+
+def _convolution_flops(inst: Instruction) -> int:
+    labels, source, result = (
+        inst.attributes["dim_labels"],
+        _first_array(inst.operands[0].shape),
+        _first_array(inst.shape),
+    )
+    spatial = zip(
+        inst.attributes.get("window", ()), spatial_dimensions(labels.input), spatial_dimensions(labels.output)
+    )
+    taps = prod(_taps_on_data(window, source.dims[i], result.dims[o]) for window, i, o in spatial)
+    features = source.dims[labels.input.index("f")] // inst.attributes.get("feature_group_count", 1)
+    return 2 * int(features) * prod(result.dims[labels.output.index(role)] for role in "bf") * taps
+
+
+def _window_applications(inst: Instruction) -> int:
+    windows, result = inst.attributes.get("window", ()), _first_array(inst.shape)
+    wide = [axis for axis, window in enumerate(windows) if window.size != 1]
+    padded = [axis for axis, window in enumerate(windows) if window.low or window.high]
+    if len(wide) == 1 and wide == padded:  # a cumulative sum, written as a window
+        window, size = windows[wide[0]], result.dims[wide[0]]
+        if window.low == window.high == size - 1 and window.size == 2 * size - 1:
+            return result.elements // size + size - 1
+    return (prod(window.size for window in windows) - 1) * result.elements
+
+
+class Costs:
+    """For a module without errors. A figure that XLA does not know, as of a custom call, is -1."""
+
+    def __init__(self, index: ModuleIndex) -> None:
+        self._module = index.module
+        self.of: dict[Instruction, Cost] = {}
+        self._of_computation: dict[Computation, Cost] = {}
+        for computation in self._module.computations:
+            live = {computation.root}
+            for inst in reversed(computation.instructions):
+                self.of[inst] = self._cost(inst) if index.is_well_formed(inst) else Cost(-1, -1, -1)
+                if inst in live:
+                    live.update(inst.inputs)
+            self._of_computation[computation] = _total(self.of[inst] for inst in live)
+            if computation is self._module.entry:
+                self.dead_in_entry = set(computation.instructions) - live
+
+    def _called(self, inst: Instruction) -> list[Cost]:
+        return [self._of_computation.get(callee, Cost()) for callee in self._module.callees(inst)]
+
+    def _cost(self, inst: Instruction) -> Cost:
+        if inst.opcode in ("call", "while"):
+            return _total(self._called(inst))
+        if inst.opcode == "conditional":
+            return Cost(*map(max, zip(*self._called(inst))))
+        if inst.opcode == "custom-call":
+            return Cost(-1, -1, -1)
+        if inst.opcode == "fusion":
+            return _total(self._called(inst))._replace(bytes=self._fusion_bytes(inst))
+        return Cost(*self._arithmetic(inst), self._bytes(inst))
+
+    def _arithmetic(self, inst: Instruction) -> tuple[int, int]:
+        opcode, row, count = inst.opcode, OPCODES[inst.opcode], _elements(inst.shape)
+        if opcode in ("map", "reduce", "reduce-window", "scatter"):
+            if opcode == "reduce":
+                count = _elements(inst.operands[0].shape) - count
+            elif opcode != "map":
+                count = _elements(inst.operands[-1].shape) if opcode == "scatter" else _window_applications(inst)
+            each = _total(self._called(inst))
+            return each.flops * count, each.transcendentals * count
+        if row.transcendental or opcode == "rng":
+            return 0, count
+        if opcode == "dot":
+            sizes = _first_array(inst.operands[0].shape).dims
+            return 2 * count * prod(sizes[axis] for axis in inst.attributes.get("lhs_contracting_dims", ())), 0
+        if opcode == "convolution":
+            return _convolution_flops(inst), 0
+        if opcode == "all-reduce":
+            return sum(array.elements for _, array in arrays(inst.shape)), 0
+        return count if row.family is Family.ELEMENTWISE else 0, 0
+
+    def _bytes(self, inst: Instruction) -> int:
+        opcode, given = inst.opcode, [_size(operand.shape) for operand in inst.operands]
+        if opcode in ("parameter", "constant", "get-tuple-element", "bitcast", "after-all", "add-dependency", "domain"):
+            return 0
+        if opcode == "transpose" and _moves_nothing(inst):
+            return 0
+        if opcode == "tuple":
+            return _size(inst.shape)
+        if opcode in ("slice", "dynamic-slice", "gather"):
+            return 2 * _size(inst.shape) + sum(given[1:2])
+        if opcode == "dynamic-update-slice":
+            return 2 * given[1] + sum(given[2:3])
+        if opcode == "scatter":
+            return 3 * sum(given[len(given) // 2 + 1 :]) + given[len(given) // 2]
+        return _data_size(inst.shape) + sum(given)
+
+    def _fusion_bytes(self, fusion: Instruction) -> int:
+        body = self._module.callees(fusion)[0]
+        users, root = users_in(body), body.root
+        outputs = (
+            [(o, o.shape) for o in root.operands]
+            if root.opcode == "tuple"
+            else [(root, s) for s in unpacked(root.shape)]
+        )
+        written = sum(_data_size(o.operands[1].shape if o.opcode == "dynamic-update-slice" else s) for o, s in outputs)
+        constants = sum(
+            _size(inst.shape) for inst in body.instructions if inst.opcode == "constant" and _elements(inst.shape) > 1
+        )
+        return (
+            written
+            + constants
+            + sum(self._read_bytes(parameter, users.get(parameter, [])) for parameter in body.parameters)
+        )
+
+    @staticmethod
+    def _read_bytes(parameter: Instruction, users: list[Instruction]) -> int:
+        whole, total, shared = _data_size(parameter.shape), 0, False
+        for user in users:
+            is_first = user.operands[0] is parameter
+            if user.opcode == "slice" or (user.opcode == "dynamic-slice" and is_first):
+                total += _size(user.shape)
+            elif user.opcode in ("broadcast", "reshape", "dynamic-slice", "dynamic-update-slice"):
+                total += 0 if user.opcode == "dynamic-update-slice" and is_first else whole
+            else:
+                shared = True
+        return total + whole * shared

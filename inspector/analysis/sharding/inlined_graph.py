@@ -1,0 +1,129 @@
+"""A module as one straight list of steps over arrays: calls inlined, and tuples taken apart."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from inspector.analysis.dataflow.value_tracing import async_step, custom_call_target
+from inspector.analysis.devices.participants import groups_of, mode_of
+from inspector.analysis.graph.dependence import execution_order
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.graph.trampoline import Walk, finish, require_inlinable
+from inspector.analysis.sharding.annotations import sharding_of
+from inspector.ir.module import Computation, Instruction, Module, Site
+from inspector.ir.opcodes import DONE_OF
+from inspector.ir.shape import ArrayShape, Shape, TupleShape
+from inspector.ir.sharding import Placement, Sharding
+
+SAME = "<same>"  # the kind of a step that only gives a value another sharding
+ANNOTATIONS = frozenset({"Sharding", "xla.sdy.FuncResultSharding"})  # custom calls that compute nothing
+_INLINED = ("call", "fusion")
+
+
+@dataclass(eq=False)
+class Value:
+    """An array, a token, or the handle of an asynchronous operation."""
+
+    shape: Shape
+    sharding: Sharding | None = None
+    is_annotated: bool = False
+
+
+Tree: TypeAlias = Value | tuple["Tree", ...]
+
+
+def values_in(tree: Tree) -> Iterator[Value]:
+    if isinstance(tree, Value):
+        yield tree
+    else:
+        for element in tree:
+            yield from values_in(element)
+
+
+class Step(NamedTuple):
+    site: Site
+    kind: str  # the opcode, or `SAME`
+    operands: tuple[Tree, ...]
+    result: Tree
+
+
+class Flat(NamedTuple):
+    steps: list[Step]
+    result: Tree
+
+
+def changes_nothing(module: Module, inst: Instruction) -> bool:
+    """An annotation, or a collective that each device does alone."""
+    if inst.opcode in ("all-reduce", "all-gather", "reduce-scatter", "all-to-all"):
+        return module.topology.group_size(groups_of(inst), mode_of(inst)) == 1
+    return inst.opcode == "domain" or (custom_call_target(inst) in ANNOTATIONS and len(inst.operands) == 1)
+
+
+def _fresh(shape: Shape, shardings: Iterator[Sharding | None]) -> Tree:
+    if isinstance(shape, TupleShape):
+        return tuple(_fresh(element, shardings) for element in shape.elements)
+    sharding = next(shardings, None)
+    return Value(shape, sharding, sharding is not None)
+
+
+class _Flattener:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self.steps: list[Step] = []
+
+    def _annotations(self, inst: Instruction) -> list[Sharding | None]:
+        sharding = sharding_of(self._module, inst)
+        parts = [part for *_, part in sharding.for_leaves(inst.shape)] if sharding else []
+        return [None if part.placement is Placement.UNKNOWN else part for part in parts]
+
+    def _annotated(self, site: Site, tree: Tree, shardings: Iterator[Sharding | None]) -> Tree:
+        if not isinstance(tree, Value):
+            return tuple(self._annotated(site, element, shardings) for element in tree)
+        sharding = next(shardings, None)
+        if sharding is None or not isinstance(tree.shape, ArrayShape):
+            return tree
+        self.steps.append(Step(site, SAME, (tree,), result := Value(tree.shape, sharding, True)))
+        return result
+
+    def walk(
+        self, computation: Computation, arguments: tuple[Tree, ...] | None, placed: Sharding | None = None
+    ) -> Walk[Tree]:
+        """`placed` is the one device that a call puts all of its computation on."""
+        trees: dict[Instruction, Tree] = {}
+        for inst in execution_order(computation):
+            site, opcode, shardings = Site(computation, inst), inst.opcode, self._annotations(inst)
+            operands = tuple([trees[operand] for operand in inst.operands])
+            if opcode == "parameter" and arguments is not None:
+                tree = arguments[int(inst.literal)]
+            elif opcode == "get-tuple-element" and isinstance(operands[0], tuple):
+                tree = operands[0][inst.attributes["index"]]
+            elif opcode == "tuple":
+                tree = operands
+            elif (
+                opcode == "opt-barrier"
+                or changes_nothing(self._module, inst)
+                or (opcode == "copy" and isinstance(operands[0], tuple))
+            ):
+                tree = operands[0] if len(operands) == 1 else operands
+            elif opcode in _INLINED:
+                on_one = len(set(shardings)) == 1 and shardings[0] and shardings[0].placement is Placement.MAXIMAL
+                tree = yield self.walk(self._module.callees(inst)[0], operands, shardings[0] if on_one else placed)
+            else:
+                if placed and not shardings:
+                    shardings = [part for *_, part in placed.for_leaves(inst.shape)]
+                if opcode in DONE_OF or async_step(inst) in ("start", "update"):
+                    trees[inst] = Value(inst.shape, next(iter(shardings), None))
+                else:
+                    trees[inst] = _fresh(inst.shape, iter(shardings))
+                self.steps.append(Step(site, opcode, operands, trees[inst]))
+                continue
+            trees[inst] = self._annotated(site, tree, iter(shardings)) if shardings else tree
+        return trees[computation.root]
+
+
+def flatten(index: ModuleIndex) -> Flat:
+    """For a module without errors."""
+    require_inlinable(index, _INLINED)
+    flattener = _Flattener(index.module)
+    result = finish(flattener.walk(index.module.entry, None))
+    return Flat(flattener.steps, result)

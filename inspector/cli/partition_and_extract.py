@@ -1,0 +1,69 @@
+"""The commands that write a new module: `partition` and `extract`."""
+
+import sys
+from typing import Any
+
+import click
+
+from inspector.cli import options as shared
+from inspector.cli.load import document_at
+from inspector.cli.output import FINDINGS, print_json, print_lines, print_report, tell
+from inspector.loading.atomic_write import write_whole
+
+_output = click.option("-o", "--output", metavar="OUT.hlo", help="Write the module here, and not to standard output.")
+
+
+@click.command()
+@shared.together(shared.path, _output, shared.devices, shared.choice_of_module, shared.text_or_json, shared.all_rows)
+@click.option("--check", is_flag=True, help="Run the original and the result on seeded inputs, and compare them.")
+def partition(path: str, output: str | None, check: bool, format_: str, all_: bool, **choice: Any) -> None:
+    """Cut a sharded module into a computation for each device.
+
+    The module goes to standard output and a report to standard error; with -o, the report goes to standard output.
+    The exit status is 1 if the module is refused or the check fails.
+    """
+    from inspector.partition.partitioner import Refusal
+    from inspector.report.topics.partition import partition_report
+
+    document, comparison = document_at(path, earliest=True, **choice), None
+    try:
+        result = document.partitioned
+    except Refusal as refusal:
+        tell(f"cannot partition {document.module.source.path}: {refusal}")
+        sys.exit(FINDINGS)
+    if check:
+        from inspector.evaluate.comparison import compare_runs
+
+        comparison = compare_runs(document.module, result.module)
+    failed, report = comparison is not None and not comparison.passed, partition_report(result, comparison)
+    if output and not failed:
+        write_whole(output, result.text.encode(), keep=document.module.source.path)
+    if output or failed:
+        print_report(report, format_, all_, document)
+    elif format_ == "json":
+        print_json(report.data() | {"text": result.text})
+    else:
+        print_lines([result.text.rstrip()])
+        print_report(report, format_, all_, document, sys.stderr)
+    sys.exit(FINDINGS if failed else 0)
+
+
+@click.command()
+@shared.together(shared.path, click.argument("name"), _output, shared.choice_of_module, shared.text_or_json)
+@click.option("--depth", type=shared.NUMBER, default=1, show_default=True, help="How many levels of operands to take.")
+@click.option("--strip-metadata", is_flag=True, help="Leave out file names and scopes.")
+def extract(
+    path: str, name: str, output: str | None, depth: int, strip_metadata: bool, format_: str, **choice: Any
+) -> None:
+    """Cut out a small module round one instruction, for a bug report."""
+    from inspector.analysis.extract import extract_text
+
+    document = document_at(path, **choice)
+    text = extract_text(document.index, document.module.find(name), depth, strip_metadata)
+    if output:
+        write_whole(output, text.encode(), keep=document.module.source.path)
+        tell(f"wrote {output}")
+    if format_ == "json":
+        print_json({"text": text})
+    elif not output:
+        print_lines([text.rstrip()])

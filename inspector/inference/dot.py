@@ -1,0 +1,145 @@
+"""The dot family."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from inspector.inference.elementwise import wider
+from inspector.inference.operation import Mismatch, Operation, infers
+from inspector.ir.element_types import BF16, ElementType
+from inspector.ir.formatting import braced, joined
+from inspector.ir.shape import ArrayShape, Shape
+
+
+class DotSide(NamedTuple):
+    shape: ArrayShape
+    batch: Sequence[int]
+    contracting: Sequence[int]
+
+    @property
+    def free(self) -> list[int]:
+        taken = {*self.batch, *self.contracting}
+        return [axis for axis in range(self.shape.rank) if axis not in taken]
+
+    def sizes(self, axes: Sequence[int]) -> list[int]:
+        return [self.shape.dims[axis] for axis in axes]
+
+
+def dense_operand(op: Operation, number: int) -> ArrayShape:
+    """Operand 0 or 1, at the size that it would have without its structured sparsity."""
+    shape = op.array(number)
+    sparsity = op.get("sparsity_config", {}).get(("lhs", "rhs")[number])
+    if not sparsity:
+        return shape
+    ratio, axis = sparsity.get("sparsity", ()), sparsity.get("dimension", 0)
+    if len(ratio) != 2 or min(ratio) < 1 or not 0 <= axis < shape.rank:
+        raise Mismatch(f"sparsity_config does not suit {shape.plain}", "sparsity_config")
+    return shape.with_size(axis, shape.dims[axis] * ratio[1] // ratio[0])
+
+
+def check_extra_operands(op: Operation) -> None:
+    """Sparsity positions, scales and zero points are operands after the first two."""
+    scaling = op.get("block_scaling_config", {})
+    for key in ("sparsity_config", "block_scaling_config"):
+        for side, fields in op.get(key, {}).items():
+            for name in ("idx", "scale_idx", "zero_idx"):
+                if name in fields and not 2 <= fields[name] < len(op.operands):
+                    message = f"{name}={fields[name]} of the {side} names no operand after the first two"
+                    raise Mismatch(message, key)
+    scales = [fields["scale_idx"] for fields in scaling.values() if "scale_idx" in fields]
+    own_zero = any(f.get("scale_idx", -1) == f.get("zero_idx") for f in scaling.values())
+    if own_zero or len(set(scales)) < len(scales):
+        raise Mismatch("each scale needs an operand of its own", "block_scaling_config")
+
+
+def result_element(op: Operation) -> ElementType:
+    """Products may give any type, so the declared one stands."""
+    if isinstance(op.declared, ArrayShape):
+        return op.declared.element
+    return wider(op.array(0), op.array(1)).element
+
+
+def dot_sides(op: Operation) -> tuple[DotSide, DotSide]:
+    sides = []
+    for number, name in enumerate(("lhs", "rhs")):
+        shape = dense_operand(op, number)
+        batch = op.axes(f"{name}_batch_dims", shape.rank, f"the {name}")
+        contracting = op.axes(f"{name}_contracting_dims", shape.rank, f"the {name}")
+        if both := set(batch) & set(contracting):
+            message = f"dimension {min(both)} of the {name} is both a batch and a contracting one"
+            raise Mismatch(message, f"{name}_contracting_dims")
+        sides.append(DotSide(shape, batch, contracting))
+    lhs, rhs = sides
+    for role in ("contracting", "batch"):
+        left, right = getattr(lhs, role), getattr(rhs, role)
+        if lhs.sizes(left) != rhs.sizes(right):
+            raise Mismatch(
+                f"the {role} sizes differ: [{joined(lhs.sizes(left))}] at {braced(left)} of"
+                f" {lhs.shape.plain}, but [{joined(rhs.sizes(right))}] at {braced(right)} of"
+                f" {rhs.shape.plain}",
+                f"{'rhs' if right else 'lhs'}_{role}_dims",
+            )
+    return lhs, rhs
+
+
+def _product_dims(lhs: DotSide, rhs: DotSide, rhs_free: Sequence[int]) -> tuple[int, ...]:
+    return (*lhs.sizes(lhs.batch), *lhs.sizes(lhs.free), *rhs.sizes(rhs_free))
+
+
+@infers("dot", "dot-general")
+def infer_dot(op: Operation) -> Shape:
+    lhs, rhs = dot_sides(op)
+    result = ArrayShape(result_element(op), _product_dims(lhs, rhs, rhs.free))
+    if isinstance(op.declared, ArrayShape) and not lhs.contracting and op.declared.rank == result.rank - 2:
+        raise Mismatch(
+            f"with no contracting dimensions, dot is an outer product and gives {result.plain}",
+            help="add lhs_contracting_dims and rhs_contracting_dims, which were implied until 2017",
+        )
+    return result
+
+
+@infers("ragged-dot")
+def infer_ragged_dot(op: Operation) -> Shape:
+    lhs, rhs = dot_sides(op)
+    groups = op.array(2)
+    op.count("lhs_ragged_dims", 1, "exactly one dimension is ragged")
+    ragged = op.axes("lhs_ragged_dims", lhs.shape.rank, "the lhs")[0]
+    if not groups.dims:
+        raise Mismatch("the group sizes cannot be a scalar", 2)
+    role = next(axes for axes in (lhs.batch, lhs.contracting, lhs.free) if ragged in axes)
+    outer = [*(() if role is lhs.batch else lhs.batch), *role[: role.index(ragged)]]
+    expected = (*lhs.sizes(outer), groups.dims[-1])
+    if groups.rank > 1 and groups.dims != expected:
+        raise Mismatch(f"the group sizes are {groups.plain}, but must be [{joined(expected)}]", 2)
+
+    if ragged not in lhs.free:
+        op.count("rhs_group_dims", 0, "it applies only when a free dimension is ragged")
+        leading = groups.dims[-1:] if ragged in lhs.contracting else ()
+        return ArrayShape(result_element(op), (*leading, *_product_dims(lhs, rhs, rhs.free)))
+    op.count("rhs_group_dims", 1, "a ragged free dimension needs exactly one")
+    group_axis = op["rhs_group_dims"][0]
+    if group_axis not in rhs.free or rhs.shape.dims[group_axis] != groups.dims[-1]:
+        raise Mismatch(
+            f"rhs_group_dims must name a free dimension of {rhs.shape.plain}"
+            f" whose size is the number of groups, {groups.dims[-1]}",
+            "rhs_group_dims",
+        )
+    others = [axis for axis in rhs.free if axis != group_axis]
+    return ArrayShape(result_element(op), _product_dims(lhs, rhs, others))
+
+
+@infers("scaled-dot")
+def infer_scaled_dot(op: Operation) -> Shape:
+    lhs, rhs = dot_sides(op)
+    if not op.array(2).dims and not op.array(3).dims:
+        raise Mismatch("at least one scale must not be a scalar", 2)
+    for number, side in ((2, lhs), (3, rhs)):
+        scale, operand = op.array(number), side.shape
+        ones = all(size == 1 for size in scale.dims) and any(size != 1 for size in operand.dims)
+        if ones and scale.element is operand.element is BF16:
+            continue  # stands for no scale
+        if len(side.contracting) != 1:
+            raise Mismatch("a scaled operand has exactly one contracting dimension", number)
+        pairs = zip(operand.dims, scale.dims, strict=False)
+        if scale.rank != operand.rank or any(not step or size % step for size, step in pairs):
+            raise Mismatch(f"the sizes of the scale {scale.plain} must divide those of {operand.plain}", number)
+    return ArrayShape(result_element(op), _product_dims(lhs, rhs, rhs.free))

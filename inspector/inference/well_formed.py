@@ -1,0 +1,29 @@
+"""Whether an instruction has the operand count and attributes that its row of the table asks for."""
+
+from collections.abc import Iterator
+
+from inspector.inference.operation import OPCODE, Mismatch
+from inspector.ir.attributes import Attributes
+from inspector.ir.formatting import plural
+from inspector.ir.opcodes import MANY, OPCODES, Opcode
+
+
+def form_faults(opcode: Opcode, operands: int, attributes: Attributes) -> Iterator[Mismatch]:
+    if attributes.retired:
+        return
+    if not opcode.fewest <= operands <= opcode.most:
+        wanted = ("at least " if opcode.most == MANY else "") + plural(opcode.fewest, "operand")
+        yield Mismatch(f"{opcode.name} takes {wanted}, but has {operands}", OPCODE, rule="arity")
+    for key in opcode.required:
+        if key not in attributes and attributes.text_of(key) is None:
+            message = f"{opcode.name} needs the attribute {key}"
+            yield Mismatch(message, OPCODE, f"add , {key}=...", "missing-attribute")
+
+
+def is_well_formed(opcode: str, operands: int, attributes: Attributes) -> bool:
+    """Whether a shape rule or an analysis can index the operands and attributes without looking."""
+    row = OPCODES.get(opcode)
+    if row is None or next(form_faults(row, operands, attributes), None):
+        return False
+    own = row.required + row.optional
+    return not any(value is None and key in own for key, _, value, _ in attributes.written)

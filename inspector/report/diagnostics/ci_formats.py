@@ -1,0 +1,98 @@
+"""Diagnostics in the formats that CI systems read."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+from inspector import __version__
+from inspector.ir.diagnostics import Diagnostic, Severity
+from inspector.ir.formatting import printable
+from inspector.ir.source import Position
+from inspector.report.diagnostics.terminal import total_line
+from inspector.verify.batch import Result
+from inspector.verify.registry import RULES, UNFINISHED_RULES
+
+
+def _full_message(diagnostic: Diagnostic) -> str:
+    parts = (diagnostic.message, diagnostic.source and f"from {diagnostic.source}", diagnostic.help)
+    return printable("; ".join(filter(None, parts)))
+
+
+def as_github(results: Sequence[Result]) -> Iterator[str]:
+    def escaped(text: object, also: str = "") -> str:
+        return "".join(quote(c) if c in "%" + also else c for c in printable(str(text))).replace("##[", "## [")
+
+    for result in results:
+        for d in result.diagnostics:
+            columns = {"col": d.column, "endColumn": d.end_column} if d.line == d.end_line else {}
+            fields = {"file": result.path, "line": d.line, "endLine": d.end_line, **columns, "title": d.rule}
+            properties = ",".join(f"{key}={escaped(value, ':,')}" for key, value in fields.items())
+            yield (
+                f"::{'notice' if d.severity is Severity.NOTE else d.severity} {properties}::{escaped(_full_message(d))}"
+            )
+    yield total_line(results)
+
+
+def _sarif_location(path: str, start: Position, end: Position) -> dict[str, Any]:
+    uri = Path(path).as_uri() if Path(path).is_absolute() else quote(Path(path).as_posix(), errors="replace")
+    region = {"startLine": start.line, "startColumn": start.column, "endLine": end.line, "endColumn": end.column}
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+
+
+def _sarif_text(text: str) -> dict[str, str]:
+    """In SARIF, square brackets make links and braces make placeholders."""
+    return {"text": text.translate({ord(c): f"\\{c}" for c in "\\[]"} | {ord(c): c * 2 for c in "{}"})}
+
+
+def as_sarif(results: Sequence[Result]) -> str:
+    entries = [
+        {
+            "ruleId": d.rule,
+            "level": d.severity,
+            "message": _sarif_text(_full_message(d)),
+            "locations": [_sarif_location(result.path, d.start, d.end)],
+            "relatedLocations": [
+                {"id": number, "message": _sarif_text(r.message), **_sarif_location(r.path, r.start, r.end)}
+                for number, r in enumerate(d.related)
+            ],
+            "properties": {"profile": result.profile, "computation": d.computation, "instruction": d.instruction},
+        }
+        for result in results
+        for d in result.diagnostics
+    ]
+    used = sorted({d.rule for result in results for d in result.diagnostics})
+    rules = [{"id": name, "shortDescription": _sarif_text(RULES[name].summary)} for name in used]
+    run = {
+        "tool": {"driver": {"name": "hlo-inspect", "version": __version__, "rules": rules}},
+        "invocations": [{"executionSuccessful": UNFINISHED_RULES.isdisjoint(used)}],
+        "columnKind": "unicodeCodePoints",
+        "results": entries,
+        "properties": {"profiles": sorted({result.profile for result in results})},
+    }
+    return json.dumps(
+        {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}, indent=1
+    )
+
+
+def as_junit(results: Sequence[Result], failing: Sequence[Severity]) -> str:
+    """A test case for each module."""
+    suites = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(suites, "testsuite", name="hlo-inspect", tests=str(len(results)))
+    for result in results:
+        name = printable(f"{result.path} ({result.module}, profile {result.profile})" if result.module else result.path)
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="hlo-inspect", name=name, file=printable(result.path)
+        )
+        text = "\n".join(printable(f"{result.path}:{d._replace(message=_full_message(d))}") for d in result.diagnostics)
+        if faults := [d for d in result.diagnostics if d.severity in failing]:
+            tag = "error" if any(d.rule in UNFINISHED_RULES for d in faults) else "failure"
+            ElementTree.SubElement(case, tag, message=printable(faults[0].message), type=faults[0].rule).text = text
+        elif text:
+            ElementTree.SubElement(case, "system-out").text = text
+    for tag in ("failure", "error"):
+        suite.set(f"{tag}s", str(len(suite.findall(f"testcase/{tag}"))))
+    ElementTree.indent(suites)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + str(ElementTree.tostring(suites, encoding="us-ascii"), "ascii")

@@ -1,0 +1,111 @@
+"""Diagnostics for people, and as JSON."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from inspector.ir.diagnostics import Diagnostic, Related, Severity
+from inspector.ir.formatting import plural, printable
+from inspector.report.render.ansi import Paint
+from inspector.verify.batch import Result
+
+
+def tally(errors: int, warnings: int, notes: int = 0) -> str:
+    counts = zip((errors, warnings, notes), Severity)
+    return ", ".join(plural(count, severity) for count, severity in counts if count) or "no problems"
+
+
+def _excerpt_lines(result: Result, diagnostic: Diagnostic, paint: Paint) -> Iterator[str]:
+    own = Related("", diagnostic.start, diagnostic.end, path=result.path)
+    places = sorted((own, *diagnostic.related), key=lambda place: (place.path != result.path, place.path, place.start))
+    width, shown_path, shown_line = max(len(str(place.start.line)) for place in places), result.path, None
+    for place in places:
+        excerpt = result.excerpts.get((place.path, place.start, place.end))
+        if excerpt is None:
+            continue
+        if place.path != shown_path:
+            yield paint(f"{'':{width}}::: ", "place") + printable(
+                f"{place.path}:{place.start.line}:{place.start.column}"
+            )
+        if (place.path, place.start.line, excerpt.text) != shown_line:
+            yield paint(f"{place.start.line:{width}} | ", "place") + excerpt.text
+        shown_path, shown_line = place.path, (place.path, place.start.line, excerpt.text)
+        marks = (
+            paint("^" * excerpt.length, diagnostic.severity) if place is own else paint("-" * excerpt.length, "place")
+        )
+        yield f"{paint(' ' * width + ' | ', 'place')}{'':{excerpt.start}}{marks} {printable(place.message)}".rstrip()
+
+
+def _diagnostic_lines(result: Result, diagnostic: Diagnostic, paint: Paint) -> Iterator[str]:
+    yield paint(f"{diagnostic.severity}[{diagnostic.rule}]", diagnostic.severity) + paint(
+        f": {printable(diagnostic.message)}", "strong"
+    )
+    yield paint(" --> ", "place") + printable(f"{result.path}:{diagnostic.line}:{diagnostic.column}")
+    yield from _excerpt_lines(result, diagnostic, paint)
+    for label, text in (("from", diagnostic.source), ("help", diagnostic.help)):
+        if text:
+            yield paint(f"  = {label}: ", "place") + printable(text)
+    yield ""
+
+
+def _verdict_line(result: Result, paint: Paint) -> str:
+    counts = [result.count(severity) for severity in Severity]
+    if result.module is None:
+        return f"{printable(result.path)}: {paint('not checked', 'error')}"
+    verdict = paint(tally(*counts), "error") if counts[0] else paint("ok", "good") + f", {tally(*counts)}" * any(counts)
+    about = f"{result.module}, {plural(result.instructions, 'instruction')}, profile {result.profile}"
+    return f"{printable(result.path)}: {verdict} ({about})"
+
+
+def total_line(results: Sequence[Result]) -> str:
+    counts = [sum(result.count(severity) for result in results) for severity in Severity]
+    profiles = " and ".join(sorted({result.profile for result in results if result.module}) or ["none"])
+    return f"{plural(len(results), 'module')}: {tally(*counts)} (profile {profiles})"
+
+
+def as_text(results: Sequence[Result], paint: Paint) -> Iterator[str]:
+    for result in results:
+        for diagnostic in result.diagnostics:
+            yield from _diagnostic_lines(result, diagnostic, paint)
+        yield _verdict_line(result, paint)
+    if len(results) > 1:
+        yield total_line(results)
+
+
+def as_concise(results: Sequence[Result], paint: Paint) -> Iterator[str]:
+    for result in results:
+        for d in result.diagnostics:
+            yield (
+                f"{printable(result.path)}:{d.line}:{d.column}:"
+                f" {paint(f'{d.severity}[{d.rule}]', d.severity)}: {printable(d.message)}"
+            )
+    yield total_line(results)
+
+
+def diagnostic_data(diagnostic: Diagnostic) -> dict[str, Any]:
+    related = [
+        {
+            "message": place.message,
+            "path": place.path,
+            "line": place.start.line,
+            "column": place.start.column,
+            "computation": place.computation,
+            "instruction": place.instruction,
+        }
+        for place in diagnostic.related
+    ]
+    return diagnostic._asdict() | {"help": diagnostic.help or None, "related": related}
+
+
+def as_data(results: Sequence[Result]) -> dict[str, Any]:
+    return {
+        "files": [
+            {
+                "path": result.path,
+                "module": result.module,
+                "profile": result.profile,
+                "instructions": result.instructions,
+                "diagnostics": list(map(diagnostic_data, result.diagnostics)),
+            }
+            for result in results
+        ]
+    }

@@ -1,0 +1,1 @@
+"""One function from a `Document` to a `Report` for each command or panel."""

@@ -1,0 +1,83 @@
+"""What partitioning a module did."""
+
+from typing import TYPE_CHECKING, Any
+
+from inspector.ir.formatting import format_bytes, id_ranges, plural
+from inspector.partition.exchange import Purpose, Transfer
+from inspector.partition.partitioner import Partitioned, Placed
+from inspector.report.render.model import Bytes, Report, Row, Table, lazily, site_data
+
+if TYPE_CHECKING:
+    from inspector.evaluate.comparison import Comparison
+
+
+def check_line(check: "Comparison") -> str:
+    verdict = "Check passed" if check.passed else "Check FAILED"
+    caveat = f"; {check.not_finite:,} are not finite in the original" * bool(check.not_finite)
+    return (
+        f"{verdict}: the largest difference is {check.largest_difference:.3g}"
+        f" over {plural(check.elements, 'element')}{caveat}"
+    )
+
+
+def moved_line(result: Partitioned) -> str:
+    moved = format_bytes(sum(transfer.bytes for transfer in result.transfers))
+    channels = f" (channel ids {id_ranges(transfer.channel for transfer in result.transfers)})" * bool(result.transfers)
+    return f"{plural(result.devices, 'device')}; {moved} moved in {plural(len(result.transfers), 'transfer')}{channels}"
+
+
+def fallback_table(result: Partitioned) -> Table:
+    rows = [
+        Row([f.site.instruction.name, Bytes(f.bytes), f.reason], f.site, "warning")
+        for f in sorted(result.fallbacks, key=lambda f: -f.bytes)
+    ]
+    return Table("These gather their operands", ["instruction", ">moves", "why"], rows)
+
+
+def _transfer_data(transfer: Transfer) -> dict[str, Any]:
+    fields = {key: getattr(transfer, key) for key in ("channel", "source", "target", "bytes", "purpose")}
+    return site_data(transfer.consumer.site) | fields
+
+
+def partition_report(result: Partitioned, check: "Comparison | None" = None) -> Report:
+    by_purpose = {purpose: [t for t in result.transfers if t.purpose is purpose] for purpose in Purpose}
+    totals = [
+        Row([purpose, len(found), Bytes(sum(t.bytes for t in found))], found[0].consumer.site)
+        for purpose, found in by_purpose.items()
+        if found
+    ]
+    inferred = sum(placed.is_inferred for placed in result.shardings)
+
+    def row(placed: Placed) -> Row:
+        cells = [
+            placed.site.instruction.name,
+            placed.shape.plain,
+            "inferred" if placed.is_inferred else "annotated",
+            str(placed.sharding),
+        ]
+        return Row(cells, placed.site, "faint" if placed.is_inferred else "")
+
+    return Report(
+        [
+            moved_line(result),
+            f"{inferred:,} of {plural(len(result.shardings), 'sharding')} inferred",
+            *([check_line(check)] if check else []),
+        ],
+        [
+            Table("", ["purpose", ">transfers", ">bytes"], totals),
+            fallback_table(result),
+            Table("", ["instruction", "shape", "origin", "sharding"], lazily(result.shardings, row)),
+        ],
+        lambda: {
+            "devices": result.devices,
+            "bytes": sum(transfer.bytes for transfer in result.transfers),
+            "transfers": list(map(_transfer_data, result.transfers)),
+            "fallbacks": [site_data(f.site) | {"reason": f.reason, "bytes": f.bytes} for f in result.fallbacks],
+            "shardings": [
+                site_data(p.site) | {"sharding": str(p.sharding), "inferred": p.is_inferred} for p in result.shardings
+            ],
+            "check": check
+            and {key: value if abs(value) < float("inf") else None for key, value in check._asdict().items()}
+            | {"passed": check.passed},
+        },
+    )

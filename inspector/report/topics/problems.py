@@ -1,0 +1,35 @@
+"""The verifier's findings as a table."""
+
+from inspector.ir.diagnostics import Diagnostic, Severity
+from inspector.report.render.model import Report, Row, Table, lazily
+from inspector.session.document import Document
+
+SIGNS = {Severity.ERROR: "✖", Severity.WARNING: "▲", Severity.NOTE: "•"}
+
+
+def problems_report(document: Document) -> Report:
+    def row(d: Diagnostic) -> Row:
+        return Row(
+            [SIGNS[d.severity], d.line, d.rule, d.message + (f" ({d.help})" if d.help else "")],
+            document.site_of(d) or d.line,
+            d.severity,
+        )
+
+    ordered = sorted(document.verdict.diagnostics, key=lambda d: list(Severity).index(d.severity))
+    empty = f"No problems: the module passes every rule of the {document.verdict.profile} profile."
+    return Report([], [Table("", ["", ">line", "rule", "message"], lazily(ordered, row), empty)])
+
+
+def changed_problems(before: Document, after: Document) -> str:
+    """Which are new and which are fixed. Lines move, so a problem is known by its rule and its instruction."""
+    old, new = (
+        {(d.rule, d.computation, d.instruction): d for d in document.verdict.diagnostics}
+        for document in (before, after)
+    )
+    parts = []
+    for word, these, others in (("new", new, old), ("fixed", old, new)):
+        names = [
+            d.rule + (f" on {d.instruction}" if d.instruction else "") for key, d in these.items() if key not in others
+        ]
+        parts += [f"{len(names)} {word}: {', '.join(names[:3])}{', …' * (len(names) > 3)}"] if names else []
+    return "; ".join(parts) or "no problem is new or fixed"

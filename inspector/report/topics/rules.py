@@ -1,0 +1,28 @@
+"""The rules, as the command and the manual show them."""
+
+from textwrap import indent
+
+from inspector.report.render.model import Report, Row, Table
+from inspector.verify import rules  # noqa: F401  (importing the rules enters them)
+from inspector.verify.registry import RULES, Profile, Rule, rule_named
+
+
+def _rule_data(rule: Rule) -> dict[str, object]:
+    severities = {profile: rule.level.under(profile) for profile in Profile}
+    return {"rule": rule.name, "severity": severities, "explanation": rule.explanation, "example": rule.example or None}
+
+
+def rules_report() -> Report:
+    ordered = sorted(RULES.values())
+    rows = [Row([rule.name, *rule.level.value, rule.summary]) for rule in ordered]
+    return Report(
+        [], [Table("", ["rule", *Profile, "what it asks"], rows)], lambda: {"rules": list(map(_rule_data, ordered))}
+    )
+
+
+def rule_report(name: str) -> Report:
+    rule = rule_named(name)
+    severities = ", ".join(f"{rule.level.under(profile)} under {profile}" for profile in Profile)
+    example = f"\n\nThis breaks it:\n\n{indent(rule.example, '    ')}" if rule.example else ""
+    text = f"{rule.name}: {severities}\n\n{rule.explanation}{example}"
+    return Report(text.splitlines(), [], lambda: {"rules": [_rule_data(rule)]})

@@ -1,0 +1,63 @@
+"""Two versions of a module side by side: what is marked on each, and which place answers to which."""
+
+from inspector.analysis.diff.changes import diff_of
+from inspector.ir.module import Instruction, Site
+from inspector.report.render.model import Piece
+from inspector.report.views.source_rows import Overlay
+from inspector.session.document import Document
+
+_CHANGED, _ADDED, _REMOVED = Piece("~", "warning"), Piece("+", "good"), Piece("-", "error")
+
+
+def _nearest_kept(
+    document: Document, other: Document, counterparts: dict[Instruction, Instruction], site: Site
+) -> Site:
+    """The counterpart of the instruction; or one of its name; or that of the nearest that has any, users first."""
+    waiting, seen = [site.instruction], {site.instruction}
+    for inst in waiting:
+        if inst in counterparts:
+            return other.index.site(counterparts[inst])
+        if inst is site.instruction and (
+            named := next((c for c in other.module.computations if inst.name in c.by_name), None)
+        ):
+            return Site(named, named.by_name[inst.name])
+        near = (*document.index.users(inst), *inst.operands, *document.index.callers(document.index.home[inst]))
+        waiting += [one for one in dict.fromkeys(near) if one not in seen and one in document.index.home]
+        seen.update(near)
+    return Site(other.module.entry, other.module.entry.root)
+
+
+class Comparison:
+    def __init__(self, old: Document, new: Document) -> None:
+        self.old, self.new, self.diff = old, new, diff_of(old.index, new.index)
+        diff = self.diff
+        self._backward = {after: before for before, after in diff.counterparts.items()}
+        self.old_overlay = Overlay(
+            {s.instruction: _REMOVED for s in diff.removed} | {c.old.instruction: _CHANGED for c in diff.changed}
+        )
+        self.new_overlay = Overlay(
+            {s.instruction: _ADDED for s in diff.added} | {c.new.instruction: _CHANGED for c in diff.changed}
+        )
+        stops = [(new.module.span_of(site).start, site) for site in (*diff.added, *(c.new for c in diff.changed))]
+        for site in diff.removed:  # each beside an operand that was kept
+            stops.append((self._place_of_removed(site), site))
+        self.stops = sorted(stops, key=lambda stop: stop[0])  # each change, by where it is in the new text
+
+    def _place_of_removed(self, site: Site) -> int:
+        kept = next((self.diff.counterparts[o] for o in site.instruction.operands if o in self.diff.counterparts), None)
+        return self.new.index.offset(kept) if kept else self.new.module.span.end
+
+    def in_new(self, site: Site) -> Site:
+        return _nearest_kept(self.old, self.new, self.diff.counterparts, site)
+
+    def in_old(self, site: Site) -> Site:
+        return _nearest_kept(self.new, self.old, self._backward, site)
+
+    def fate_of(self, site: Site) -> str:
+        name, now = site.instruction.name, self.in_new(site).instruction.name
+        if site.instruction not in self.diff.counterparts:
+            return f"{name} has moved" if now == name else f"{name} is gone; the nearest is {now}"
+        return (
+            f"{name} is {'changed' if site.instruction in self.old_overlay.signs else 'unchanged'}"
+            + f", now {now}" * (now != name)
+        )

@@ -1,0 +1,177 @@
+"""A module with all that has been worked out about it. Reports and panels are built from one."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from inspector.analysis.communication.collectives import Traffic, traffic_of
+from inspector.analysis.devices.mesh_axes import mesh_named_in, named_mesh
+from inspector.analysis.graph.dependence import cycle_members
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.sharding.annotations import (
+    ArraySharding,
+    array_shardings,
+    awaits_partitioning,
+    device_count,
+    sharded_sites,
+    why_local,
+)
+from inspector.ir.devices import Mesh
+from inspector.ir.diagnostics import Diagnostic, Severity
+from inspector.ir.errors import HloError
+from inspector.ir.formatting import plural
+from inspector.ir.module import Computation, Instruction, Module, Site
+from inspector.ir.opcodes import COLLECTIVE_KIND
+from inspector.ir.sharding import Sharding
+from inspector.loading.dump_folder import Chosen, earliest_stage
+from inspector.loading.read import decode, display_name, parse_text, pick_module, read_bytes
+from inspector.report.diagnostics.terminal import tally
+from inspector.text.parser import Progress
+from inspector.verify.context import Options
+from inspector.verify.engine import Verdict, Verifier
+
+if TYPE_CHECKING:
+    from inspector.analysis.memory.liveness import MemoryEstimate
+    from inspector.partition.partitioner import Partitioned
+
+
+class Reading(NamedTuple):
+    """What the user has said about how to take the module."""
+
+    options: Options = Options()
+    mesh: Mesh | None = None
+    shapes: str | None = None  # "global" or "local"
+
+
+class Document:
+    def __init__(self, module: Module, reading: Reading = Reading(), verifier: Verifier | None = None) -> None:  # noqa: B008
+        self.module, self.reading, self.index = module, reading, ModuleIndex(module)
+        self._verifier = verifier or Verifier(reading.options)
+
+    def after_edit(self, module: Module) -> "Document":
+        """It is verified by the same verifier, which checks only what the edit touched."""
+        return Document(module, self.reading, self._verifier)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return self._verifier.verify(self.module, self.index)
+
+    @property
+    def problems(self) -> str:
+        return tally(*map(self.verdict.count, Severity))
+
+    def sound_index(self, work: str) -> ModuleIndex:
+        """For work that cannot be done on a wrong program."""
+        if self.verdict.is_broken:
+            errors = [d for d in self.verdict.diagnostics if d.severity is Severity.ERROR]
+            where = (
+                f"{plural(len(errors), 'error')}, the first at line {errors[0].line}"
+                if errors
+                else "errors that are ignored"
+            )
+            raise Unsound(f"{work} needs a module without errors, and this has {where}")
+        return self.index
+
+    def site_of(self, diagnostic: Diagnostic) -> Site | None:
+        """Its instruction, or else the first of its computation."""
+        computation = self.module.by_name.get(diagnostic.computation or "")
+        if computation is None:
+            return None
+        return Site(computation, computation.by_name.get(diagnostic.instruction or "", computation.instructions[0]))
+
+    def site_named(self, computation: str, instruction: str) -> Site:
+        return Site(self.module.by_name[computation], self.module.by_name[computation].by_name[instruction])
+
+    @cached_property
+    def marks(self) -> dict[Instruction | Computation | None, list[Diagnostic]]:
+        """Gravest first, by what they are on. None is the header."""
+        found: dict[Instruction | Computation | None, list[Diagnostic]] = {}
+        for diagnostic in sorted(self.verdict.diagnostics, key=lambda d: list(Severity).index(d.severity)):
+            site = self.site_of(diagnostic)
+            found.setdefault(site and (site.instruction if diagnostic.instruction else site.computation), []).append(
+                diagnostic
+            )
+        return found
+
+    @cached_property
+    def faulty(self) -> list[Instruction]:
+        return [
+            at
+            for at, found in self.marks.items()
+            if isinstance(at, Instruction) and found[0].severity is Severity.ERROR
+        ]
+
+    @cached_property
+    def on_cycles(self) -> set[Instruction]:
+        return {inst for computation in self.module.computations for inst in cycle_members(computation)}
+
+    @cached_property
+    def devices(self) -> int:
+        """That shardings spread over."""
+        return self.reading.options.devices or device_count(self.module)
+
+    @cached_property
+    def mesh(self) -> Mesh | None:
+        """With the user's own names."""
+        return self.reading.mesh or named_mesh(self.index)
+
+    @property
+    def shapes_are_local(self) -> bool:
+        return self.reading.shapes == "local" if self.reading.shapes else bool(why_local(self.module))
+
+    @cached_property
+    def sharded_arrays(self) -> list[tuple[Site, ArraySharding]]:
+        are_local = self.shapes_are_local
+        return [
+            (site, array)
+            for site, sharding in sharded_sites(self.module)
+            for array in array_shardings(site, sharding, are_local, self.devices)
+        ]
+
+    @property
+    def has_collectives(self) -> bool:
+        return not COLLECTIVE_KIND.keys().isdisjoint(self.index.by_opcode)
+
+    @cached_property
+    def inferred_shardings(self) -> dict[Instruction, Sharding]:
+        from inspector.analysis.sharding.propagation import propagated_shardings
+
+        return (
+            propagated_shardings(self.index) if awaits_partitioning(self.module) and not self.verdict.is_broken else {}
+        )
+
+    @cached_property
+    def traffic(self) -> Traffic:
+        return traffic_of(self.index, self.reading.mesh)
+
+    @cached_property
+    def memory(self) -> "MemoryEstimate":
+        from inspector.analysis.memory.liveness import memory_of
+
+        return memory_of(self.sound_index("The memory estimate"))
+
+    @cached_property
+    def partitioned(self) -> "Partitioned":
+        from inspector.partition.partitioner import partition_module
+
+        return partition_module(self.module, self.reading.options.devices)
+
+
+class Unsound(HloError):
+    """The module has errors that this work cannot see past."""
+
+
+def open_document(
+    chosen: Chosen, reading: Reading, data: bytes | None = None, progress: Progress = None
+) -> tuple[Document, int]:
+    """With the number of modules in the file. `data` is its content, if that has been read already."""
+    try:
+        modules = parse_text(
+            decode(read_bytes(chosen.path) if data is None else data), display_name(chosen.path), progress
+        )
+        module = pick_module(modules, chosen.module_name)
+        if not module.computations:
+            raise HloError(f"module {module.name} has no computation that can be read; `hlo-inspect verify` shows why")
+    except HloError as error:
+        raise type(error)(f"{display_name(chosen.path)}: {error}") from None
+    module.inherited_mesh = mesh_named_in(earliest_stage(chosen))
+    return Document(module, reading), len(modules)

@@ -1,0 +1,146 @@
+"""Attribute text to `Attributes`, shared between the instructions that spell them alike."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from inspector.ir.attributes import NO_ATTRIBUTES, PHRASE_OF, Attribute, Attributes, Flaw
+from inspector.ir.errors import HloError
+from inspector.ir.shape import Shape, TupleShape, is_readable_by_xla
+from inspector.text.legacy_syntax import RETIRED_KEYS
+from inspector.text.literals import check_literal_tree
+from inspector.text.phrases import parse_phrase
+from inspector.text.scanner import WORD, ScanError, Scanner
+from inspector.text.strings import unquote
+from inspector.text.transformers.primitives import PhraseError
+
+# Metadata as compilers print it. Anything else is handed to the grammar at once, to be judged.
+_PRINTED_METADATA = re.compile(
+    r'\{(?:op_type="[^"\\]*+" ?)?(?:op_name="(?:[^"\\]++|\\[\\\'"n])*+" ?)?'
+    r'(?:source_file="[^"\\]*+" ?)?(?:source_line=[0-9]{1,9} ?)?'
+    r"(?:source_end_line=[0-9]{1,9} source_column=[0-9]{1,9} source_end_column=[0-9]{1,9} ?)?"
+    r'(?:deduplicated_name="[^"\\]*+" ?)?(?:scheduling_name="[^"\\]*+" ?)?'
+    r"(?:stack_frame_id=[0-9]{1,9})?\}"
+)
+_NEXT_KEY = re.compile(r", (?=[a-z_-]++=)")
+_NAME = re.compile(rf"%?({WORD})")
+_PLAIN_VALUE = re.compile(rf"%?{WORD}|[0-9]{{1,18}}")
+
+
+def _shapes_in(phrase: str, value: Any) -> Iterable[Shape]:
+    if phrase == "typed_literal":
+        return [TupleShape((value[0],))]  # XLA checks even a lone array here
+    if phrase == "shape":
+        return [value]
+    return value if phrase == "shapes" else []
+
+
+def read_attribute(key: str, text: str) -> Attribute:
+    """`metadata` and `backend_config` keep their text as their value; see `metadata.py`."""
+    phrase = PHRASE_OF.get(key)
+    try:
+        if phrase is None:
+            return Attribute(key, text, None)
+        # Names and counters seldom repeat, and as single tokens they leave the grammar nothing to do.
+        if phrase == "name" and (name := _NAME.fullmatch(text)):
+            return Attribute(key, text, name[1])
+        if phrase == "integer" and text.isdecimal() and len(text) < 19:
+            return Attribute(key, text, int(text))
+        if phrase == "metadata":
+            if not _PRINTED_METADATA.fullmatch(text):
+                parse_phrase(phrase, text)
+            return Attribute(key, text, text)
+        if phrase == "opaque":
+            if text[0] not in "{\"'":
+                raise HloError("expected a string, or text in braces")
+            if text[0] != "{":
+                unquote(text)
+            return Attribute(key, text, text)
+        value = parse_phrase(phrase, text)
+        if key == "control-predecessors" and not value:
+            raise HloError("expected at least one name")
+        if not all(map(is_readable_by_xla, _shapes_in(phrase, value))):
+            raise HloError("a layout does not list each dimension once")
+        if phrase == "typed_literal":
+            check_literal_tree(value[1], value[0])
+            value = text
+        return Attribute(key, text, value)
+    except PhraseError as error:
+        return Attribute(key, text, None, Flaw(str(error), error.offset, error.unknown, error.tolerated))
+    except HloError as error:
+        return Attribute(key, text, None, Flaw(str(error)))
+
+
+class AttributeReader:
+    def __init__(self) -> None:
+        self.by_tail: dict[str, Attributes] = {"": NO_ATTRIBUTES}
+        self._by_piece: dict[str, Attribute | None] = {}
+        self._by_config: dict[str, Attribute | None] = {}
+
+    def attribute(self, key: str, text: str) -> Attribute:
+        piece = f"{key}={text}"
+        known = self._by_piece.get(piece)
+        if known is None:
+            known = self._by_piece[piece] = read_attribute(key, text)
+        return known
+
+    def tail(self, tail: str) -> Attributes | None:
+        """The attributes in `, key=value, key=value`, or None unless that is all that it holds."""
+        written = self._split(tail) or self._scan(tail)
+        if not written:
+            return None
+        attributes = self.by_tail[tail] = Attributes(written)
+        return attributes
+
+    def _split(self, tail: str) -> list[Attribute] | None:
+        """Cuts wherever a key seems to start. That is right if every piece is whole by itself."""
+        head, has_config, config = tail.partition(", backend_config=")
+        before, *pieces = _NEXT_KEY.split(head)
+        if before:
+            return None
+        by_piece, written = self._by_piece, []
+        for piece in pieces:
+            attribute = by_piece.get(piece) or self._piece(piece)
+            if attribute is None:
+                return None
+            written.append(attribute)
+        if has_config:
+            if config not in self._by_config:
+                self._by_config[config] = self._whole("backend_config", config)
+            attribute = self._by_config[config]
+            if attribute is None:
+                return None
+            written.append(attribute)
+        return written
+
+    def _piece(self, piece: str) -> Attribute | None:
+        key, _, text = piece.partition("=")
+        if key == "metadata" and _PRINTED_METADATA.fullmatch(text):
+            attribute: Attribute | None = Attribute(key, text, text)
+        else:
+            attribute = self._whole(key, text)
+        self._by_piece[piece] = attribute
+        return attribute
+
+    def _whole(self, key: str, text: str) -> Attribute | None:
+        try:
+            whole = _PLAIN_VALUE.fullmatch(text) or Scanner(text).value(key, 0) == len(text)
+        except ScanError:
+            return None
+        return read_attribute(key, text) if whole and not _needs_context(key, text) else None
+
+    def _scan(self, tail: str) -> list[Attribute] | None:
+        scanner = Scanner(tail)
+        try:
+            cuts, end = scanner.attributes(0)
+        except ScanError:
+            return None
+        pairs = [(cut.key, scanner[cut.value]) for cut in cuts]
+        if end < len(tail) or any(_needs_context(*pair) for pair in pairs):
+            return None
+        return [self.attribute(*pair) for pair in pairs]
+
+
+def _needs_context(key: str, text: str) -> bool:
+    """Retired keys and anonymous computations are for the reader of the whole instruction."""
+    return key in RETIRED_KEYS or ("=" in text and PHRASE_OF.get(key) in ("name", "names"))

@@ -1,0 +1,77 @@
+"""What the readers of one text share: the scanner, the caches, and the module read so far."""
+
+import re
+
+from inspector.inference import Setting
+from inspector.ir import limits
+from inspector.ir.attributes import Attributes
+from inspector.ir.errors import LimitError
+from inspector.ir.module import Computation, ReadFault
+from inspector.ir.shape import Shape
+from inspector.ir.source import Span
+from inspector.text.attribute_reader import AttributeReader
+from inspector.text.phrases import parse_shape
+from inspector.text.scanner import AttributeCut, ScanError, Scanner
+from inspector.text.transformers.primitives import PhraseError
+
+_ELLIPSIS = re.compile(r"(?<!\{)\.\.\.(?!\})|…")
+CUT_OFF_HELP = "copy the whole dump; XLA_FLAGS=--xla_dump_to=DIR writes it to a file, uncut"
+
+
+class Context:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.scanner = Scanner(text)
+        self.attributes = AttributeReader()
+        self.shapes: dict[str, Shape] = {}
+        self.opcodes: dict[str, str] = {}  # those met that need no special reading, interned
+        self._syntax_errors = 0
+        self.start_module()
+
+    def start_module(self) -> None:
+        self.starts: dict[Computation, int] = {}
+        self.by_name: dict[str, Computation] = {}
+        self.setting = Setting(self.by_name)
+        self.retired_seen: set[str] = set()
+        self.is_from_2017 = False
+
+    def add(self, computation: Computation, start: int) -> None:
+        self.starts[computation] = start
+        self.by_name.setdefault(computation.name, computation)
+
+    def known_shape(self, text: str) -> Shape | None:
+        """None if `text` is no shape."""
+        try:
+            shape = self.shapes[text] = self.shapes.get(text) or parse_shape(text)
+        except PhraseError:
+            return None
+        return shape
+
+    def shape(self, span: Span) -> Shape:
+        text = self.scanner[span]
+        try:
+            shape = self.shapes[text] = self.shapes.get(text) or parse_shape(text)
+        except PhraseError as error:
+            raise ScanError(f"in this shape, {error}", span.start + error.offset) from None
+        return shape
+
+    def plain_attributes(self, cuts: list[AttributeCut]) -> Attributes:
+        """Those of a module or a computation."""
+        return Attributes(self.attributes.attribute(c.key, self.scanner[c.value]) for c in cuts)
+
+    def fault_of(self, error: ScanError, damaged: Span) -> ReadFault:
+        """The diagnostic for text that was skipped, at its place in the whole text."""
+        self._syntax_errors += 1
+        if self._syntax_errors > limits.SYNTAX_ERRORS:
+            raise LimitError(f"more than {limits.SYNTAX_ERRORS:,} syntax errors; is this HLO text?")
+        skipped = self.scanner[damaged].rstrip()
+        last = damaged.start + max(0, len(skipped) - 1)
+        if error.at >= len(self.text) and damaged.end >= len(self.text):
+            return ReadFault(
+                "cut-off", f"the text is cut off: {error.message}", Span(last, last + 1), help=CUT_OFF_HELP
+            )
+        if dots := _ELLIPSIS.search(re.sub(r'"[^"\n]*+"', lambda found: " " * len(found[0]), skipped)):
+            span = Span(*dots.span()).shifted(damaged.start)
+            return ReadFault("cut-off", f"the text was shortened with {dots[0]} here", span, help=CUT_OFF_HELP)
+        at = min(error.at, last)
+        return ReadFault("syntax", error.message, Span(at, at + 1), help=error.help)

@@ -1,0 +1,122 @@
+"""Phrases of named fields: metadata, windows, domains and dictionaries."""
+
+import re
+from typing import Any, NamedTuple
+
+from lark import Token
+
+from inspector.ir.formatting import plural
+from inspector.ir.shape import (
+    ShapeIndex,
+)
+from inspector.ir.window import Window, WindowDimension
+from inspector.text.strings import unquote
+from inspector.text.transformers.primitives import (
+    Children,
+    PhraseError,
+    braced_numbers,
+    check_metadata,
+    error_at,
+)
+from inspector.text.transformers.shardings import Devices
+
+_WINDOW_FIELDS = ("size", "stride", "pad", "lhs_dilate", "rhs_dilate", "rhs_reversal")
+_SIZES = re.compile(r"-?[0-9]{1,20}|[0-9]{1,20}(?:x[0-9]{1,20})++")
+_WINDOW_PADDING = re.compile(r"-?[0-9]{1,20}_-?[0-9]{1,20}(?:x-?[0-9]{1,20}_-?[0-9]{1,20})*+")
+
+
+class Origin(NamedTuple):
+    positions: tuple[ShapeIndex, ...] | None  # of its leaves; None for a synthetic call
+
+
+class Records(Devices):
+    def entry(self, children: Children) -> tuple[Token, Any]:
+        """Strings, integers and lists become values. Any other atom stays a token."""
+        key, value = children
+        if isinstance(value, Token):
+            if value.type == "STRING":
+                value = unquote(value.value)
+            elif value.type == "INTS":
+                value = braced_numbers(value)
+            elif _SIZES.fullmatch(value):
+                value = tuple(map(int, value.split("x"))) if "x" in value else int(value)
+        return key, value
+
+    def record(self, children: Children) -> dict[str, Any]:
+        record = {}
+        for key, value in children:
+            if key[:-1] in record:
+                raise error_at(key, f"{key[:-1]} is given twice")
+            record[key[:-1]] = value
+        return record
+
+    def metadata(self, children: Children) -> Any:
+        check_metadata(children)
+        return children[0]
+
+    def window(self, children: Children) -> Window:
+        columns: dict[str, Any] = {}
+        for key, value in children[0].items():
+            if key not in _WINDOW_FIELDS:
+                raise PhraseError(f"a window has no field {key}; it has {', '.join(_WINDOW_FIELDS)}")
+            if key == "pad" and isinstance(value, Token) and _WINDOW_PADDING.fullmatch(value):
+                columns[key] = [tuple(map(int, part.split("_"))) for part in value.split("x")]
+            elif key != "pad" and isinstance(value, int | tuple):
+                columns[key] = (value,) if isinstance(value, int) else value
+            else:
+                raise PhraseError(f"{key} takes a value such as {'1_1x0_2' if key == 'pad' else '3x3'}")
+        rank = len(columns.get("size", ()))
+        for key, column in columns.items():
+            if len(column) != rank:
+                raise PhraseError(f"{key} has {plural(len(column), 'entry', 'entries')}, but size has {rank}")
+        defaults = (1, 1, (0, 0), 1, 1, 0)
+        rows = zip(*(columns.get(k, [d] * rank) for k, d in zip(_WINDOW_FIELDS, defaults, strict=True)), strict=True)
+        return tuple(
+            WindowDimension(size, stride, pad[0], pad[1], base, dilation, flipped == 1)
+            for size, stride, pad, base, dilation, flipped in rows
+        )
+
+    def domain_entry(self, children: Children) -> tuple[Token, Any]:
+        key, value = children
+        return key, unquote(value.value) if value.type == "STRING" else self._nested("sharding", value)
+
+    def domain(self, children: Children) -> dict[str, Any]:
+        domain = self.record(children)
+        if domain.get("kind") != "sharding" or sorted(domain) != ["entry", "exit", "kind"]:
+            raise PhraseError('expected {kind="sharding", entry=..., exit=...}')
+        return domain
+
+    def raw(self, children: Children) -> str:
+        return "{" + "".join(children) + "}"
+
+    inner_raw = raw
+
+    def dictionary_entry(self, children: Children) -> tuple[str, str]:
+        return children[0][:-1], children[1]
+
+    def dictionary(self, children: Children) -> dict[str, str]:
+        return dict(children)
+
+    def origin_leaf(self, children: Children) -> None:
+        return None
+
+    def origin_tree(self, children: Children) -> list[ShapeIndex]:
+        if children == [None]:
+            return [()]
+        return [(position, *index) for position, child in enumerate(children) for index in child]
+
+    def origin(self, children: Children) -> Origin:
+        return Origin(tuple(children[0]))
+
+    def synthetic_origin(self, children: Children) -> Origin:
+        return Origin(None)
+
+    def _unread(self, children: Children) -> bool:
+        """Checked for syntax and printed back as written, but of no use to any analysis."""
+        return True
+
+    debugging = debugged = _unread
+
+    def recovery(self, children: Children) -> tuple[str, ...]:
+        """The text of each module in the table."""
+        return tuple(unquote(child.value) for child in children if child)

@@ -1,0 +1,119 @@
+"""Shapes and their layouts."""
+
+import re
+from itertools import chain
+from typing import Any
+
+from lark import Token
+
+from inspector.ir import limits
+from inspector.ir.element_types import ELEMENT_TYPES, Kind
+from inspector.ir.formatting import plural, shortened
+from inspector.ir.shape import (
+    MERGED,
+    OPAQUE,
+    TOKEN,
+    UNBOUNDED,
+    ArrayShape,
+    AtomShape,
+    BufferShape,
+    Layout,
+    ProgramShape,
+    Shape,
+    TupleShape,
+)
+from inspector.text.transformers.primitives import (
+    Children,
+    PhraseError,
+    Values,
+    error_at,
+    numbers_in,
+)
+
+_ARRAY_IN_RUN = re.compile(r"[a-z](?:[^,\[{]*+(?:\[[^\]]*+\]|\{[^}]*+\}))++")
+# Each field of a layout, in the order that they must come: its name in `Layout`, and its arguments.
+_COUNT, _TYPE = r"\s*[0-9]{1,18}\s*", r"\s*\w+\s*"
+_LAYOUT_FIELDS = {
+    "D": ("", r"[DCSH+~,\s]*"),
+    "T": ("tiles", r"\s*(?:-?[0-9]{1,18}|\*)\s*(?:,\s*(?:-?[0-9]{1,18}|\*)\s*)*+"),
+    "L": ("tail_alignment", _COUNT),
+    "#": ("index_type", _TYPE),
+    "*": ("pointer_type", _TYPE),
+    "E": ("element_bits", _COUNT),
+    "S": ("memory_space", _COUNT),
+    "SC": ("splits", rf"{_COUNT}:(?:{_COUNT}(?:,{_COUNT})*+)?"),
+    "M": ("prefix_bytes", _COUNT),
+}
+
+
+class Shapes(Values):
+    def nested_array(self, children: Children) -> Any:
+        return self._nested("array", children[0])
+
+    def elements(self, children: Children) -> Children:
+        run = children[0]
+        return (
+            [self._nested("array", run, part) for part in _ARRAY_IN_RUN.finditer(run)]
+            if isinstance(run, Token)
+            else children
+        )
+
+    def tuple_shape(self, children: Children) -> Shape:
+        return TupleShape(tuple(chain.from_iterable(children)))
+
+    def buffer_shape(self, children: Children) -> Shape:
+        if not isinstance(children[0], ArrayShape):
+            raise PhraseError("a buffer holds one array")
+        return BufferShape(children[0])
+
+    def signature(self, children: Children) -> ProgramShape:
+        if not isinstance(children[0], TupleShape):
+            raise PhraseError("the parameters go in parentheses")
+        return ProgramShape(children[0].elements, children[1])
+
+    def array(self, children: Children) -> Shape:
+        name, parts = children[0].value, {child.type: child for child in children[1:]}
+        sizes = [size.strip() for size in parts["DIMS"].split(",")] if "DIMS" in parts else []
+        if name in ("token", "opaque"):
+            if sizes:
+                raise error_at(parts["DIMS"], f"a {name} has no dimensions")
+            return TOKEN if name == "token" else OPAQUE
+        if name not in ELEMENT_TYPES:
+            return AtomShape("".join([name, "[", parts.get("DIMS", ""), "]", parts.get("LAYOUT", "")]), known=False)
+        if len(sizes) > limits.RANK:
+            raise PhraseError(f"a rank of {len(sizes)} is past the limit of {limits.RANK}")
+        layout = self._nested("layout", parts["LAYOUT"]) if "LAYOUT" in parts else None
+        if layout is not None and len(layout.minor_to_major) != len(sizes):
+            count = plural(len(layout.minor_to_major), "dimension")
+            raise error_at(parts["LAYOUT"], f"the layout lists {count}, but the array has {len(sizes)}")
+        dims = tuple([UNBOUNDED if size == "?" else int(size.lstrip("<=")) for size in sizes])
+        dynamic = tuple([axis for axis, size in enumerate(sizes) if size[0] == "<"])
+        return ArrayShape(ELEMENT_TYPES[name], dims, None if layout == Layout(()) else layout, dynamic)
+
+    def field(self, children: Children) -> tuple[Token, Any]:
+        name, *arguments = children
+        if name not in _LAYOUT_FIELDS:
+            raise error_at(name, "a layout can no longer have a physical shape")
+        texts = [argument[1:-1] for argument in arguments]
+        repeats = len(texts) > 1 and name not in ("T", "SC")
+        if repeats or not all(re.fullmatch(_LAYOUT_FIELDS[name][1], text) for text in texts):
+            raise error_at(name, f"{name}{shortened(''.join(arguments), 30)} is not a layout field")
+        if name == "T":
+            return name, tuple(numbers_in(text.replace("*", str(MERGED))) for text in texts)
+        if name == "SC":
+            cuts = (text.split(":") for text in texts)
+            return name, tuple((int(axis), numbers_in(points)) for axis, points in cuts)
+        if name in ("#", "*"):
+            element = ELEMENT_TYPES.get(texts[0].strip())
+            if element is None or element.kind is not Kind.UNSIGNED:
+                raise error_at(name, "an index or pointer type must be unsigned")
+            return name, element.name
+        return name, None if name == "D" else int(texts[0])
+
+    def layout(self, children: Children) -> Layout:
+        order = numbers_in(children.pop(0)) if children and isinstance(children[0], Token) else ()
+        expected = iter(_LAYOUT_FIELDS)
+        for name, _ in children:
+            if name not in expected:
+                raise error_at(name, f"layout fields come once each, in the order {' '.join(_LAYOUT_FIELDS)}")
+        return Layout(order, **{_LAYOUT_FIELDS[name][0]: value for name, value in children if name != "D"})

@@ -1,0 +1,1 @@
+"""Budgets: their file format, and how much of one a module uses."""

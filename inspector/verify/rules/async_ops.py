@@ -1,0 +1,253 @@
+"""`async-start`, `async-update` and `async-done`, and their short forms such as `slice-start`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from inspector.analysis.dataflow.value_tracing import async_step, is_carrier, origins
+from inspector.inference.operation import NAME, OPCODE, SHAPE
+from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
+from inspector.ir.formatting import plural, shortened
+from inspector.ir.module import Computation, Instruction
+from inspector.ir.opcodes import ASYNC_STEPS, OPCODES
+from inspector.ir.shape import Shape, TupleShape, is_known
+from inspector.ir.shape_equality import Relation
+from inspector.verify.context import Context
+from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
+from inspector.verify.rules.calls import execution_threads
+
+_MAY_HOLD_A_START = ("while", "call", "conditional")
+_TRANSFER_GROUP = frozenset({"send", "recv", "bitcast", "tuple", "parameter"})
+
+
+def _bound(inst: Instruction) -> tuple[TupleShape, Shape] | None:
+    """The operands and the result that a start or an update has so far."""
+    if isinstance(inst.shape, TupleShape) and len(inst.shape.elements) > 1:
+        operands, result = inst.shape.elements[:2]
+        if isinstance(operands, TupleShape):
+            return operands, result
+    return None
+
+
+def _is_prefix(part: Shape, whole: Shape, fit: Relation) -> bool:
+    if fit(part, whole) or part == TupleShape():
+        return True
+    if (
+        not isinstance(part, TupleShape)
+        or not isinstance(whole, TupleShape)
+        or len(part.elements) > len(whole.elements)
+    ):
+        return False
+    return all(_is_prefix(a, b, fit) for a, b in zip(part.elements, whole.elements))
+
+
+def _operand_faults(inst: Instruction, first: int, expected: Sequence[Shape], fit: Relation) -> Findings:
+    given = inst.operands[first:]
+    if len(given) != len(expected):
+        yield Finding(
+            f"the shape binds {plural(len(expected), 'operand')} here, but there are {len(given)}", SHAPE, at=inst
+        )
+        return
+    for number, (operand, shape) in enumerate(zip(given, expected), first):
+        if not fit(operand.shape, shape):
+            yield Finding(
+                fit.contrast(f"operand {number} is", operand.shape, "the shape binds", shape), number, at=inst
+            )
+
+
+@instruction_rule("async-shape", Level.ERROR, (name for name in ASYNC_STEPS if not name.endswith("-done")))
+def async_shape(inst: Instruction, context: Context) -> Findings:
+    """An asynchronous start or update must have the shape `((operands...), result, context...)`.
+
+    Example:
+        x = f32[4] parameter(0)
+        start = ((f32[8]), f32[4]) negate-start(x)
+        done = f32[4] negate-done(start)
+    """
+    bound = _bound(inst)
+    if bound is None and is_known(inst.shape):
+        yield Finding(
+            f"expected ((operands...), result, context...), but the shape is {shortened(inst.shape.plain)}", SHAPE
+        )
+    elif bound and async_step(inst) == "start":
+        yield from _operand_faults(inst, 0, bound[0].elements, context.setting.fit)
+
+
+class _Chains:
+    def __init__(self, context: Context) -> None:
+        self._context, self._fit = context, context.setting.fit
+        self._steps = context.index.instructions(*ASYNC_STEPS)
+        self._earlier: dict[Instruction, list[Instruction]] = {}  # the likeliest first
+        self._inner_attributes: dict[tuple[str, str, tuple[str, ...]], Attributes] = {}
+
+    def faults(self) -> Findings:
+        context, known = self._context, set(self._steps)
+        # A step that is too broken to follow may be the one that finishes a chain.
+        lost = any(inst.opcode in ASYNC_STEPS and inst not in known for inst in context.faulty)
+        for step in self._steps:
+            if async_step(step) != "start":
+                source = step.operands[0]
+                found = [source] if source.opcode in ASYNC_STEPS else list(origins(context.index, source))
+                self._earlier[step] = [origin for origin in found if async_step(origin) in ("start", "update")]
+                if not self._earlier[step]:
+                    lost = True
+                    if all(origin.opcode in OPCODES for origin in found) and step not in context.faulty:
+                        yield Finding(f"{source.name} does not come from an asynchronous start or update", 0, at=step)
+        reached = self._leading_to_a_done()
+        chains: dict[Instruction, list[Instruction]] = {}
+        for step in self._steps:
+            if async_step(step) == "done" and (chain := self._chain_to(step)):
+                if chain[0] in chains:
+                    related = [("it is finished here too", chains[chain[0]][-1])]
+                    yield Finding(f"{chain[0].name} is finished twice", NAME, "", step, related)
+                chains.setdefault(chain[0], chain)
+        for step in self._steps:
+            if async_step(step) == "done" or step in context.faulty or not context.is_whole(step):
+                continue
+            if stranger := next((user for user in context.index.users(step) if not self._may_use(user)), None):
+                message = f"{step.name} is unfinished, so {stranger.opcode} cannot use it"
+                yield Finding(message, stranger.operands.index(step), "use the result of its done", stranger)
+            elif step not in reached and not lost and context.faulty.isdisjoint(context.index.users(step)):
+                yield Finding(f"{step.name} is never finished", NAME, "add its done", step)
+        for chain in chains.values():
+            if context.faulty.isdisjoint(chain) and all(_bound(step) for step in chain[:-1]):
+                yield from self._chain_faults(chain)
+
+    @staticmethod
+    def _may_use(user: Instruction) -> bool:
+        return (
+            async_step(user) in ("update", "done")
+            or is_carrier(user)
+            or user.opcode in _MAY_HOLD_A_START
+            or user.opcode not in OPCODES
+        )
+
+    def _leading_to_a_done(self) -> set[Instruction]:
+        waiting = [step for step in self._steps if async_step(step) == "done"]
+        reached = set(waiting)
+        while waiting:
+            earlier = [step for step in self._earlier.get(waiting.pop(), ()) if step not in reached]
+            reached.update(earlier)
+            waiting += earlier
+        return reached
+
+    def _chain_to(self, done: Instruction) -> list[Instruction]:
+        chain = {done: None}
+        step = done
+        while step := next((s for s in self._earlier.get(step, ()) if s not in chain), None):  # type: ignore[assignment]
+            chain[step] = None
+            if async_step(step) == "start":
+                return list(reversed(chain))
+        return []
+
+    def _chain_faults(self, chain: list[Instruction]) -> Findings:
+        start, done, fit = chain[0], chain[-1], self._fit
+        bounds = [bound for step in chain[:-1] if (bound := _bound(step))]
+        for step in chain[1:]:
+            if disagreement := self._disagreement(start, step):
+                yield Finding(f"{disagreement} {start.name}", OPCODE, "", step, [(f"{start.name} is here", start)])
+                return
+        for update, before, after in zip(chain[1:], bounds, bounds[1:]):
+            if not all(_is_prefix(a, b, fit) for a, b in zip(before, after)):
+                yield Finding(
+                    "an update may add to the operands and result bound so far, but not change them", SHAPE, at=update
+                )
+                return
+            yield from _operand_faults(update, 1, after[0].elements[len(before[0].elements) :], fit)
+        operands, result = bounds[-1]
+        if start.opcode != "async-start":
+            gives = done.shape if _is_prefix(result, done.shape, fit) else result
+            yield from self._inner_faults(start, operands, gives)
+        elif (callee := self._context.module.callee(start, "calls")) and (program := callee.program_shape):
+            takes, gives = TupleShape(program.parameters), program.result
+            if callee.root in self._context.misdeclared:
+                return
+            if not _is_prefix(operands, takes, fit) or len(operands.elements) < len(takes.elements):
+                yield Finding(
+                    fit.contrast("the operands are", operands, f"{callee.name} takes", takes), SHAPE, at=chain[-2]
+                )
+            elif not _is_prefix(result, gives, fit):
+                yield Finding(fit.contrast("the result is", result, f"{callee.name} gives", gives), SHAPE, at=chain[-2])
+        else:
+            return
+        if not fit(gives, done.shape):
+            yield Finding(fit.contrast(f"{start.name} gives", gives, "this is declared as", done.shape), SHAPE, at=done)
+
+    def _disagreement(self, start: Instruction, step: Instruction) -> str:
+        callee = self._context.module.callee(start, "calls") if start.opcode == "async-start" else None
+        wraps = callee.root.opcode if callee else OPCODES[start.opcode].wraps
+        if wraps and OPCODES[step.opcode].wraps not in ("", wraps):
+            return f"{step.opcode} cannot follow the {wraps} begun by"
+        for key, default in (("calls", None), ("async_execution_thread", "main")):
+            if key in step.attributes and step.attributes[key] != start.attributes.get(key, default):
+                return f"{key} differs from that of"
+        return ""
+
+    def _inner_faults(self, start: Instruction, operands: TupleShape, result: Shape) -> Findings:
+        """A short form stands for a computation of one instruction, which has its own rules."""
+        inner = OPCODES[OPCODES[start.opcode].wraps]
+        key = inner.name, start.attributes.form, start.attributes.callees
+        if key not in self._inner_attributes:
+            own = {*inner.required, *inner.optional, "frontend_attributes"} - {"output_to_operand_aliasing"}
+            self._inner_attributes[key] = Attributes(a for a in start.attributes.written if a.key in own)
+        stand_ins = tuple(Instruction("", "parameter", shape, (), NO_ATTRIBUTES, 0, 0) for shape in operands.elements)
+        implied = replace(
+            start, opcode=inner.name, shape=result, operands=stand_ins, attributes=self._inner_attributes[key]
+        )
+        return [finding._replace(at=start) for finding in self._context.judge(implied)]
+
+
+@module_rule("async-chain", Level.ERROR)
+def async_chain(context: Context) -> Findings:
+    """An asynchronous start must lead, through any updates, to exactly one done that gives its computation's result.
+
+    Until then only tuples, copies, barriers and control flow may hold it.
+
+    Example:
+        x = f32[4] parameter(0)
+        start = ((f32[4]), f32[4]) negate-start(x)
+        done = f32[8] negate-done(start)
+    """
+    return _Chains(context).faults()
+
+
+@module_rule("async-computation", Level.ERROR)
+def async_computation(context: Context) -> Findings:
+    """Only asynchronous instructions may call an asynchronous computation, and on thread `main` it does one thing.
+
+    Example:
+        work {
+          a = f32[4] parameter(0)
+          b = f32[4] negate(a)
+          ROOT c = f32[4] negate(b)
+        }
+        ENTRY main {
+          x = f32[4] parameter(0)
+          start = ((f32[4]), f32[4]) async-start(x), calls=work
+          ROOT done = f32[4] async-done(start)
+        }
+    """
+    starts_of: dict[Computation, list[Instruction]] = {}
+    for start in context.sound("async-start"):
+        if (callee := context.module.callee(start, "calls")) and callee.whole:
+            starts_of.setdefault(callee, []).append(start)
+    threads = execution_threads(context) if starts_of else {}
+    for callee, starts in starts_of.items():
+        related = [(f"{starts[0].name} starts it", starts[0])]
+        for caller in context.index.callers(callee):
+            if not caller.opcode.startswith("async-") and caller.opcode in OPCODES:
+                yield Finding(
+                    f"{callee.name} is asynchronous, so {caller.opcode} cannot call it", None, "", caller, related
+                )
+        grouped = len(starts) == 1 and starts[0].attributes.frontend("_collectives_group") is not None
+        if grouped or callee in threads or all(inst.opcode in _TRANSFER_GROUP for inst in callee.instructions):
+            continue
+        extra = [
+            i
+            for i in callee.instructions
+            if i is not callee.root and i.opcode not in ("parameter", "get-tuple-element")
+        ]
+        if extra:
+            message = f"{callee.name} holds {extra[0].name} besides its root, which thread main does not allow"
+            yield Finding(
+                message, "calls", "wrap the work in a call or a fusion", starts[0], [("it is here", extra[0])]
+            )

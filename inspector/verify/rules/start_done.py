@@ -1,0 +1,135 @@
+"""Starts and dones that have opcodes of their own: send, recv, copy and three collectives."""
+
+from inspector.analysis.dataflow.value_tracing import async_step, custom_call_target, is_carrier, origins
+from inspector.inference.operation import NAME
+from inspector.ir.formatting import listed
+from inspector.ir.module import Instruction
+from inspector.ir.opcodes import DONE_OF, OPCODES, START_OF, TRANSFERS
+from inspector.verify.context import Context
+from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
+
+
+def _start_faults(start: Instruction, context: Context) -> Findings:
+    index, done = context.index, DONE_OF[start.opcode]
+    users = index.users(start)
+    if len(users) == 1 and users[0].opcode == done:
+        return
+    if start.opcode not in TRANSFERS or start.channel_id is None:
+        users = [user for user in users if custom_call_target(user) != "control_dep"]
+    home = index.home[start]
+    wrapped = start.opcode in TRANSFERS and start is home.root and any(map(async_step, index.callers(home)))
+    if (
+        wrapped
+        or not context.is_whole(start)
+        or any(user in context.faulty or user.opcode not in OPCODES for user in users)
+    ):
+        return
+    related = [(f"{user.name} uses it", user) for user in users]
+    if not users:
+        yield Finding(f"{start.name} is never finished", NAME, f"add a {done}", start)
+    elif len(users) > 1:
+        names = listed([user.name for user in users])
+        yield Finding(
+            f"a {start.opcode} has one user, its {done}, but this is used by {names}", NAME, "", start, related
+        )
+    elif users[0].opcode != done and not is_carrier(users[0]) and users[0].opcode != "while":
+        if users[0].opcode not in START_OF:  # the wrong kind of done is told there
+            yield Finding(f"a {start.opcode} goes to its {done}, not to {users[0].opcode}", NAME, "", start, related)
+    elif users[0].opcode != done and start.opcode in TRANSFERS and start.channel_id is not None:
+        message = f"the user of a {start.opcode} is its {done}, not {users[0].opcode}"
+        yield Finding(message, NAME, "only a pipelined loop needs this", start, related, "indirect-done")
+
+
+def _done_faults(done: Instruction, context: Context) -> Findings:
+    wanted, source = START_OF[done.opcode], done.operands[0]
+    if source.opcode == wanted:
+        if done.opcode in TRANSFERS and source not in context.faulty:
+            yield from _transfer_faults(source, done)
+        return
+    if done.opcode in TRANSFERS or done.opcode == "copy-done":
+        found = source.opcode not in OPCODES or (source.opcode == "get-tuple-element" and done.opcode in TRANSFERS)
+    else:
+        found = any(
+            origin.opcode == wanted or origin.opcode not in OPCODES for origin in origins(context.index, source)
+        )
+    if not found:
+        yield Finding(f"a {done.opcode} finishes a {wanted}, but {source.name} is a {source.opcode}", 0, at=done)
+
+
+def _transfer_faults(start: Instruction, done: Instruction) -> Findings:
+    related = [(f"{start.name} is here", start)]
+    if start.channel_id != done.channel_id:
+        ours, theirs = ("no channel" if i.channel_id is None else f"channel {i.channel_id}" for i in (done, start))
+        yield Finding(
+            f"this has {ours}, but {start.name} has {theirs}", "channel_id", "give both one id", done, related
+        )
+    elif done.channel_id is not None and len({bool(i.attributes.get("is_host_transfer")) for i in (start, done)}) > 1:
+        yield Finding(f"this and {start.name} disagree on is_host_transfer", "is_host_transfer", "", done, related)
+
+
+def _unfinished(starts: list[Instruction], dones: list[Instruction], context: Context) -> Findings:
+    finished = {done.operands[0] for done in dones}
+    carried = [
+        s
+        for s in starts
+        if s not in finished and any(is_carrier(u) or u.opcode == "while" for u in context.index.users(s))
+    ]
+    if not carried or context.faulty or not context.module.whole:
+        return
+    for done in dones:
+        finished.update(origins(context.index, done.operands[0]))
+    for start in carried:
+        home = context.index.home[start]
+        escapes = any(caller.opcode != "while" for caller in context.index.callers(home))  # calls are not followed
+        if start not in finished and not escapes:
+            message = f"{start.name} is handed on, but reaches no {DONE_OF[start.opcode]}"
+            yield Finding(message, NAME, at=start, rule="unfinished-start")
+
+
+@module_rule("start-done", Level.ERROR)
+def start_done(context: Context) -> Findings:
+    """A send, recv or other start must have one user that leads to its done, and the two must agree on the channel.
+
+    On the way it may pass through tuples, copies, barriers and loops.
+
+    Example:
+        x = f32[4] parameter(0)
+        start = (f32[4], f32[4], u32[]) copy-start(x)
+        y = f32[4] negate(x)
+    """
+    starts, dones = context.sound(*DONE_OF), context.index.instructions(*START_OF)
+    for start in starts:
+        if not start.attributes.retired:
+            yield from _start_faults(start, context)
+    for done in dones:
+        if done not in context.faulty:
+            yield from _done_faults(done, context)
+    yield from _unfinished(starts, dones, context)
+
+
+describe(
+    "indirect-done",
+    Level.DROPPED,
+    """The one user of a send or recv on a channel must be its done.
+
+    XLA has relaxed this so that loops can be pipelined, so in compiler output it is a note.
+
+    Example:
+        t = token[] after-all()
+        in = (f32[4], u32[], token[]) recv(t), channel_id=1, is_host_transfer=true
+        box = ((f32[4], u32[], token[])) tuple(in)
+        out = (f32[4], u32[], token[]) get-tuple-element(box), index=0
+        got = (f32[4], token[]) recv-done(out), channel_id=1, is_host_transfer=true
+    """,
+)
+describe(
+    "unfinished-start",
+    Level.WARNING,
+    """A start that is put into a tuple or a loop should still reach a done.
+
+    Example:
+        x = f32[4] parameter(0)
+        start = (f32[4], f32[4], u32[]) copy-start(x)
+        box = ((f32[4], f32[4], u32[])) tuple(start)
+    """,
+)

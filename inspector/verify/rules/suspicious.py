@@ -1,0 +1,149 @@
+"""What XLA accepts though it can hardly be meant."""
+
+from collections.abc import Sequence
+
+from inspector.inference.operation import OPCODE, SHAPE
+from inspector.ir.element_types import Kind
+from inspector.ir.formatting import joined, shortened
+from inspector.ir.module import Instruction
+from inspector.ir.shape import HOST_MEMORY, TOKEN, ArrayShape, byte_size
+from inspector.ir.shape_equality import same
+from inspector.verify.context import Context
+from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
+
+_INTEGER_ONLY = ("shift-left", "shift-right-arithmetic", "shift-right-logical", "mulhi")
+_BATCHING_KEYS = {
+    "gather": ("operand_batching_dims", "start_indices_batching_dims"),
+    "scatter": ("input_batching_dims", "scatter_indices_batching_dims"),
+}
+
+
+def _operand_arrays(inst: Instruction) -> Sequence[ArrayShape]:
+    """Empty unless all are arrays; otherwise another rule speaks."""
+    found = [operand.shape for operand in inst.operands if isinstance(operand.shape, ArrayShape)]
+    return found if len(found) == len(inst.operands) else ()
+
+
+@instruction_rule("bitcast-size", Level.WARNING, {"bitcast"})
+def bitcast_size(inst: Instruction, context: Context) -> Findings:
+    """A bitcast should keep the size in bytes, with or without tile padding.
+
+    With `--layout-sensitive` the plain sizes must be equal, as XLA asks.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = f32[8] bitcast(x)
+    """
+    source = inst.operands[0].shape
+    plain, padded = ((byte_size(source, pad), byte_size(inst.shape, pad)) for pad in (False, True))
+    if None not in plain and plain[0] != plain[1] and padded[0] != padded[1]:
+        message = (
+            f"bitcast turns {shortened(source)}, of {plain[0]:,} bytes, into {shortened(inst.shape)}, of {plain[1]:,}"
+        )
+        yield Finding(message, SHAPE, "use slice or pad to change the size")
+
+
+@module_rule("bitcast-memory", Level.ERROR)
+def bitcast_memory(context: Context) -> Findings:
+    """With `--layout-sensitive`, a bitcast cannot move an array into or out of host memory, `S(5)`.
+
+    Example:
+        // verify --layout-sensitive
+        x = f32[4]{0} parameter(0)
+        y = f32[4]{0:S(5)} bitcast(x)
+    """
+    for inst in context.sound("bitcast") if context.setting.layout_sensitive else ():
+        source = inst.operands[0]
+        on_host = {
+            isinstance(one.shape, ArrayShape) and one.shape.memory_space == HOST_MEMORY for one in (inst, source)
+        }
+        while len(on_host) > 1 and source.opcode == "copy" and source.operands and context.index.home[inst].in_order:
+            source = source.operands[0]
+        if len(on_host) > 1 and source.opcode != "constant":
+            yield Finding("a bitcast cannot move an array between host and device memory", SHAPE, "use a copy", inst)
+
+
+@instruction_rule("token-operand", Level.WARNING, {"send", "recv", "after-all"})
+def token_operand(inst: Instruction, context: Context) -> Findings:
+    """The last operand of send and recv, and every operand of after-all, should be a token.
+
+    Example:
+        x = f32[4] parameter(0)
+        t = token[] after-all(x)
+    """
+    first = 1 if inst.opcode == "send" else 0
+    for number, operand in enumerate(inst.operands[first:], first):
+        if not same(operand.shape, TOKEN):
+            yield Finding(
+                f"{inst.opcode} takes a token here, but {operand.name} is {shortened(operand.shape.plain)}", number
+            )
+
+
+@instruction_rule("dubious-type", Level.WARNING, {*_INTEGER_ONLY, "compare", "ragged-all-to-all"})
+def dubious_type(inst: Instruction, context: Context) -> Findings:
+    """The operation has no meaning for this element type, though XLA's verifier lets it pass.
+
+    Such are shifts and mulhi of floats, ordering complex numbers, a comparison `type` that is not the operands', and
+    offsets that are not integers.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = f32[4] shift-left(x, x)
+    """
+    operands = _operand_arrays(inst)
+    if not operands:
+        return
+    element = operands[-1].element
+    if inst.opcode != "compare":
+        if element.kind in Kind.INEXACT:
+            what = "offsets and sizes" if inst.opcode == "ragged-all-to-all" else "operands"
+            yield Finding(f"{inst.opcode} needs integer {what}, but these are {element}", OPCODE)
+    elif element.kind is Kind.COMPLEX and inst.attributes["direction"] not in ("EQ", "NE"):
+        yield Finding("complex numbers have no order", "direction")
+    elif (written := inst.attributes.get("type")) in ("SIGNED", "UNSIGNED"):
+        if element.kind not in (Kind.SIGNED if written == "SIGNED" else Kind.UNSIGNED | Kind.PRED):
+            yield Finding(f"type={written} does not describe {element} operands", "type", "leave it out")
+
+
+def _indexing_oddities(inst: Instruction, operands: Sequence[ArrayShape]) -> Findings:
+    count = len(operands) // 2
+    ours, theirs = _BATCHING_KEYS[inst.opcode]
+    indices = operands[count]
+    for axis, index_axis in zip(inst.attributes.get(ours, ()), inst.attributes.get(theirs, ())):
+        sizes = operands[0].dims[axis : axis + 1], indices.dims[index_axis : index_axis + 1]
+        if all(sizes) and sizes[0] != sizes[1]:
+            yield Finding(
+                f"batching dimension {axis} has size {sizes[0][0]}, but that of the indices has {sizes[1][0]}", ours
+            )
+    for number, other in enumerate(operands[:count]):
+        if other.dims != operands[0].dims:
+            yield Finding(f"operand 0 is {operands[0].plain}, but operand {number} is {other.plain}", number)
+
+
+@instruction_rule("dubious-dimensions", Level.WARNING, {"broadcast", "sort", "dot", "gather", "scatter", "fft"})
+def dubious_dimensions(inst: Instruction, context: Context) -> Findings:
+    """The dimensions or operands do not add up, though XLA's verifier lets them pass.
+
+    Such are a broadcast that repeats a dimension, a negative sort dimension, a third operand of dot, batching
+    dimensions or scatter operands of unequal size, and an `fft_length` that is not the operand's.
+
+    Example:
+        x = f32[4,4] parameter(0)
+        y = f32[4,4] broadcast(x), dimensions={0,0}
+    """
+    operands, attributes = _operand_arrays(inst), inst.attributes
+    axes = attributes.get("dimensions", ())
+    if len(set(axes)) < len(axes) or min(axes, default=0) < 0:
+        yield Finding("dimensions should be distinct, and 0 or more", "dimensions")
+    elif (
+        inst.opcode == "dot"
+        and len(operands) > 2
+        and not {"sparsity_config", "block_scaling_config"} & attributes.keys()
+    ):
+        yield Finding("dot has no use for a third operand", 2)
+    elif inst.opcode in _BATCHING_KEYS and operands:
+        yield from _indexing_oddities(inst, operands)
+    elif operands and attributes.get("fft_type") in ("FFT", "IFFT"):
+        lengths = attributes["fft_length"]
+        if operands[0].dims[-len(lengths) :] != lengths:
+            yield Finding(f"fft_length is [{joined(lengths)}], but the operand is {operands[0].plain}", "fft_length")

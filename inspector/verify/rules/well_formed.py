@@ -1,0 +1,136 @@
+"""Whether an instruction can be judged at all: its opcode, attributes and operand count."""
+
+from collections.abc import Collection
+
+from inspector.inference.operation import OPCODE
+from inspector.inference.well_formed import form_faults
+from inspector.ir.attributes import COMMON_KEYS, COMPUTATION_KEYS, HEADER_KEYS, Attributes, accepted_words
+from inspector.ir.formatting import did_you_mean, listed, shortened
+from inspector.ir.module import Computation, Instruction
+from inspector.ir.opcodes import OPCODES, PLAIN_OPCODES
+from inspector.verify.context import Context
+from inspector.verify.registry import (
+    COMPUTATION_CHECKS,
+    Finding,
+    Findings,
+    Level,
+    describe,
+    form_rule,
+    instruction_rule,
+    module_rule,
+)
+
+_UNCHECKED = "if it is newer than this release, all is well, but its shapes go unchecked"
+
+
+@form_rule("unknown-opcode", Level.NOVEL)
+def unknown_opcode(inst: Instruction, context: Context) -> Findings:
+    """The opcode must be one that XLA has.
+
+    Compilers gain opcodes every few months, so in compiler output this is a warning, once for each name.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = f32[4] multipy(x, x)
+    """
+    if inst.opcode not in OPCODES:
+        help = did_you_mean(inst.opcode, PLAIN_OPCODES) or _UNCHECKED
+        yield Finding(f"there is no opcode {shortened(inst.opcode)}", OPCODE, help, once=inst.opcode)
+
+
+def _attribute_faults(attributes: Attributes, owner: str, allowed: Collection[str]) -> Findings:
+    seen = set()
+    for key, _, value, flaw in attributes.written:
+        if key not in allowed:
+            help = did_you_mean(key, allowed) or _UNCHECKED
+            yield Finding(f"{owner} has no attribute {shortened(key)}", key, help, rule="unknown-attribute", once=key)
+        elif key in seen:
+            yield Finding(f"{key} is given twice", key, "remove one of them", rule="attribute-value")
+        elif flaw:
+            rule = "unknown-attribute" if flaw.unknown else "attribute-value"
+            level = Level.MISSED if flaw.tolerated else None
+            yield Finding(
+                f"in {key}, {flaw.message}", key, rule=rule, level=level, offset=flaw.offset, once=flaw.message
+            )
+        elif words := accepted_words(owner, key):
+            for word in [value] if isinstance(value, str) else value:
+                if word not in words and word.lower() not in words:
+                    help = did_you_mean(word, words) or f"it is one of {listed(words)}"
+                    yield Finding(f"{key} cannot be {shortened(word)}", key, help, rule="unknown-attribute", once=word)
+        seen.add(key)
+
+
+@form_rule("unknown-attribute", Level.NOVEL)
+def unknown_attribute(inst: Instruction, context: Context) -> Findings:
+    """An attribute, and each word or field in it, must be one that its opcode takes.
+
+    In compiler output this is a warning, once for each name.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = f32[4] negate(x), shardnig={replicated}
+    """
+    row = OPCODES[inst.opcode]
+    allowed = (*row.required, *row.optional, *COMMON_KEYS)
+    return _attribute_faults(inst.attributes, row.wraps or inst.opcode, allowed)
+
+
+@form_rule("arity", Level.ERROR)
+def arity(inst: Instruction, context: Context) -> Findings:
+    """An instruction must have as many operands as its opcode takes.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = f32[4] add(x)
+    """
+    row = OPCODES[inst.opcode]
+    misspelt = any(key not in (*row.required, *row.optional, *COMMON_KEYS) for key, *_ in inst.attributes.written)
+    for fault in form_faults(row, len(inst.operands), inst.attributes):
+        if not (misspelt and fault.rule == "missing-attribute"):
+            yield Finding.of(fault)
+
+
+@instruction_rule("spare-operand", Level.MISSED, (name for name, row in OPCODES.items() if row.step == "done"))
+def spare_operand(inst: Instruction, context: Context) -> Findings:
+    """An asynchronous done takes only the step before it. XLA ignores any other operand.
+
+    Example:
+        x = f32[4] parameter(0)
+        start = ((f32[4]), f32[4]) negate-start(x)
+        done = f32[4] negate-done(start, x)
+    """
+    if len(inst.operands) > 1:
+        yield Finding(f"{inst.opcode} takes 1 operand, but has {len(inst.operands)}", 1, "remove all but the first")
+
+
+describe(
+    "missing-attribute",
+    Level.ERROR,
+    """An instruction must have the attributes that its opcode needs.
+
+    Example:
+        x = f32[4] parameter(0)
+        y = pred[4] compare(x, x)
+    """,
+)
+
+
+@module_rule("attribute-value", Level.ERROR)
+def header_attributes(context: Context) -> Findings:
+    """The value of an attribute must be readable, and given once.
+
+    Example:
+        x = f32[4] parameter(0), sharding={devices=[2]<=[4]}
+    """
+    return _attribute_faults(context.module.attributes, "a module", HEADER_KEYS)
+
+
+def _computation_attributes(computation: Computation, context: Context) -> Findings:
+    if not computation.attributes.written:
+        return ()
+    return (
+        f._replace(at=computation) for f in _attribute_faults(computation.attributes, "a computation", COMPUTATION_KEYS)
+    )
+
+
+COMPUTATION_CHECKS.append(("attribute-value", _computation_attributes))
