@@ -25,7 +25,7 @@ from inspector.ir.sharding import Sharding  # noqa: F401
 from inspector.loading.dump_folder import choose_file, earliest_stage
 from inspector.loading.read import parse_text, pick_module, read_modules
 from inspector.partition.partitioner import partition_module  # noqa: F401
-from inspector.session.document import Document, Reading
+from inspector.session.document import Document, LoadOptions
 from inspector.text.editing import with_sharding  # noqa: F401
 from inspector.text.phrases import parse_shape, parse_sharding  # noqa: F401
 from inspector.text.printer import to_text  # noqa: F401
@@ -114,7 +114,7 @@ def collectives(
     """
     given = parse_mesh(mesh) if isinstance(mesh, str) else Mesh.of(mesh.items()) if mesh else None
     if axis is None:
-        return Document(module, Reading(mesh=given)).traffic.collectives
+        return Document(module, LoadOptions(mesh=given)).traffic.collectives
     found, doubt = Spending(ModuleIndex(module), given).crossing("all", axis)
     if doubt:
         raise HloError(doubt)
@@ -128,7 +128,7 @@ def memory(module: Module) -> MemoryEstimate:
 
 def shardings(module: Module, *, shapes: Literal["global", "local"] | None = None) -> list[ArraySharding]:
     """Each annotated array. `shapes` says whether the printed shapes are of whole arrays or of one device's part."""
-    return [array for _, array in Document(module, Reading(shapes=shapes)).sharded_arrays]
+    return [array for _, array in Document(module, LoadOptions(shapes=shapes)).sharded_arrays]
 
 
 def assign_tasks(

@@ -36,7 +36,7 @@ from inspector.report.views.ascii_graph import neighbourhood
 from inspector.report.views.side_by_side import Comparison
 from inspector.report.views.source_rows import Overlay, SourceRows
 from inspector.session.document import Document
-from inspector.session.open_file import Version, judge_edit
+from inspector.session.open_file import Snapshot, check_edit
 from inspector.session.search import search
 from inspector.verify.batch import result_of
 from inspector.verify.budget.usage import Spending
@@ -61,7 +61,7 @@ _ODD_TOKENS = [
     "{}",
     "token[]",
 ]
-_MOST_EVALUATED = 1 << 16  # elements
+_MAX_EVALUATED = 1 << 16  # elements
 _BASELINE = Document(inspector.load(SAMPLES[0]))
 
 
@@ -94,7 +94,7 @@ def _checked(document):
         for _, inst in document.module.sites()
         if hasattr(inst.shape, "elements") and hasattr(inst.shape, "dims")
     )
-    is_small = max(sizes, default=0) <= _MOST_EVALUATED and "window" not in result.text and "while" not in result.text
+    is_small = max(sizes, default=0) <= _MAX_EVALUATED and "window" not in result.text and "while" not in result.text
     return partition_report(result, compare_runs(document.module, result.module) if is_small else None)
 
 
@@ -127,7 +127,7 @@ def _jobs(version, site):
     yield lambda: list(neighbourhood(document, site, 80).lines)
     yield lambda: Spending(document.sound_index("A budget"), None).as_budget()
     yield partial(search, module, "source:a shape:f")
-    yield partial(judge_edit, document, site, module.source.text[span.start : span.end - 1])
+    yield partial(check_edit, document, site, module.source.text[span.start : span.end - 1])
     yield partial(version.with_text, span, module.source.text[span.start : span.end - 1])
     yield partial(pictures.of_computation, document, None)
     yield partial(pictures.of_neighbourhood, document, site, 2)
@@ -152,7 +152,7 @@ def exercise(data):
         )
         ElementTree.fromstring(ci_formats.as_junit(results, ["error"]))
         sites = list(module.sites())
-        for job in _jobs(Version.of(Document(module)), sites[len(data) % len(sites)]) if sites else ():
+        for job in _jobs(Snapshot.of(Document(module)), sites[len(data) % len(sites)]) if sites else ():
             with suppress(inspector.HloError):
                 if isinstance(report := job(), Report):
                     page = Page(report, Arrangement(), 80)

@@ -7,10 +7,10 @@ from textual import events
 from textual.app import App
 from textual.theme import Theme
 
-from inspector.loading.dump_folder import Chosen
+from inspector.loading.dump_folder import SelectedFile
 from inspector.report.render.model import Piece
-from inspector.session.document import Document, Reading
-from inspector.session.open_file import Origin
+from inspector.session.document import Document, LoadOptions
+from inspector.session.open_file import FileState
 from inspector.text.parser import Progress
 from widgets import keys
 from widgets.dialogs import Sheet
@@ -74,14 +74,14 @@ class Inspector(App[str]):
 
     def __init__(
         self,
-        chosen: Chosen,
-        reading: Reading,
+        chosen: SelectedFile,
+        reading: LoadOptions,
         read: Callable[[Progress], Loaded],
         panel: str | None = None,
         baseline: Callable[[], Document] | None = None,
     ) -> None:
         super().__init__()
-        self.state = State(Background(self), reading, Origin(chosen))
+        self.state = State(Background(self), reading, FileState(chosen))
         self._read, self._panel, self._baseline = read, panel, baseline
         self._held = deque[events.Key | events.Paste]()  # typed ahead of a key that is still being carried out
         for theme in _THEMES:

@@ -19,8 +19,8 @@ from widgets.prompt import LineInput
 from widgets.row_list import RowList
 from widgets.workers import Background, Finished
 
-_MOST_OFFERED = 5000
-_MOST_MATCHED_AT_ONCE = 3000  # more names than this are matched in the background
+_MAX_OFFERED = 5000
+_MAX_MATCHED_AT_ONCE = 3000  # more names than this are matched in the background
 
 
 class Choice(NamedTuple):
@@ -64,7 +64,7 @@ class Picker(ModalScreen[None]):
 
     def on_mount(self) -> None:
         self.set_focus(self._input)
-        self._offer(("", fuzzy("", self._names, _MOST_OFFERED)))
+        self._offer(("", fuzzy("", self._names, _MAX_OFFERED)))
 
     def _offer(self, found: tuple[str, list[int]]) -> None:
         self._query, self._offered = found
@@ -74,11 +74,11 @@ class Picker(ModalScreen[None]):
         self._list.show(rows or [[Piece(" Nothing matches.", "faint")]], 0)
 
     def _match(self, query: str) -> tuple[str, list[int]]:
-        return query, fuzzy(query, self._names, _MOST_OFFERED)
+        return query, fuzzy(query, self._names, _MAX_OFFERED)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()
-        if len(self._names) > _MOST_MATCHED_AT_ONCE:
+        if len(self._names) > _MAX_MATCHED_AT_ONCE:
             self.background.run("match", lambda: self._match(event.value), self._offer, self._list.show_text)
         else:
             self._catch_up()

@@ -7,11 +7,11 @@ from inspector.ir.errors import HloError
 from inspector.report.render.model import Piece
 from inspector.report.topics.problems import SIGNS, changed_problems
 from inspector.report.views.source_rows import Overlay
-from inspector.session.open_file import Judgement, Version, editable, judge_edit, same_place, save
+from inspector.session.open_file import EditCheck, Snapshot, check_edit, editable, same_place, save
 from widgets.files import Files
 from widgets.prompt import Request
 
-_MOST_UNDONE = 100
+_MAX_UNDONE = 100
 _SECONDS_PER_INSTRUCTION = 2e-6  # of pause before a whole check, so that a large module's does not slow the typing
 
 
@@ -36,7 +36,7 @@ class Editing(Files):
             )
             return
 
-        def judged(judgement: Judgement) -> None:
+        def judged(judgement: EditCheck) -> None:
             state.draft = judgement
             if judgement.cycle:
                 state.overlay = Overlay(dict.fromkeys(judgement.cycle, Piece("↻", "error")))
@@ -48,7 +48,7 @@ class Editing(Files):
                 judgement.severity if judgement.message else "good",
             )
 
-        def checked(version: Version) -> None:
+        def checked(version: Snapshot) -> None:
             message, state.is_applying = self.message, False
             self.adopt(version, same_place(site, version.document, span.start))
             is_watching = self.prompt.request and self.panel.id in ("sharding", "graph")  # to see the edit's effect
@@ -74,7 +74,7 @@ class Editing(Files):
 
         def changed(text: str) -> None:
             self._stop_checking()
-            state.background.run("judge", lambda: judge_edit(base.document, site, text), judged, self.complain)
+            state.background.run("judge", lambda: check_edit(base.document, site, text), judged, self.complain)
             self._pause = self.set_timer(
                 0.03 + _SECONDS_PER_INSTRUCTION * base.document.module.instruction_count, lambda: check(text)
             )
@@ -89,7 +89,7 @@ class Editing(Files):
                 cancelled()
                 return
             self._stop_checking()
-            state.undo, state.is_applying = [*state.undo[-_MOST_UNDONE:], (base, site)], True
+            state.undo, state.is_applying = [*state.undo[-_MAX_UNDONE:], (base, site)], True
             check(text)
 
         self.prompt.open(original, "", Request(changed, accepted, cancelled))

@@ -3,19 +3,19 @@
 from collections.abc import Callable
 
 from inspector.ir.diagnostics import Severity
-from inspector.loading.dump_folder import Chosen
+from inspector.loading.dump_folder import SelectedFile
 from inspector.loading.file_stamp import POLL_SECONDS, Stamp, stamp_of
 from inspector.report.render.model import Target
 from inspector.report.topics.passes import next_change
 from inspector.report.topics.problems import changed_problems
 from inspector.report.views.side_by_side import Comparison
 from inspector.session.document import Document
-from inspector.session.open_file import Origin, Version, read_version
+from inspector.session.open_file import FileState, Snapshot, read_version
 from inspector.text.parser import Progress
 from widgets.bars import progress_line
 from widgets.navigation import Navigation
 
-Loaded = tuple[Version, Origin]
+Loaded = tuple[Snapshot, FileState]
 
 
 class Files(Navigation):
@@ -39,7 +39,7 @@ class Files(Navigation):
         self.panel.show_progress()
 
     def load(
-        self, read: Callable[[Progress], Loaded], then: Callable[[Version | None], None], holds_keys: bool = False
+        self, read: Callable[[Progress], Loaded], then: Callable[[Snapshot | None], None], holds_keys: bool = False
     ) -> None:
         """`then` is given the version that was shown before."""
 
@@ -67,7 +67,7 @@ class Files(Navigation):
         self._show_progress()
         self.state.background.run("document", work, loaded, failed, holds_keys)
 
-    def opened(self, before: Version | None) -> None:
+    def opened(self, before: Snapshot | None) -> None:
         state, document = self.state, self.state.document
         errors = [d for d in document.verdict.diagnostics if d.severity is Severity.ERROR]
         if errors and not before:
@@ -93,7 +93,7 @@ class Files(Navigation):
             )
         self.compare()
 
-    def _reloaded(self, before: Version | None) -> None:
+    def _reloaded(self, before: Snapshot | None) -> None:
         document = self.state.document
         if document.verdict.count(Severity.ERROR):
             self.show_panel("problems")
@@ -110,7 +110,7 @@ class Files(Navigation):
         if state.origin.stamp is None:
             self.complain("there is no file to read again")
         else:
-            self.load(lambda progress: read_version(chosen, state.reading, None, progress), self._reloaded)
+            self.load(lambda progress: read_version(chosen, state.load_options, None, progress), self._reloaded)
 
     def look_at_file(self) -> None:
         """A change counts once the file has stood still for one look, so that a half-written one is left to finish."""
@@ -146,7 +146,7 @@ class Files(Navigation):
                 "compare", lambda: Comparison(old, new), show, self.complain, holds_keys=bool(then)
             )
 
-    def _open(self, chosen: Chosen) -> None:
+    def _open(self, chosen: SelectedFile) -> None:
         """Within one module, the selection follows its instruction, and the Diff panel shows what came between."""
         state, site, earlier = self.state, self.state.selected, self.state.origin.chosen
         if state.is_edited:
@@ -157,17 +157,17 @@ class Files(Navigation):
             self.select(comparison.in_new(site), is_jump=False)
             self.say(f"{comparison.fate_of(site)} · {state.origin.chosen.stage_name}")
 
-        def then(before: Version | None) -> None:
+        def then(before: Snapshot | None) -> None:
             is_same = state.origin.chosen.dumped is earlier.dumped
             baseline: Document | None = before.document if before and is_same else None
             state.baseline, state.comparison, state.header_line = baseline, None, None
             self.compare(follow)
             self.present()
 
-        self.load(lambda progress: read_version(chosen, state.reading, None, progress), then, holds_keys=True)
+        self.load(lambda progress: read_version(chosen, state.load_options, None, progress), then, holds_keys=True)
 
     def select(self, target: Target, is_jump: bool = True) -> None:
-        if isinstance(target, Chosen):
+        if isinstance(target, SelectedFile):
             self._open(target)
         else:
             super().select(target, is_jump)

@@ -7,10 +7,10 @@ from functools import partial
 
 from inspector.ir.errors import HloError
 from inspector.ir.module import Module
-from inspector.loading.dump_folder import Chosen, choose_file
+from inspector.loading.dump_folder import SelectedFile, choose_file
 from inspector.loading.read import STANDARD_INPUT, read_bytes
-from inspector.session.document import Document, Reading, open_document
-from inspector.session.open_file import Origin, Version, read_version
+from inspector.session.document import Document, LoadOptions, open_document
+from inspector.session.open_file import FileState, Snapshot, read_version
 from widgets.app import Inspector
 from widgets.panels import PANELS
 
@@ -23,7 +23,7 @@ def has_keyboard() -> bool:
     return False
 
 
-def _piped(chosen: Chosen | None) -> bytes | None:
+def _piped(chosen: SelectedFile | None) -> bytes | None:
     """A pipe can be read only once, and has to be read before the keyboard takes its place."""
     is_pipe = chosen and (
         chosen.path == STANDARD_INPUT or (os.path.exists(chosen.path) and not os.path.isfile(chosen.path))
@@ -47,14 +47,19 @@ def _run(app: Inspector) -> None:
 
 
 def app_for(
-    chosen: Chosen, reading: Reading = Reading(), panel: str | None = None, old: Chosen | None = None
+    chosen: SelectedFile,
+    reading: LoadOptions = LoadOptions(),
+    panel: str | None = None,
+    old: SelectedFile | None = None,
 ) -> Inspector:  # noqa: B008
     data, old_data = _piped(chosen), _piped(old)
-    baseline = (lambda: Version.of(*open_document(old, reading, old_data)).document) if old else None
+    baseline = (lambda: Snapshot.of(*open_document(old, reading, old_data)).document) if old else None
     return Inspector(chosen, reading, partial(read_version, chosen, reading, data), panel, baseline)
 
 
-def launch(chosen: Chosen, reading: Reading, panel: str | None = None, old: Chosen | None = None) -> None:
+def launch(
+    chosen: SelectedFile, reading: LoadOptions, panel: str | None = None, old: SelectedFile | None = None
+) -> None:
     _run(app_for(chosen, reading, panel, old))
 
 
@@ -62,7 +67,9 @@ def view(source: Module | str, panel: str | None) -> None:
     if panel is not None and panel not in (names := [one.TITLE.lower() for one in PANELS]):
         raise HloError(f"there is no panel {panel}; choose from {', '.join(names)}")
     if isinstance(source, Module):
-        chosen = Chosen(source.source.path)
-        _run(Inspector(chosen, Reading(), lambda progress: (Version.of(Document(source)), Origin(chosen)), panel))
+        chosen = SelectedFile(source.source.path)
+        _run(
+            Inspector(chosen, LoadOptions(), lambda progress: (Snapshot.of(Document(source)), FileState(chosen)), panel)
+        )
     else:
-        launch(choose_file(source), Reading(), panel)
+        launch(choose_file(source), LoadOptions(), panel)

@@ -13,7 +13,7 @@ from inspector.ir.module import Site
 from inspector.report.render.model import Device, Piece, Target
 from inspector.report.render.panel_rows import wrapped
 from inspector.report.views.source_rows import Overlay
-from inspector.session.open_file import Version, same_place
+from inspector.session.open_file import Snapshot, same_place
 from widgets.bars import hint_line, tab_line, title_line
 from widgets.panels import PANELS
 from widgets.panels.base import Panel
@@ -25,8 +25,8 @@ from widgets.state import State
 from widgets.tree import TreePane
 
 _WIDE, _NARROW = 120, 70  # columns: from the first the details have a pane, and below the second the tree has none
-_MOST_STATUS_LINES = 3
-_MOST_REMEMBERED = 500
+_MAX_STATUS_LINES = 3
+_MAX_REMEMBERED = 500
 _SOURCE_HINTS = "1-9 panels  ⏎ follow  u users  ⌫ back  / search  n next  i edit  z unfold"
 
 
@@ -143,7 +143,7 @@ class Workspace(Screen[None]):
             if self.message
             else [hint_line(hints, self.size.width)]
         )
-        self.status.show(*lines[:_MOST_STATUS_LINES])
+        self.status.show(*lines[:_MAX_STATUS_LINES])
 
     def say(self, text: str, role: str = "") -> None:
         """It stays until the next key."""
@@ -153,7 +153,7 @@ class Workspace(Screen[None]):
     def complain(self, text: str) -> None:
         self.say(text, "error")
 
-    def adopt(self, version: Version, site: Site | None = None) -> None:
+    def adopt(self, version: Snapshot, site: Site | None = None) -> None:
         """Shows another version of the module, with the selection where it was."""
         state, module = self.state, version.document.module
         state.site = site or (
@@ -171,7 +171,7 @@ class Workspace(Screen[None]):
             state.device = target.number
         elif target is not None:
             if is_jump and target != here:
-                state.earlier, state.later = [*state.earlier[-_MOST_REMEMBERED:], here], []
+                state.earlier, state.later = [*state.earlier[-_MAX_REMEMBERED:], here], []
             state.header_line, state.old_site = target if isinstance(target, int) else None, None
             if isinstance(target, Site):
                 self._select_site(target)
@@ -180,9 +180,9 @@ class Workspace(Screen[None]):
     def _select_site(self, site: Site) -> None:
         """It may be of the old side of a diff, or of a version that has been replaced."""
         state, comparison = self.state, self.state.comparison
-        if site.instruction in state.document.index.home:
+        if site.instruction in state.document.index.parent:
             state.site = site
-        elif comparison and self.is_comparing and site.instruction in comparison.old.index.home:
+        elif comparison and self.is_comparing and site.instruction in comparison.old.index.parent:
             state.old_site, state.site = site, comparison.in_new(site)
         else:
             state.site = same_place(site, state.document)

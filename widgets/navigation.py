@@ -53,7 +53,7 @@ class Navigation(Workspace):
 
     async def action_palette(self) -> None:
         document, panels = self.state.document, list(self.panels)
-        computations, instructions = document.module.computations, list(document.index.home)
+        computations, instructions = document.module.computations, list(document.index.parent)
         commands = [(key.text, Choice(key.shown, partial(self.run_action, key.action))) for key in ACTIONS]
         commands += [(f"Show the {name} panel", Choice("", partial(self.show_panel, name, True))) for name in panels]
 

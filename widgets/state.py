@@ -6,27 +6,27 @@ from inspector.ir.module import Site
 from inspector.report.render.model import Target
 from inspector.report.views.side_by_side import Comparison
 from inspector.report.views.source_rows import Overlay
-from inspector.session.document import Document, Reading
-from inspector.session.open_file import Judgement, Origin, Version
+from inspector.session.document import Document, LoadOptions
+from inspector.session.open_file import EditCheck, FileState, Snapshot
 from widgets.workers import Background
 
 
 @dataclass
 class State:
     background: Background
-    reading: Reading
-    origin: Origin
-    version: Version | None = None
-    saved: Version | None = None  # as it is in the file
+    load_options: LoadOptions
+    origin: FileState
+    version: Snapshot | None = None
+    saved: Snapshot | None = None  # as it is in the file
     site: Site | None = None
     header_line: int | None = None  # while the source pane shows the header
     old_site: Site | None = None  # in a diff, one that only the old side has
     device: int | None = None
     is_folded: bool = True
     overlay: Overlay = field(default_factory=Overlay)
-    draft: Judgement | None = None  # of the edit being typed, until the whole module has been checked
+    draft: EditCheck | None = None  # of the edit being typed, until the whole module has been checked
     is_applying: bool = False  # an edit has been accepted, and its version is still being made
-    undo: list[tuple[Version, Site]] = field(default_factory=list)
+    undo: list[tuple[Snapshot, Site]] = field(default_factory=list)
     baseline: Document | None = None  # to compare with
     comparison: Comparison | None = None
     earlier: list[Target] = field(default_factory=list)

@@ -37,7 +37,7 @@ def _selection(index: ModuleIndex, target: Instruction, depth: int) -> set[Instr
         ]
         for other, steps in (*((other, 0) for other in same), *((operand, 1) for operand in inst.operands)):
             if (
-                other in index.home
+                other in index.parent
                 and other.opcode != UNREADABLE
                 and not is_manual_boundary(other)
                 and distance[inst] + steps < distance.get(other, depth + 1)
@@ -84,7 +84,7 @@ def extract_text(index: ModuleIndex, site: Site, depth: int, strip_metadata: boo
     if target.opcode == UNREADABLE:
         raise HloError(f"{target.name} could not be read, so it cannot be extracted")
     entry = _entry(module.entry.name, site.computation, target, _selection(index, target, depth))
-    called = set(index.below(callee for inst in entry.instructions for callee in module.callees(inst)))
+    called = set(index.transitive_callees(callee for inst in entry.instructions for callee in module.callees(inst)))
     header = [a for a in module.attributes.written if a.key in _HEADER_KEYS]
     if "entry_computation_layout" in module.attributes:  # it marks the text as a compiler's
         signature = ProgramShape(tuple(parameter.shape for parameter in entry.parameters), entry.root.shape)

@@ -20,10 +20,10 @@ def diff(old: str, new: str, module: str | None, stage: str | None, format_: str
     if old == new == "-":
         raise click.UsageError("standard input can be only one of the two")
     if ui:
-        from inspector.session.document import Reading
+        from inspector.session.document import LoadOptions
         from widgets.launch import launch
 
-        launch(chosen_at(new, module, stage), Reading(), "diff", chosen_at(old, module, stage))
+        launch(chosen_at(new, module, stage), LoadOptions(), "diff", chosen_at(old, module, stage))
         return
     from inspector.analysis.diff.changes import diff_of
     from inspector.report.topics.diff import diff_report

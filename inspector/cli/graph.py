@@ -41,7 +41,7 @@ def graph(
     if depth is not None and not around:
         raise click.UsageError("--depth goes with --around")
     format_of(output)
-    document, most = document_at(path, **choice), max_nodes or pictures.MOST_NODES
+    document, most = document_at(path, **choice), max_nodes or pictures.MAX_NODES
     module = document.module
     if device_graph or device is not None:
         picture = pictures.of_devices(document, device, most)

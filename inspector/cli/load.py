@@ -8,11 +8,11 @@ from inspector.ir.errors import HloError
 from inspector.ir.formatting import listed, plural
 
 if TYPE_CHECKING:
-    from inspector.loading.dump_folder import Chosen
+    from inspector.loading.dump_folder import SelectedFile
     from inspector.session.document import Document
 
 
-def chosen_at(path: str, module: str | None, stage: str | None, earliest: bool = False) -> "Chosen":
+def chosen_at(path: str, module: str | None, stage: str | None, earliest: bool = False) -> "SelectedFile":
     from inspector.loading.dump_folder import choose_file
 
     try:
@@ -31,7 +31,7 @@ def document_at(
     earliest: bool = False,
 ) -> "Document":
     from inspector.analysis.devices.mesh_axes import parse_mesh
-    from inspector.session.document import Reading, open_document
+    from inspector.session.document import LoadOptions, open_document
     from inspector.verify.context import Options
 
     chosen = chosen_at(path, module, stage, earliest)
@@ -39,7 +39,7 @@ def document_at(
         others = [other for other in chosen.modules if other is not chosen.dumped and not module]
         tell(f"reading {chosen.path}" + f"; --module chooses another: {listed(others, 4)}" * bool(others))
     document, count = open_document(
-        chosen, Reading(Options(devices=devices), parse_mesh(mesh) if mesh is not None else None, shapes)
+        chosen, LoadOptions(Options(devices=devices), parse_mesh(mesh) if mesh is not None else None, shapes)
     )
     if count > 1 and not module:
         tell(f"reading {document.module.name}, the largest of {count} modules in the file; --module chooses another")

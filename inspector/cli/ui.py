@@ -35,11 +35,13 @@ def open_(
     if not sys.stdout.isatty():
         sys.exit(run_verify([chosen_at(path, module, stage).path if module or stage else path], options))
     from inspector.analysis.devices.mesh_axes import parse_mesh
-    from inspector.session.document import Reading
+    from inspector.session.document import LoadOptions
     from widgets.launch import has_keyboard, launch
 
     if not has_keyboard():
         sys.exit(run_verify([path], options))
     launch(
-        chosen_at(path, module, stage), Reading(options, parse_mesh(mesh) if mesh is not None else None, shapes), panel
+        chosen_at(path, module, stage),
+        LoadOptions(options, parse_mesh(mesh) if mesh is not None else None, shapes),
+        panel,
     )

@@ -14,7 +14,7 @@ from inspector.ir.formatting import format_bytes, id_ranges, plural
 from inspector.partition.exchange import Transfer
 from inspector.partition.partitioner import Partitioned
 
-_MOST_SINGLE_EDGES = 14  # past it, the transfers between two devices share one edge
+_MAX_SINGLE_EDGES = 14  # past it, the transfers between two devices share one edge
 _BOX_WIDTH, _LINE_HEIGHT, _GAP = 200, 12, 170  # points
 _DASHES = {"dashed": "- -", "dotted": "···", "solid": "—"}
 
@@ -167,7 +167,7 @@ def draw_devices(result: Partitioned, focus: int | None, most_nodes: int) -> Pic
     if focus is not None and focus >= result.devices:
         raise HloError(f"there is no device {focus}: the module has {plural(result.devices, 'device')}")
     scene = scene_of(result, focus, most_nodes)
-    is_busy = len(scene.transfers) > _MOST_SINGLE_EDGES
+    is_busy = len(scene.transfers) > _MAX_SINGLE_EDGES
     notes = scene.notes + ["all the transfers between two devices share one edge"] * is_busy
     used = {t.purpose for t in scene.transfers}
     legend = [

@@ -16,7 +16,7 @@ FILLS = {
     Family.ELEMENTWISE: PALETTE[2],
     Family.MOVEMENT: PALETTE[5],
     Family.TUPLE: "#f1f2f4",
-    Family.PRODUCT: PALETTE[0],
+    Family.LINEAR_ALGEBRA: PALETTE[0],
     Family.REDUCTION: PALETTE[3],
     Family.CALL: PALETTE[7],
     Family.COMMUNICATION: PALETTE[1],
@@ -63,7 +63,7 @@ def draw_instructions(
 ) -> Picture:
     ids = {inst: f"n{number}" for number, inst in enumerate(sorted(shown, key=lambda inst: inst.start))}
     cycles = None if computation.in_order else dependence_graph(computation)
-    tangled = {inst for tangle in cycles.tangles() for inst in tangle} if cycles else set()
+    tangled = {inst for component in cycles.cyclic_components() for inst in component} if cycles else set()
     families = {OPCODES[inst.opcode].family for inst in ids if inst.opcode in OPCODES}
     legend = [swatch(family, fill) for family, fill in FILLS.items() if family in families]
     legend += [swatch("fault or cycle", ink=RED)] * any(inst in faults or inst in tangled for inst in ids)
@@ -72,7 +72,7 @@ def draw_instructions(
     for inst, node in ids.items():
         lines, style = _details(index, inst), {"penwidth": "2.5", "color": "black"} if inst in focus else {}
         hidden = [
-            sum(other not in ids and other in index.home for other in set(side))
+            sum(other not in ids and other in index.parent for other in set(side))
             for side in (inst.operands, index.users(inst))
         ]
         lines += [f"+ {plural(count, noun)} not drawn" for count, noun in zip(hidden, ("operand", "user")) if count]

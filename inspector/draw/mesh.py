@@ -13,7 +13,7 @@ from inspector.ir.devices import Mesh
 from inspector.ir.formatting import format_bytes, plural
 from inspector.ir.shape import ceil_div
 
-_MOST_PANELS, _PANELS_ACROSS, _MOST_ALONG = 9, 3, 8
+_MAX_PANELS, _PANELS_ACROSS, _MAX_ALONG = 9, 3, 8
 _PITCH = 58  # points between devices
 _GROUP_INK, _PAIR_INK = "#3b6ea5", "#c2570c"
 
@@ -22,7 +22,7 @@ def _grid(mesh: Mesh) -> tuple[int, int, str]:
     """Rows, columns, and what they stand for."""
     sizes, names, count = [axis.size for axis in mesh.axes], [axis.name for axis in mesh.axes], mesh.devices.size
     if len(sizes) < 2:
-        columns = count if count <= _MOST_ALONG else 1 << (count.bit_length() // 2)
+        columns = count if count <= _MAX_ALONG else 1 << (count.bit_length() // 2)
         return ceil_div(count, columns), columns, f"{''.join(names) or 'one device'}, row by row"
     split = min(range(1, len(sizes)), key=lambda at: max(2 * prod(sizes[:at]), prod(sizes[at:])))
     return (
@@ -34,7 +34,7 @@ def _grid(mesh: Mesh) -> tuple[int, int, str]:
 
 def _kept(count: int, centre: int) -> list[int | None]:
     """The rows or columns that are drawn. None stands for a run of others."""
-    if count <= _MOST_ALONG:
+    if count <= _MAX_ALONG:
         return list(range(count))
     first = max(0, min(centre - 2, count - 5))
     kept: list[int | None] = [0]
@@ -116,10 +116,9 @@ def draw_mesh(name: str, traffic: Traffic, focus: int | None, caveats: Sequence[
     notes = [f"… stands for devices that are folded away; --device N shows those round one of the {len(ids):,}"] * (
         None in (*rows, *columns)
     )
-    if len(panels) > _MOST_PANELS:
+    if len(panels) > _MAX_PANELS:
         notes.append(
-            f"{len(panels) - _MOST_PANELS:,} lighter kinds of traffic are left out;"
-            " `hlo-inspect collectives` lists them"
+            f"{len(panels) - _MAX_PANELS:,} lighter kinds of traffic are left out; `hlo-inspect collectives` lists them"
         )
     notes += caveats or ["the module has no collective, so its devices exchange nothing"] * (not panels)
     legend = [
@@ -135,7 +134,7 @@ def draw_mesh(name: str, traffic: Traffic, focus: int | None, caveats: Sequence[
     )
     graph = new_graph(title, [meaning, *notes], legend, layout="nop", splines="true")
     heaviest = max([1, *(total_of(members).bytes_sent for members in panels)])
-    for number, members in enumerate(panels[:_MOST_PANELS]):
+    for number, members in enumerate(panels[:_MAX_PANELS]):
         down, across = divmod(number, _PANELS_ACROSS)
         left, top, cells = across * max(250, (len(columns) + 0.8) * _PITCH), -down * (len(rows) * _PITCH + 75), {}
         graph.node(

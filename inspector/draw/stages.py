@@ -10,7 +10,7 @@ from inspector.ir.shape import ArrayShape
 from inspector.partition.exchange import Purpose, Transfer
 from inspector.partition.partitioner import Partitioned
 
-_MOST_DEVICES = 9
+_MAX_DEVICES = 9
 LINES = {  # colour and style
     Purpose.HALO: ("#0b8043", "dashed"),
     Purpose.RESHARD: ("#c2570c", "solid"),
@@ -40,16 +40,16 @@ def _alike(result: Partitioned) -> list[list[int]]:
 
 
 def _devices(result: Partitioned, focus: int | None) -> tuple[dict[int, str], int | None, list[str]]:
-    if focus is None and result.devices <= _MOST_DEVICES:
+    if focus is None and result.devices <= _MAX_DEVICES:
         return {device: f"device {device}" for device in range(result.devices)}, None, []
     classes, traffic = _alike(result), Counter[int]()
     centre = classes[0][0] if focus is None else focus
     for t in result.transfers:
         if centre in (t.source, t.target):
             traffic[t.source + t.target - centre] += t.bytes
-    titles = {device: f"device {device}" for device in sorted([centre, *dict(traffic.most_common(_MOST_DEVICES - 1))])}
+    titles = {device: f"device {device}" for device in sorted([centre, *dict(traffic.most_common(_MAX_DEVICES - 1))])}
     notes = [f"{plural(len(traffic) + 1 - len(titles), 'lighter neighbour')} of device {centre} left out"] * (
-        len(traffic) >= _MOST_DEVICES
+        len(traffic) >= _MAX_DEVICES
     )
     if focus is None:
         titles[centre] += f" and {len(classes[0]) - 1:,} like it" * (len(classes[0]) > 1)

@@ -69,7 +69,7 @@ class Machine:
         self._tasks: list[_Task] = []
         self._messages = self._live_bytes = self._loop_steps = 0
         self._plans: dict[Computation, list[tuple[Instruction, list[Instruction]]]] = {}
-        running = ModuleIndex(module).below([module.entry])
+        running = ModuleIndex(module).transitive_callees([module.entry])
         if lacking := sorted({_lacks(module, inst) for c in running for inst in c.instructions} - {""}):
             raise Unsupported(f"the evaluator does not have {listed(lacking)}")
 

@@ -11,8 +11,8 @@ from inspector.ir.opcodes import MANY, OPCODES, Opcode
 def form_faults(opcode: Opcode, operands: int, attributes: Attributes) -> Iterator[Mismatch]:
     if attributes.retired:
         return
-    if not opcode.fewest <= operands <= opcode.most:
-        wanted = ("at least " if opcode.most == MANY else "") + plural(opcode.fewest, "operand")
+    if not opcode.min_operands <= operands <= opcode.max_operands:
+        wanted = ("at least " if opcode.max_operands == MANY else "") + plural(opcode.min_operands, "operand")
         yield Mismatch(f"{opcode.name} takes {wanted}, but has {operands}", OPCODE, rule="arity")
     for key in opcode.required:
         if key not in attributes and attributes.text_of(key) is None:

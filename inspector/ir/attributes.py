@@ -112,7 +112,7 @@ _PARTICULAR = frozenset({"metadata", "backend_config", "control-predecessors", *
 class Attributes(dict[str, Any]):
     """The readable values by key. Shared between instructions, so never change one."""
 
-    __slots__ = ("callees", "form", "retired", "written")
+    __slots__ = ("callees", "cache_key", "retired", "written")
 
     def __init__(self, written: Iterable[Attribute] = (), retired: bool = False) -> None:
         self.written = tuple(written)
@@ -129,7 +129,7 @@ class Attributes(dict[str, Any]):
             else:
                 form += f"{key}={text} "
         self.callees = callees
-        self.form = form  # instructions alike in this and in all shapes get the same verdict
+        self.cache_key = form  # instructions alike in this and in all shapes get the same verdict
 
     def text_of(self, key: str) -> str | None:
         return next((attribute.text for attribute in self.written if attribute.key == key), None)

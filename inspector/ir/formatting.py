@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 # Terminals act on control characters, XML forbids most, and the rest reorder or break lines.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB")
-_MOST_CANDIDATES = 20_000  # keeps a suggestion instant in the largest computations
+_MAX_CANDIDATES = 20_000  # keeps a suggestion instant in the largest computations
 
 
 def printable(text: str) -> str:
@@ -64,5 +64,5 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str:
     from difflib import get_close_matches
     from itertools import islice
 
-    near = get_close_matches(word[:100], list(islice(candidates, _MOST_CANDIDATES)), cutoff=0.7)
+    near = get_close_matches(word[:100], list(islice(candidates, _MAX_CANDIDATES)), cutoff=0.7)
     return f"did you mean {' or '.join(near)}?" if near else ""

@@ -78,7 +78,7 @@ class Computation:
     attributes: Attributes = field(default_factory=lambda: NO_ATTRIBUTES)
     faults: tuple[ReadFault, ...] = ()
     in_order: bool = True  # every input of every instruction is defined above it
-    whole: bool = True  # every instruction could be read
+    fully_parsed: bool = True  # every instruction could be read
     anonymous: bool = False  # written inside an attribute
     _by_name: dict[str, Instruction] | None = None
 
@@ -92,9 +92,14 @@ class Computation:
         return self._by_name
 
     @property
+    def whole(self) -> bool:
+        """The name that release 1.0 had for `fully_parsed`."""
+        return self.fully_parsed
+
+    @property
     def program_shape(self) -> ProgramShape | None:
         """None where a fault leaves it in doubt."""
-        if not self.whole:
+        if not self.fully_parsed:
             return None
         return ProgramShape(tuple([p.shape for p in self.parameters]), self.root.shape)
 
@@ -145,7 +150,7 @@ class Module:
     header_end: int
     tables: SourceTables = SourceTables()
     faults: tuple[ReadFault, ...] = ()
-    whole: bool = True  # no computation was lost
+    fully_parsed: bool = True  # no computation was lost
     inherited_mesh: Mesh | None = None  # from an earlier stage, whose names compiling has dropped
 
     def __repr__(self) -> str:
@@ -170,6 +175,11 @@ class Module:
         return sum([len(computation.instructions) for computation in self.computations])
 
     @property
+    def whole(self) -> bool:
+        """The name that release 1.0 had for `fully_parsed`."""
+        return self.fully_parsed
+
+    @property
     def is_scheduled(self) -> bool:
         return bool(self.attributes.get("is_scheduled"))
 
@@ -190,7 +200,7 @@ class Module:
     @property
     def entry_layout(self) -> ProgramShape | None:
         """The shapes that callers see, or None where a fault leaves them in doubt."""
-        if not self.whole or not self.computations:
+        if not self.fully_parsed or not self.computations:
             return None
         return self.attributes.get("entry_computation_layout") or self.entry.program_shape
 

@@ -14,7 +14,7 @@ class Family(StrEnum):
     ELEMENTWISE = "elementwise"
     MOVEMENT = "data movement"
     TUPLE = "tuple"
-    PRODUCT = "linear algebra"
+    LINEAR_ALGEBRA = "linear algebra"
     REDUCTION = "reduction"
     CALL = "call"
     COMMUNICATION = "communication"
@@ -30,8 +30,8 @@ class Elementwise(NamedTuple):
 class Opcode(NamedTuple):
     name: str
     family: Family
-    fewest: int  # operands
-    most: int
+    min_operands: int
+    max_operands: int
     required: tuple[str, ...] = ()  # attributes
     optional: tuple[str, ...] = ()
     inferable: bool = True  # whether the text may leave the result shape out
@@ -52,10 +52,10 @@ def _add(
     optional: str = "",
     inferable: bool = True,
 ) -> None:
-    fewest, most = (operands, operands) if isinstance(operands, int) else operands
+    min_operands, max_operands = (operands, operands) if isinstance(operands, int) else operands
     keys = tuple(required.split()), tuple(optional.split())
     for name in names.split():
-        _TABLE[name] = Opcode(name, family, fewest, most, *keys, inferable)
+        _TABLE[name] = Opcode(name, family, min_operands, max_operands, *keys, inferable)
 
 
 def _elementwise(names: str, operands: int, accepted: Kind, result: str = "same", transcendental: bool = False) -> None:
@@ -144,16 +144,16 @@ _add(Family.REDUCTION, "scan", _SOME, "dimensions num_carries to_apply", "is_rev
 _add(Family.REDUCTION, "sort", _SOME, "dimensions to_apply", "is_stable")
 _add(Family.REDUCTION, "topk", 1, "k", "largest is_stable")
 
-_add(Family.PRODUCT, "dot dot-general", (2, MANY), "", f"{_DOT} {_PACKED}")
-_add(Family.PRODUCT, "ragged-dot", 3, "", f"{_DOT} lhs_ragged_dims rhs_group_dims")
-_add(Family.PRODUCT, "scaled-dot", 4, "", f"{_DOT} algorithm")
-_add(Family.PRODUCT, "convolution", (2, MANY), "dim_labels",
+_add(Family.LINEAR_ALGEBRA, "dot dot-general", (2, MANY), "", f"{_DOT} {_PACKED}")
+_add(Family.LINEAR_ALGEBRA, "ragged-dot", 3, "", f"{_DOT} lhs_ragged_dims rhs_group_dims")
+_add(Family.LINEAR_ALGEBRA, "scaled-dot", 4, "", f"{_DOT} algorithm")
+_add(Family.LINEAR_ALGEBRA, "convolution", (2, MANY), "dim_labels",
      f"{_CONVOLUTION} {_PACKED} convolution_kind")
-_add(Family.PRODUCT, "fft", 1, "fft_type fft_length")
-_add(Family.PRODUCT, "cholesky", 1, "", "lower")
-_add(Family.PRODUCT, "triangular-solve", 2, "", "left_side lower unit_diagonal transpose_a")
-_add(Family.PRODUCT, "batch-norm-training", 3, "epsilon feature_index")
-_add(Family.PRODUCT, "batch-norm-inference batch-norm-grad", 5, "epsilon feature_index")
+_add(Family.LINEAR_ALGEBRA, "fft", 1, "fft_type fft_length")
+_add(Family.LINEAR_ALGEBRA, "cholesky", 1, "", "lower")
+_add(Family.LINEAR_ALGEBRA, "triangular-solve", 2, "", "left_side lower unit_diagonal transpose_a")
+_add(Family.LINEAR_ALGEBRA, "batch-norm-training", 3, "epsilon feature_index")
+_add(Family.LINEAR_ALGEBRA, "batch-norm-inference batch-norm-grad", 5, "epsilon feature_index")
 
 _add(Family.CALL, "call", _ANY, "to_apply", "is_composite")
 _add(Family.CALL, "fusion", _ANY, "kind calls", _ALIASING, inferable=False)
@@ -220,7 +220,7 @@ def _add_asynchronous_forms() -> None:
             required, optional = (inner.required, inner.optional) if step == "start" else ((), ())
             optional += tuple(key for key in outer.optional if key != "calls")
             _TABLE[name] = Opcode(
-                name, inner.family, outer.fewest, outer.most, required, optional,
+                name, inner.family, outer.min_operands, outer.max_operands, required, optional,
                 inferable=False, wraps=inner.name, step=step,
             )  # fmt: skip
 

@@ -9,7 +9,7 @@ from inspector.ir.shape import UNBOUNDED, ArrayShape, AtomShape, BufferShape, Sh
 
 ArrayTest: TypeAlias = Callable[[ArrayShape, ArrayShape], bool]
 _Difference: TypeAlias = tuple[tuple[int, ...], Shape, Shape]
-_MOST_REMEMBERED = 1 << 14
+_MAX_REMEMBERED = 1 << 14
 
 
 class Relation:
@@ -25,7 +25,7 @@ class Relation:
             return True
         if self._difference(first, second):
             return False
-        if len(self._equal) > _MOST_REMEMBERED:
+        if len(self._equal) > _MAX_REMEMBERED:
             self._equal.clear()
         self._equal[id(first), id(second)] = first, second
         return True

@@ -135,7 +135,7 @@ def choose_module(modules: Sequence[DumpedModule], wanted: str | None) -> Dumped
     return found[0]
 
 
-class Chosen(NamedTuple):
+class SelectedFile(NamedTuple):
     """The file that a path stands for."""
 
     path: str
@@ -155,22 +155,24 @@ class Chosen(NamedTuple):
             else f"step {stage.step}, after {stage.after}"
         )
 
-    def at(self, dumped: DumpedModule, stage: Stage) -> "Chosen":
-        return Chosen(stage.path, None, self.modules, dumped)
+    def at(self, dumped: DumpedModule, stage: Stage) -> "SelectedFile":
+        return SelectedFile(stage.path, None, self.modules, dumped)
 
 
-def choose_file(path: str, module: str | None = None, stage: str | None = None, earliest: bool = False) -> Chosen:
+def choose_file(path: str, module: str | None = None, stage: str | None = None, earliest: bool = False) -> SelectedFile:
     """With no `stage`, a folder gives the optimized module, or with `earliest` the one that the compiler was given."""
     if not Path(path).is_dir():
         if stage is not None:
             raise HloError("--stage chooses among the files of a dump folder, and this is no folder")
-        return Chosen(path, module)
+        return SelectedFile(path, module)
     modules = dumped_modules(path)
     dumped = choose_module(modules, module)
-    return Chosen((dumped.stages[0] if earliest and stage is None else dumped.stage(stage)).path, None, modules, dumped)
+    return SelectedFile(
+        (dumped.stages[0] if earliest and stage is None else dumped.stage(stage)).path, None, modules, dumped
+    )
 
 
-def earliest_stage(chosen: Chosen) -> str | None:
+def earliest_stage(chosen: SelectedFile) -> str | None:
     """The file that the compiler was given, if it is another one and lies beside the chosen."""
     if chosen.dumped:
         earliest = chosen.dumped.stages[0].path

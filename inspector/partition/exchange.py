@@ -12,7 +12,7 @@ from inspector.ir.element_types import PRED, U32
 from inspector.ir.formatting import braced
 from inspector.ir.shape import TOKEN, ArrayShape, Shape, TupleShape
 from inspector.partition.boxes import Box, box_text, common, contains, is_empty, sizes
-from inspector.partition.text_builder import Local, Program
+from inspector.partition.text_builder import ComputationBuilder, Local
 
 KIND_KEY = "hlo_inspect_transfer"  # a frontend attribute of each send and recv
 
@@ -35,7 +35,7 @@ class Transfer(NamedTuple):
     consumer: Step
 
 
-class Spread:
+class TilePlacement:
     """A value on the devices: a grid of boxes, each held by one or more of them."""
 
     def __init__(self, shape: Shape, origin: Step) -> None:
@@ -60,7 +60,7 @@ class Spread:
         return [list(zip(span, span[1:])) for span in spans]
 
 
-def assemble(program: Program, spread: Spread, box: Box, piece: Callable[[Box, Box], Local]) -> Local:
+def assemble(program: ComputationBuilder, spread: TilePlacement, box: Box, piece: Callable[[Box, Box], Local]) -> Local:
     """`piece` is given a tile and the part of it that is wanted."""
     across = spread.tiles_across(box)
     parts: Sequence[Local] = [piece(tile, tuple(map(common, tile, box))) for tile in product(*across)]
@@ -73,12 +73,12 @@ def assemble(program: Program, spread: Spread, box: Box, piece: Callable[[Box, B
 class Exchange:
     """Each device does its transfers in the order of their ids, so the lowest unfinished one can always go."""
 
-    def __init__(self, programs: Sequence[Program], first_channel: int) -> None:
+    def __init__(self, programs: Sequence[ComputationBuilder], first_channel: int) -> None:
         self.programs = programs
         self.transfers: list[Transfer] = []
         self._first_channel = first_channel
 
-    def fetch(self, spread: Spread, box: Box, device: int, consumer: Step, purpose: Purpose) -> Local:
+    def fetch(self, spread: TilePlacement, box: Box, device: int, consumer: Step, purpose: Purpose) -> Local:
         program, shape = self.programs[device], spread.shape
         if isinstance(shape, ArrayShape) and is_empty(box):
             return program.filled(shape.with_dims(max(0, size) for size in sizes(box)))

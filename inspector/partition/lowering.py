@@ -13,10 +13,10 @@ from inspector.ir.opcodes import OPCODES, START_OF, Family
 from inspector.ir.shape import ArrayShape, TupleShape, ceil_div
 from inspector.ir.sharding import Placement
 from inspector.partition.boxes import Box, Interval, is_empty, sizes, volume, whole, with_interval
-from inspector.partition.exchange import Exchange, Purpose, Spread
+from inspector.partition.exchange import Exchange, Purpose, TilePlacement
 from inspector.partition.op_rules import Job, carried_attributes, compute
 from inspector.partition.partial_sums import SplitSum, split_sum
-from inspector.partition.text_builder import Local, Program
+from inspector.partition.text_builder import ComputationBuilder, Local
 from inspector.text.printer import literal_text
 
 _STATEFUL = frozenset({"rng", "rng-get-and-update-state", "after-all", "add-dependency"})
@@ -44,11 +44,11 @@ def _has_side_effect(inst: Instruction) -> bool:
 
 
 class Lowering:
-    def __init__(self, index: ModuleIndex, entry: Program, exchange: Exchange) -> None:
+    def __init__(self, index: ModuleIndex, entry: ComputationBuilder, exchange: Exchange) -> None:
         self._module, self._entry, self._exchange, self._programs = index.module, entry, exchange, exchange.programs
-        self._on_one_device = index.above(inst for inst in index.home if _has_side_effect(inst))
+        self._on_one_device = index.transitive_callers(inst for inst in index.parent if _has_side_effect(inst))
         self._last: dict[tuple[Instruction, int], Local] = {}
-        self.spreads: dict[Value, Spread] = {}
+        self.spreads: dict[Value, TilePlacement] = {}
         self.fallbacks: list[Fallback] = []
 
     def _tiles(self, value: Value) -> list[tuple[int, Box]]:
@@ -67,7 +67,7 @@ class Lowering:
 
     def lower(self, step: Step) -> None:
         for value in values_in(step.result):
-            self.spreads[value] = Spread(value.shape, step)
+            self.spreads[value] = TilePlacement(value.shape, step)
         links = None if step.site.instruction in self._on_one_device and step.kind in OPCODES else links_of(step)
         moved_before, reason = len(self._exchange.transfers), ""
         if step.kind == "parameter":
@@ -97,7 +97,7 @@ class Lowering:
                     device, box, self._programs[device].parameter(inst.name, parts[box], attributes)
                 )
 
-    def _unpacked(self, program: Program, tree: Tree, local: Local) -> Iterator[tuple[Value, Local]]:
+    def _unpacked(self, program: ComputationBuilder, tree: Tree, local: Local) -> Iterator[tuple[Value, Local]]:
         if isinstance(tree, Value):
             yield tree, local
         else:
@@ -141,8 +141,8 @@ class Lowering:
             "it has a side effect, and runs on one device" if is_pinned else f"there is no rule for this {inst.opcode}"
         )
 
-    def _deliver(self, step: Step, value: Value, computed: Spread, purpose: Purpose) -> None:
-        self.spreads[value] = Spread(value.shape, step)
+    def _deliver(self, step: Step, value: Value, computed: TilePlacement, purpose: Purpose) -> None:
+        self.spreads[value] = TilePlacement(value.shape, step)
         for device, box in self._tiles(value):
             self.spreads[value].hold(device, box, self._exchange.fetch(computed, box, device, step, purpose))
 
@@ -185,7 +185,7 @@ class Lowering:
         return reason
 
     def _split(self, step: Step, result: Value, links: Links, split: SplitSum) -> None:
-        parts: dict[Hashable, Spread] = {}
+        parts: dict[Hashable, TilePlacement] = {}
         for device, program in enumerate(self._programs):
             box, summed = split.work(len(links.result), device)
             if is_empty((*box, *summed.values())):
@@ -198,8 +198,8 @@ class Lowering:
                 )
             else:
                 local = compute(job)
-            parts.setdefault(tuple(summed.values()), Spread(result.shape, step)).hold(device, box, local)
-        tiles, summed_up = self._tiles(result), Spread(result.shape, step)
+            parts.setdefault(tuple(summed.values()), TilePlacement(result.shape, step)).hold(device, box, local)
+        tiles, summed_up = self._tiles(result), TilePlacement(result.shape, step)
         for device, box in _shared_out(tiles) if len(parts) > 2 else tiles:
             program, fetch = (
                 self._programs[device],

@@ -13,7 +13,7 @@ from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, ceil_div
 from inspector.ir.window import Padding, Range, WindowDimension, spatial_dimensions, window_text
 from inspector.partition.boxes import Box, Interval, common, halo, is_empty, sizes, whole, with_interval
-from inspector.partition.text_builder import Local, Program
+from inspector.partition.text_builder import ComputationBuilder, Local
 from inspector.text.printer import value_text
 
 _NOT_CARRIED = frozenset({"control-predecessors", "origin", "parameter_replication"})
@@ -37,7 +37,7 @@ class Job:
         step: Step,
         links: Links,
         box: Box,
-        program: Program,
+        program: ComputationBuilder,
         fetch: Callable[[int, Box], Local],
         summed: Mapping[Hashable, Interval],
     ) -> None:

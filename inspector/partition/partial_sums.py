@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from inspector.analysis.sharding.dim_mapping import Links
-from inspector.analysis.sharding.dim_sharding import Cut, can_join, cuts_of
+from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, cuts_of
 from inspector.analysis.sharding.inlined_graph import Step, Value, values_in
 from inspector.ir.element_types import PRED
 from inspector.ir.module import Module
@@ -19,7 +19,9 @@ _NEUTRAL = {"add": 0, "xor": 0, "multiply": 1, "maximum": None, "minimum": None,
 class SplitSum(NamedTuple):
     combiner: str
     neutral: int | None
-    cuts: dict[Hashable, Cut]  # by label: of the summed dimensions, and of the result's while the parts are made
+    cuts: dict[
+        Hashable, DimSharding
+    ]  # by label: of the summed dimensions, and of the result's while the parts are made
     sizes: dict[Hashable, int]
 
     def interval(self, label: Hashable, device: int) -> Interval:
@@ -56,14 +58,14 @@ def split_sum(module: Module, step: Step, links: Links, devices: int) -> SplitSu
         or (combiner := _combiner(module, step)) not in _NEUTRAL
     ):
         return None
-    offers: dict[Hashable, list[Cut | None]] = {}
+    offers: dict[Hashable, list[DimSharding | None]] = {}
     sizes: dict[Hashable, int] = {}
     for value, labels in zip(values_in((result, step.operands)), (links.result, *links.operands)):
         assert isinstance(value.shape, ArrayShape) and value.sharding
         for label, size, cut in zip(labels, value.shape.dims, cuts_of(value.sharding, devices) or [None] * len(labels)):
             offers.setdefault(label, []).append(cut)
             sizes[label] = size
-    cuts: dict[Hashable, Cut] = {
+    cuts: dict[Hashable, DimSharding] = {
         label: found[0]
         for label, found in offers.items()
         if isinstance(label, str) and found[0] and len(set(found)) == 1

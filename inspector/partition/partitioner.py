@@ -25,10 +25,10 @@ from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, is_known
 from inspector.ir.sharding import Placement, Sharding
 from inspector.loading.read import parse_text
 from inspector.partition.boxes import Box, is_empty, whole
-from inspector.partition.exchange import Exchange, Spread, Transfer, assemble
+from inspector.partition.exchange import Exchange, TilePlacement, Transfer, assemble
 from inspector.partition.lowering import Fallback, Lowering
 from inspector.partition.op_rules import is_sharding
-from inspector.partition.text_builder import Allowance, Local, Program
+from inspector.partition.text_builder import ComputationBuilder, Local, SizeLimit
 from inspector.text.parser import collector_paused
 from inspector.text.printer import attributes_text, computation_text, join_sections
 from inspector.verify.context import Options
@@ -84,7 +84,7 @@ def _obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
             yield f"the sharding of {site.instruction.name} is unreduced"
         if max(max(part.order.listed or (part.order.size - 1,)) for part in parts) >= devices:
             yield f"the sharding of {site.instruction.name} needs more than {plural(devices, 'device')}"
-    for inst in index.home:
+    for inst in index.parent:
         if is_manual_boundary(inst):
             yield f"it has a manual region, at {inst.name}"
         if inst.opcode not in OPCODES or inst.attributes.retired:
@@ -101,7 +101,11 @@ def _unsharded(module: Module, inst: Instruction) -> Instruction:
 
 
 def _finish(
-    entry: Program, programs: list[Program], spreads: dict[Value, Spread], flat: Flat, shape: Shape
+    entry: ComputationBuilder,
+    programs: list[ComputationBuilder],
+    spreads: dict[Value, TilePlacement],
+    flat: Flat,
+    shape: Shape,
 ) -> tuple[list[str], str]:
     """Each device returns its tiles of the result, and its last token so that its transfers count."""
     results = list(dict.fromkeys(values_in(flat.result)))
@@ -162,7 +166,7 @@ def partition_module(module: Module, devices: int | None = None) -> Partitioned:
 
 
 def _partition(index: ModuleIndex, devices: int) -> Partitioned:
-    module, flat, allowance = index.module, flatten(index), Allowance()
+    module, flat, allowance = index.module, flatten(index), SizeLimit()
     on_channels = Counter(
         step.site.instruction
         for step in flat.steps
@@ -176,14 +180,17 @@ def _partition(index: ModuleIndex, devices: int) -> Partitioned:
     stem = "device"
     while any(name.startswith(f"{stem}_") for name in module.by_name):
         stem += "_"
-    entry, programs = Program(module.entry.name, allowance), [Program(f"{stem}_{n}", allowance) for n in range(devices)]
+    entry, programs = (
+        ComputationBuilder(module.entry.name, allowance),
+        [ComputationBuilder(f"{stem}_{n}", allowance) for n in range(devices)],
+    )
     exchange = Exchange(programs, next_channel_id(module))
     lowering = Lowering(index, entry, exchange)
     for step in flat.steps:
         lowering.lower(step)
     texts, entry_text = _finish(entry, programs, lowering.spreads, flat, module.entry.root.shape)
     kept = set(
-        index.below(
+        index.transitive_callees(
             callee for step in flat.steps if step.kind in OPCODES for callee in module.callees(step.site.instruction)
         )
     )

@@ -26,7 +26,7 @@ class Local(NamedTuple):
         return self.shape
 
 
-class Allowance:
+class SizeLimit:
     """Shared by the programs of one module: it numbers their instructions, and bounds their size."""
 
     def __init__(self) -> None:
@@ -41,8 +41,8 @@ class Allowance:
         return self.instructions
 
 
-class Program:
-    def __init__(self, name: str, allowance: Allowance) -> None:
+class ComputationBuilder:
+    def __init__(self, name: str, allowance: SizeLimit) -> None:
         self.name = name
         self._allowance = allowance
         self._lines: list[str] = []

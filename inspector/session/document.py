@@ -22,19 +22,19 @@ from inspector.ir.formatting import plural
 from inspector.ir.module import Computation, Instruction, Module, Site
 from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.sharding import Sharding
-from inspector.loading.dump_folder import Chosen, earliest_stage
+from inspector.loading.dump_folder import SelectedFile, earliest_stage
 from inspector.loading.read import decode, display_name, parse_text, pick_module, read_bytes
 from inspector.report.diagnostics.terminal import tally
 from inspector.text.parser import Progress
 from inspector.verify.context import Options
-from inspector.verify.engine import Verdict, Verifier
+from inspector.verify.engine import Verifier, VerifyResult
 
 if TYPE_CHECKING:
     from inspector.analysis.memory.liveness import MemoryEstimate
     from inspector.partition.partitioner import Partitioned
 
 
-class Reading(NamedTuple):
+class LoadOptions(NamedTuple):
     """What the user has said about how to take the module."""
 
     options: Options = Options()
@@ -43,16 +43,16 @@ class Reading(NamedTuple):
 
 
 class Document:
-    def __init__(self, module: Module, reading: Reading = Reading(), verifier: Verifier | None = None) -> None:  # noqa: B008
-        self.module, self.reading, self.index = module, reading, ModuleIndex(module)
+    def __init__(self, module: Module, reading: LoadOptions = LoadOptions(), verifier: Verifier | None = None) -> None:  # noqa: B008
+        self.module, self.load_options, self.index = module, reading, ModuleIndex(module)
         self._verifier = verifier or Verifier(reading.options)
 
     def after_edit(self, module: Module) -> "Document":
         """It is verified by the same verifier, which checks only what the edit touched."""
-        return Document(module, self.reading, self._verifier)
+        return Document(module, self.load_options, self._verifier)
 
     @cached_property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> VerifyResult:
         return self._verifier.verify(self.module, self.index)
 
     @property
@@ -107,16 +107,16 @@ class Document:
     @cached_property
     def devices(self) -> int:
         """That shardings spread over."""
-        return self.reading.options.devices or device_count(self.module)
+        return self.load_options.options.devices or device_count(self.module)
 
     @cached_property
     def mesh(self) -> Mesh | None:
         """With the user's own names."""
-        return self.reading.mesh or named_mesh(self.index)
+        return self.load_options.mesh or named_mesh(self.index)
 
     @property
     def shapes_are_local(self) -> bool:
-        return self.reading.shapes == "local" if self.reading.shapes else bool(why_local(self.module))
+        return self.load_options.shapes == "local" if self.load_options.shapes else bool(why_local(self.module))
 
     @cached_property
     def sharded_arrays(self) -> list[tuple[Site, ArraySharding]]:
@@ -141,7 +141,7 @@ class Document:
 
     @cached_property
     def traffic(self) -> Traffic:
-        return traffic_of(self.index, self.reading.mesh)
+        return traffic_of(self.index, self.load_options.mesh)
 
     @cached_property
     def memory(self) -> "MemoryEstimate":
@@ -153,7 +153,7 @@ class Document:
     def partitioned(self) -> "Partitioned":
         from inspector.partition.partitioner import partition_module
 
-        return partition_module(self.module, self.reading.options.devices)
+        return partition_module(self.module, self.load_options.options.devices)
 
 
 class Unsound(HloError):
@@ -161,7 +161,7 @@ class Unsound(HloError):
 
 
 def open_document(
-    chosen: Chosen, reading: Reading, data: bytes | None = None, progress: Progress = None
+    chosen: SelectedFile, reading: LoadOptions, data: bytes | None = None, progress: Progress = None
 ) -> tuple[Document, int]:
     """With the number of modules in the file. `data` is its content, if that has been read already."""
     try:

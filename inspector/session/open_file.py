@@ -14,22 +14,22 @@ from inspector.ir.formatting import printable
 from inspector.ir.module import Instruction, Site
 from inspector.ir.source import Span
 from inspector.loading.atomic_write import write_whole
-from inspector.loading.dump_folder import Chosen
+from inspector.loading.dump_folder import SelectedFile
 from inspector.loading.file_stamp import Stamp, stamp_of
 from inspector.loading.read import STANDARD_INPUT, is_compressed, read_bytes
 from inspector.report.views.call_tree import CallTree
-from inspector.session.document import Document, Reading, open_document
+from inspector.session.document import Document, LoadOptions, open_document
 from inspector.text.editing import draft, edited
 from inspector.text.parser import Progress
 from inspector.text.printer import one_line
 from inspector.text.strings import STRING
-from inspector.verify.engine import judge_alone
+from inspector.verify.engine import check_alone
 
 _LINE_COMMENT = re.compile(rf"({STRING}|/\*[\s\S]*?\*/)|//([^\r\n]*+)")
 _LONGEST_EDITED = 100_000  # characters
 
 
-class Version(NamedTuple):
+class Snapshot(NamedTuple):
     """A document with all that the UI needs at once worked out, so that no key has to wait for it."""
 
     document: Document
@@ -37,25 +37,25 @@ class Version(NamedTuple):
     modules_in_file: int = 1
 
     @staticmethod
-    def of(document: Document, modules_in_file: int = 1) -> "Version":
+    def of(document: Document, modules_in_file: int = 1) -> "Snapshot":
         _ = (
             document.marks,
             document.on_cycles,
-            document.index.home,
+            document.index.parent,
             document.module.source.file_lines,
             document.devices,
             document.mesh,
         )
-        return Version(document, CallTree(document), modules_in_file)
+        return Snapshot(document, CallTree(document), modules_in_file)
 
-    def with_text(self, span: Span, text: str) -> "Version":
-        return Version.of(self.document.after_edit(edited(self.document.module, span, text)), self.modules_in_file)
+    def with_text(self, span: Span, text: str) -> "Snapshot":
+        return Snapshot.of(self.document.after_edit(edited(self.document.module, span, text)), self.modules_in_file)
 
 
-class Origin(NamedTuple):
+class FileState(NamedTuple):
     """The file as it was when it was read."""
 
-    chosen: Chosen
+    chosen: SelectedFile
     stamp: Stamp = None
     mark: bytes = b""  # the byte order mark that it began with
 
@@ -65,18 +65,18 @@ class Origin(NamedTuple):
 
 
 def read_version(
-    chosen: Chosen, reading: Reading, data: bytes | None = None, progress: Progress = None
-) -> tuple[Version, Origin]:
+    chosen: SelectedFile, reading: LoadOptions, data: bytes | None = None, progress: Progress = None
+) -> tuple[Snapshot, FileState]:
     stamp = stamp_of(chosen.path) if data is None else None  # taken first, so that a write meanwhile is noticed
     try:
         data = read_bytes(chosen.path) if data is None else data
     except HloError as error:
         raise HloError(f"{chosen.path}: {error}") from None
-    version = Version.of(*open_document(chosen, reading, data, progress))
-    return version, Origin(chosen, stamp, codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8))
+    version = Snapshot.of(*open_document(chosen, reading, data, progress))
+    return version, FileState(chosen, stamp, codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8))
 
 
-def save(document: Document, origin: Origin) -> Origin:
+def save(document: Document, origin: FileState) -> FileState:
     """Raises `HloError`, and leaves the file alone, unless only the edits would change in it."""
     path, source = origin.chosen.path, document.module.source
     if origin.stamp is None:
@@ -110,7 +110,7 @@ def editable(text: str) -> str | None:
     return joined if len(joined) <= _LONGEST_EDITED and printable(joined) == joined.replace("\t", " ") else None
 
 
-class Judgement(NamedTuple):
+class EditCheck(NamedTuple):
     """What can be said of an edit from the instruction and its neighbours alone."""
 
     instruction: Instruction | None
@@ -119,15 +119,15 @@ class Judgement(NamedTuple):
     cycle: Sequence[Instruction] = ()
 
 
-def judge_edit(document: Document, site: Site, text: str) -> Judgement:
+def check_edit(document: Document, site: Site, text: str) -> EditCheck:
     old, computation = site.instruction, site.computation
     try:
         new = draft(document.module, site, text)
     except HloError as error:
-        return Judgement(None, str(error))
+        return EditCheck(None, str(error))
     if any(source.start >= old.start for source in new.inputs) or not computation.in_order:
         if cycle := dependence_graph(computation).path_to_any(old, new.inputs):
-            return Judgement(
+            return EditCheck(
                 new, f"it would depend on itself, through {' → '.join(inst.name for inst in cycle[:8])}", cycle=cycle
             )
     users = document.index.users(old) if new.shape != old.shape else []
@@ -135,6 +135,6 @@ def judge_edit(document: Document, site: Site, text: str) -> Judgement:
         new,
         *(replace(user, operands=tuple(new if o is old else o for o in user.operands)) for user in users[:100]),
     ):
-        for severity, message in judge_alone(inst, document.index, document.reading.options):
-            return Judgement(new, message if inst is new else f"in its user {inst.name}: {message}", severity)
-    return Judgement(new, "")
+        for severity, message in check_alone(inst, document.index, document.load_options.options):
+            return EditCheck(new, message if inst is new else f"in its user {inst.name}: {message}", severity)
+    return EditCheck(new, "")

@@ -8,7 +8,7 @@ from inspector.ir.shape import UNKNOWN, ProgramShape, Shape, is_readable_by_xla
 from inspector.ir.shape_equality import same
 from inspector.ir.source import Span
 from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder, cut_instruction
-from inspector.text.parse_state import CUT_OFF_HELP, Context
+from inspector.text.parse_state import CUT_OFF_HELP, ParseState
 from inspector.text.scanner import WORD, ScanError
 
 _RESERVED = KEYWORDS | TYPE_NAMES
@@ -39,7 +39,7 @@ _LIKELY_HEAD = re.compile(r"(ROOT\s++)?%?([\w.-]++)")
 
 
 class ComputationReader:
-    def __init__(self, context: Context, start: int) -> None:
+    def __init__(self, context: ParseState, start: int) -> None:
         self._context = context
         self._scanner = context.scanner
         self._start = start
@@ -107,7 +107,7 @@ class ComputationReader:
             NO_ATTRIBUTES,
             tuple(builder.faults),
             builder.in_order,
-            whole=not self._skipped and not was_cut,
+            fully_parsed=not self._skipped and not was_cut,
         )
         self._context.add(computation, start)
         del self._builder  # it refers back to this reader, and the collector is off while loading

@@ -8,14 +8,14 @@ from inspector.ir.sharding import Sharding
 from inspector.ir.source import Source, Span
 from inspector.text.computations import ComputationReader
 from inspector.text.instructions import InstructionBuilder, cut_instruction
-from inspector.text.parse_state import Context
+from inspector.text.parse_state import ParseState
 from inspector.text.parser import collector_paused, parse_source
 from inspector.text.scanner import ScanError, Scanner
 
 
-def _context(module: Module, text: str, above: int) -> Context:
+def _context(module: Module, text: str, above: int) -> ParseState:
     """As the parser had it on coming to the offset `above`."""
-    context = Context(text)
+    context = ParseState(text)
     context.is_from_2017 = text.startswith(f"HloModule {module.name}:", module.span.start)
     for computation, start in module.starts.items():
         if start < above:
@@ -57,7 +57,7 @@ def draft(module: Module, site: Site, text: str) -> Instruction:
     def refuse_anonymous(at: int, name: str) -> tuple[str, int]:
         raise ScanError("a computation written inside an attribute is judged with the whole module", at)
 
-    context = Context(text)
+    context = ParseState(text)
     context.setting = context.setting._replace(computations=module.by_name)
     builder = InstructionBuilder(context, 0, refuse_anonymous)
     builder.scope = dict(site.computation.by_name)

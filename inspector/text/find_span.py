@@ -5,10 +5,10 @@ import re
 from inspector.inference.operation import LITERAL, NAME, OPCODE, SHAPE, Part
 from inspector.ir.source import Span
 from inspector.text.instructions import cut_instruction
-from inspector.text.scanner import AttributeCut, ScanError, Scanner
+from inspector.text.scanner import AttributeSpans, ScanError, Scanner
 
 
-def _attribute_span(cuts: list[AttributeCut], key: Part, offset: int | None) -> Span | None:
+def _attribute_span(cuts: list[AttributeSpans], key: Part, offset: int | None) -> Span | None:
     for cut in reversed(cuts):
         if cut.key == key:
             if offset is None:

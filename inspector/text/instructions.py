@@ -14,8 +14,8 @@ from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, is_readable_by_xla, s
 from inspector.ir.shape_equality import same
 from inspector.ir.source import Span
 from inspector.text.legacy_syntax import AMBIGUOUS_OPCODES, modernise
-from inspector.text.parse_state import Context
-from inspector.text.scanner import AttributeCut, Cut, Head, OperandCut, Scanner
+from inspector.text.parse_state import ParseState
+from inspector.text.scanner import AttributeSpans, Head, InstructionSpans, OperandSpans, Scanner
 
 KEYWORDS = frozenset(
     "HloModule ENTRY ROOT FileNames FunctionNames FileLocations StackFrames true false inf nan"
@@ -23,14 +23,14 @@ KEYWORDS = frozenset(
 )
 TYPE_NAMES = frozenset({*ELEMENT_TYPES, "token", "opaque"})
 _PARAMETER_NUMBER = re.compile(r"[0-9]{1,18}")
-_MOST_SUGGESTIONS = 20  # per computation: each costs a pass over its names
+_MAX_SUGGESTIONS = 20  # per computation: each costs a pass over its names
 
 # Reads the body at an offset as a computation, and gives its name and end.
 AnonymousReader = Callable[[int, str], tuple[str, int]]
 
 
 class InstructionBuilder:
-    def __init__(self, context: Context, base: int, read_anonymous: AnonymousReader) -> None:
+    def __init__(self, context: ParseState, base: int, read_anonymous: AnonymousReader) -> None:
         self.context = context
         self.base = base  # where the computation starts
         self.instructions: list[Instruction] = []
@@ -87,7 +87,7 @@ class InstructionBuilder:
             self.context.retired_seen.add(spelling)
             self.fault("retired-spelling", f"today's XLA no longer reads {spelling}", span, instruction)
 
-    def build(self, name: str, start: int, cut: Cut) -> Instruction:
+    def build(self, name: str, start: int, cut: InstructionSpans) -> Instruction:
         """Raises `ScanError` if a shape or a parameter number is unreadable."""
         context, scanner = self.context, self.context.scanner
         written = scanner[cut.opcode]
@@ -131,7 +131,7 @@ class InstructionBuilder:
             raise scanner.unexpected("a parameter number, 0 or more", start)
         return number[0]
 
-    def _value_text(self, attribute: AttributeCut, owner: str) -> str:
+    def _value_text(self, attribute: AttributeSpans, owner: str) -> str:
         """The value as written, but with each anonymous computation read and replaced by a name."""
         scanner = self.context.scanner
         text, at = scanner[attribute.value], attribute.value.start
@@ -151,7 +151,7 @@ class InstructionBuilder:
                 raise scanner.unexpected("',' or '}'", at)
         return braced(names)
 
-    def _shape(self, instruction: Instruction, written: Shape | None, cut: Cut) -> Shape:
+    def _shape(self, instruction: Instruction, written: Shape | None, cut: InstructionSpans) -> Shape:
         opcode, attributes = instruction.opcode, instruction.attributes
         if written is not None and opcode not in DERIVED_SHAPE:
             return written
@@ -179,7 +179,7 @@ class InstructionBuilder:
             self._made += 1
         return name
 
-    def _operand(self, cut: OperandCut, user: Instruction) -> Instruction:
+    def _operand(self, cut: OperandSpans, user: Instruction) -> Instruction:
         if cut.nested:
             opcode = self.context.scanner[cut.nested.opcode]
             nested = self.build("", cut.span.start, cut.nested)
@@ -250,7 +250,7 @@ class InstructionBuilder:
             for missing in waiting:
                 if missing not in found and missing.name not in excused and not was_shortened:
                     excused.add(missing.name)  # one mistake, such as a deleted line, is told once
-                    self._report_undefined(missing, user, suggest=len(self.faults) < _MOST_SUGGESTIONS)
+                    self._report_undefined(missing, user, suggest=len(self.faults) < _MAX_SUGGESTIONS)
 
     def _report_undefined(self, missing: Instruction, user: Instruction, suggest: bool) -> None:
         help = did_you_mean(missing.name, (name for name in self.scope if name != user.name)) if suggest else ""
@@ -261,7 +261,7 @@ class InstructionBuilder:
         self.fault("undefined-operand", message, self._unresolved[missing][0], user, help)
 
 
-def _span_of(key: str, cut: Cut) -> Span:
+def _span_of(key: str, cut: InstructionSpans) -> Span:
     return next(attribute.value for attribute in cut.attributes if attribute.key == key)
 
 
@@ -271,7 +271,7 @@ def _dot_dimensions_of_2017(lhs: Shape) -> list[tuple[str, str]]:
     return [("lhs_contracting_dims", braced([lhs.rank - 1])), ("rhs_contracting_dims", "{0}")]
 
 
-def cut_instruction(scanner: Scanner, at: int) -> tuple[Head | None, Cut]:
+def cut_instruction(scanner: Scanner, at: int) -> tuple[Head | None, InstructionSpans]:
     """The parts of the instruction at `at`, which may lack its `name =` if it has a shape."""
     head = None if scanner.shape(at) else scanner.head(at)
     return head, scanner.body(head.end if head else at)

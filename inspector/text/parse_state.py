@@ -11,14 +11,14 @@ from inspector.ir.shape import Shape
 from inspector.ir.source import Span
 from inspector.text.attribute_reader import AttributeReader
 from inspector.text.phrases import parse_shape
-from inspector.text.scanner import AttributeCut, ScanError, Scanner
+from inspector.text.scanner import AttributeSpans, ScanError, Scanner
 from inspector.text.transformers.primitives import PhraseError
 
 _ELLIPSIS = re.compile(r"(?<!\{)\.\.\.(?!\})|…")
 CUT_OFF_HELP = "copy the whole dump; XLA_FLAGS=--xla_dump_to=DIR writes it to a file, uncut"
 
 
-class Context:
+class ParseState:
     def __init__(self, text: str) -> None:
         self.text = text
         self.scanner = Scanner(text)
@@ -55,7 +55,7 @@ class Context:
             raise ScanError(f"in this shape, {error}", span.start + error.offset) from None
         return shape
 
-    def plain_attributes(self, cuts: list[AttributeCut]) -> Attributes:
+    def plain_attributes(self, cuts: list[AttributeSpans]) -> Attributes:
         """Those of a module or a computation."""
         return Attributes(self.attributes.attribute(c.key, self.scanner[c.value]) for c in cuts)
 

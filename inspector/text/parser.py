@@ -11,7 +11,7 @@ from inspector.ir.errors import HloError, InputError
 from inspector.ir.module import Frame, Module, ReadFault, SourceTables
 from inspector.ir.source import Source, Span
 from inspector.text.computations import NEXT_COMPUTATION, ComputationReader
-from inspector.text.parse_state import CUT_OFF_HELP, Context
+from inspector.text.parse_state import CUT_OFF_HELP, ParseState
 from inspector.text.phrases import parse_phrase
 from inspector.text.scanner import WORD, ScanError
 
@@ -44,7 +44,7 @@ def collector_paused() -> Iterator[None]:
 
 def parse_source(source: Source, progress: Progress = None) -> list[Module]:
     """Every module in the text. Raises `InputError` if it is not HLO."""
-    context, modules, at = Context(source.text), list[Module](), 0
+    context, modules, at = ParseState(source.text), list[Module](), 0
     with collector_paused():
         while not modules or at < len(source.text):
             context.start_module()
@@ -54,7 +54,7 @@ def parse_source(source: Source, progress: Progress = None) -> list[Module]:
 
 
 class _ModuleReader:
-    def __init__(self, context: Context, source: Source, at: int) -> None:
+    def __init__(self, context: ParseState, source: Source, at: int) -> None:
         self._context, self._source, self._scanner = context, source, context.scanner
         self._text = source.text
         self._faults: list[ReadFault] = []
@@ -104,7 +104,7 @@ class _ModuleReader:
             header_end,
             self._tables,
             tuple(self._faults),
-            whole=not self._faults and not was_cut,
+            fully_parsed=not self._faults and not was_cut,
         )
         module.name = module.name or (f"module_{module.entry.name}" if starts else "module")
         return module

@@ -38,28 +38,28 @@ class ScanError(Exception):
         self.message, self.at, self.help = message, at, help
 
 
-class AttributeCut(NamedTuple):
+class AttributeSpans(NamedTuple):
     key: str
     start: int
     value: Span
 
 
-class OperandCut(NamedTuple):
+class OperandSpans(NamedTuple):
     span: Span
     shape: Span | None
     name: str = ""  # empty for a nested instruction, and for a shape that stands alone
     path: tuple[int, ...] = ()  # `%t#1#0`
-    nested: "Cut | None" = None
+    nested: "InstructionSpans | None" = None
 
 
-class Cut(NamedTuple):
+class InstructionSpans(NamedTuple):
     """`shape opcode(operands), attributes`."""
 
     shape: Span | None
     opcode: Span
-    operands: list[OperandCut]
+    operands: list[OperandSpans]
     inside: Span  # all that the parentheses hold
-    attributes: list[AttributeCut]
+    attributes: list[AttributeSpans]
     end: int
 
 
@@ -207,7 +207,7 @@ class Scanner:
             raise self.unexpected(f"the value of {key or 'the literal'}", at)
         return self.bracketed(atom.end()) if text.startswith("(", atom.end()) else atom.end()
 
-    def attributes(self, end: int) -> tuple[list[AttributeCut], int]:
+    def attributes(self, end: int) -> tuple[list[AttributeSpans], int]:
         """Any number of `, key=value` after `end`, and where the last one ends."""
         cuts = []
         while self.text.startswith(",", comma := self.skip(end)):
@@ -220,7 +220,7 @@ class Scanner:
                 raise error
             at = self.skip(key.end())
             end = self.value(key[1], at)
-            cuts.append(AttributeCut(key[1], start, Span(at, end)))
+            cuts.append(AttributeSpans(key[1], start, Span(at, end)))
         return cuts, end
 
     def head(self, at: int) -> Head:
@@ -229,29 +229,29 @@ class Scanner:
         name, end = self.name(start, "an instruction")
         return Head(is_root, name, Span(start, end), self.expect("=", end))
 
-    def body(self, at: int) -> Cut:
+    def body(self, at: int) -> InstructionSpans:
         """All of an instruction that follows its `=`."""
         at = self.skip(at)
         call = self._call(self.shape(at), at, depth=0)
         attributes, end = self.attributes(call.end)
         return call._replace(attributes=attributes, end=end)
 
-    def _call(self, shape: Span | None, at: int, depth: int) -> Cut:
+    def _call(self, shape: Span | None, at: int, depth: int) -> InstructionSpans:
         at = self.skip(shape.end) if shape else at
         opcode = _WORD.match(self.text, at)
         if not opcode:
             raise self.unexpected("an opcode" if shape else "a shape or an opcode", at)
         start = self.expect("(", opcode.end())
         if opcode[0] in ("constant", "parameter"):
-            operands, end = list[OperandCut](), self.bracketed(start - 1)
+            operands, end = list[OperandSpans](), self.bracketed(start - 1)
         else:
             operands, end = self._operands(start, depth)
-        return Cut(shape, Span(*opcode.span()), operands, Span(start, end - 1), [], end)
+        return InstructionSpans(shape, Span(*opcode.span()), operands, Span(start, end - 1), [], end)
 
-    def _operands(self, at: int, depth: int) -> tuple[list[OperandCut], int]:
+    def _operands(self, at: int, depth: int) -> tuple[list[OperandSpans], int]:
         if depth > limits.NESTING:
             raise ScanError(f"operands are nested past the limit of {limits.NESTING}", at)
-        operands: list[OperandCut] = []
+        operands: list[OperandSpans] = []
         while not self.text.startswith(")", at := self.skip(at)):
             operands.append(self._operand(at, depth))
             at = self.skip(operands[-1].span.end)
@@ -261,18 +261,18 @@ class Scanner:
                 raise self.unexpected("',' or ')'", at)
         return operands, at + 1
 
-    def _operand(self, start: int, depth: int) -> OperandCut:
+    def _operand(self, start: int, depth: int) -> OperandSpans:
         shape = self.shape(start)
         at = self.skip(shape.end) if shape else start
         if shape and self.text.startswith((",", ")"), at):
-            return OperandCut(shape, shape)
+            return OperandSpans(shape, shape)
         if _KEY.match(self.text, at):
             raise ScanError("the operands' '(' is never closed", at, "put ) before the attributes")
         name, end = self.name(at, "an operand")
         if self.text[at] != "%" and self.text.startswith("(", self.skip(end)):
             nested = self._call(shape, at, depth + 1)
-            return OperandCut(Span(start, nested.end), None, nested=nested)
+            return OperandSpans(Span(start, nested.end), None, nested=nested)
         if path := _TUPLE_PATH.match(self.text, end):
             indices = tuple(map(int, path[0].split("#")[1:]))
-            return OperandCut(Span(start, path.end()), shape, name, indices)
-        return OperandCut(Span(start, end), shape, name)
+            return OperandSpans(Span(start, path.end()), shape, name, indices)
+        return OperandSpans(Span(start, end), shape, name)

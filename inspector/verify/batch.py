@@ -12,7 +12,7 @@ from inspector.ir.source import Position, Source
 from inspector.loading.read import display_name, read_modules
 from inspector.text.parser import collector_paused
 from inspector.verify.context import Options
-from inspector.verify.engine import Verdict, Verifier
+from inspector.verify.engine import Verifier, VerifyResult
 from inspector.verify.rules.deadlock import finding_of
 from inspector.verify.to_diagnostics import diagnostic_of, related_place, severity_of
 
@@ -53,7 +53,7 @@ def _excerpt(source: Source, start: Position, end: Position) -> Excerpt:
     return Excerpt(text, len(opening) + first - left, max(1, min(last, right) - first))
 
 
-def result_of(verdict: Verdict, others: Mapping[str, Source] = {}) -> Result:
+def result_of(verdict: VerifyResult, others: Mapping[str, Source] = {}) -> Result:
     module, excerpts = verdict.module, {}
     for diagnostic in verdict.diagnostics:
         places = [
@@ -106,10 +106,10 @@ def verify_ranks(paths: Sequence[str], options: Options) -> list[Result]:
         if hazard.outcome is Outcome.DEADLOCK:
             finding = finding._replace(rule="rank-mismatch")
         related = tuple(
-            related_place(label, at, index) for label, at in hazard.others for index in indexes if at in index.home
+            related_place(label, at, index) for label, at in hazard.others for index in indexes if at in index.parent
         )
         for index, verdict in zip(indexes, verdicts):
-            if hazard.inst in index.home and finding.rule not in options.ignore:
+            if hazard.inst in index.parent and finding.rule not in options.ignore:
                 verdict.diagnostics.append(
                     diagnostic_of(finding, severity_of(finding, verdict.profile), index)._replace(related=related)
                 )

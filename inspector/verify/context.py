@@ -29,9 +29,9 @@ class Options(NamedTuple):
         return Profile.COMPILER if compiled else Profile.STRICT
 
 
-class Context:
+class RuleContext:
     def __init__(
-        self, index: ModuleIndex, options: Options, judge: Callable[[Instruction, "Context"], list[Finding]]
+        self, index: ModuleIndex, options: Options, judge: Callable[[Instruction, "RuleContext"], list[Finding]]
     ) -> None:
         self.index, self.module, self.options = index, index.module, options
         self.profile = options.profile_for(self.module)
@@ -56,8 +56,8 @@ class Context:
 
     def is_whole(self, inst: Instruction) -> bool:
         """Whether all of its computation could be read and linked, so that its users are known."""
-        computation = self.index.home[inst]
-        return computation.whole and not any(
+        computation = self.index.parent[inst]
+        return computation.fully_parsed and not any(
             f.rule in ("undefined-operand", "duplicate-name") for f in computation.faults
         )
 

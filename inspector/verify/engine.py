@@ -12,7 +12,7 @@ from inspector.ir.module import UNREADABLE, Computation, Instruction, Module, Re
 from inspector.ir.shape import Shape
 from inspector.text.parser import collector_paused
 from inspector.verify import rules  # noqa: F401  (importing the rules enters them)
-from inspector.verify.context import Context, Options
+from inspector.verify.context import Options, RuleContext
 from inspector.verify.registry import (
     COMPUTATION_CHECKS,
     FORM_CHECKS,
@@ -33,7 +33,7 @@ from inspector.verify.to_diagnostics import diagnostics_of, severity_of
 _FORM_RULES = frozenset({name for name, _ in FORM_CHECKS} | {"missing-attribute", "attribute-value", "internal-error"})
 
 
-class Verdict(NamedTuple):
+class VerifyResult(NamedTuple):
     module: Module
     profile: Profile
     diagnostics: list[Diagnostic]
@@ -78,7 +78,7 @@ def _checks_of(opcode: str) -> list[tuple[str, InstructionCheck]]:
     return [(name, check) for name, check, opcodes in INSTRUCTION_CHECKS if not opcodes or opcode in opcodes]
 
 
-def judge_instruction(inst: Instruction, context: Context) -> list[Finding]:
+def check_instruction(inst: Instruction, context: RuleContext) -> list[Finding]:
     if inst.opcode == UNREADABLE:
         return []
     found: list[Finding] = []
@@ -91,12 +91,12 @@ def judge_instruction(inst: Instruction, context: Context) -> list[Finding]:
     return found
 
 
-def judge_alone(inst: Instruction, index: ModuleIndex, options: Options) -> list[tuple[Severity, str]]:
+def check_alone(inst: Instruction, index: ModuleIndex, options: Options) -> list[tuple[Severity, str]]:
     """What the instruction rules say of one that is not in the module yet."""
-    context = Context(index, options, judge_instruction)
+    context = RuleContext(index, options, check_instruction)
     return [
         (severity_of(f, context.profile), f.message)
-        for f in judge_instruction(inst, context)
+        for f in check_instruction(inst, context)
         if f.rule not in options.ignore
     ]
 
@@ -117,30 +117,34 @@ class Verifier:
         self._signatures: dict[str, int] = {}
         self._signature_numbers: dict[Hashable, tuple[int, Computation]] = {}
 
-    def verify(self, module: Module, index: ModuleIndex | None = None) -> Verdict:
+    def verify(self, module: Module, index: ModuleIndex | None = None) -> VerifyResult:
         with collector_paused():
-            context = Context(index or ModuleIndex(module), self.options, self._judge_implied)
+            context = RuleContext(index or ModuleIndex(module), self.options, self._judge_implied)
             findings = self._check_computations(context) + [_from_parser(fault, None) for fault in module.faults]
             context.has_errors = self._any_error(findings, context)
             for name, check in MODULE_CHECKS if module.computations else ():
                 found = _run(name, check, context)
                 context.has_errors |= self._any_error(found, context)
                 findings += found
-            return Verdict(module, context.profile, diagnostics_of(findings, context), context.has_errors)
+            return VerifyResult(module, context.profile, diagnostics_of(findings, context), context.has_errors)
 
     @staticmethod
-    def _any_error(findings: Iterable[Finding], context: Context) -> bool:
+    def _any_error(findings: Iterable[Finding], context: RuleContext) -> bool:
         """Rules that XLA has dropped leave a module fit to be analysed further."""
         grave = (finding for finding in findings if RULES[finding.rule].level is not Level.DROPPED)
         return any(severity_of(finding, context.profile) is Severity.ERROR for finding in grave)
 
-    def _check_computations(self, context: Context) -> list[Finding]:
+    def _check_computations(self, context: RuleContext) -> list[Finding]:
         module, before, findings = context.module, self._checked, []
         if self._header is not module.attributes:
             self._header, self._clean, before = module.attributes, {}, {}
         self._checked, self._signatures, calls = {}, {}, context.index.calls
         for name, computation in module.by_name.items():
-            shapes = (computation.whole, id(computation.root.shape), *[id(p.shape) for p in computation.parameters])
+            shapes = (
+                computation.fully_parsed,
+                id(computation.root.shape),
+                *[id(p.shape) for p in computation.parameters],
+            )
             self._signatures[name] = self._signature_numbers.setdefault(
                 shapes, (len(self._signature_numbers), computation)
             )[0]
@@ -161,7 +165,7 @@ class Verifier:
         context.setting = plain
         return findings
 
-    def _check_computation(self, computation: Computation, grounds: Hashable, context: Context) -> _Checked:
+    def _check_computation(self, computation: Computation, grounds: Hashable, context: RuleContext) -> _Checked:
         checked = _Checked(grounds, [], [], {})
         for inst in self._unproven(computation.instructions, context):
             found = self._judge(inst, context)
@@ -182,7 +186,7 @@ class Verifier:
             checked.findings.extend(_run(name, check, computation, context))
         return checked
 
-    def _unproven(self, instructions: list[Instruction], context: Context) -> Iterable[Instruction]:
+    def _unproven(self, instructions: list[Instruction], context: RuleContext) -> Iterable[Instruction]:
         """The hot loop: those unlike any that has passed. `_judge` must be called on each before the next."""
         clean, signature, fused = self._clean, self._signatures.get, context.setting.fused
         for inst in instructions:
@@ -195,21 +199,21 @@ class Verifier:
                 given = tuple([id(operand.shape) for operand in operands])
             if attributes.callees:
                 given = (given, *map(signature, attributes.callees))
-            self._key = key = (inst.opcode, id(inst.shape), attributes.form, given, fused)
+            self._key = key = (inst.opcode, id(inst.shape), attributes.cache_key, given, fused)
             if key not in clean:
                 yield inst
 
-    def _judge(self, inst: Instruction, context: Context) -> list[Finding]:
-        found = judge_instruction(inst, context)
+    def _judge(self, inst: Instruction, context: RuleContext) -> list[Finding]:
+        found = check_instruction(inst, context)
         if not found:
             self._clean[self._key] = inst
         return found
 
-    def _judge_implied(self, inst: Instruction, context: Context) -> list[Finding]:
+    def _judge_implied(self, inst: Instruction, context: RuleContext) -> list[Finding]:
         return [finding for unproven in self._unproven([inst], context) for finding in self._judge(unproven, context)]
 
     @staticmethod
-    def _only_follows(inst: Instruction, context: Context) -> bool:
+    def _only_follows(inst: Instruction, context: RuleContext) -> bool:
         """Whether `inst` would pass if the shapes already reported as wrong were put right."""
         wrong = context.misdeclared
         if any(callee.root in wrong for callee in context.module.callees(inst)):
@@ -217,4 +221,4 @@ class Verifier:
         if not any(operand in wrong for operand in inst.operands):
             return False
         mended = replace(inst, operands=tuple(replace(o, shape=wrong[o]) if o in wrong else o for o in inst.operands))
-        return not judge_instruction(mended, context)
+        return not check_instruction(mended, context)

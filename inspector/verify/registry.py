@@ -13,7 +13,7 @@ from inspector.ir.module import Computation, Instruction
 from inspector.ir.source import Span
 
 if TYPE_CHECKING:
-    from inspector.verify.context import Context
+    from inspector.verify.context import RuleContext
 
 
 class Profile(StrEnum):
@@ -60,9 +60,9 @@ class Finding(NamedTuple):
 
 
 Findings: TypeAlias = Iterable[Finding]
-InstructionCheck: TypeAlias = Callable[[Instruction, "Context"], Findings]
-ComputationCheck: TypeAlias = Callable[[Computation, "Context"], Findings]
-ModuleCheck: TypeAlias = Callable[["Context"], Findings]
+InstructionCheck: TypeAlias = Callable[[Instruction, "RuleContext"], Findings]
+ComputationCheck: TypeAlias = Callable[[Computation, "RuleContext"], Findings]
+ModuleCheck: TypeAlias = Callable[["RuleContext"], Findings]
 
 
 class Rule(NamedTuple):

@@ -10,10 +10,10 @@ from inspector.ir.module import Computation, Instruction
 from inspector.ir.source import Span
 from inspector.text.find_span import header_span, part_span
 from inspector.text.metadata import source_line
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import RULES, Finding, Place, Profile
 
-_MOST_RELATED = 12
+_MAX_RELATED = 12
 _BY_GRAVITY = list(Severity)
 
 
@@ -21,7 +21,7 @@ def severity_of(finding: Finding, profile: Profile) -> Severity:
     return (finding.level or RULES[finding.rule].level).under(profile)
 
 
-def diagnostics_of(findings: list[Finding], context: Context) -> list[Diagnostic]:
+def diagnostics_of(findings: list[Finding], context: RuleContext) -> list[Diagnostic]:
     rated = [(severity_of(f, context.profile), f) for f in findings if f.rule not in context.options.ignore]
     rated.sort(key=lambda pair: _BY_GRAVITY.index(pair[0]))
     placed = [diagnostic_of(finding, severity, context.index) for severity, finding in _worth_telling(rated)]
@@ -44,7 +44,7 @@ def _worth_telling(rated: list[tuple[Severity, Finding]]) -> Iterator[tuple[Seve
 
 
 def _computation_of(place: Place, index: ModuleIndex) -> Computation | None:
-    return index.home[place] if isinstance(place, Instruction) else place
+    return index.parent[place] if isinstance(place, Instruction) else place
 
 
 def _span(finding: Finding, index: ModuleIndex) -> Span:
@@ -79,7 +79,7 @@ def _implied_places(finding: Finding, index: ModuleIndex) -> Iterable[tuple[str,
 
 def related_place(message: str, place: Instruction | Computation, index: ModuleIndex) -> Related:
     span, source = _span(Finding("", NAME, at=place), index), index.module.source
-    home, name = (index.home[place].name, place.name) if isinstance(place, Instruction) else (place.name, None)
+    home, name = (index.parent[place].name, place.name) if isinstance(place, Instruction) else (place.name, None)
     return Related(message, source.position(span.start), source.end_position(span), home, name, source.path)
 
 
@@ -88,7 +88,7 @@ def diagnostic_of(finding: Finding, severity: Severity, index: ModuleIndex) -> D
     computation = _computation_of(finding.at, index)
     inst = finding.at if isinstance(finding.at, Instruction) else None
     frame = inst and source_line(index.module, inst)
-    others = finding.related[:_MOST_RELATED] or _implied_places(finding, index)
+    others = finding.related[:_MAX_RELATED] or _implied_places(finding, index)
     return Diagnostic(
         finding.rule,
         severity,
@@ -98,6 +98,6 @@ def diagnostic_of(finding: Finding, severity: Severity, index: ModuleIndex) -> D
         computation.name if computation else None,
         (inst.name or None) if inst else None,
         finding.help,
-        tuple(related_place(label, p, index) for label, p in others if isinstance(p, Computation) or p in index.home),
+        tuple(related_place(label, p, index) for label, p in others if isinstance(p, Computation) or p in index.parent),
         str(frame) if frame else None,
     )

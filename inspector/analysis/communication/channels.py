@@ -72,7 +72,7 @@ def next_channel_id(module: Module) -> int:
 
 
 def _device_of(index: ModuleIndex, inst: Instruction) -> int | None:
-    callers = index.callers(index.home[inst])
+    callers = index.callers(index.parent[inst])
     return placed_on(callers[0]) if inst.sharding is None and len(callers) == 1 else placed_on(inst)
 
 
@@ -84,7 +84,7 @@ class _Ends:
         self._known: dict[tuple[str, str], tuple[list[tuple[int, ...]], list[tuple[int, ...]]]] = {}
 
     def __call__(self, starts: list[Instruction]) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]:
-        distinct = {(inst.opcode, inst.attributes.form): inst for inst in starts}
+        distinct = {(inst.opcode, inst.attributes.cache_key): inst for inst in starts}
         for key, inst in distinct.items():
             if key not in self._known:
                 pairs = device_pairs(inst, self._topology)

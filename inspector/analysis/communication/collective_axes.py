@@ -36,7 +36,9 @@ def _joined_by(pairs: Pairs) -> list[tuple[int, ...]]:
     for source, target in pairs:
         neighbours.setdefault(source, []).append(target)
         neighbours.setdefault(target, []).append(source)
-    return sorted(tuple(sorted(members)) for members in Digraph(list(neighbours), neighbours.__getitem__).tangles())
+    return sorted(
+        tuple(sorted(members)) for members in Digraph(list(neighbours), neighbours.__getitem__).cyclic_components()
+    )
 
 
 def _route(inst: Instruction, topology: Topology) -> Route:

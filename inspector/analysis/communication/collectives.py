@@ -17,7 +17,7 @@ from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, byte_size, subshape
 from inspector.text.metadata import source_line
 
 _WRAPPERS = ("fusion", "fusion-start", "async-start")
-_MOST_LINKS = 1 << 20  # past it, an all-to-all is shown as a ring
+_MAX_LINKS = 1 << 20  # past it, an all-to-all is shown as a ring
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,9 @@ def _bytes_sent(kind: str, inst: Instruction, route: Route) -> int | None:
 def _outermost(index: ModuleIndex, inst: Instruction) -> Instruction:
     """The fusion or asynchronous wrapper that stands for `inst` in a schedule, or else `inst`."""
     seen = {inst}
-    while outer := next((c for c in index.callers(index.home[inst]) if c.opcode in _WRAPPERS and c not in seen), None):
+    while outer := next(
+        (c for c in index.callers(index.parent[inst]) if c.opcode in _WRAPPERS and c not in seen), None
+    ):
         seen.add(inst := outer)
     return inst
 
@@ -109,8 +111,8 @@ def _distinct(index: ModuleIndex, found: list[Instruction]) -> Iterator[list[tup
         if outer.opcode != "fusion" or inst.channel_id is None:
             yield [(inst, outer)]
             continue
-        chain, markers = inst.attributes.frontend("chain_id"), markers_in(index.home[inst])
-        key = index.home[outer], inst.opcode, inst.channel_id, chain, inst.shape.plain, groups_of(inst)
+        chain, markers = inst.attributes.frontend("chain_id"), markers_in(index.parent[inst])
+        key = index.parent[outer], inst.opcode, inst.channel_id, chain, inst.shape.plain, groups_of(inst)
         copies = chains.get(key)
         if copies and BEGINS_IN_FUSION not in markers and (chain or _carries_on(outer, copies[-1][1])):
             copies.append((inst, outer))
@@ -134,7 +136,7 @@ def traffic_of(index: ModuleIndex, mesh: Mesh | None = None) -> Traffic:
     module, found = index.module, communication(index)
     topology = implied_topology(module.topology, found)
     runs = computation_runs(index, set(found)) if found else {}
-    transfers = list(_distinct(index, [inst for inst in found if inst.opcode != "recv" and index.home[inst] in runs]))
+    transfers = list(_distinct(index, [inst for inst in found if inst.opcode != "recv" and index.parent[inst] in runs]))
     named = named_mesh(index)
     if topology.devices == 1 and mesh:
         topology = topology._replace(partitions=mesh.devices.size)
@@ -166,7 +168,7 @@ def bytes_between(collectives: list[Collective]) -> dict[tuple[int, int], int]:
     for (_, to_each), (route, size) in by_route.items():
         links = [(a, b, size) for a, b in route.pairs or ()]
         for group in route.groups if route.pairs is None and size else ():
-            if to_each and len(group) * len(group) * len(route.groups) <= _MOST_LINKS:
+            if to_each and len(group) * len(group) * len(route.groups) <= _MAX_LINKS:
                 links += [(a, b, size // (len(group) - 1)) for a in group for b in group if a != b]
             else:
                 links += [(a, b, size) for a, b in zip(group, group[1:] + group[:1])]

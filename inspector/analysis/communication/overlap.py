@@ -53,7 +53,7 @@ class Overlaps:
         if not (done := done or self._done_of(start)):
             return None
         if start not in self._so_far:
-            schedule = self._index.home[start].instructions
+            schedule = self._index.parent[start].instructions
             working = list(map(self._works, schedule))
             written = (byte_size(inst.shape) or 0 if works else 0 for inst, works in zip(schedule, working))
             self._so_far.update(zip(schedule, zip(accumulate(working, initial=0), accumulate(written, initial=0))))

@@ -8,7 +8,7 @@ from inspector.analysis.graph.digraph import Digraph
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir.module import Computation, Instruction
 
-_MOST_RUNS = 1 << 63
+_MAX_RUNS = 1 << 63
 
 
 class Runs(NamedTuple):
@@ -28,7 +28,7 @@ def _runs_per_call(index: ModuleIndex, inst: Instruction, callee: Computation) -
 
 def computation_runs(index: ModuleIndex, wanted: set[Instruction]) -> dict[Computation, Runs]:
     """For the computations that hold `wanted` or lead to them. One that never runs is left out."""
-    module, leading = index.module, index.above(wanted)
+    module, leading = index.module, index.transitive_callers(wanted)
     runs = {module.entry: Runs()}
     for caller in reversed(Digraph(module.computations, index.callees).in_order()):
         for inst in index.calls[caller] if caller in runs else ():
@@ -37,8 +37,8 @@ def computation_runs(index: ModuleIndex, wanted: set[Instruction]) -> dict[Compu
             for callee in dict.fromkeys(module.callees(inst)):
                 outer, inner, before = runs[caller], _runs_per_call(index, inst, callee), runs.get(callee, Runs(0))
                 count = before.times + outer.times * inner.times
-                known = before.known and outer.known and inner.known and count < _MOST_RUNS
+                known = before.known and outer.known and inner.known and count < _MAX_RUNS
                 runs[callee] = Runs(
-                    min(count, _MOST_RUNS), known, before.in_branch or outer.in_branch or inner.in_branch
+                    min(count, _MAX_RUNS), known, before.in_branch or outer.in_branch or inner.in_branch
                 )
     return runs

@@ -8,7 +8,7 @@ from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, ShapeIndex, ceil_div
 from inspector.text.metadata import backend_config
 
-_MOST_STEPS = 200  # a counter is a few copies and fusions from its constant; this also ends cycles
+_MAX_STEPS = 200  # a counter is a few copies and fusions from its constant; this also ends cycles
 _MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "EQ": "EQ", "NE": "NE"}
 
 
@@ -24,7 +24,7 @@ class _Value(NamedTuple):
 def _defined(index: ModuleIndex, value: _Value) -> _Value | None:
     """Where `value` is really computed, past copies, tuples, fusions and calls."""
     inst, path, calls = value
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         if not index.is_well_formed(inst):
             return None
         if inst.opcode in ("copy", "opt-barrier") or (inst.opcode == "bitcast" and not path):
@@ -36,7 +36,7 @@ def _defined(index: ModuleIndex, value: _Value) -> _Value | None:
         elif inst.opcode in ("fusion", "call") and (callees := index.module.callees(inst)):
             inst, calls = callees[0].root, (*calls, inst)
         elif inst.opcode == "parameter":
-            callers = calls[-1:] or index.callers(index.home[inst])
+            callers = calls[-1:] or index.callers(index.parent[inst])
             if len(callers) != 1 or callers[0].opcode not in ("fusion", "call"):
                 return _Value(inst, path, calls)
             if int(inst.literal) >= len(callers[0].operands):
@@ -55,7 +55,7 @@ class _Loop:
         found = _defined(self._index, value)
         if not found or found.inst.opcode != "parameter":
             return None
-        return found.path if self._index.home[found.inst].root in (self._condition, self._body) else None
+        return found.path if self._index.parent[found.inst].root in (self._condition, self._body) else None
 
     def _constant(self, value: _Value) -> int | None:
         """A constant, or a part of the state that starts as one and is handed round unchanged."""

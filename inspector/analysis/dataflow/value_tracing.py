@@ -44,7 +44,7 @@ def _carried_from(index: ModuleIndex, inst: Instruction, path: ShapeIndex) -> li
         body = index.module.callee(inst, "body")
         return [(body.root, path), (inst.operands[0], path)] if body else []
     if inst.opcode == "parameter":
-        body = index.home[inst]
+        body = index.parent[inst]
         loops = [c for c in index.callers(body) if c.attributes.get("body") == body.name and c.operands]
         return [*((loop.operands[0], path) for loop in loops), (body.root, path)] if loops else []
     return []

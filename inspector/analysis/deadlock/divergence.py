@@ -28,7 +28,7 @@ def branches(index: ModuleIndex, conditional: Instruction) -> list[Computation]:
 
 
 def _arguments(index: ModuleIndex, parameter: Instruction, path: ShapeIndex) -> Iterator[Part]:
-    computation = index.home[parameter]
+    computation = index.parent[parameter]
     for caller in index.callers(computation):
         if caller.opcode == "while":
             yield caller, path

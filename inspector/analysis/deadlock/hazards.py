@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from inspector.analysis.dataflow.trip_count import trip_count
 from inspector.analysis.deadlock.divergence import Cause, branches, deciding_cause
-from inspector.analysis.deadlock.simulation import Program, Simulation, Undecided, Wait
+from inspector.analysis.deadlock.simulation import DeviceProgram, Simulation, Undecided, Wait
 from inspector.analysis.devices.participants import (
     communication,
     device_pairs,
@@ -26,7 +26,7 @@ from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.replica_groups import Topology
 
-_MOST_WAITS_SHOWN = 6
+_MAX_WAITS_SHOWN = 6
 
 
 class Outcome(Enum):
@@ -47,9 +47,9 @@ class Hazard(NamedTuple):
 def find_hazards(index: ModuleIndex) -> Iterator[Hazard]:
     """For a module with no errors, that every device runs."""
     talkers = communication(index)
-    involved = sorted(index.above(talkers), key=index.offset)
-    running = set(index.below([index.module.entry])) if talkers else set()
-    involved = [inst for inst in involved if index.home[inst] in running]
+    involved = sorted(index.transitive_callers(talkers), key=index.offset)
+    running = set(index.transitive_callees([index.module.entry])) if talkers else set()
+    involved = [inst for inst in involved if index.parent[inst] in running]
     causes = {inst: _cause(index, inst) for inst in involved if inst.opcode in ("while", "conditional")}
     placed = [device for device in map(placed_on, involved) if device is not None]
     if placed or any(Cause.DEVICE_ID in cause for cause in causes.values()) or any(map(_has_peers, involved)):
@@ -58,7 +58,7 @@ def find_hazards(index: ModuleIndex) -> Iterator[Hazard]:
         if topology.devices > limits.DEVICES_SIMULATED:
             yield _undecided(f"{topology.devices:,} devices are too many to follow", involved[0])
         else:
-            yield from simulate([Program(index)] * topology.devices, topology, involved[0], causes)
+            yield from simulate([DeviceProgram(index)] * topology.devices, topology, involved[0], causes)
         return
     for control, cause in causes.items():  # otherwise every device runs the same collectives in the same order
         if cause and (control.opcode == "while" or _branches_differ(index, control)):
@@ -84,7 +84,7 @@ def _branches_differ(index: ModuleIndex, conditional: Instruction) -> bool:
     def traffic(branch: Computation) -> list[object]:
         return [
             (COLLECTIVE_KIND.get(inst.opcode, inst.opcode), groups_of(inst), written_pairs(inst))
-            for computation in index.below([branch])
+            for computation in index.transitive_callees([branch])
             for inst in computation.instructions
             if inst.opcode in COLLECTIVE_KIND or is_device_transfer(inst)
         ]
@@ -93,7 +93,7 @@ def _branches_differ(index: ModuleIndex, conditional: Instruction) -> bool:
 
 
 def simulate(
-    programs: Sequence[Program], topology: Topology, first: Instruction, causes: dict[Instruction, Cause]
+    programs: Sequence[DeviceProgram], topology: Topology, first: Instruction, causes: dict[Instruction, Cause]
 ) -> Iterator[Hazard]:
     most_steps = limits.SIMULATION_STEPS + 4 * sum(p.index.module.instruction_count for p in set(programs))
     try:
@@ -145,7 +145,7 @@ def _unmet(run: Simulation) -> Iterator[Hazard]:
                 yield Hazard(Outcome.UNMATCHED, f"device {device} starts {inst.name}, but {peers}{never} {verb}", inst)
 
 
-def _stuck(programs: Sequence[Program], topology: Topology, run: Simulation, waits: list[Wait]) -> Hazard:
+def _stuck(programs: Sequence[DeviceProgram], topology: Topology, run: Simulation, waits: list[Wait]) -> Hazard:
     index = programs[0].index
     if len(set(programs)) == 1 and index.module.topology.devices == 1:
         sends = index.instructions("send")
@@ -171,7 +171,7 @@ def _order_matters(index: ModuleIndex, run: Simulation, wait: Wait) -> bool:
     earlier = next(meeting for meeting in reversed(line) if meeting.is_full).arrived[seat]
     if earlier.frame != last.frame:
         return earlier.inst is not last.inst
-    return not dependence_graph(index.home[last.inst]).path_to_any(earlier.inst, [last.inst])
+    return not dependence_graph(index.parent[last.inst]).path_to_any(earlier.inst, [last.inst])
 
 
 def _who_waits(outcome: Outcome, verdict: str, waits: list[Wait], help: str) -> Hazard:
@@ -180,7 +180,7 @@ def _who_waits(outcome: Outcome, verdict: str, waits: list[Wait], help: str) -> 
     for wait in waits:
         alike.setdefault((wait.inst, tuple(wait.meeting.absent)), []).append(wait.device)
     stuck, sentences, others = {wait.device for wait in waits}, [], []
-    for (inst, absent), devices in list(alike.items())[:_MOST_WAITS_SHOWN]:
+    for (inst, absent), devices in list(alike.items())[:_MAX_WAITS_SHOWN]:
         who = f"device {devices[0]} waits" if len(set(devices)) == 1 else f"devices {id_ranges(set(devices))} wait"
         whom = f"device{'s' * (len(absent) > 1)} {id_ranges(absent)}" if absent else f"channel {inst.channel_id}"
         gone = ", which never gets there" if len(absent) == 1 else ", which never get there"

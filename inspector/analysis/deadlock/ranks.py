@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from inspector.analysis.dataflow.trip_count import trip_count
 from inspector.analysis.deadlock.hazards import Hazard, Outcome, simulate
-from inspector.analysis.deadlock.simulation import Program
+from inspector.analysis.deadlock.simulation import DeviceProgram
 from inspector.analysis.devices.participants import (
     communication,
     device_groups,
@@ -21,7 +21,7 @@ from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.replica_groups import GroupMode, Topology
 
-_MOST_UNROLLED = 200_000
+_MAX_UNROLLED = 200_000
 
 
 class _Exchange(NamedTuple):
@@ -40,14 +40,14 @@ class _Step(NamedTuple):
 
 def _timeline(index: ModuleIndex, topology: Topology, with_transfers: bool) -> list[_Step]:
     talkers = {inst for inst in communication(index) if with_transfers or inst.opcode in COLLECTIVE_KIND}
-    involved = index.above(talkers)
+    involved = index.transitive_callers(talkers)
     groups_by_form: dict[str, tuple[tuple[int, ...], ...]] = {}
     steps: dict[Computation, list[_Step]] = {}
     for computation in index.module.computations:
         line = steps[computation] = []
         for inst in filter(involved.__contains__, computation.instructions):
             if inst in talkers:
-                form = inst.opcode + inst.attributes.form
+                form = inst.opcode + inst.attributes.cache_key
                 if form not in groups_by_form:
                     pairs = device_pairs(inst, topology)
                     groups_by_form[form] = tuple(sorted(device_groups(inst, topology) if pairs is None else pairs))
@@ -58,8 +58,8 @@ def _timeline(index: ModuleIndex, topology: Topology, with_transfers: bool) -> l
                 continue
             inner = [step for callee in index.module.callees(inst) for step in steps.get(callee, ())]
             times = trip_count(index, inst) if inst.opcode == "while" else None if inst.opcode == "conditional" else 1
-            if times is None or len(line) + times * len(inner) > _MOST_UNROLLED:
-                line += [step._replace(certain=False) for step in inner[: max(0, _MOST_UNROLLED - len(line))]]
+            if times is None or len(line) + times * len(inner) > _MAX_UNROLLED:
+                line += [step._replace(certain=False) for step in inner[: max(0, _MAX_UNROLLED - len(line))]]
             else:
                 line += inner * times
     return steps[index.module.entry]
@@ -124,5 +124,5 @@ def compare_ranks(indexes: Sequence[ModuleIndex]) -> Iterator[Hazard]:
     if differences:
         yield min(differences, key=lambda found: (found[1].outcome is Outcome.RISK, found[0]))[1]
     elif per_device and (transfers := [inst for index in indexes for inst in index.instructions("send", "recv")]):
-        for hazard in simulate([Program(index) for index in indexes], topology, transfers[0], {}):
+        for hazard in simulate([DeviceProgram(index) for index in indexes], topology, transfers[0], {}):
             yield hazard._replace(outcome=Outcome.DEADLOCK) if hazard.outcome is Outcome.UNMATCHED else hazard

@@ -68,7 +68,7 @@ class Rendezvous:
         return meetings
 
     def _places_of(self, inst: Instruction, device: int, by_channel: bool) -> list[_Place]:
-        key = inst.opcode, inst.attributes.form
+        key = inst.opcode, inst.attributes.cache_key
         if key not in self._places:
             self._places[key] = self._lay_out(inst)
         if -1 in self._places[key]:

@@ -43,13 +43,15 @@ class _Plan(NamedTuple):
     devices: list[int | None]
 
 
-class Program:
+class DeviceProgram:
     """One module, as its devices run it."""
 
     def __init__(self, index: ModuleIndex) -> None:
         self.index = index
         dones = index.instructions(*START_OF, "async-done", *(f"{kind}-done" for kind in COLLECTIVE_KIND.values()))
-        self.communicating = index.above([*communication(index), *(d for d in dones if d.opcode != "copy-done")])
+        self.communicating = index.transitive_callers(
+            [*communication(index), *(d for d in dones if d.opcode != "copy-done")]
+        )
         self._plans: dict[Computation, _Plan] = {}
 
     def plan(self, computation: Computation) -> _Plan:
@@ -105,7 +107,7 @@ class Wait(NamedTuple):
 class Simulation:
     """`programs` has one for each device. A buffered send finishes whether or not its recv has begun."""
 
-    def __init__(self, programs: Sequence[Program], topology: Topology, buffered: bool, most_steps: int) -> None:
+    def __init__(self, programs: Sequence[DeviceProgram], topology: Topology, buffered: bool, most_steps: int) -> None:
         self._programs, self._topology, self._buffered, self._steps_left = programs, topology, buffered, most_steps
         self._apart = len(set(programs)) > 1
         self._ready: list[tuple[int, int, _Frame]] = []

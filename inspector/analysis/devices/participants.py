@@ -77,7 +77,7 @@ def communication(index: ModuleIndex) -> list[Instruction]:
 def implied_topology(header: Topology, instructions: Iterable[Instruction]) -> Topology:
     """The header's counts. Where it gives none, enough for the ids that `instructions` name."""
     needed = dict.fromkeys(GroupMode, 1)
-    for inst in {(inst.opcode, inst.attributes.form): inst for inst in instructions}.values():
+    for inst in {(inst.opcode, inst.attributes.cache_key): inst for inst in instructions}.values():
         highest = max((device for pair in written_pairs(inst) or () for device in pair), default=0)
         needed[mode_of(inst)] = max(needed[mode_of(inst)], highest + 1, groups_of(inst).members)
     replicas, partitions = header

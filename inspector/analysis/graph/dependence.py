@@ -13,7 +13,7 @@ def dependence_graph(computation: Computation) -> Digraph[Instruction]:
 def cycle_members(computation: Computation) -> set[Instruction]:
     if computation.in_order:
         return set()
-    return {inst for tangle in dependence_graph(computation).tangles() for inst in tangle}
+    return {inst for component in dependence_graph(computation).cyclic_components() for inst in component}
 
 
 def execution_order(computation: Computation) -> list[Instruction]:

@@ -65,7 +65,7 @@ class Digraph(Generic[Node]):
         """Whether each reaches the other."""
         return self._component[self._number[first]] == self._component[self._number[second]]
 
-    def tangles(self) -> list[list[Node]]:
+    def cyclic_components(self) -> list[list[Node]]:
         """The members of each component that holds a cycle."""
         sizes = Counter(self._component)
         members: dict[int, list[Node]] = {}

@@ -1,4 +1,4 @@
-"""What the IR leaves out because it can be derived: homes, users and callers."""
+"""What the IR leaves out because it can be derived: parents, users and callers."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ class ModuleIndex:
         self._well_formed: dict[tuple[str, int, str], bool] = {}
 
     @cached_property
-    def home(self) -> dict[Instruction, Computation]:
+    def parent(self) -> dict[Instruction, Computation]:
         return {inst: computation for computation in self.module.computations for inst in computation.instructions}
 
     @cached_property
@@ -48,13 +48,13 @@ class ModuleIndex:
         return {callee for fusion in fusions for callee in self.module.callees(fusion)}
 
     def site(self, inst: Instruction) -> Site:
-        return Site(self.home[inst], inst)
+        return Site(self.parent[inst], inst)
 
     def offset(self, inst: Instruction) -> int:
-        return self.module.starts[self.home[inst]] + inst.start
+        return self.module.starts[self.parent[inst]] + inst.start
 
     def is_well_formed(self, inst: Instruction) -> bool:
-        key = inst.opcode, len(inst.operands), inst.attributes.form
+        key = inst.opcode, len(inst.operands), inst.attributes.cache_key
         if key not in self._well_formed:
             self._well_formed[key] = is_well_formed(inst.opcode, len(inst.operands), inst.attributes)
         return self._well_formed[key]
@@ -67,7 +67,7 @@ class ModuleIndex:
 
     def users(self, inst: Instruction) -> list[Instruction]:
         """Those that have `inst` as an operand, once each."""
-        computation = self.home[inst]
+        computation = self.parent[inst]
         if computation not in self._users:
             self._users[computation] = users_in(computation)
         return self._users[computation].get(inst, [])
@@ -78,7 +78,7 @@ class ModuleIndex:
     def callees(self, computation: Computation) -> list[Computation]:
         return list(dict.fromkeys(callee for inst in self.calls[computation] for callee in self.module.callees(inst)))
 
-    def below(self, tops: Iterable[Computation]) -> list[Computation]:
+    def transitive_callees(self, tops: Iterable[Computation]) -> list[Computation]:
         """`tops` and all that they call, however indirectly."""
         found = list(dict.fromkeys(tops))
         seen = set(found)
@@ -87,12 +87,12 @@ class ModuleIndex:
             seen.update(found[len(seen) :])
         return found
 
-    def above(self, instructions: Iterable[Instruction]) -> set[Instruction]:
+    def transitive_callers(self, instructions: Iterable[Instruction]) -> set[Instruction]:
         """`instructions` and every instruction whose running runs one of them."""
         found, entered = set(instructions), set()
         waiting = list(found)
         while waiting:
-            computation = self.home[waiting.pop()]
+            computation = self.parent[waiting.pop()]
             if computation not in entered:
                 entered.add(computation)
                 found.update(self.callers(computation))

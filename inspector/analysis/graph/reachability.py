@@ -81,7 +81,7 @@ class Reachability:
 
     def cycles(self) -> list[list[Instruction]]:
         """One cycle for each set of instructions that all depend on one another."""
-        return [_visible(self._graph.cycle_through(tangle[0])) for tangle in self._graph.tangles()]
+        return [_visible(self._graph.cycle_through(component[0])) for component in self._graph.cyclic_components()]
 
     def fusion_cycle(self, *instructions: Named) -> list[Instruction]:
         """A path that leaves these instructions and comes back, which fusing them would close. Empty if none."""

@@ -14,7 +14,7 @@ from inspector.ir.module import Instruction, Module
 from inspector.ir.shape import ArrayShape, ShapeIndex, arrays, byte_size
 from inspector.text.metadata import metadata
 
-_MOST_TRACED = 4096  # parameters whose dependents are worked out, at one bit each
+_MAX_TRACED = 4096  # parameters whose dependents are worked out, at one bit each
 
 
 class Donation(StrEnum):
@@ -45,7 +45,7 @@ def argument_name(parameter: Instruction) -> str:
 def _feeds(module: Module, candidates: list[Input]) -> Callable[[Input, ShapeIndex], bool]:
     """A test of whether an output is computed from an input."""
     entry = module.entry
-    bits = {number: 1 << bit for bit, number in enumerate(list({c.parameter: None for c in candidates})[:_MOST_TRACED])}
+    bits = {number: 1 << bit for bit, number in enumerate(list({c.parameter: None for c in candidates})[:_MAX_TRACED])}
     sources: dict[Instruction, int] = {}
     for inst in execution_order(entry) if bits else ():
         mask = bits.get(int(inst.literal), 0) if inst.opcode == "parameter" else 0

@@ -25,7 +25,7 @@ _RESULT_AT = {"all-gather-done": (1,), "collective-permute-done": (1,), "copy-do
 
 
 @dataclass(eq=False, slots=True)
-class _Life:
+class LiveRange:
     inst: Instruction
     index: ShapeIndex
     shape: ArrayShape
@@ -35,7 +35,7 @@ class _Life:
     is_kept: bool = False  # the caller's, and so never overwritten
 
 
-_Tree: TypeAlias = _Life | tuple["_Tree", ...] | None
+_Tree: TypeAlias = LiveRange | tuple["_Tree", ...] | None
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ class MemoryEstimate:
     schedule: Sequence[Site] = field(repr=False)  # with loops, calls and branches inlined once
 
 
-def _lives_in(tree: _Tree) -> Iterator[_Life]:
-    if isinstance(tree, _Life):
+def _lives_in(tree: _Tree) -> Iterator[LiveRange]:
+    if isinstance(tree, LiveRange):
         yield tree
     elif tree:
         for element in tree:
@@ -86,8 +86,8 @@ class _Timeline:
         self._module, self._shardings = module, shardings
         self._bytes: dict[int, tuple[int, ArrayShape]] = {}
         self.schedule: list[Site] = []
-        self.lives: list[_Life] = []
-        self.handovers: list[tuple[_Life, _Life]] = []  # an operand, and a result that may take its place
+        self.lives: list[LiveRange] = []
+        self.handovers: list[tuple[LiveRange, LiveRange]] = []  # an operand, and a result that may take its place
         self.constants: set[Instruction] = set()
         self.is_complete = True
         self.parameters: dict[int, _Tree] = {}
@@ -111,7 +111,7 @@ class _Timeline:
         if id(shape) not in self._bytes:
             self._bytes[id(shape)] = shape.padded_bytes, shape
         now = len(self.schedule)
-        self.lives.append(_Life(inst, index, shape, self._bytes[id(shape)][0], now, now))
+        self.lives.append(LiveRange(inst, index, shape, self._bytes[id(shape)][0], now, now))
         return self.lives[-1]
 
     def use(self, tree: _Tree) -> None:
@@ -138,7 +138,7 @@ class _Timeline:
                 _part(operands, (overwrite.operand, *overwrite.operand_index)),
                 _part(result, overwrite.output_index),
             )
-            if isinstance(old, _Life) and isinstance(new, _Life) and old is not new:
+            if isinstance(old, LiveRange) and isinstance(new, LiveRange) and old is not new:
                 if (
                     not overwrite.needs_same_shape
                     or inst.operands[overwrite.operand].shape == new.shape
@@ -212,10 +212,10 @@ def _settle(module: Module, timeline: _Timeline, result: _Tree) -> None:
     taken = set()
     # The compiler lets a kernel write an aliased output over its input only where it knows that to be safe.
     trusted = (
-        pair for pair in reused if isinstance(pair[1], _Life) and pair[1].inst.opcode in ("fusion", "custom-call")
+        pair for pair in reused if isinstance(pair[1], LiveRange) and pair[1].inst.opcode in ("fusion", "custom-call")
     )
     for old, new in (*trusted, *timeline.handovers):
-        if isinstance(old, _Life) and isinstance(new, _Life) and old is not new and new not in taken:
+        if isinstance(old, LiveRange) and isinstance(new, LiveRange) and old is not new and new not in taken:
             if old.end == new.start and not old.is_kept and old.shape.memory_space == new.shape.memory_space:
                 old.end -= 1
                 taken.add(new)
@@ -223,7 +223,7 @@ def _settle(module: Module, timeline: _Timeline, result: _Tree) -> None:
         life.end = min(life.end, last)
 
 
-def _space(index: ModuleIndex, number: int, lives: list[_Life], schedule: list[Site]) -> MemorySpace:
+def _space(index: ModuleIndex, number: int, lives: list[LiveRange], schedule: list[Site]) -> MemorySpace:
     changes = [0] * (len(schedule) + 1)
     for life in lives:
         changes[life.start] += life.bytes
@@ -232,7 +232,7 @@ def _space(index: ModuleIndex, number: int, lives: list[_Life], schedule: list[S
     peak = live_bytes.index(max(live_bytes))
     live = []
     for life in sorted((life for life in lives if life.start <= peak <= life.end), key=lambda life: -life.bytes):
-        frame, names = source_line(index.module, life.inst), (index.home[life.inst].name, life.inst.name)
+        frame, names = source_line(index.module, life.inst), (index.parent[life.inst].name, life.inst.name)
         live.append(
             LiveBuffer(
                 *names, life.index, life.shape, life.bytes, life.bytes - life.shape.bytes, str(frame) if frame else None
@@ -248,7 +248,7 @@ def memory_of(index: ModuleIndex) -> MemoryEstimate:
     is_global = not shapes_are_local(module) and device_count(module) > 1
     timeline = _Timeline(module, propagated_shardings(index) if is_global else None)
     _settle(module, timeline, finish(timeline.walk(module.entry, None)))
-    by_space: dict[int, list[_Life]] = {0: []}
+    by_space: dict[int, list[LiveRange]] = {0: []}
     for life in timeline.lives:
         by_space.setdefault(life.shape.memory_space, []).append(life)
     spaces = [_space(index, number, lives, timeline.schedule) for number, lives in sorted(by_space.items())]

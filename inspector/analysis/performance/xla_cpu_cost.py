@@ -11,7 +11,7 @@ from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, byte_size,
 from inspector.ir.window import WindowDimension, spatial_dimensions
 
 _POINTER_BYTES = 8
-_MOST_TAPS = 1 << 20  # in one dimension of a window; past it, padding is counted as data
+_MAX_TAPS = 1 << 20  # in one dimension of a window; past it, padding is counted as data
 
 
 class Cost(NamedTuple):
@@ -50,7 +50,7 @@ def _moves_nothing(transpose: Instruction) -> bool:
 
 def _taps_on_data(window: WindowDimension, size: int, outputs: int) -> int:
     """The (output, tap) pairs that hit an element, and not padding or a hole."""
-    if window.size > _MOST_TAPS:
+    if window.size > _MAX_TAPS:
         return outputs * window.size
     count, last = 0, (size - 1) * window.base_dilation
     for tap in range(window.size):

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.annotations import device_count
 from inspector.analysis.sharding.dim_mapping import Labels, links_of, passes_through
-from inspector.analysis.sharding.dim_sharding import Cut, can_join, cuts_of, sharding_from
+from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, cuts_of, sharding_from
 from inspector.analysis.sharding.inlined_graph import Flat, Step, Value, flatten, values_in
 from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape
@@ -31,9 +31,9 @@ def _inherit_devices(step: Step, devices: int) -> None:
             value.sharding = sharding
 
 
-def _spread(linked: _Linked, cuts: dict[Value, list[Cut | None]]) -> list[Value]:
+def _spread(linked: _Linked, cuts: dict[Value, list[DimSharding | None]]) -> list[Value]:
     """Offers each cut to the dimensions of its label, and gives the values that took one."""
-    offered: list[tuple[Hashable, Cut]] = [
+    offered: list[tuple[Hashable, DimSharding]] = [
         (label, cut) for value, labels in linked for label, cut in zip(labels, cuts[value]) if cut and label is not None
     ]
     changed = []
@@ -47,7 +47,7 @@ def _spread(linked: _Linked, cuts: dict[Value, list[Cut | None]]) -> list[Value]
 
 def propagate(flat: Flat, devices: int) -> None:
     """Gives every value a sharding. Steps that pass elements through settle before any other has a say."""
-    cuts: dict[Value, list[Cut | None]] = {}
+    cuts: dict[Value, list[DimSharding | None]] = {}
     linked: dict[int, _Linked] = {}
     touching: dict[Value, list[int]] = {}
     for number, step in enumerate(flat.steps):

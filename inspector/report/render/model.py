@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from inspector.ir.formatting import format_bytes, printable, shortened
 from inspector.ir.module import Site
-from inspector.loading.dump_folder import Chosen
+from inspector.loading.dump_folder import SelectedFile
 from inspector.report.render.ansi import Paint
 
 Given = TypeVar("Given")
@@ -55,7 +55,7 @@ class Device(NamedTuple):
 
 
 # Where choosing something leads. A number is a line of the module's header.
-Target: TypeAlias = Site | Device | Chosen | int | None
+Target: TypeAlias = Site | Device | SelectedFile | int | None
 
 
 class Piece(NamedTuple):

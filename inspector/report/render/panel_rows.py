@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from inspector.report.render.model import Cell, Line, Piece, Report, Row, Table, cell_text, lazily
 
 _PROSE = ("message", "fault")  # last columns that are wrapped, as they have to be read to the end
-_MOST_WRAPPED = 500
+_MAX_WRAPPED = 500
 
 
 class Arrangement(NamedTuple):
@@ -58,7 +58,7 @@ def _blocks(table: Table, width: int) -> list[Sequence[Line]]:
 
     if not table.rows:
         return [title, wrapped([Piece(table.empty)], width)]
-    heading, is_prose = table.heading(widths), table.columns[-1].startswith(_PROSE) and len(table.rows) <= _MOST_WRAPPED
+    heading, is_prose = table.heading(widths), table.columns[-1].startswith(_PROSE) and len(table.rows) <= _MAX_WRAPPED
     lines = [part for row in table.rows for part in broken(row)] if is_prose else lazily(table.rows, line)
     return [title, [[Piece(heading, "heading")]] * bool(heading), lines]
 

@@ -14,7 +14,7 @@ from inspector.report.topics.partition import fallback_table, moved_line
 from inspector.session.document import Document
 
 _SHADES = "·░▒▓█"
-_MOST_CELLS = 32  # along a side; past it, a cell sums a block of devices
+_MAX_CELLS = 32  # along a side; past it, a cell sums a block of devices
 
 
 def is_per_device(document: Document) -> bool:
@@ -25,7 +25,7 @@ def is_per_device(document: Document) -> bool:
 
 
 def heat_map(sent: Mapping[tuple[int, int], int], devices: int, picked: int, room: int) -> list[Line]:
-    block, cells = ceil_div(devices, _MOST_CELLS), Counter[tuple[int, int]]()
+    block, cells = ceil_div(devices, _MAX_CELLS), Counter[tuple[int, int]]()
     for (source, target), size in sent.items():
         cells[source // block, target // block] += size
     side, most = range(ceil_div(devices, block)), max(cells.values(), default=0)

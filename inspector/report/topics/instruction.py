@@ -15,22 +15,22 @@ from inspector.report.topics.problems import SIGNS
 from inspector.session.document import Document
 from inspector.text.metadata import config_text, metadata, python_stack
 
-_MOST_LISTED = 200
+_MAX_LISTED = 200
 _LONGEST_VALUE = 2000
 _SHOWN_APART = ("metadata", "backend_config", "sharding")
 
 
 def _section(title: str, lines: Iterable[Line | str]) -> Iterator[Line]:
-    shown = list(islice(lines, _MOST_LISTED + 1))
+    shown = list(islice(lines, _MAX_LISTED + 1))
     if shown:
         yield [Piece(title, "faint")]
-        yield from ([Piece("  "), *([Piece(line)] if isinstance(line, str) else line)] for line in shown[:_MOST_LISTED])
-        yield from [[Piece("  … and more", "faint")]] * (len(shown) > _MOST_LISTED)
+        yield from ([Piece("  "), *([Piece(line)] if isinstance(line, str) else line)] for line in shown[:_MAX_LISTED])
+        yield from [[Piece("  … and more", "faint")]] * (len(shown) > _MAX_LISTED)
 
 
 def _links(document: Document, instructions: Sequence[Instruction]) -> Iterator[Line]:
     for inst in instructions:
-        site = document.index.site(inst) if inst in document.index.home else None
+        site = document.index.site(inst) if inst in document.index.parent else None
         shape = (
             f"{plural(len(inst.shape.elements), 'element')}" if isinstance(inst.shape, TupleShape) else inst.shape.plain
         )
@@ -68,7 +68,7 @@ def detail_lines(document: Document, site: Site) -> Iterator[Line]:
     yield from _section("what it does", attribute_words(document.index, inst, document.mesh))
     yield from _section("layout", layout_words(shape) if isinstance(shape, ArrayShape) else ())
     yield from _section("sharding", _sharding_words(document, site))
-    yield from _section("operands", _links(document, inst.operands[: _MOST_LISTED + 1]))
+    yield from _section("operands", _links(document, inst.operands[: _MAX_LISTED + 1]))
     yield from _section("runs after", _links(document, inst.control_predecessors))
     yield from _section("users", _links(document, document.index.users(inst)))
     yield from _section(

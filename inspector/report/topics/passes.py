@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from inspector.ir.formatting import plural
-from inspector.loading.dump_folder import Chosen, Stage
+from inspector.loading.dump_folder import SelectedFile, Stage
 from inspector.report.diagnostics.terminal import tally
 from inspector.report.render.model import Bytes, Cell, Report, Row, Table
 from inspector.verify.pass_timeline import Census, PassStep, first_with, pass_steps
 
 
-def modules_report(chosen: Chosen) -> Report:
+def modules_report(chosen: SelectedFile) -> Report:
     rows = []
     for module in chosen.modules:
         between = sum(stage.step is not None for stage in module.stages)
@@ -34,7 +34,7 @@ def modules_report(chosen: Chosen) -> Report:
 _timelines: dict[tuple[Stage, ...], list[PassStep]] = {}  # the UI comes back to one at every step
 
 
-def steps_of(chosen: Chosen, count: Callable[[int, int], None] = lambda done, total: None) -> list[PassStep]:
+def steps_of(chosen: SelectedFile, count: Callable[[int, int], None] = lambda done, total: None) -> list[PassStep]:
     assert chosen.dumped
     stages = tuple(chosen.dumped.stages)
 
@@ -48,7 +48,7 @@ def steps_of(chosen: Chosen, count: Callable[[int, int], None] = lambda done, to
     return _timelines[stages]
 
 
-def next_change(chosen: Chosen, direction: int) -> Chosen:
+def next_change(chosen: SelectedFile, direction: int) -> SelectedFile:
     """The next stage, in either direction, past those that are known to have changed nothing."""
     assert chosen.dumped
     stages = chosen.dumped.stages[::direction]
@@ -72,7 +72,7 @@ def _step_data(step: PassStep) -> dict[str, Any]:
     }
 
 
-def _rows(chosen: Chosen, steps: Sequence[PassStep], folded: bool) -> Iterator[Row]:
+def _rows(chosen: SelectedFile, steps: Sequence[PassStep], folded: bool) -> Iterator[Row]:
     before = steps[0].census.instructions
     for is_quiet, run in groupby(
         steps, lambda step: folded and not step.changed and not step.broke and step.stage.path != chosen.path
@@ -105,7 +105,9 @@ def _rows(chosen: Chosen, steps: Sequence[PassStep], folded: bool) -> Iterator[R
             before = census.instructions
 
 
-def passes_report(chosen: Chosen, steps: Sequence[PassStep], opcode: str | None = None, folded: bool = True) -> Report:
+def passes_report(
+    chosen: SelectedFile, steps: Sequence[PassStep], opcode: str | None = None, folded: bool = True
+) -> Report:
     first = first_with(steps, opcode) if opcode else None
     lines = [
         f"{chosen.dumped}: {plural(len(steps), 'step')},"

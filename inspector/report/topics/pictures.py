@@ -15,7 +15,7 @@ from inspector.partition.partitioner import Refusal
 from inspector.report.topics.devices import is_per_device
 from inspector.session.document import Document
 
-MOST_NODES = 150
+MAX_NODES = 150
 
 
 def _drawn(
@@ -47,9 +47,9 @@ def _drawn(
     )
 
 
-def of_computation(document: Document, computation: Computation | None, most: int = MOST_NODES) -> Picture:
+def of_computation(document: Document, computation: Computation | None, most: int = MAX_NODES) -> Picture:
     """With none given, the entry; or if all the faults are elsewhere, the computation of the first."""
-    home, entry = document.index.home, document.module.entry
+    home, entry = document.index.parent, document.module.entry
     faulty = sorted({*document.faulty, *document.on_cycles}, key=document.index.offset)
     holders = list(dict.fromkeys(home[inst] for inst in faulty))
     computation = computation or (holders[0] if holders and entry not in holders else entry)
@@ -73,8 +73,8 @@ def of_computation(document: Document, computation: Computation | None, most: in
     )
 
 
-def of_neighbourhood(document: Document, site: Site, depth: int, most: int = MOST_NODES) -> Picture:
-    inst, home = site.instruction, document.index.home
+def of_neighbourhood(document: Document, site: Site, depth: int, most: int = MAX_NODES) -> Picture:
+    inst, home = site.instruction, document.index.parent
     wanted = within(inst, lambda one: [source for source in one.inputs if source in home], depth) | within(
         inst, document.index.users, depth
     )
@@ -90,7 +90,7 @@ def of_neighbourhood(document: Document, site: Site, depth: int, most: int = MOS
     )
 
 
-def of_paths(document: Document, first: Site, second: Site, most: int = MOST_NODES) -> Picture:
+def of_paths(document: Document, first: Site, second: Site, most: int = MAX_NODES) -> Picture:
     if first.computation is not second.computation:
         raise HloError(f"paths stay within one computation, but these are {first} and {second}")
     graph, a, b = dependence_graph(first.computation), first.instruction, second.instruction
@@ -110,7 +110,7 @@ def of_paths(document: Document, first: Site, second: Site, most: int = MOST_NOD
     )
 
 
-def of_devices(document: Document, device: int | None, most: int = MOST_NODES) -> Picture:
+def of_devices(document: Document, device: int | None, most: int = MAX_NODES) -> Picture:
     refusal = []
     if not is_per_device(document):
         try:

@@ -21,11 +21,11 @@ from inspector.report.render.model import Bytes, Cell, Device, Line, Piece, Repo
 from inspector.report.topics.tile_grid import tile_grid
 from inspector.session.document import Document
 
-_MOST_GRIDS = 8  # for the arrays of one tuple
+_MAX_GRIDS = 8  # for the arrays of one tuple
 
 
 def _reading_line(document: Document) -> str:
-    if document.reading.shapes:
+    if document.load_options.shapes:
         why = "as --shapes says"
     else:
         why = f"since {why_local(document.module) or 'nothing shows that the module has been partitioned'}"
@@ -165,7 +165,7 @@ def tiles_report(document: Document, site: Site, device: int | None = None, infe
     arrays = array_shardings(site, sharding, document.shapes_are_local, document.devices) if sharding else []
     tiles = lazily(arrays, ArraySharding.tiles)
     figure: list[Line] = []
-    for array in arrays[:_MOST_GRIDS]:
+    for array in arrays[:_MAX_GRIDS]:
         facts = [
             f"{array.shape.plain} whole",
             f"{array.local_shape.plain} per device",
@@ -177,13 +177,13 @@ def tiles_report(document: Document, site: Site, device: int | None = None, infe
             [Piece(_name(site, array) + " (inferred)" * (sharding is inferred), "strong", site), Piece(told)],
             *(tile_grid(array, document.mesh, device) or [[Piece(_why_no_tiles(array))]]),
         ]
-    figure += [
-        [Piece(f"… and {len(arrays) - _MOST_GRIDS:,} more arrays, whose tiles --format json lists", "faint")]
-    ] * (len(arrays) > _MOST_GRIDS)
+    figure += [[Piece(f"… and {len(arrays) - _MAX_GRIDS:,} more arrays, whose tiles --format json lists", "faint")]] * (
+        len(arrays) > _MAX_GRIDS
+    )
     figure += [[Piece(_reading_line(document), "faint")]] if arrays else []
     return Report(
         [] if arrays else [f"{site.instruction.name} has no sharded array."],
-        [_tiles_table(array, its, device) for array, its in zip(arrays[:_MOST_GRIDS], tiles)],
+        [_tiles_table(array, its, device) for array, its in zip(arrays[:_MAX_GRIDS], tiles)],
         lambda: (
             _common_data(document)
             | {

@@ -12,7 +12,7 @@ from inspector.report.render.model import Lazy, Line, Piece
 from inspector.report.views.source_rows import Overlay
 from inspector.session.document import Document
 
-_MOST_IN_LOOP = 12
+_MAX_IN_LOOP = 12
 
 
 def operands_of(document: Document, site: Site) -> list[Site]:
@@ -26,7 +26,7 @@ def operands_of(document: Document, site: Site) -> list[Site]:
             else ()
         )
         found += passed or [caller]
-    return [index.site(one) for one in dict.fromkeys(found) if one in index.home]
+    return [index.site(one) for one in dict.fromkeys(found) if one in index.parent]
 
 
 def users_of(document: Document, site: Site) -> list[Site]:
@@ -75,9 +75,9 @@ class Neighbourhood(NamedTuple):
 
 def _loop_lines(site: Site, cycle: list[Instruction]) -> list[Line]:
     at = cycle.index(site.instruction)
-    start = max(0, min(at - _MOST_IN_LOOP // 2, len(cycle) - _MOST_IN_LOOP))
+    start = max(0, min(at - _MAX_IN_LOOP // 2, len(cycle) - _MAX_IN_LOOP))
     top = [Piece("╭─▶ " + "… ─▶ " * bool(start), "error")]
-    for inst in cycle[start : start + _MOST_IN_LOOP]:
+    for inst in cycle[start : start + _MAX_IN_LOOP]:
         is_here = inst is site.instruction
         top += [
             Piece(
@@ -85,7 +85,7 @@ def _loop_lines(site: Site, cycle: list[Instruction]) -> list[Line]:
             ),
             Piece(" ─▶ ", "error"),
         ]
-    top[-1] = Piece(" ─▶ …" * (start + _MOST_IN_LOOP < len(cycle)) + " ─╮", "error")
+    top[-1] = Piece(" ─▶ …" * (start + _MAX_IN_LOOP < len(cycle)) + " ─╮", "error")
     bottom = "╰" + "─" * (sum(len(piece.text) for piece in top) - 2) + "╯"
     return [top, [Piece(bottom, "error"), Piece(f" a cycle of {len(cycle):,}; space steps round it", "faint")]]
 

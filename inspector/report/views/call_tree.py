@@ -59,7 +59,7 @@ class CallTree:
             self._add(self._roots[-1], _nodes(uncalled))
         self._badges: dict[str, Counter[Severity]] = {}
         for at, diagnostics in document.marks.items():
-            holder = document.index.home[at] if isinstance(at, Instruction) else at
+            holder = document.index.parent[at] if isinstance(at, Instruction) else at
             for key in (holder.name, *self.ancestors(holder.name)) if holder else ("",):
                 self._badges.setdefault(key, Counter()).update(d.severity for d in diagnostics)
 

@@ -11,11 +11,11 @@ from inspector.ir.source import Span
 from inspector.report.render.model import Line, Piece, Target
 from inspector.text.instructions import cut_instruction
 from inspector.text.printer import one_line
-from inspector.text.scanner import WORD, Cut, ScanError, Scanner
+from inspector.text.scanner import WORD, InstructionSpans, ScanError, Scanner
 
 _FOLDED_KEYS = frozenset({"metadata", "backend_config", "frontend_attributes", "origin", "statistics"})
 _LAYOUT = re.compile(r"(?<=\])\{[^{}]*+\}|/\*index=[0-9]++\*/")
-_MOST_FOLDED = 6  # elements of a tuple, or operands, that a folded line shows
+_MAX_FOLDED = 6  # elements of a tuple, or operands, that a folded line shows
 _LONGEST_FOLDED, _LONGEST_OPEN = 72, 20_000  # characters of one value
 
 
@@ -26,9 +26,9 @@ def _shape_text(text: str, inst: Instruction, folded: bool) -> str:
     return shortened(_LAYOUT.sub("", text), _LONGEST_FOLDED) if folded else text
 
 
-def _operands(scanner: Scanner, cut: Cut, site: Site, folded: bool) -> Iterator[tuple[Span, Piece]]:
+def _operands(scanner: Scanner, cut: InstructionSpans, site: Site, folded: bool) -> Iterator[tuple[Span, Piece]]:
     for number, (written, operand) in enumerate(zip(cut.operands, site.instruction.operands)):
-        if folded and number == _MOST_FOLDED < len(cut.operands) - 1:
+        if folded and number == _MAX_FOLDED < len(cut.operands) - 1:
             yield (
                 Span(cut.operands[number - 1].span.end, cut.inside.end),
                 Piece(f", … {len(cut.operands) - number:,} more", "faint"),
@@ -47,7 +47,7 @@ def _operands(scanner: Scanner, cut: Cut, site: Site, folded: bool) -> Iterator[
 
 
 def _attributes(
-    scanner: Scanner, cut: Cut, folded: bool, find: Callable[[str, str], Target]
+    scanner: Scanner, cut: InstructionSpans, folded: bool, find: Callable[[str, str], Target]
 ) -> Iterator[tuple[Span, Piece]]:
     end = cut.inside.end + 1
     for key, start, value in cut.attributes:

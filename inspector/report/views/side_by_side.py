@@ -21,8 +21,8 @@ def _nearest_kept(
             named := next((c for c in other.module.computations if inst.name in c.by_name), None)
         ):
             return Site(named, named.by_name[inst.name])
-        near = (*document.index.users(inst), *inst.operands, *document.index.callers(document.index.home[inst]))
-        waiting += [one for one in dict.fromkeys(near) if one not in seen and one in document.index.home]
+        near = (*document.index.users(inst), *inst.operands, *document.index.callers(document.index.parent[inst]))
+        waiting += [one for one in dict.fromkeys(near) if one not in seen and one in document.index.parent]
         seen.update(near)
     return Site(other.module.entry, other.module.entry.root)
 

@@ -57,10 +57,10 @@ class SourceRows(Sequence[Line]):
         yield from self._comments(max(text.rfind("\n\n", 0, start), text.rfind("\n}", 0, start), 0), start)
         yield _Text(Span(start, start + computation.header_end), "keyword")
         closing = text.rfind("}", start + computation.instructions[-1].end, end)
-        if computation.whole and text.find("//", start, end) < 0:
+        if computation.fully_parsed and text.find("//", start, end) < 0:
             yield from computation.instructions
         else:
-            at, between = start + computation.header_end, _COMMENT_LINE if computation.whole else _ANY_LINE
+            at, between = start + computation.header_end, _COMMENT_LINE if computation.fully_parsed else _ANY_LINE
             for inst in computation.instructions:
                 yield from self._comments(at, start + inst.start, between)
                 yield inst

@@ -19,7 +19,7 @@ from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import ArrayShape, BufferShape, Shape, TupleShape, arrays, is_known, subshape
 from inspector.ir.shape_equality import Relation, exact, exact_but, same
 from inspector.text.find_span import entry_offsets
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
 
 _KEY, _DONORS, _OPERANDS = "input_output_alias", "buffer_donor", "output_to_operand_aliasing"
@@ -28,7 +28,7 @@ _KEY, _DONORS, _OPERANDS = "input_output_alias", "buffer_donor", "output_to_oper
 class _Entries:
     """Points a finding at its own entry of a list in the header, which may be thousands long."""
 
-    def __init__(self, context: Context, key: str) -> None:
+    def __init__(self, context: RuleContext, key: str) -> None:
         self._module, self._key = context.module, key
         self._offsets: dict[int, int] = {}
 
@@ -47,7 +47,7 @@ class _Entries:
 
 
 @module_rule("alias", Level.ERROR)
-def alias(context: Context) -> Findings:
+def alias(context: RuleContext) -> Findings:
     """Both ends of an `input_output_alias` must be arrays of the entry, and an input can serve one output.
 
     A `must-alias` also needs equal shapes and layouts.
@@ -74,7 +74,7 @@ def alias(context: Context) -> Findings:
 
 
 @module_rule("alias-size", Level.MISSED)
-def alias_size(context: Context) -> Findings:
+def alias_size(context: RuleContext) -> Findings:
     """An output and the input that it is aliased to must have the same size in bytes.
 
     XLA checks this only when layout-sensitive.
@@ -97,7 +97,7 @@ def alias_size(context: Context) -> Findings:
 
 
 @module_rule("alias-output", Level.MISSED)
-def alias_output(context: Context) -> Findings:
+def alias_output(context: RuleContext) -> Findings:
     """An output can be aliased once. XLA silently keeps the first.
 
     Example:
@@ -118,7 +118,7 @@ def alias_output(context: Context) -> Findings:
 
 
 @module_rule("donor", Level.ERROR)
-def donor(context: Context) -> Findings:
+def donor(context: RuleContext) -> Findings:
     """A `buffer_donor` must be an array among the entry's parameters that is not also aliased.
 
     Example:
@@ -137,7 +137,7 @@ def donor(context: Context) -> Findings:
 
 
 @module_rule("unused-donor", Level.WARNING)
-def unused_donor(context: Context) -> Findings:
+def unused_donor(context: RuleContext) -> Findings:
     """A donated buffer that no free output fits saves nothing, and the caller still loses it.
 
     Before partitioning, sizes on a device are not known, so a sharded module is not judged.
@@ -172,7 +172,7 @@ def unused_donor(context: Context) -> Findings:
                 yield entries.finding(one, message, "stop donating it, or return an array of its size")
 
 
-def _sharing_relation(inst: Instruction, output: Shape, context: Context) -> Relation:
+def _sharing_relation(inst: Instruction, output: Shape, context: RuleContext) -> Relation:
     if not context.setting.layout_sensitive:
         return same
     if inst.opcode == "fusion" and context.setting.fused:
@@ -181,7 +181,7 @@ def _sharing_relation(inst: Instruction, output: Shape, context: Context) -> Rel
     return exact_but("memory_space") if lone else exact
 
 
-def _operand_alias_fault(inst: Instruction, one: Alias, context: Context) -> str:
+def _operand_alias_fault(inst: Instruction, one: Alias, context: RuleContext) -> str:
     operands, result, step = [operand.shape for operand in inst.operands], inst.shape, async_step(inst)
     callee = context.module.callee(inst, "calls") if inst.opcode == "async-start" else None
     if callee and (program := callee.program_shape) and isinstance(result, TupleShape):
@@ -211,7 +211,7 @@ def _operand_alias_fault(inst: Instruction, one: Alias, context: Context) -> str
 
 
 @instruction_rule("operand-alias", Level.ERROR, (name for name, row in OPCODES.items() if _OPERANDS in row.optional))
-def operand_alias(inst: Instruction, context: Context) -> Findings:
+def operand_alias(inst: Instruction, context: RuleContext) -> Findings:
     """Each entry of `output_to_operand_aliasing` must join two parts that exist and have one shape.
 
     Example:

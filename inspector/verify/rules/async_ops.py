@@ -11,7 +11,7 @@ from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import ASYNC_STEPS, OPCODES
 from inspector.ir.shape import Shape, TupleShape, is_known
 from inspector.ir.shape_equality import Relation
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
 from inspector.verify.rules.calls import execution_threads
 
@@ -55,7 +55,7 @@ def _operand_faults(inst: Instruction, first: int, expected: Sequence[Shape], fi
 
 
 @instruction_rule("async-shape", Level.ERROR, (name for name in ASYNC_STEPS if not name.endswith("-done")))
-def async_shape(inst: Instruction, context: Context) -> Findings:
+def async_shape(inst: Instruction, context: RuleContext) -> Findings:
     """An asynchronous start or update must have the shape `((operands...), result, context...)`.
 
     Example:
@@ -73,7 +73,7 @@ def async_shape(inst: Instruction, context: Context) -> Findings:
 
 
 class _Chains:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: RuleContext) -> None:
         self._context, self._fit = context, context.setting.fit
         self._steps = context.index.instructions(*ASYNC_STEPS)
         self._earlier: dict[Instruction, list[Instruction]] = {}  # the likeliest first
@@ -185,7 +185,7 @@ class _Chains:
     def _inner_faults(self, start: Instruction, operands: TupleShape, result: Shape) -> Findings:
         """A short form stands for a computation of one instruction, which has its own rules."""
         inner = OPCODES[OPCODES[start.opcode].wraps]
-        key = inner.name, start.attributes.form, start.attributes.callees
+        key = inner.name, start.attributes.cache_key, start.attributes.callees
         if key not in self._inner_attributes:
             own = {*inner.required, *inner.optional, "frontend_attributes"} - {"output_to_operand_aliasing"}
             self._inner_attributes[key] = Attributes(a for a in start.attributes.written if a.key in own)
@@ -197,7 +197,7 @@ class _Chains:
 
 
 @module_rule("async-chain", Level.ERROR)
-def async_chain(context: Context) -> Findings:
+def async_chain(context: RuleContext) -> Findings:
     """An asynchronous start must lead, through any updates, to exactly one done that gives its computation's result.
 
     Until then only tuples, copies, barriers and control flow may hold it.
@@ -211,7 +211,7 @@ def async_chain(context: Context) -> Findings:
 
 
 @module_rule("async-computation", Level.ERROR)
-def async_computation(context: Context) -> Findings:
+def async_computation(context: RuleContext) -> Findings:
     """Only asynchronous instructions may call an asynchronous computation, and on thread `main` it does one thing.
 
     Example:
@@ -228,7 +228,7 @@ def async_computation(context: Context) -> Findings:
     """
     starts_of: dict[Computation, list[Instruction]] = {}
     for start in context.sound("async-start"):
-        if (callee := context.module.callee(start, "calls")) and callee.whole:
+        if (callee := context.module.callee(start, "calls")) and callee.fully_parsed:
             starts_of.setdefault(callee, []).append(start)
     threads = execution_threads(context) if starts_of else {}
     for callee, starts in starts_of.items():

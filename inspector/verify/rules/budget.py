@@ -2,10 +2,10 @@
 
 from inspector.ir.formatting import format_bytes
 from inspector.text.metadata import source_line
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
 
-_MOST_SHOWN = 5
+_MAX_SHOWN = 5
 
 _UNDECIDED = describe(
     "budget-undecided",
@@ -18,7 +18,7 @@ _UNDECIDED = describe(
 
 
 @module_rule("budget", Level.ERROR)
-def within_budget(context: Context) -> Findings:
+def within_budget(context: RuleContext) -> Findings:
     """With `--budget`, the module must keep to each limit of the file.
 
     The diagnostic shows the largest spenders. `summary --write-budget` starts a file from a good module.
@@ -36,7 +36,7 @@ def within_budget(context: Context) -> Findings:
         amount, shares, doubt = spending.of(limit.key)
         show = format_bytes if limit.is_size else "{:,}".format
         if amount > limit.most:
-            largest = sorted(shares, key=lambda share: -share[0])[:_MOST_SHOWN]
+            largest = sorted(shares, key=lambda share: -share[0])[:_MAX_SHOWN]
             frames = (source_line(context.module, inst) for _, inst in largest)
             related = [
                 (show(share) + (f", from {frame}" if frame else ""), inst)

@@ -8,7 +8,7 @@ from inspector.ir.formatting import braced
 from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, BufferShape, Shape, ShapeIndex, leaves
 from inspector.ir.shape_equality import Relation, same
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, module_rule
 
 _same_bounds = Relation(lambda a, b: same(a, b) and a.dynamic == b.dynamic)
@@ -20,8 +20,8 @@ def _buffers(shape: Shape) -> list[ShapeIndex]:
     return [index for index, leaf in leaves(shape) if isinstance(leaf, BufferShape)]
 
 
-def _may_hold_buffers(inst: Instruction, context: Context) -> bool:
-    home = context.index.home[inst]
+def _may_hold_buffers(inst: Instruction, context: RuleContext) -> bool:
+    home = context.index.parent[inst]
     if inst.opcode in ("custom-call", "tuple", "get-tuple-element", "while") or async_step(inst):
         return True
     if any(map(async_step, context.index.callers(home))):
@@ -71,7 +71,7 @@ def _written_by(inst: Instruction) -> Iterator[Part]:
 
 
 @module_rule("buffer", Level.ERROR)
-def buffer(context: Context) -> Findings:
+def buffer(context: RuleContext) -> Findings:
     """A buffer may pass only through custom calls, tuples, loops and dynamic-update-slice, with one writer at a time.
 
     `CreateBuffer` and `Pin` make one, and `Unpin` turns it back into an array. Any other custom call aliases each

@@ -4,7 +4,7 @@ from inspector.inference.operation import NAME
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import ASYNC_STEPS, OPCODES
 from inspector.ir.shape_equality import same
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
 
 _ALWAYS_EFFECTFUL = frozenset(
@@ -15,7 +15,7 @@ _ALWAYS_EFFECTFUL = frozenset(
 _EFFECTFUL_ON_A_CHANNEL = frozenset("all-reduce all-gather all-to-all reduce-scatter collective-permute".split())
 
 
-def _has_side_effect(inst: Instruction, context: Context) -> bool:
+def _has_side_effect(inst: Instruction, context: RuleContext) -> bool:
     def by_itself(one: Instruction) -> bool:
         if one.opcode in _EFFECTFUL_ON_A_CHANNEL:
             lone = one.channel_id is not None and context.module.topology.partitions == 1
@@ -26,11 +26,11 @@ def _has_side_effect(inst: Instruction, context: Context) -> bool:
             or bool(one.attributes.get("custom_call_has_side_effect"))
         )
 
-    called = context.index.below(context.module.callees(inst))
+    called = context.index.transitive_callees(context.module.callees(inst))
     return by_itself(inst) or any(by_itself(inner) for computation in called for inner in computation.instructions)
 
 
-def _fused_body_faults(body: Computation, fusion: Instruction, context: Context) -> Findings:
+def _fused_body_faults(body: Computation, fusion: Instruction, context: RuleContext) -> Findings:
     used = {operand for inst in body.instructions for operand in inst.operands}
     if len(used) == len(body.instructions) - 1 and body.root not in used:
         return
@@ -47,7 +47,7 @@ def _fused_body_faults(body: Computation, fusion: Instruction, context: Context)
 
 
 @module_rule("fusion", Level.ERROR)
-def fusion(context: Context) -> Findings:
+def fusion(context: RuleContext) -> Findings:
     """A fused computation belongs to one fusion, is not the entry, and holds no dead code, parameters included.
 
     Example:
@@ -77,7 +77,7 @@ def fusion(context: Context) -> Findings:
 
 
 @instruction_rule("loop-state", Level.MISSED, {"while"})
-def loop_state(inst: Instruction, context: Context) -> Findings:
+def loop_state(inst: Instruction, context: RuleContext) -> Findings:
     """A loop's body must give back the shape that it takes.
 
     Example:
@@ -95,25 +95,25 @@ def loop_state(inst: Instruction, context: Context) -> Findings:
         }
     """
     body = context.module.callee(inst, "body")
-    if body and body.whole and len(body.parameters) == 1:
+    if body and body.fully_parsed and len(body.parameters) == 1:
         takes, gives = body.parameters[0].shape, body.root.shape
         if same(takes, inst.operands[0].shape) and same(gives, inst.shape) and not same(takes, gives):
             yield Finding(same.contrast(f"the body {body.name} takes", takes, "gives", gives), "body")
 
 
-def execution_threads(context: Context) -> dict[Computation, str]:
+def execution_threads(context: RuleContext) -> dict[Computation, str]:
     """Those that are not on `main`. An asynchronous start moves all that it reaches to its own thread."""
     module, index = context.module, context.index
     threads = {c: c.attributes["execution_thread"] for c in module.computations if "execution_thread" in c.attributes}
     for start in index.instructions(*(name for name in ASYNC_STEPS if name.endswith("-start"))):
         thread = start.attributes.get("async_execution_thread", "main")
         if start.attributes.callees and (threads or thread != "main"):
-            threads.update(dict.fromkeys(index.below(module.callees(start)), thread))
+            threads.update(dict.fromkeys(index.transitive_callees(module.callees(start)), thread))
     return {computation: thread for computation, thread in threads.items() if thread != "main"}
 
 
 @module_rule("execution-thread", Level.ERROR)
-def execution_thread(context: Context) -> Findings:
+def execution_thread(context: RuleContext) -> Findings:
     """The callees of while, conditional and fusion must be on the thread of their caller.
 
     Example:
@@ -127,7 +127,7 @@ def execution_thread(context: Context) -> Findings:
     """
     threads = execution_threads(context)
     for inst in context.sound("while", "conditional", "fusion") if threads else ():
-        ours = threads.get(context.index.home[inst], "main")
+        ours = threads.get(context.index.parent[inst], "main")
         for callee in context.module.callees(inst):
             if threads.get(callee, "main") != ours:
                 message = (

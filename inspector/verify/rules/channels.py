@@ -4,7 +4,7 @@ from inspector.analysis.communication.channels import channel_members, clash_on
 from inspector.analysis.devices.participants import is_device_transfer, payload, written_pairs
 from inspector.ir.module import Instruction
 from inspector.ir.shape_equality import exact, same
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, module_rule
 
 
@@ -22,7 +22,7 @@ def _host_difference(first: Instruction, other: Instruction) -> str:
     return f"their {keys[0]} differ" if keys else ""
 
 
-def _host_clashes(context: Context) -> dict[Instruction, tuple[Instruction, str]]:
+def _host_clashes(context: RuleContext) -> dict[Instruction, tuple[Instruction, str]]:
     firsts: dict[int, Instruction] = {}
     clashes = {}
     for inst in context.sound("send", "recv"):
@@ -34,7 +34,7 @@ def _host_clashes(context: Context) -> dict[Instruction, tuple[Instruction, str]
 
 
 @module_rule("host-channel", Level.ERROR)
-def host_channel(context: Context) -> Findings:
+def host_channel(context: RuleContext) -> Findings:
     """Host transfers may share a channel only if they are alike: in direction, shape and configuration.
 
     Example:
@@ -51,7 +51,7 @@ def host_channel(context: Context) -> Findings:
 
 
 @module_rule("channel-reuse", Level.DROPPED)
-def channel_reuse(context: Context) -> Findings:
+def channel_reuse(context: RuleContext) -> Findings:
     """A channel id must serve one transfer, or collectives of one opcode.
 
     A device channel has at most one each of send, recv and their dones, and a host channel exactly two instructions.
@@ -73,7 +73,7 @@ def channel_reuse(context: Context) -> Findings:
 
 
 @module_rule("unmatched-transfer", Level.WARNING)
-def unmatched_transfer(context: Context) -> Findings:
+def unmatched_transfer(context: RuleContext) -> Findings:
     """A send between devices needs a recv of the same shape, and a recv needs a send.
 
     Transfers that name their source-target pairs are matched by those, and others by channel id. If the other end is
@@ -87,7 +87,7 @@ def unmatched_transfer(context: Context) -> Findings:
     """
     transfers = [inst for inst in context.index.instructions("send", "recv") if is_device_transfer(inst)]
     ends = {(inst.opcode, inst.channel_id): inst for inst in reversed(transfers)}
-    for inst in transfers if context.options.alone and context.module.whole else ():
+    for inst in transfers if context.options.alone and context.module.fully_parsed else ():
         wanted = "recv" if inst.opcode == "send" else "send"
         other = ends.get((wanted, inst.channel_id))
         if written_pairs(inst) is not None or inst.channel_id is None or not context.is_whole(inst):

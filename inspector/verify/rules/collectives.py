@@ -11,7 +11,7 @@ from inspector.ir.opcodes import OPCODES
 from inspector.ir.replica_groups import GroupMode, ReplicaGroups
 from inspector.ir.shape import ArrayShape, TupleShape, is_known, unpacked
 from inspector.ir.shape_equality import loose
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
 
 _UNEVEN_ALLOWED = ("all-reduce", "all-reduce-start", "collective-reduce")
@@ -23,7 +23,7 @@ def _noun(mode: GroupMode) -> str:
     return {GroupMode.FLATTENED: "device", GroupMode.CROSS_PARTITION: "partition"}.get(mode, "replica")
 
 
-def _count_of_zero(mode: GroupMode, context: Context) -> str | None:
+def _count_of_zero(mode: GroupMode, context: RuleContext) -> str | None:
     counts = _COUNTS_OF.get(mode, ["replica_count", "num_partitions"])
     return next((count for count in counts if context.module.attributes.get(count) == 0), None)
 
@@ -57,7 +57,7 @@ def _group_fault(groups: ReplicaGroups, total: int, noun: str, even: bool) -> st
 
 
 @instruction_rule("replica-groups", Level.ERROR, _GROUPED)
-def replica_groups(inst: Instruction, context: Context) -> Findings:
+def replica_groups(inst: Instruction, context: RuleContext) -> Findings:
     """The groups must hold each id exactly once, and except on all-reduce be of one size.
 
     With no channel the ids are replicas. With one they are devices if `use_global_device_ids=true`, partitions on
@@ -85,7 +85,7 @@ def replica_groups(inst: Instruction, context: Context) -> Findings:
 
 
 @instruction_rule("source-target-pairs", Level.ERROR, {"collective-permute", "collective-permute-start"})
-def source_target_pairs(inst: Instruction, context: Context) -> Findings:
+def source_target_pairs(inst: Instruction, context: RuleContext) -> Findings:
     """The ids in a permute's pairs must be in range, and no source or target may come twice.
 
     Example:
@@ -115,7 +115,7 @@ def source_target_pairs(inst: Instruction, context: Context) -> Findings:
 
 
 @module_rule("constrain-layout", Level.ERROR)
-def constrain_layout(context: Context) -> Findings:
+def constrain_layout(context: RuleContext) -> Findings:
     """All the all-reduces of a module must agree on `constrain_layout`.
 
     Example:
@@ -142,7 +142,7 @@ def constrain_layout(context: Context) -> Findings:
 @instruction_rule(
     "collective-reducer", Level.MISSED, {"all-reduce", "all-reduce-start", "reduce-scatter", "collective-reduce"}
 )
-def collective_reducer(inst: Instruction, context: Context) -> Findings:
+def collective_reducer(inst: Instruction, context: RuleContext) -> Findings:
     """The reducer of a collective must take two scalars and give one.
 
     XLA never looks at it. A type other than the operand's is a warning.
@@ -172,7 +172,7 @@ def collective_reducer(inst: Instruction, context: Context) -> Findings:
 
 
 @instruction_rule("group-size", Level.WARNING, {"all-gather", "all-gather-start", "reduce-scatter"})
-def lone_group(inst: Instruction, context: Context) -> Findings:
+def lone_group(inst: Instruction, context: RuleContext) -> Findings:
     """An all-gather or reduce-scatter over groups of one device cannot change the shape.
 
     Example:

@@ -1,7 +1,7 @@
 """Communication that cannot finish."""
 
 from inspector.analysis.deadlock.hazards import Hazard, Outcome, find_hazards
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
 
 _RULE_OF = {
@@ -17,7 +17,7 @@ def finding_of(hazard: Hazard) -> Finding:
 
 
 @module_rule("deadlock", Level.MISSED)
-def deadlock(context: Context) -> Findings:
+def deadlock(context: RuleContext) -> Findings:
     """No device may wait for ever: for a send that never comes, or in a collective that its group does not join.
 
     Each device is followed through the module, knowing only constants, device ids and loop counters. The k-th send
@@ -33,7 +33,7 @@ def deadlock(context: Context) -> Findings:
           ROOT got = (f32[4], token[]) recv-done(in), channel_id=1
         }
     """
-    if context.has_errors or not context.options.alone or not context.module.whole:
+    if context.has_errors or not context.options.alone or not context.module.fully_parsed:
         return ()
     return map(finding_of, find_hazards(context.index))
 

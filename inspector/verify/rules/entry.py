@@ -11,7 +11,7 @@ from inspector.ir.module import Module
 from inspector.ir.shape import MERGED, ArrayShape, ProgramShape, Shape, TupleShape, arrays
 from inspector.ir.shape_equality import exact_but, same
 from inspector.loading.read import parse_text
-from inspector.verify.context import Context, Options
+from inspector.verify.context import Options, RuleContext
 from inspector.verify.registry import Finding, Findings, Level, Profile, module_rule
 from inspector.verify.rules.shapes import INFERENCE_RULES, layout_fault
 
@@ -47,7 +47,7 @@ def _row_major(shape: Shape) -> Shape:
 
 
 @module_rule("entry-layout", Level.ERROR)
-def entry_layout(context: Context) -> Findings:
+def entry_layout(context: RuleContext) -> Findings:
     """`entry_computation_layout` must agree with the entry's parameters and root.
 
     Example:
@@ -57,7 +57,7 @@ def entry_layout(context: Context) -> Findings:
         }
     """
     layout, entry = context.module.entry_layout, context.module.entry
-    if layout is None or not entry.whole:
+    if layout is None or not entry.fully_parsed:
         return
     if len(layout.parameters) != len(entry.parameters):
         listed = plural(len(layout.parameters), "parameter")
@@ -79,7 +79,7 @@ def entry_layout(context: Context) -> Findings:
 
 
 @module_rule("recovery-module", Level.NOVEL)
-def recovery_module(context: Context) -> Findings:
+def recovery_module(context: RuleContext) -> Findings:
     """Each string in `origin_recovery_table` must be a valid module.
 
     XLA parses these but does not verify them, so wrong shapes in one are only a warning. A fault of

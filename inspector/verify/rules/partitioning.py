@@ -10,7 +10,7 @@ from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, Family
 from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import Placement, Sharding
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, module_rule
 
 
@@ -35,7 +35,7 @@ def _gspmd_fault(boundary: Instruction) -> str:
     return "this leaves a manual region, but its sharding is still manual" if after >= before else ""
 
 
-def _shardy_faults(context: Context) -> Findings:
+def _shardy_faults(context: RuleContext) -> Findings:
     """Follows, from the entry down, the axes that each value is manual over. None stands for any."""
     module = context.module
     given: dict[Computation, frozenset[str] | None] = {module.entry: frozenset()}
@@ -67,7 +67,7 @@ def _shardy_faults(context: Context) -> Findings:
 
 
 @module_rule("manual-region", Level.MISSED)
-def manual_region(context: Context) -> Findings:
+def manual_region(context: RuleContext) -> Findings:
     """A manual region must be entered with a value that is not manual over its axes, and left with one that is.
 
     Example:
@@ -101,7 +101,7 @@ def _tiling(inst: Instruction) -> tuple[int, ...] | None:
 
 
 @module_rule("full-copy", Level.WARNING)
-def full_copy(context: Context) -> Findings:
+def full_copy(context: RuleContext) -> Findings:
     """This change of sharding may make every device gather the whole array.
 
     XLA logs it as "involuntary full rematerialization". It moves cheaply between tile counts that are equal, that

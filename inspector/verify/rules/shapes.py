@@ -19,7 +19,7 @@ from inspector.ir.shape import (
     leaves,
 )
 from inspector.text.literals import check_literal
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, describe, instruction_rule
 
 _FAMILY_EXAMPLES = {
@@ -30,7 +30,7 @@ _FAMILY_EXAMPLES = {
     ),
     Family.MOVEMENT: ("reshape, slice, pad, gather, scatter and their like", "y = f32[3,3] reshape(x)"),
     Family.TUPLE: ("tuples and tokens", "t = (f32[2,4]) tuple(x); y = f32[2,4] get-tuple-element(t), index=1"),
-    Family.PRODUCT: (
+    Family.LINEAR_ALGEBRA: (
         "dot, convolution, fft, the solvers and batch normalisation",
         "y = f32[2,4] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}",
     ),
@@ -57,7 +57,7 @@ INFERENCE_RULES = frozenset({"result-shape", *_FAMILY_RULES.values()})
 
 
 @instruction_rule("result-shape", Level.ERROR)
-def result_shape(inst: Instruction, context: Context) -> Findings:
+def result_shape(inst: Instruction, context: RuleContext) -> Findings:
     """The declared shape must be the one that follows from the operands and attributes.
 
     Layouts count only with `--layout-sensitive`, and floating-point widths only with `--no-mixed-precision`.
@@ -78,7 +78,7 @@ def result_shape(inst: Instruction, context: Context) -> Findings:
 
 
 @instruction_rule("unknown-type", Level.NOVEL)
-def unknown_type(inst: Instruction, context: Context) -> Findings:
+def unknown_type(inst: Instruction, context: RuleContext) -> Findings:
     """An element type must be one that XLA has.
 
     In compiler output this is a warning, once for each name.
@@ -102,7 +102,7 @@ def layout_fault(array: ArrayShape) -> str:
 
 
 @instruction_rule("array-size", Level.ERROR)
-def array_size(inst: Instruction, context: Context) -> Findings:
+def array_size(inst: Instruction, context: RuleContext) -> Findings:
     """Every dimension needs a size or a bound, and an array's bytes must fit in 63 bits.
 
     Example:
@@ -116,7 +116,7 @@ def array_size(inst: Instruction, context: Context) -> Findings:
 
 
 @instruction_rule("layout", Level.MISSED)
-def layout(inst: Instruction, context: Context) -> Findings:
+def layout(inst: Instruction, context: RuleContext) -> Findings:
     """A layout must list each dimension once.
 
     XLA checks this only inside tuples and, with tiles and splits, on the entry's parameters and result.
@@ -134,7 +134,7 @@ def layout(inst: Instruction, context: Context) -> Findings:
 
 
 @instruction_rule("literal", Level.ERROR, {"constant"})
-def literal(inst: Instruction, context: Context) -> Findings:
+def literal(inst: Instruction, context: RuleContext) -> Findings:
     """A constant's values must have the nesting, counts and range of its shape.
 
     Example:
@@ -148,7 +148,7 @@ def literal(inst: Instruction, context: Context) -> Findings:
 
 
 @instruction_rule("leaf-annotation", Level.ERROR)
-def leaf_annotation(inst: Instruction, context: Context) -> Findings:
+def leaf_annotation(inst: Instruction, context: RuleContext) -> Findings:
     """`parameter_replication` and `origin` must have one entry for each array in the shape.
 
     Example:
@@ -184,9 +184,9 @@ def _float_types(shape: Shape) -> set[str]:
 @instruction_rule(
     "mixed-precision",
     Level.WARNING,
-    (name for name, row in OPCODES.items() if name not in _MIXES_FREELY and not row.step and row.most),
+    (name for name, row in OPCODES.items() if name not in _MIXES_FREELY and not row.step and row.max_operands),
 )
-def mixed_precision(inst: Instruction, context: Context) -> Findings:
+def mixed_precision(inst: Instruction, context: RuleContext) -> Findings:
     """The floating-point operands of most opcodes must have one type.
 
     XLA's CPU and GPU compilers refuse a module that mixes them on the way in, so an unscheduled module gets a

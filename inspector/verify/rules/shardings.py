@@ -4,12 +4,12 @@ from inspector.ir.errors import HloError
 from inspector.ir.formatting import shortened
 from inspector.ir.module import Instruction
 from inspector.ir.sharding import Placement, Sharding
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, describe, instruction_rule, module_rule
 
 
 @instruction_rule("sharding", Level.ERROR)
-def sharding(inst: Instruction, context: Context) -> Findings:
+def sharding(inst: Instruction, context: RuleContext) -> Findings:
     """A sharding must have the rank of its array, list each device once, and name only devices that exist.
 
     The device count is `--devices`, or else `num_partitions`. With neither, only repeats are caught.
@@ -51,7 +51,7 @@ def _leaf_shardings(inst: Instruction) -> list[Sharding]:
 
 
 @module_rule("sharding-agreement", Level.ERROR)
-def sharding_agreement(context: Context) -> Findings:
+def sharding_agreement(context: RuleContext) -> Findings:
     """A loop and its state must have one sharding, and so must a conditional and its branches' roots.
 
     Example:

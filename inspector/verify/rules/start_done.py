@@ -5,18 +5,18 @@ from inspector.inference.operation import NAME
 from inspector.ir.formatting import listed
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import DONE_OF, OPCODES, START_OF, TRANSFERS
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
 
 
-def _start_faults(start: Instruction, context: Context) -> Findings:
+def _start_faults(start: Instruction, context: RuleContext) -> Findings:
     index, done = context.index, DONE_OF[start.opcode]
     users = index.users(start)
     if len(users) == 1 and users[0].opcode == done:
         return
     if start.opcode not in TRANSFERS or start.channel_id is None:
         users = [user for user in users if custom_call_target(user) != "control_dep"]
-    home = index.home[start]
+    home = index.parent[start]
     wrapped = start.opcode in TRANSFERS and start is home.root and any(map(async_step, index.callers(home)))
     if (
         wrapped
@@ -40,7 +40,7 @@ def _start_faults(start: Instruction, context: Context) -> Findings:
         yield Finding(message, NAME, "only a pipelined loop needs this", start, related, "indirect-done")
 
 
-def _done_faults(done: Instruction, context: Context) -> Findings:
+def _done_faults(done: Instruction, context: RuleContext) -> Findings:
     wanted, source = START_OF[done.opcode], done.operands[0]
     if source.opcode == wanted:
         if done.opcode in TRANSFERS and source not in context.faulty:
@@ -67,19 +67,19 @@ def _transfer_faults(start: Instruction, done: Instruction) -> Findings:
         yield Finding(f"this and {start.name} disagree on is_host_transfer", "is_host_transfer", "", done, related)
 
 
-def _unfinished(starts: list[Instruction], dones: list[Instruction], context: Context) -> Findings:
+def _unfinished(starts: list[Instruction], dones: list[Instruction], context: RuleContext) -> Findings:
     finished = {done.operands[0] for done in dones}
     carried = [
         s
         for s in starts
         if s not in finished and any(is_carrier(u) or u.opcode == "while" for u in context.index.users(s))
     ]
-    if not carried or context.faulty or not context.module.whole:
+    if not carried or context.faulty or not context.module.fully_parsed:
         return
     for done in dones:
         finished.update(origins(context.index, done.operands[0]))
     for start in carried:
-        home = context.index.home[start]
+        home = context.index.parent[start]
         escapes = any(caller.opcode != "while" for caller in context.index.callers(home))  # calls are not followed
         if start not in finished and not escapes:
             message = f"{start.name} is handed on, but reaches no {DONE_OF[start.opcode]}"
@@ -87,7 +87,7 @@ def _unfinished(starts: list[Instruction], dones: list[Instruction], context: Co
 
 
 @module_rule("start-done", Level.ERROR)
-def start_done(context: Context) -> Findings:
+def start_done(context: RuleContext) -> Findings:
     """A send, recv or other start must have one user that leads to its done, and the two must agree on the channel.
 
     On the way it may pass through tuples, copies, barriers and loops.

@@ -9,17 +9,17 @@ from inspector.ir.attributes import CALLEE_KEYS
 from inspector.ir.formatting import did_you_mean, plural
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.shape_equality import same
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, computation_rule, describe, module_rule
 
-_MOST_STEPS_SHOWN = 12
-_MOST_SUGGESTIONS = 20
+_MAX_STEPS_SHOWN = 12
+_MAX_SUGGESTIONS = 20
 
 
 def _path_text(names: Sequence[str]) -> str:
     shown = list(names)
-    if len(shown) > _MOST_STEPS_SHOWN:
-        shown[_MOST_STEPS_SHOWN - 3 : -2] = [f"({len(shown) - _MOST_STEPS_SHOWN + 1:,} more)"]
+    if len(shown) > _MAX_STEPS_SHOWN:
+        shown[_MAX_STEPS_SHOWN - 3 : -2] = [f"({len(shown) - _MAX_STEPS_SHOWN + 1:,} more)"]
     return " -> ".join([*shown, names[0]])
 
 
@@ -28,7 +28,7 @@ def _edge_part(user: Instruction, source: Instruction) -> Part:
 
 
 @computation_rule("cycle", Level.ERROR)
-def cycle(computation: Computation, context: Context) -> Findings:
+def cycle(computation: Computation, context: RuleContext) -> Findings:
     """No instruction may depend on itself, through operands or control edges, and no computation may call itself.
 
     Merging two instructions that a third lies between is the usual cause. The path shown is a shortest one.
@@ -41,11 +41,11 @@ def cycle(computation: Computation, context: Context) -> Findings:
     if computation.in_order:
         return
     graph = dependence_graph(computation)
-    for first, *_ in graph.tangles():
+    for first, *_ in graph.cyclic_components():
         path = graph.cycle_through(first)
         steps = [
             (f"{user.name} {'uses' if source in user.operands else 'waits for'} {source.name}", user)
-            for source, user in zip(path, path[1 : _MOST_STEPS_SHOWN + 1])
+            for source, user in zip(path, path[1 : _MAX_STEPS_SHOWN + 1])
         ]
         message = f"{first.name} depends on itself: {_path_text([inst.name for inst in path])}"
         yield Finding(message, _edge_part(first, path[-1]), "remove one of these edges", first, steps)
@@ -72,7 +72,7 @@ describe(
 
 
 @computation_rule("parameter-number", Level.ERROR)
-def parameter_number(computation: Computation, context: Context) -> Findings:
+def parameter_number(computation: Computation, context: RuleContext) -> Findings:
     """The parameters of a computation must be numbered from 0, with no gap and no repeat.
 
     Example:
@@ -88,7 +88,7 @@ def parameter_number(computation: Computation, context: Context) -> Findings:
             return
         if (
             number != expected
-            and computation.whole
+            and computation.fully_parsed
             and len({p.literal for p in computation.parameters}) == len(computation.parameters)
         ):
             help = "number them from 0, with no gap"
@@ -98,7 +98,7 @@ def parameter_number(computation: Computation, context: Context) -> Findings:
 
 
 @computation_rule("signature", Level.ERROR)
-def signature(computation: Computation, context: Context) -> Findings:
+def signature(computation: Computation, context: RuleContext) -> Findings:
     """A computation's signature must give the shape of its root.
 
     A wrong list of parameters is a warning, since XLA does not read it.
@@ -109,7 +109,7 @@ def signature(computation: Computation, context: Context) -> Findings:
         }
     """
     declared, root, parameters = computation.declared, computation.root, computation.parameters
-    if declared is None or not computation.whole:
+    if declared is None or not computation.fully_parsed:
         return
     if not same(declared.result, root.shape) and root not in context.misdeclared:
         message = same.contrast(
@@ -129,7 +129,7 @@ def signature(computation: Computation, context: Context) -> Findings:
 
 
 @module_rule("duplicate-name", Level.ERROR)
-def duplicate_name(context: Context) -> Findings:
+def duplicate_name(context: RuleContext) -> Findings:
     """Names must be unique: of instructions within a computation, and of computations within a module.
 
     Example:
@@ -144,7 +144,7 @@ def duplicate_name(context: Context) -> Findings:
 
 
 @module_rule("entry", Level.ERROR)
-def entry(context: Context) -> Findings:
+def entry(context: RuleContext) -> Findings:
     """A module has at most one `ENTRY`. With none, its last computation is the entry.
 
     Example:
@@ -164,7 +164,7 @@ def _key_naming(inst: Instruction, name: str) -> Part:
 
 
 @module_rule("undefined-computation", Level.ERROR)
-def undefined_computation(context: Context) -> Findings:
+def undefined_computation(context: RuleContext) -> Findings:
     """A computation that an instruction names must be defined in the module.
 
     Example:
@@ -180,9 +180,9 @@ def undefined_computation(context: Context) -> Findings:
                     continue
                 if name in module.by_name:
                     early.append((computation, inst, module.by_name[name]))
-                elif name not in missing and module.whole:
+                elif name not in missing and module.fully_parsed:
                     missing.add(name)
-                    help = did_you_mean(name, module.by_name) if len(missing) < _MOST_SUGGESTIONS else ""
+                    help = did_you_mean(name, module.by_name) if len(missing) < _MAX_SUGGESTIONS else ""
                     yield Finding(
                         f"there is no computation {name}", _key_naming(inst, name), help or "define it above", inst
                     )
@@ -191,7 +191,7 @@ def undefined_computation(context: Context) -> Findings:
         yield from _calls_out_of_order(early, context)
 
 
-def _calls_out_of_order(early: list[tuple[Computation, Instruction, Computation]], context: Context) -> Findings:
+def _calls_out_of_order(early: list[tuple[Computation, Instruction, Computation]], context: RuleContext) -> Findings:
     graph, told = Digraph(context.module.computations, context.index.callees), set()
     for caller, inst, callee in early:
         part, related = _key_naming(inst, callee.name), [(f"{callee.name} is defined here", callee)]

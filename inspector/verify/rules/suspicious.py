@@ -8,7 +8,7 @@ from inspector.ir.formatting import joined, shortened
 from inspector.ir.module import Instruction
 from inspector.ir.shape import HOST_MEMORY, TOKEN, ArrayShape, byte_size
 from inspector.ir.shape_equality import same
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
 
 _INTEGER_ONLY = ("shift-left", "shift-right-arithmetic", "shift-right-logical", "mulhi")
@@ -25,7 +25,7 @@ def _operand_arrays(inst: Instruction) -> Sequence[ArrayShape]:
 
 
 @instruction_rule("bitcast-size", Level.WARNING, {"bitcast"})
-def bitcast_size(inst: Instruction, context: Context) -> Findings:
+def bitcast_size(inst: Instruction, context: RuleContext) -> Findings:
     """A bitcast should keep the size in bytes, with or without tile padding.
 
     With `--layout-sensitive` the plain sizes must be equal, as XLA asks.
@@ -44,7 +44,7 @@ def bitcast_size(inst: Instruction, context: Context) -> Findings:
 
 
 @module_rule("bitcast-memory", Level.ERROR)
-def bitcast_memory(context: Context) -> Findings:
+def bitcast_memory(context: RuleContext) -> Findings:
     """With `--layout-sensitive`, a bitcast cannot move an array into or out of host memory, `S(5)`.
 
     Example:
@@ -57,14 +57,14 @@ def bitcast_memory(context: Context) -> Findings:
         on_host = {
             isinstance(one.shape, ArrayShape) and one.shape.memory_space == HOST_MEMORY for one in (inst, source)
         }
-        while len(on_host) > 1 and source.opcode == "copy" and source.operands and context.index.home[inst].in_order:
+        while len(on_host) > 1 and source.opcode == "copy" and source.operands and context.index.parent[inst].in_order:
             source = source.operands[0]
         if len(on_host) > 1 and source.opcode != "constant":
             yield Finding("a bitcast cannot move an array between host and device memory", SHAPE, "use a copy", inst)
 
 
 @instruction_rule("token-operand", Level.WARNING, {"send", "recv", "after-all"})
-def token_operand(inst: Instruction, context: Context) -> Findings:
+def token_operand(inst: Instruction, context: RuleContext) -> Findings:
     """The last operand of send and recv, and every operand of after-all, should be a token.
 
     Example:
@@ -80,7 +80,7 @@ def token_operand(inst: Instruction, context: Context) -> Findings:
 
 
 @instruction_rule("dubious-type", Level.WARNING, {*_INTEGER_ONLY, "compare", "ragged-all-to-all"})
-def dubious_type(inst: Instruction, context: Context) -> Findings:
+def dubious_type(inst: Instruction, context: RuleContext) -> Findings:
     """The operation has no meaning for this element type, though XLA's verifier lets it pass.
 
     Such are shifts and mulhi of floats, ordering complex numbers, a comparison `type` that is not the operands', and
@@ -121,7 +121,7 @@ def _indexing_oddities(inst: Instruction, operands: Sequence[ArrayShape]) -> Fin
 
 
 @instruction_rule("dubious-dimensions", Level.WARNING, {"broadcast", "sort", "dot", "gather", "scatter", "fft"})
-def dubious_dimensions(inst: Instruction, context: Context) -> Findings:
+def dubious_dimensions(inst: Instruction, context: RuleContext) -> Findings:
     """The dimensions or operands do not add up, though XLA's verifier lets them pass.
 
     Such are a broadcast that repeats a dimension, a negative sort dimension, a third operand of dot, batching

@@ -2,7 +2,7 @@
 
 from inspector.ir.source import Span
 from inspector.text.literals import is_elided
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
 
 describe(
@@ -34,7 +34,7 @@ describe(
     Level.ERROR,
     """The text must follow HLO's grammar.
 
-    Reading resumes at the next instruction, and the users of the unreadable one are left alone.
+    LoadOptions resumes at the next instruction, and the users of the unreadable one are left alone.
 
     Example:
         x = f32[4] parameter(0)
@@ -126,7 +126,7 @@ describe(
 
 
 @module_rule("unwrapped", Level.NOTE)
-def unwrapped(context: Context) -> Findings:
+def unwrapped(context: RuleContext) -> Findings:
     """The module came from a log, coloured output, a Markdown fence or a Python string. Lines are the file's.
 
     Example:
@@ -139,7 +139,7 @@ def unwrapped(context: Context) -> Findings:
 
 
 @module_rule("elided-constant", Level.NOTE)
-def elided_constant(context: Context) -> Findings:
+def elided_constant(context: RuleContext) -> Findings:
     """A constant was printed as `{...}`, so its values are not in the text.
 
     Such a module can be checked, but computes nonsense if it is run.

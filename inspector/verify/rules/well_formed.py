@@ -8,7 +8,7 @@ from inspector.ir.attributes import COMMON_KEYS, COMPUTATION_KEYS, HEADER_KEYS, 
 from inspector.ir.formatting import did_you_mean, listed, shortened
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, PLAIN_OPCODES
-from inspector.verify.context import Context
+from inspector.verify.context import RuleContext
 from inspector.verify.registry import (
     COMPUTATION_CHECKS,
     Finding,
@@ -24,7 +24,7 @@ _UNCHECKED = "if it is newer than this release, all is well, but its shapes go u
 
 
 @form_rule("unknown-opcode", Level.NOVEL)
-def unknown_opcode(inst: Instruction, context: Context) -> Findings:
+def unknown_opcode(inst: Instruction, context: RuleContext) -> Findings:
     """The opcode must be one that XLA has.
 
     Compilers gain opcodes every few months, so in compiler output this is a warning, once for each name.
@@ -61,7 +61,7 @@ def _attribute_faults(attributes: Attributes, owner: str, allowed: Collection[st
 
 
 @form_rule("unknown-attribute", Level.NOVEL)
-def unknown_attribute(inst: Instruction, context: Context) -> Findings:
+def unknown_attribute(inst: Instruction, context: RuleContext) -> Findings:
     """An attribute, and each word or field in it, must be one that its opcode takes.
 
     In compiler output this is a warning, once for each name.
@@ -76,7 +76,7 @@ def unknown_attribute(inst: Instruction, context: Context) -> Findings:
 
 
 @form_rule("arity", Level.ERROR)
-def arity(inst: Instruction, context: Context) -> Findings:
+def arity(inst: Instruction, context: RuleContext) -> Findings:
     """An instruction must have as many operands as its opcode takes.
 
     Example:
@@ -91,7 +91,7 @@ def arity(inst: Instruction, context: Context) -> Findings:
 
 
 @instruction_rule("spare-operand", Level.MISSED, (name for name, row in OPCODES.items() if row.step == "done"))
-def spare_operand(inst: Instruction, context: Context) -> Findings:
+def spare_operand(inst: Instruction, context: RuleContext) -> Findings:
     """An asynchronous done takes only the step before it. XLA ignores any other operand.
 
     Example:
@@ -116,7 +116,7 @@ describe(
 
 
 @module_rule("attribute-value", Level.ERROR)
-def header_attributes(context: Context) -> Findings:
+def header_attributes(context: RuleContext) -> Findings:
     """The value of an attribute must be readable, and given once.
 
     Example:
@@ -125,7 +125,7 @@ def header_attributes(context: Context) -> Findings:
     return _attribute_faults(context.module.attributes, "a module", HEADER_KEYS)
 
 
-def _computation_attributes(computation: Computation, context: Context) -> Findings:
+def _computation_attributes(computation: Computation, context: RuleContext) -> Findings:
     if not computation.attributes.written:
         return ()
     return (
