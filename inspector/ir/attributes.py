@@ -1,7 +1,14 @@
-"""Attributes: which phrase each key takes, and the frozen set of them that instructions share."""
+"""Every known attribute with its type, its phrase of the grammar and its default."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, Final, Generic, NamedTuple, TypeAlias, TypeVar
+
+from inspector.ir.aliases import Alias, Donor
+from inspector.ir.frozen import FrozenDict
+from inspector.ir.replica_groups import EVERYONE, ReplicaGroups
+from inspector.ir.shape import ProgramShape, Shape, ShapeIndex
+from inspector.ir.sharding import Sharding
+from inspector.ir.window import DimensionLabels, Padding, Range, Window
 
 COMMON_KEYS = frozenset(
     "sharding metadata backend_config frontend_attributes control-predecessors"
@@ -15,78 +22,14 @@ HEADER_KEYS = frozenset(
 )
 COMPUTATION_KEYS = frozenset({"execution_thread", "backend_config"})
 
-_KEYS_BY_PHRASE = {
-    "integer": "index channel_id iota_dimension exponent_bits mantissa_bits delta k num_carries"
-    " inferred_dimension index_vector_dim feature_group_count batch_group_count feature_index"
-    " cross_program_prefetch_index replica_count num_partitions cost_estimate_ns",
-    "number": "epsilon",
-    "boolean": "indices_are_sorted unique_indices is_reverse is_associative is_stable largest"
-    " lower left_side unit_diagonal is_composite custom_call_has_side_effect is_host_transfer"
-    " use_global_device_ids constrain_layout has_dynamic_root is_scheduled"
-    " alias_passthrough_params",
-    "booleans": "parameter_replication allow_spmd_sharding_propagation_to_parameters"
-    " allow_spmd_sharding_propagation_to_output",
-    "string": "custom_call_target infeed_config outfeed_config async_execution_thread execution_thread channel_name",
-    "word": "direction type order distribution algorithm mode convolution_kind fft_type"
-    " transpose_a kind api_version schedule padding_type",
-    "words": "operand_precision",
-    "integers": "dimensions shifts dynamic_slice_sizes offset_dims collapsed_slice_dims"
-    " start_index_map operand_batching_dims start_indices_batching_dims update_window_dims"
-    " inserted_window_dims scatter_dims_to_operand_dims input_batching_dims"
-    " scatter_indices_batching_dims lhs_batch_dims lhs_contracting_dims rhs_batch_dims"
-    " rhs_contracting_dims lhs_ragged_dims rhs_group_dims fft_length",
-    "sizes": "slice_sizes",
-    "pairs": "source_target_pairs",
-    "name": "to_apply calls condition body select scatter true_computation false_computation",
-    "names": "branch_computations called_computations control-predecessors",
-    "groups": "replica_groups",
-    "ranges": "slice",
-    "labels": "dim_labels",
-    "shape": "outfeed_shape",
-    "shapes": "operand_layout_constraints",
-    "program": "entry_computation_layout",
-    "aliases": "input_output_alias output_to_operand_aliasing",
-    "donors": "buffer_donor",
-    "dictionary": "frontend_attributes",
-    "typed_literal": "literal",
-    "opaque": "backend_config",
-    "record": "result_accuracy statistics sparsity_config block_scaling_config",
-    "recovery": "origin_recovery_table",
-    "debugging": "debug_attributes",
-    **{key: key for key in ("sharding", "window", "padding", "metadata", "origin", "domain")},
-}
-PHRASE_OF = {key: phrase for phrase, keys in _KEYS_BY_PHRASE.items() for key in keys.split()}
-CALLEE_KEYS = frozenset([*_KEYS_BY_PHRASE["name"].split(), "branch_computations", "called_computations"])
+PHRASE_OF: dict[str, str] = {}  # by key; filled by the declarations in `Attributes`
 
-_DOT_ALGORITHMS = (
-    "any_f8_any_f8_f32 any_f8_any_f8_f32_fast_accum f16_f16_f16 f16_f16_f32 bf16_bf16_bf16"
-    " bf16_bf16_f32 bf16_bf16_f32_x3 bf16_bf16_f32_x6 bf16_bf16_f32_x9 tf32_tf32_f32"
-    " tf32_tf32_f32_x3 f32_f32_f32 f64_f64_f64"
-)
-# The words that a key accepts, by key or by "opcode key". Lower-case words are read in any case.
-_WORDS = {
-    "direction": "EQ NE LT LE GT GE",
-    "type": "FLOAT TOTALORDER SIGNED UNSIGNED",
-    "order": "PARTIAL TOTAL WEAK",
-    "distribution": "rng_uniform rng_normal",
-    "rng-bit-generator algorithm": "rng_default rng_three_fry rng_philox",
-    "algorithm": "unset " + " ".join(f"dot_{name}" for name in _DOT_ALGORITHMS.split()),
-    "shuffle mode": "rotate",
-    "mode": "cross_replica cross_partition cross_replica_and_partition flattened_id",
-    "convolution_kind": "fprop dgrad wgrad unset",
-    "fft_type": "FFT IFFT RFFT IRFFT",
-    "transpose_a": "NO_TRANSPOSE TRANSPOSE ADJOINT",
-    "kind": "kLoop kInput kOutput kCustom",
-    "api_version": "api_version_original api_version_status_returning"
-    " api_version_status_returning_unified api_version_typed_ffi",
-    "schedule": "schedule_none schedule_earliest schedule_latest",
-    "padding_type": "PADDING_VALID PADDING_SAME PADDING_INVALID",
-    "operand_precision": "default high highest",
-}
+Value = TypeVar("Value")
+Integers: TypeAlias = tuple[int, ...]
+Record: TypeAlias = Mapping[str, object]
 
-
-def accepted_words(opcode: str, key: str) -> list[str]:
-    return _WORDS.get(f"{opcode} {key}", _WORDS.get(key, "")).split()
+_REQUIRED: Any = object()
+_EMPTY: FrozenDict[str, Any] = FrozenDict()
 
 
 class Flaw(NamedTuple):
@@ -105,38 +48,230 @@ class Attribute(NamedTuple):
     flaw: Flaw | None = None
 
 
-# Values that differ from one instruction to the next, and that no rule of one instruction reads.
-_PARTICULAR = frozenset({"metadata", "backend_config", "control-predecessors", *CALLEE_KEYS})
+class Origin(NamedTuple):
+    """The value of `origin`."""
+
+    positions: tuple[ShapeIndex, ...] | None  # of its leaves; None for a synthetic call
 
 
-class Attributes(dict[str, Any]):
-    """The readable values by key. Shared between instructions, so never change one."""
+class _Key(Generic[Value]):
+    """Declares an attribute. Reading one that is absent gives its default, or raises `KeyError` if it has none."""
 
-    __slots__ = ("callees", "cache_key", "retired", "written")
+    def __init__(self, phrase: str, default: Value = _REQUIRED, key: str = "") -> None:
+        self._phrase = phrase
+        self._default = default
+        self._key = key
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._key = self._key or name
+        PHRASE_OF[self._key] = self._phrase
+
+    def __get__(self, attributes: dict[str, Any], owner: type) -> Value:
+        if attributes is None:
+            return self
+        value: Value = attributes.get(self._key, self._default)
+        if value is _REQUIRED:
+            raise KeyError(self._key)
+        return value
+
+
+def _flag(default: bool = False) -> _Key[bool]:
+    return _Key("boolean", default)
+
+
+def _integers() -> _Key[Integers]:
+    return _Key("integers", ())
+
+
+def _word() -> _Key[str]:
+    return _Key("word", "")
+
+
+def _callee() -> _Key[str]:
+    return _Key("name", "")
+
+
+class Attributes(FrozenDict[str, Any]):
+    """The readable attributes of an instruction, a computation or a module.
+
+    `attributes.dimensions` is typed and knows the default. Indexing and `in` see only what is written.
+    """
+
+    __slots__ = ("cache_key", "callees", "retired", "written")
+
+    # Of any instruction. `metadata` and `backend_config` stay text; `text/metadata.py` reads them.
+    sharding = _Key[Sharding | None]("sharding", None)
+    metadata = _Key[str]("metadata", "")
+    backend_config = _Key[str]("opaque", "")
+    frontend_attributes = _Key[Mapping[str, str]]("dictionary", _EMPTY)
+    control_predecessors = _Key[tuple[str, ...]]("names", (), key="control-predecessors")
+    parameter_replication = _Key[tuple[bool, ...] | None]("booleans", None)
+    statistics = _Key[Record]("record", _EMPTY)
+    origin = _Key[Origin | None]("origin", None)
+
+    # Of a module or a computation
+    is_scheduled = _flag()
+    entry_computation_layout = _Key[ProgramShape | None]("program", None)
+    input_output_alias = _Key[tuple[Alias, ...]]("aliases", ())
+    buffer_donor = _Key[tuple[Donor, ...]]("donors", ())
+    alias_passthrough_params = _flag()
+    replica_count = _Key[int]("integer", 1)
+    num_partitions = _Key[int]("integer", 1)
+    allow_spmd_sharding_propagation_to_parameters = _Key[tuple[bool, ...]]("booleans", ())
+    allow_spmd_sharding_propagation_to_output = _Key[tuple[bool, ...]]("booleans", ())
+    origin_recovery_table = _Key[tuple[str, ...]]("recovery", ())
+    debug_attributes = _Key[bool]("debugging", False)
+    execution_thread = _Key[str]("string", "main")
+
+    # Calls
+    to_apply = _callee()
+    calls = _callee()
+    condition = _callee()
+    body = _callee()
+    select = _callee()
+    scatter = _callee()
+    true_computation = _callee()
+    false_computation = _callee()
+    branch_computations = _Key[tuple[str, ...]]("names", ())
+    called_computations = _Key[tuple[str, ...]]("names", ())
+    kind = _word()
+    is_composite = _flag()
+    async_execution_thread = _Key[str]("string", "main")
+    output_to_operand_aliasing = _Key[tuple[Alias, ...]]("aliases", ())
+
+    # Custom calls
+    custom_call_target = _Key[str]("string", "")
+    custom_call_has_side_effect = _flag()
+    operand_layout_constraints = _Key[tuple[Shape, ...] | None]("shapes", None)
+    api_version = _word()
+    schedule = _word()
+    padding_type = _word()
+    literal = _Key[str]("typed_literal", "")
+
+    # Elementwise operations and sources
+    direction = _word()
+    type = _word()
+    order = _word()
+    exponent_bits = _Key[int]("integer")
+    mantissa_bits = _Key[int]("integer")
+    result_accuracy = _Key[Record]("record", _EMPTY)
+    iota_dimension = _Key[int]("integer")
+    distribution = _word()
+    algorithm = _word()
+    delta = _Key[int]("integer")
+
+    # Tuples and data movement
+    index = _Key[int]("integer")
+    domain = _Key[Record]("domain")
+    dimensions = _integers()
+    inferred_dimension = _Key[int | None]("integer", None)
+    shifts = _integers()
+    mode = _word()
+    slice = _Key[tuple[Range, ...]]("ranges", ())
+    dynamic_slice_sizes = _integers()
+    padding = _Key[tuple[Padding, ...]]("padding", ())
+    cross_program_prefetch_index = _Key[int | None]("integer", None)
+
+    # Gather and scatter
+    slice_sizes = _Key[tuple[int | Integers, ...]]("sizes", ())  # an in-place permute has a list for each slice
+    index_vector_dim = _Key[int]("integer")
+    offset_dims = _integers()
+    collapsed_slice_dims = _integers()
+    start_index_map = _integers()
+    operand_batching_dims = _integers()
+    start_indices_batching_dims = _integers()
+    update_window_dims = _integers()
+    inserted_window_dims = _integers()
+    scatter_dims_to_operand_dims = _integers()
+    input_batching_dims = _integers()
+    scatter_indices_batching_dims = _integers()
+    indices_are_sorted = _flag()
+    unique_indices = _flag()
+
+    # Reductions
+    window = _Key[Window]("window", ())
+    k = _Key[int]("integer")
+    largest = _flag(default=True)
+    is_stable = _flag()
+    num_carries = _Key[int]("integer")
+    is_reverse = _flag()
+    is_associative = _flag()
+
+    # Linear algebra
+    lhs_batch_dims = _integers()
+    lhs_contracting_dims = _integers()
+    rhs_batch_dims = _integers()
+    rhs_contracting_dims = _integers()
+    lhs_ragged_dims = _integers()
+    rhs_group_dims = _integers()
+    operand_precision = _Key[tuple[str, ...]]("words", ())
+    sparsity_config = _Key[Record]("record", _EMPTY)
+    block_scaling_config = _Key[Record]("record", _EMPTY)
+    dim_labels = _Key[DimensionLabels]("labels")
+    feature_group_count = _Key[int]("integer", 1)
+    batch_group_count = _Key[int]("integer", 1)
+    convolution_kind = _word()
+    fft_type = _word()
+    fft_length = _integers()
+    lower = _flag()
+    left_side = _flag()
+    unit_diagonal = _flag()
+    transpose_a = _word()
+    epsilon = _Key[float]("number")
+    feature_index = _Key[int]("integer")
+
+    # Communication
+    channel_id = _Key[int | None]("integer", None)
+    replica_groups = _Key[ReplicaGroups]("groups", EVERYONE)
+    source_target_pairs = _Key[tuple[Integers, ...] | None]("pairs", None)
+    use_global_device_ids = _flag()
+    constrain_layout = _flag()
+    has_dynamic_root = _flag()
+    is_host_transfer = _flag()
+    infeed_config = _Key[str]("string", "")
+    outfeed_config = _Key[str]("string", "")
+    outfeed_shape = _Key[Shape | None]("shape", None)
+    channel_name = _Key[str]("string", "")
+    cost_estimate_ns = _Key[int | None]("integer", None)
 
     def __init__(self, written: Iterable[Attribute] = (), retired: bool = False) -> None:
-        self.written = tuple(written)
-        self.retired = retired  # a form that XLA has dropped, and that today's table cannot judge
+        self.written: Final = tuple(written)
+        self.retired: Final = retired  # a form that XLA has dropped, and that today's table cannot check
         callees: tuple[str, ...] = ()
-        form = "retired " if retired else ""
+        cache_key = "retired " if retired else ""
+        value: Any
         for key, text, value, flaw in self.written:
             if value is not None:
-                self[key] = value
+                _set_item(self, key, value)
                 if key in CALLEE_KEYS:
                     callees += (value,) if isinstance(value, str) else value
-            if not flaw and (key in _PARTICULAR or (key == "channel_id" and value > 0)):
-                form += f"{key} "
+            if not flaw and (key in UNKEYED or (key == "channel_id" and value > 0)):
+                cache_key += f"{key} "
             else:
-                form += f"{key}={text} "
-        self.callees = callees
-        self.cache_key = form  # instructions alike in this and in all shapes get the same verdict
+                cache_key += f"{key}={text} "
+        self.callees: Final = callees
+        self.cache_key: Final = cache_key  # all that is written, less the values of `UNKEYED` and of a channel id
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Attributes, (self.written, self.retired)
 
     def text_of(self, key: str) -> str | None:
+        """The value as written, readable or not."""
         return next((attribute.text for attribute in self.written if attribute.key == key), None)
 
     def frontend(self, key: str) -> str | None:
-        entries: dict[str, str] = self.get("frontend_attributes", {})
-        return entries.get(key)
+        return self.frontend_attributes.get(key)
+
+    def callees_by_key(self) -> dict[str, tuple[str, ...]]:
+        """The names that each attribute calls, in the order written."""
+        return {key: (value,) if isinstance(value, str) else value for key, value in self.items() if key in CALLEE_KEYS}
 
 
+_set_item = dict.__setitem__
+
+CALLEE_KEYS = frozenset(key for key, phrase in PHRASE_OF.items() if phrase in ("name", "names")) - {
+    "control-predecessors"
+}
+# These differ from one instruction to the next, so a key that held their values would seldom be met twice.
+UNKEYED = frozenset({"metadata", "backend_config", "control-predecessors", *CALLEE_KEYS})
 NO_ATTRIBUTES = Attributes()

@@ -1,10 +1,11 @@
 """Phrases of named fields: metadata, windows, domains and dictionaries."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from lark import Token
 
+from inspector.ir.attributes import Origin
 from inspector.ir.formatting import plural
 from inspector.ir.shape import (
     ShapeIndex,
@@ -23,10 +24,6 @@ from inspector.text.transformers.shardings import Devices
 _WINDOW_FIELDS = ("size", "stride", "pad", "lhs_dilate", "rhs_dilate", "rhs_reversal")
 _SIZES = re.compile(r"-?[0-9]{1,20}|[0-9]{1,20}(?:x[0-9]{1,20})++")
 _WINDOW_PADDING = re.compile(r"-?[0-9]{1,20}_-?[0-9]{1,20}(?:x-?[0-9]{1,20}_-?[0-9]{1,20})*+")
-
-
-class Origin(NamedTuple):
-    positions: tuple[ShapeIndex, ...] | None  # of its leaves; None for a synthetic call
 
 
 class Records(Devices):

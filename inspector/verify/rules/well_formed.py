@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 
-from inspector.inference.operation import OPCODE
 from inspector.inference.well_formed import form_faults
-from inspector.ir.attributes import COMMON_KEYS, COMPUTATION_KEYS, HEADER_KEYS, Attributes, accepted_words
+from inspector.ir.attribute_words import accepted_words
+from inspector.ir.attributes import COMMON_KEYS, COMPUTATION_KEYS, HEADER_KEYS, Attributes
+from inspector.ir.diagnostics import OPCODE
 from inspector.ir.formatting import did_you_mean, listed, shortened
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, PLAIN_OPCODES
