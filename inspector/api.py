@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from inspector.analysis.communication.channels import channels, next_channel_id  # noqa: F401
 from inspector.analysis.communication.collectives import Collective
-from inspector.analysis.devices.mesh_axes import mesh_named_in, parse_mesh
+from inspector.analysis.devices.mesh_axes import parse_mesh
 from inspector.analysis.diff.changes import Diff, diff_of
 from inspector.analysis.extract import extract_text
 from inspector.analysis.graph.module_index import ModuleIndex
@@ -22,10 +22,11 @@ from inspector.ir.diagnostics import Diagnostic, Severity  # noqa: F401
 from inspector.ir.errors import HloError
 from inspector.ir.module import Computation, Instruction, Module  # noqa: F401
 from inspector.ir.sharding import Sharding  # noqa: F401
-from inspector.loading.dump_folder import choose_file, earliest_stage
-from inspector.loading.read import parse_text, pick_module, read_modules
+from inspector.loading.dump_folder import choose_file
+from inspector.loading.read import parse_text, pick_module
 from inspector.partition.partitioner import partition_module  # noqa: F401
 from inspector.session.document import Document, LoadOptions
+from inspector.session.opening import open_module
 from inspector.text.editing import with_sharding  # noqa: F401
 from inspector.text.phrases import parse_shape, parse_sharding  # noqa: F401
 from inspector.text.printer import to_text  # noqa: F401
@@ -67,12 +68,10 @@ def load(source: object, *, module: str | None = None, stage: str | None = None)
         return parse(source, module=module)
     if isinstance(source, str | os.PathLike):
         try:
-            chosen = choose_file(os.fspath(source), module, stage)
-            loaded = pick_module(read_modules(chosen.path), chosen.module_name)
+            selected = choose_file(os.fspath(source), module, stage)
         except HloError as error:
             raise type(error)(f"{source}: {error}") from None
-        loaded.inherited_mesh = mesh_named_in(earliest_stage(chosen))
-        return loaded
+        return open_module(selected).module
     if not hasattr(source, "as_text"):
         raise HloError(f"cannot load a {type(source).__name__}; give a path, HLO text, or JAX's Lowered or Compiled")
     loaded = parse((_text_of_lowered(source) if hasattr(source, "compile") else source.as_text()) or "")

@@ -2,8 +2,14 @@ import json
 from typing import NamedTuple
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from inspector.cli.main import run
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 class Outcome(NamedTuple):

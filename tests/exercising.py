@@ -36,13 +36,14 @@ from inspector.report.views.ascii_graph import neighbourhood
 from inspector.report.views.side_by_side import Comparison
 from inspector.report.views.source_rows import Overlay, SourceRows
 from inspector.session.document import Document
-from inspector.session.open_file import Snapshot, check_edit
+from inspector.session.edits import check_edit
 from inspector.session.search import search
 from inspector.verify.batch import result_of
 from inspector.verify.budget.usage import Spending
 from inspector.verify.context import Options
 from inspector.verify.engine import Verifier
 from inspector.verify.registry import RULES
+from widgets.snapshot import Snapshot
 
 _TOKEN = re.compile(r"[\w.%-]+|\s+|.", re.DOTALL)
 _ODD_TOKENS = [

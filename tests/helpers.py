@@ -18,7 +18,7 @@ def sample(name):
 def text_of(body, header="", callees=""):
     """In `body`, two spaces stand for a line break."""
     lines = "\n".join(f"  {line}" for line in " ".join(body.split("\n")).split("  ") if line.strip())
-    return f"HloModule m{', ' * bool(header)}{header}\n{SUM}\n{callees}\nENTRY main {{\n{lines}\n}}\n"
+    return f"HloModule m{header and ', '}{header}\n{SUM}\n{callees}\nENTRY main {{\n{lines}\n}}\n"
 
 
 def module_of(body, header="", callees=""):

@@ -7,6 +7,7 @@ from pathlib import Path
 from inspector.ir.diagnostics import Severity
 from inspector.ir.formatting import plural, shortened
 from inspector.report.render.model import Line, Piece
+from inspector.report.topics.problems import problem_tally
 from inspector.report.topics.summary import total_devices
 from widgets.state import State
 
@@ -43,7 +44,7 @@ def title_line(state: State, trouble: str, width: int) -> Line:
     left = [
         Piece(f" {shortened(document.module.name, 28)}", "strong"),
         Piece(sizes if width > 110 or not (trouble or state.origin.chosen.dumped or state.is_edited) else " · "),
-        Piece(document.problems, worst),
+        Piece(problem_tally(document), worst),
     ]
     left += [Piece(f" · {document.verdict.profile}", "faint"), *[Piece(" · edited", "warning")] * state.is_edited]
     room = width - sum(len(piece.text) for piece in left) - 3

@@ -7,9 +7,11 @@ from inspector.ir.errors import HloError
 from inspector.report.render.model import Piece
 from inspector.report.topics.problems import SIGNS, changed_problems
 from inspector.report.views.source_rows import Overlay
-from inspector.session.open_file import EditCheck, Snapshot, check_edit, editable, same_place, save
+from inspector.session.edits import EditCheck, check_edit, editable, same_place
+from inspector.session.open_file import save
 from widgets.files import Files
 from widgets.prompt import Request
+from widgets.snapshot import Snapshot
 
 _MAX_UNDONE = 100
 _SECONDS_PER_INSTRUCTION = 2e-6  # of pause before a whole check, so that a large module's does not slow the typing

@@ -10,10 +10,11 @@ from inspector.report.topics.passes import next_change
 from inspector.report.topics.problems import changed_problems
 from inspector.report.views.side_by_side import Comparison
 from inspector.session.document import Document
-from inspector.session.open_file import FileState, Snapshot, read_version
+from inspector.session.open_file import FileState
 from inspector.text.parser import Progress
 from widgets.bars import progress_line
 from widgets.navigation import Navigation
+from widgets.snapshot import Snapshot, read_snapshot
 
 Loaded = tuple[Snapshot, FileState]
 
@@ -86,9 +87,9 @@ class Files(Navigation):
                 self.first_panel
                 or ("problems" if document.verdict.diagnostics and (errors or useful == "graph") else useful)
             )
-        if state.version and state.version.modules_in_file > 1:
+        if state.version and state.version.document.modules_in_file > 1:
             self.say(
-                f"this is {document.module.name}, one of {state.version.modules_in_file}"
+                f"this is {document.module.name}, one of {state.version.document.modules_in_file}"
                 " modules in the file; --module chooses another"
             )
         self.compare()
@@ -110,7 +111,7 @@ class Files(Navigation):
         if state.origin.stamp is None:
             self.complain("there is no file to read again")
         else:
-            self.load(lambda progress: read_version(chosen, state.load_options, None, progress), self._reloaded)
+            self.load(lambda progress: read_snapshot(chosen, state.load_options, None, progress), self._reloaded)
 
     def look_at_file(self) -> None:
         """A change counts once the file has stood still for one look, so that a half-written one is left to finish."""
@@ -164,7 +165,7 @@ class Files(Navigation):
             self.compare(follow)
             self.present()
 
-        self.load(lambda progress: read_version(chosen, state.load_options, None, progress), then, holds_keys=True)
+        self.load(lambda progress: read_snapshot(chosen, state.load_options, None, progress), then, holds_keys=True)
 
     def select(self, target: Target, is_jump: bool = True) -> None:
         if isinstance(target, SelectedFile):

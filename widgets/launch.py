@@ -9,10 +9,12 @@ from inspector.ir.errors import HloError
 from inspector.ir.module import Module
 from inspector.loading.dump_folder import SelectedFile, choose_file
 from inspector.loading.read import STANDARD_INPUT, read_bytes
-from inspector.session.document import Document, LoadOptions, open_document
-from inspector.session.open_file import FileState, Snapshot, read_version
+from inspector.session.document import Document, LoadOptions
+from inspector.session.open_file import FileState
+from inspector.session.opening import open_document
 from widgets.app import Inspector
 from widgets.panels import PANELS
+from widgets.snapshot import Snapshot, read_snapshot
 
 _TERMINAL = "/dev/tty"
 
@@ -53,8 +55,8 @@ def app_for(
     old: SelectedFile | None = None,
 ) -> Inspector:  # noqa: B008
     data, old_data = _piped(chosen), _piped(old)
-    baseline = (lambda: Snapshot.of(*open_document(old, reading, old_data)).document) if old else None
-    return Inspector(chosen, reading, partial(read_version, chosen, reading, data), panel, baseline)
+    baseline = (lambda: Snapshot.of(open_document(old, reading, old_data)).document) if old else None
+    return Inspector(chosen, reading, partial(read_snapshot, chosen, reading, data), panel, baseline)
 
 
 def launch(

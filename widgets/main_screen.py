@@ -13,13 +13,14 @@ from inspector.ir.module import Site
 from inspector.report.render.model import Device, Piece, Target
 from inspector.report.render.panel_rows import wrapped
 from inspector.report.views.source_rows import Overlay
-from inspector.session.open_file import Snapshot, same_place
+from inspector.session.edits import same_place
 from widgets.bars import hint_line, tab_line, title_line
 from widgets.panels import PANELS
 from widgets.panels.base import Panel
 from widgets.panels.details import SideDetails
 from widgets.prompt import Prompt
 from widgets.row_list import Bar, piece_at
+from widgets.snapshot import Snapshot
 from widgets.source import SourcePane
 from widgets.state import State
 from widgets.tree import TreePane

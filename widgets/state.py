@@ -7,7 +7,9 @@ from inspector.report.render.model import Target
 from inspector.report.views.side_by_side import Comparison
 from inspector.report.views.source_rows import Overlay
 from inspector.session.document import Document, LoadOptions
-from inspector.session.open_file import EditCheck, FileState, Snapshot
+from inspector.session.edits import EditCheck
+from inspector.session.open_file import FileState
+from widgets.snapshot import Snapshot
 from widgets.workers import Background
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from inspector.analysis.dataflow.value_tracing import async_step
 from inspector.analysis.graph.dependence import execution_order
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.manual_regions import is_manual_boundary
@@ -12,6 +11,7 @@ from inspector.ir.formatting import braced
 from inspector.ir.module import UNDEFINED, UNREADABLE, Computation, Instruction, Site
 from inspector.ir.opcodes import DONE_OF, START_OF
 from inspector.ir.shape import TOKEN, ProgramShape
+from inspector.ir.traits import async_step
 from inspector.text.literals import is_elided
 from inspector.text.printer import attributes_text, computation_text, join_sections
 

@@ -31,16 +31,18 @@ def document_at(
     earliest: bool = False,
 ) -> "Document":
     from inspector.analysis.devices.mesh_axes import parse_mesh
-    from inspector.session.document import LoadOptions, open_document
+    from inspector.session.document import LoadOptions
+    from inspector.session.opening import open_document
     from inspector.verify.context import Options
 
     chosen = chosen_at(path, module, stage, earliest)
     if chosen.dumped:
         others = [other for other in chosen.modules if other is not chosen.dumped and not module]
         tell(f"reading {chosen.path}" + f"; --module chooses another: {listed(others, 4)}" * bool(others))
-    document, count = open_document(
+    document = open_document(
         chosen, LoadOptions(Options(devices=devices), parse_mesh(mesh) if mesh is not None else None, shapes)
     )
+    count = document.modules_in_file
     if count > 1 and not module:
         tell(f"reading {document.module.name}, the largest of {count} modules in the file; --module chooses another")
     flag = f" --devices {devices}" if devices else ""

@@ -1,6 +1,5 @@
 """The entry point, and how every failure ends."""
 
-import gc
 import io
 import os
 import sys
@@ -11,6 +10,7 @@ import click
 
 from inspector import __version__
 from inspector.cli.output import FAILED, INTERRUPTED, tell
+from inspector.gc_policy import collector_off_until_exit
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import did_you_mean
 
@@ -89,9 +89,8 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    gc.disable()  # the IR has no cycles, and a collection would walk all of it
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    status = run(sys.argv[1:])
-    gc.freeze()  # or the last collection, at exit, would
+    with collector_off_until_exit():
+        status = run(sys.argv[1:])
     sys.exit(status)

@@ -11,6 +11,7 @@ import click
 
 from inspector.cli import options as shared
 from inspector.cli.output import FAILED, FINDINGS, paint, print_json, print_lines, print_report, tell, with_progress
+from inspector.gc_policy import collect_between_runs
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import InputError
 
@@ -79,8 +80,6 @@ def run_verify(
 
 
 def _watch(paths: Sequence[str], run: Callable[[], int]) -> None:
-    import gc
-
     from inspector.loading.file_stamp import POLL_SECONDS, stamp_of
 
     if "-" in paths:
@@ -91,7 +90,7 @@ def _watch(paths: Sequence[str], run: Callable[[], int]) -> None:
         if stamps != checked and previous in (None, stamps):  # a file that is still growing is left to finish
             click.clear()
             run()
-            gc.collect()
+            collect_between_runs()
             tell("watching for changes; Ctrl-C stops")
             checked = stamps
         previous = stamps

@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from inspector.analysis.dataflow.value_tracing import custom_call_target
 from inspector.analysis.devices.participants import is_device_transfer, placed_on, written_pairs
 from inspector.analysis.graph.dependence import execution_order
 from inspector.analysis.graph.module_index import ModuleIndex
@@ -16,6 +15,7 @@ from inspector.analysis.sharding.inlined_graph import changes_nothing
 from inspector.evaluate import elementwise, indexing, movement, reductions  # noqa: F401  (importing them enters their kernels)
 from inspector.evaluate.arrays import KERNELS, Array, Call, Data, Unsupported, dtype_of
 from inspector.ir import limits
+from inspector.ir.custom_calls import custom_call_target
 from inspector.ir.errors import HloError, LimitError
 from inspector.ir.formatting import format_bytes, id_ranges, listed
 from inspector.ir.module import Computation, Instruction, Module

@@ -2,15 +2,8 @@
 
 from collections.abc import Iterable
 
-from inspector.inference.operation import (
-    OPCODE,
-    SHAPE,
-    Mismatch,
-    Operation,
-    infers,
-    require,
-    show,
-)
+from inspector.inference.operation import Mismatch, Operation, infers, require, show
+from inspector.ir.diagnostics import OPCODE, SHAPE
 from inspector.ir.element_types import PRED, S32, U64
 from inspector.ir.formatting import plural
 from inspector.ir.shape import ArrayShape, ProgramShape, Shape

@@ -2,15 +2,9 @@
 
 from collections.abc import Sequence
 
-from inspector.inference.operation import (
-    SHAPE,
-    Mismatch,
-    Operation,
-    infers,
-    require,
-    show,
-)
+from inspector.inference.operation import Mismatch, Operation, infers, require, show
 from inspector.ir.attributes import Attributes
+from inspector.ir.diagnostics import SHAPE
 from inspector.ir.element_types import S32
 from inspector.ir.formatting import plural
 from inspector.ir.opcodes import OPCODES

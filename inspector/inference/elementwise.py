@@ -1,7 +1,6 @@
 """Opcodes that work on each element alone."""
 
 from inspector.inference.operation import (
-    SHAPE,
     Mismatch,
     Operation,
     infers,
@@ -10,6 +9,7 @@ from inspector.inference.operation import (
     require_same_kind,
     show,
 )
+from inspector.ir.diagnostics import SHAPE
 from inspector.ir.element_types import COMPLEX_OF, PRED, Kind
 from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import ArrayShape, Shape

@@ -2,15 +2,8 @@
 
 from collections.abc import Sequence
 
-from inspector.inference.operation import (
-    SHAPE,
-    Mismatch,
-    Operation,
-    infers,
-    require,
-    require_same_kind,
-    show,
-)
+from inspector.inference.operation import Mismatch, Operation, infers, require, require_same_kind, show
+from inspector.ir.diagnostics import SHAPE
 from inspector.ir.element_types import S32, U32, Kind
 from inspector.ir.formatting import braced, plural
 from inspector.ir.shape import (

@@ -5,16 +5,13 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from inspector.ir import shape_equality
 from inspector.ir.attributes import Attributes
+from inspector.ir.diagnostics import OPCODE, SHAPE, Part
 from inspector.ir.element_types import Kind
 from inspector.ir.formatting import braced, plural, shortened
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.replica_groups import Topology
 from inspector.ir.shape import ArrayShape, ProgramShape, Shape, TupleShape, is_known
 from inspector.ir.shape_equality import Relation, loose, same
-
-# The piece of an instruction to point at: an operand's number, an attribute's key, or these.
-Part: TypeAlias = int | str | None
-NAME, SHAPE, OPCODE, LITERAL = "<name>", "<shape>", "<opcode>", "<literal>"
 
 
 class Mismatch(Exception):

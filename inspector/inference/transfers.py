@@ -1,6 +1,7 @@
 """Send, receive, infeed and outfeed."""
 
-from inspector.inference.operation import SHAPE, Mismatch, Operation, infers, require, show
+from inspector.inference.operation import Mismatch, Operation, infers, require, show
+from inspector.ir.diagnostics import SHAPE
 from inspector.ir.element_types import U32
 from inspector.ir.shape import TOKEN, ArrayShape, Shape, TupleShape
 from inspector.ir.shape_equality import exact, same, same_order

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from inspector.inference.operation import OPCODE, Mismatch
+from inspector.inference.operation import Mismatch
 from inspector.ir.attributes import Attributes
+from inspector.ir.diagnostics import OPCODE
 from inspector.ir.formatting import plural
 from inspector.ir.opcodes import MANY, OPCODES, Opcode
 

@@ -1,7 +1,7 @@
 """The opcode table. An ordinary opcode is one row here and nothing else."""
 
 from collections.abc import Mapping
-from enum import StrEnum
+from enum import Flag, StrEnum
 from typing import NamedTuple
 
 from inspector.ir.element_types import Kind
@@ -18,6 +18,15 @@ class Family(StrEnum):
     REDUCTION = "reduction"
     CALL = "call"
     COMMUNICATION = "communication"
+
+
+class Forwards(Flag):
+    """What a result has in common with operand 0."""
+
+    NOTHING = 0
+    VALUE = 1
+    BUFFER = 2
+    BOTH = VALUE | BUFFER
 
 
 class Elementwise(NamedTuple):
@@ -37,6 +46,7 @@ class Opcode(NamedTuple):
     inferable: bool = True  # whether the text may leave the result shape out
     elementwise: Elementwise | None = None
     transcendental: bool = False
+    forwards: Forwards = Forwards.NOTHING
     wraps: str = ""  # for a short form such as `slice-start`: the opcode inside
     step: str = ""  # "start", "update" or "done" of `async-*` and its short forms
 
@@ -64,6 +74,11 @@ def _elementwise(names: str, operands: int, accepted: Kind, result: str = "same"
     for name in names.split():
         rule = Elementwise(accepted, result)
         _TABLE[name] = _TABLE[name]._replace(elementwise=rule, transcendental=transcendental)
+
+
+def _forwarding(names: str, forwards: Forwards) -> None:
+    for name in names.split():
+        _TABLE[name] = _TABLE[name]._replace(forwards=forwards)
 
 
 _ANY, _SOME = (0, MANY), (1, MANY)
@@ -136,6 +151,10 @@ _add(Family.TUPLE, "get-tuple-element", 1, "index")
 _add(Family.TUPLE, "opt-barrier", 1)
 _add(Family.TUPLE, "add-dependency", 2)
 _add(Family.TUPLE, "domain", 1, "domain")
+
+_forwarding("opt-barrier add-dependency domain", Forwards.BOTH)
+_forwarding("copy", Forwards.VALUE)
+_forwarding("bitcast", Forwards.BUFFER)
 
 _add(Family.REDUCTION, "reduce", (2, MANY), "dimensions to_apply")
 _add(Family.REDUCTION, "reduce-window", (2, MANY), "to_apply", "window")

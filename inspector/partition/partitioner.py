@@ -13,6 +13,7 @@ from inspector.analysis.sharding.annotations import device_count, sharded_sites,
 from inspector.analysis.sharding.inlined_graph import Flat, Tree, Value, changes_nothing, flatten, values_in
 from inspector.analysis.sharding.manual_regions import is_manual_boundary
 from inspector.analysis.sharding.propagation import propagate
+from inspector.gc_policy import collector_paused
 from inspector.ir import limits
 from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
 from inspector.ir.diagnostics import Severity
@@ -29,7 +30,6 @@ from inspector.partition.exchange import Exchange, TilePlacement, Transfer, asse
 from inspector.partition.lowering import Fallback, Lowering
 from inspector.partition.op_rules import is_sharding
 from inspector.partition.text_builder import ComputationBuilder, Local, SizeLimit
-from inspector.text.parser import collector_paused
 from inspector.text.printer import attributes_text, computation_text, join_sections
 from inspector.verify.context import Options
 from inspector.verify.engine import Verifier

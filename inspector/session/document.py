@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from inspector.analysis.communication.collectives import Traffic, traffic_of
-from inspector.analysis.devices.mesh_axes import mesh_named_in, named_mesh
+from inspector.analysis.devices.mesh_axes import named_mesh
 from inspector.analysis.graph.dependence import cycle_members
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.annotations import (
@@ -22,10 +22,8 @@ from inspector.ir.formatting import plural
 from inspector.ir.module import Computation, Instruction, Module, Site
 from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.sharding import Sharding
-from inspector.loading.dump_folder import SelectedFile, earliest_stage
-from inspector.loading.read import decode, display_name, parse_text, pick_module, read_bytes
-from inspector.report.diagnostics.terminal import tally
-from inspector.text.parser import Progress
+from inspector.ir.source import Span
+from inspector.text.editing import edited
 from inspector.verify.context import Options
 from inspector.verify.engine import Verifier, VerifyResult
 
@@ -43,21 +41,30 @@ class LoadOptions(NamedTuple):
 
 
 class Document:
-    def __init__(self, module: Module, reading: LoadOptions = LoadOptions(), verifier: Verifier | None = None) -> None:  # noqa: B008
-        self.module, self.load_options, self.index = module, reading, ModuleIndex(module)
-        self._verifier = verifier or Verifier(reading.options)
+    def __init__(
+        self,
+        module: Module,
+        load_options: LoadOptions = LoadOptions(),
+        verifier: Verifier | None = None,
+        modules_in_file: int = 1,
+    ) -> None:
+        self.module = module
+        self.load_options = load_options
+        self.modules_in_file = modules_in_file
+        self.index = ModuleIndex(module)
+        self._verifier = verifier or Verifier(load_options.options)
 
-    def after_edit(self, module: Module) -> "Document":
-        """It is verified by the same verifier, which checks only what the edit touched."""
-        return Document(module, self.load_options, self._verifier)
+    def with_text(self, span: Span, text: str) -> "Document":
+        """The document after an edit. It has the same verifier, which checks only what the edit touched."""
+        return Document(edited(self.module, span, text), self.load_options, self._verifier, self.modules_in_file)
+
+    def prepare(self) -> None:
+        """Works out what every view needs, so that a UI can do it in the background."""
+        _ = self.marks, self.on_cycles, self.index.parent, self.module.source.file_lines, self.devices, self.mesh
 
     @cached_property
     def verdict(self) -> VerifyResult:
         return self._verifier.verify(self.module, self.index)
-
-    @property
-    def problems(self) -> str:
-        return tally(*map(self.verdict.count, Severity))
 
     def sound_index(self, work: str) -> ModuleIndex:
         """For work that cannot be done on a wrong program."""
@@ -158,20 +165,3 @@ class Document:
 
 class Unsound(HloError):
     """The module has errors that this work cannot see past."""
-
-
-def open_document(
-    chosen: SelectedFile, reading: LoadOptions, data: bytes | None = None, progress: Progress = None
-) -> tuple[Document, int]:
-    """With the number of modules in the file. `data` is its content, if that has been read already."""
-    try:
-        modules = parse_text(
-            decode(read_bytes(chosen.path) if data is None else data), display_name(chosen.path), progress
-        )
-        module = pick_module(modules, chosen.module_name)
-        if not module.computations:
-            raise HloError(f"module {module.name} has no computation that can be read; `hlo-inspect verify` shows why")
-    except HloError as error:
-        raise type(error)(f"{display_name(chosen.path)}: {error}") from None
-    module.inherited_mesh = mesh_named_in(earliest_stage(chosen))
-    return Document(module, reading), len(modules)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from inspector.gc_policy import collector_paused
 from inspector.ir.errors import HloError
 from inspector.ir.module import Computation, Instruction, Module, Site
 from inspector.ir.sharding import Sharding
@@ -9,7 +10,7 @@ from inspector.ir.source import Source, Span
 from inspector.text.computations import ComputationReader
 from inspector.text.instructions import InstructionBuilder, cut_instruction
 from inspector.text.parse_state import ParseState
-from inspector.text.parser import collector_paused, parse_source
+from inspector.text.parser import parse_source
 from inspector.text.scanner import ScanError, Scanner
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from inspector.inference.operation import LITERAL, NAME, OPCODE, SHAPE, Part
+from inspector.ir.diagnostics import LITERAL, NAME, OPCODE, SHAPE, Part
 from inspector.ir.source import Span
 from inspector.text.instructions import cut_instruction
 from inspector.text.scanner import AttributeSpans, ScanError, Scanner

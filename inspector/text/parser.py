@@ -1,11 +1,10 @@
 """Text to modules. A fault becomes a `ReadFault`, and reading goes on after it."""
 
-import gc
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, TypeAlias
 
+from inspector.gc_policy import collector_paused
 from inspector.ir.attributes import NO_ATTRIBUTES
 from inspector.ir.errors import HloError, InputError
 from inspector.ir.module import Frame, Module, ReadFault, SourceTables
@@ -28,18 +27,6 @@ _COMPUTATION_START = re.compile(rf"ENTRY\s|%?{WORD}\s*+(?:\{{|\(\s*+(?:\)\s*+->|
 _INSTRUCTION_START = re.compile(
     rf"(?:ROOT\s++)?%?{WORD}\s*+=\s*+(?:\(|\w++\[|[a-z-]++\()|\(*+[a-z]\w*+\[[^\n]*[ )][a-z-]++\("
 )
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Loading makes millions of objects and no garbage, so collecting meanwhile only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def parse_source(source: Source, progress: Progress = None) -> list[Module]:

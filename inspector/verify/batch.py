@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from inspector.analysis.deadlock.hazards import Outcome
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.gc_policy import collector_paused
 from inspector.ir.diagnostics import Diagnostic, Severity
 from inspector.ir.errors import HloError, LimitError
 from inspector.ir.formatting import printable
 from inspector.ir.source import Position, Source
 from inspector.loading.read import display_name, read_modules
-from inspector.text.parser import collector_paused
 from inspector.verify.context import Options
 from inspector.verify.engine import Verifier, VerifyResult
 from inspector.verify.rules.deadlock import finding_of

@@ -6,11 +6,11 @@ from functools import cache
 from typing import NamedTuple
 
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.gc_policy import collector_paused
 from inspector.ir.diagnostics import Diagnostic, Severity
 from inspector.ir.errors import HloError
 from inspector.ir.module import UNREADABLE, Computation, Instruction, Module, ReadFault
 from inspector.ir.shape import Shape
-from inspector.text.parser import collector_paused
 from inspector.verify import rules  # noqa: F401  (importing the rules enters them)
 from inspector.verify.context import Options, RuleContext
 from inspector.verify.registry import (

@@ -5,8 +5,8 @@ from enum import Enum, StrEnum
 from inspect import cleandoc
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from inspector.inference.operation import Mismatch, Part
-from inspector.ir.diagnostics import Severity
+from inspector.inference.operation import Mismatch
+from inspector.ir.diagnostics import Part, Severity
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import did_you_mean
 from inspector.ir.module import Computation, Instruction

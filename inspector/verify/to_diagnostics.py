@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.inference.operation import NAME
 from inspector.ir.attributes import CALLEE_KEYS
-from inspector.ir.diagnostics import Diagnostic, Related, Severity
+from inspector.ir.diagnostics import NAME, Diagnostic, Related, Severity
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.source import Span
 from inspector.text.find_span import header_span, part_span

@@ -3,11 +3,12 @@
 from itertools import accumulate
 from typing import NamedTuple
 
-from inspector.analysis.dataflow.value_tracing import async_step, custom_call_target
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.custom_calls import custom_call_target
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import DONE_OF, OPCODES, START_OF, Family
 from inspector.ir.shape import byte_size
+from inspector.ir.traits import async_step
 
 BEGINS_IN_FUSION, ENDS_IN_FUSION = "AsyncCollectiveStart", "AsyncCollectiveDone"  # the TPU's custom calls
 _FREE = frozenset({"parameter", "constant", "bitcast", "partition-id", "replica-id", *DONE_OF, *START_OF})

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from inspector.analysis.dataflow.trip_count import trip_count
-from inspector.analysis.dataflow.value_tracing import async_step
 from inspector.analysis.graph.digraph import Digraph
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir.module import Computation, Instruction
+from inspector.ir.traits import async_step
 
 _MAX_RUNS = 1 << 63
 

@@ -7,28 +7,9 @@ from inspector.ir import limits
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import ShapeIndex
-
-_CARRIER_OPCODES = frozenset({"tuple", "get-tuple-element", "opt-barrier", "copy"})
-_CARRIER_TARGETS = frozenset(
-    "Sharding LocalToGlobalShape GlobalToLocalShape xla.sdy.LocalToGlobalShape xla.sdy.GlobalToLocalShape"
-    " xla.sdy.FuncResultSharding".split()
-)
+from inspector.ir.traits import carries_handles
 
 Part = tuple[Instruction, ShapeIndex]
-
-
-def custom_call_target(inst: Instruction) -> str:
-    return inst.attributes.get("custom_call_target", "") if inst.opcode == "custom-call" else ""
-
-
-def is_carrier(inst: Instruction) -> bool:
-    """Whether it hands its operands on without using them."""
-    return inst.opcode in _CARRIER_OPCODES or custom_call_target(inst) in _CARRIER_TARGETS
-
-
-def async_step(inst: Instruction) -> str:
-    """ "start", "update" or "done" for `async-*` and its short forms, and otherwise empty."""
-    return OPCODES[inst.opcode].step if inst.opcode in OPCODES else ""
 
 
 def _carried_from(index: ModuleIndex, inst: Instruction, path: ShapeIndex) -> list[Part]:
@@ -36,9 +17,9 @@ def _carried_from(index: ModuleIndex, inst: Instruction, path: ShapeIndex) -> li
         return []
     if inst.opcode == "get-tuple-element":
         return [(inst.operands[0], (inst.attributes["index"], *path))] if len(path) < limits.NESTING else []
-    if inst.opcode == "tuple" or (is_carrier(inst) and len(inst.operands) != 1):
+    if inst.opcode == "tuple" or (carries_handles(inst) and len(inst.operands) != 1):
         return [(inst.operands[path[0]], path[1:])] if path and 0 <= path[0] < len(inst.operands) else []
-    if is_carrier(inst):
+    if carries_handles(inst):
         return [(inst.operands[0], path)]
     if inst.opcode == "while":
         body = index.module.callee(inst, "body")
@@ -50,7 +31,7 @@ def _carried_from(index: ModuleIndex, inst: Instruction, path: ShapeIndex) -> li
     return []
 
 
-def origins(index: ModuleIndex, value: Instruction) -> Iterator[Instruction]:
+def handle_origins(index: ModuleIndex, value: Instruction) -> Iterator[Instruction]:
     """Each instruction whose whole result `value` may be, in the order that XLA tries them."""
     waiting: list[Part] = [(value, ())]
     seen = set()

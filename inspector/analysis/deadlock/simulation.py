@@ -7,7 +7,6 @@ from itertools import count
 from typing import NamedTuple, TypeAlias
 
 from inspector.analysis.dataflow.constant_folding import Integers, evaluate_integers, is_small_integer
-from inspector.analysis.dataflow.value_tracing import async_step, is_carrier
 from inspector.analysis.deadlock.divergence import branches
 from inspector.analysis.deadlock.rendezvous import Arrival, Meeting, Rendezvous
 from inspector.analysis.devices.participants import communication, is_device_transfer, placed_on
@@ -16,6 +15,7 @@ from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND, START_OF
 from inspector.ir.replica_groups import Topology
 from inspector.ir.shape import ArrayShape, leaves
+from inspector.ir.traits import async_step, carries_handles
 
 
 class Undecided(Exception):
@@ -243,7 +243,7 @@ class Simulation:
             return Handle([])
         if async_step(inst) == "update" or inst.opcode in ("opt-barrier", "add-dependency", "copy"):
             return operands[0]
-        if is_carrier(inst) and any(isinstance(operand, Handle) for operand in operands):
+        if carries_handles(inst) and any(isinstance(operand, Handle) for operand in operands):
             return operands[0] if len(operands) == 1 else operands
         known = [operand for operand in operands if isinstance(operand, tuple) and not isinstance(operand, Handle)]
         usable = len(known) == len(operands) and self._programs[frame.device].index.is_well_formed(inst)

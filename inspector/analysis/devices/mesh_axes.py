@@ -10,7 +10,6 @@ from inspector.ir.devices import Axis, Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.module import Module
 from inspector.ir.replica_groups import ReplicaGroups
-from inspector.loading.read import decode, parse_text, read_bytes
 from inspector.text.phrases import parse_phrase
 
 Stride = tuple[int, int]  # an axis as (size, distance between neighbours)
@@ -96,15 +95,4 @@ def axes_of_groups(mesh: Mesh, groups: Sequence[tuple[int, ...]]) -> tuple[Axis,
         with suppress(HloError):
             if axes is not None and set(ReplicaGroups.along(mesh, axes).expand()) == set(arranged):
                 return axes
-    return None
-
-
-def mesh_named_in(path: str | None) -> Mesh | None:
-    """Of an early stage, for the later ones that have lost the names.
-
-    Shardy's are in the header, which is enough to read.
-    """
-    with suppress(HloError):
-        text = decode(read_bytes(path)) if path else ""
-        return named_mesh(ModuleIndex(parse_text(text if "mesh['" in text else text.lstrip().partition("\n")[0])[0]))
     return None

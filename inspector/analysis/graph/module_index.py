@@ -1,7 +1,7 @@
 """What the IR leaves out because it can be derived: parents, users and callers."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 
 from inspector.inference import is_well_formed
@@ -13,6 +13,7 @@ class ModuleIndex:
 
     def __init__(self, module: Module) -> None:
         self.module = module
+        self.results: dict[Hashable, object] = {}  # of the analyses under `@cached`
         self._users: dict[Computation, dict[Instruction, list[Instruction]]] = {}
         self._well_formed: dict[tuple[str, int, str], bool] = {}
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import TypeAlias
 
-from inspector.analysis.dataflow.value_tracing import async_step, custom_call_target
 from inspector.analysis.graph.dependence import execution_order
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.graph.trampoline import Walk, finish, require_inlinable
@@ -13,9 +12,11 @@ from inspector.analysis.memory.buffer_reuse import overwrites
 from inspector.analysis.sharding.annotations import device_count, shapes_are_local, sharding_of
 from inspector.analysis.sharding.inlined_graph import ANNOTATIONS
 from inspector.analysis.sharding.propagation import propagated_shardings
+from inspector.ir.custom_calls import custom_call_target
 from inspector.ir.module import Computation, Instruction, Module, Site
 from inspector.ir.shape import ArrayShape, Shape, ShapeIndex, TupleShape, byte_size, is_known
 from inspector.ir.sharding import Sharding
+from inspector.ir.traits import async_step
 from inspector.text.metadata import source_line
 
 _INLINED = ("while", "call", "conditional")

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from inspector.analysis.dataflow.value_tracing import async_step, custom_call_target
 from inspector.analysis.devices.participants import groups_of, mode_of
 from inspector.analysis.graph.dependence import execution_order
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.graph.trampoline import Walk, finish, require_inlinable
 from inspector.analysis.sharding.annotations import sharding_of
+from inspector.ir.custom_calls import custom_call_target
 from inspector.ir.module import Computation, Instruction, Module, Site
 from inspector.ir.opcodes import DONE_OF
 from inspector.ir.shape import ArrayShape, Shape, TupleShape
 from inspector.ir.sharding import Placement, Sharding
+from inspector.ir.traits import async_step
 
 SAME = "<same>"  # the kind of a step that only gives a value another sharding
 ANNOTATIONS = frozenset({"Sharding", "xla.sdy.FuncResultSharding"})  # custom calls that compute nothing

@@ -1,16 +1,13 @@
 """The custom calls that enter and leave a manual region, and the annotations of Shardy."""
 
-from inspector.analysis.dataflow.value_tracing import custom_call_target
+from inspector.ir.custom_calls import MANUAL_BOUNDARIES, role_of
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction
 from inspector.text.phrases import parse_phrase
 
-ENTERS_MANUAL = frozenset({"SPMDFullToShardShape", "xla.sdy.GlobalToLocalShape"})
-LEAVES_MANUAL = frozenset({"SPMDShardToFullShape", "xla.sdy.LocalToGlobalShape"})
-
 
 def is_manual_boundary(inst: Instruction) -> bool:
-    return custom_call_target(inst) in ENTERS_MANUAL or custom_call_target(inst) in LEAVES_MANUAL
+    return role_of(inst) in MANUAL_BOUNDARIES
 
 
 def manual_axes(inst: Instruction) -> frozenset[str] | None:

@@ -1,6 +1,7 @@
 """The verifier's findings as a table."""
 
 from inspector.ir.diagnostics import Diagnostic, Severity
+from inspector.report.diagnostics.terminal import tally
 from inspector.report.render.model import Report, Row, Table, lazily
 from inspector.session.document import Document
 
@@ -33,3 +34,7 @@ def changed_problems(before: Document, after: Document) -> str:
         ]
         parts += [f"{len(names)} {word}: {', '.join(names[:3])}{', …' * (len(names) > 3)}"] if names else []
     return "; ".join(parts) or "no problem is new or fixed"
+
+
+def problem_tally(document: Document) -> str:
+    return tally(*map(document.verdict.count, Severity))

@@ -11,6 +11,7 @@ from inspector.ir.module import Site
 from inspector.ir.shape import ArrayShape, byte_size
 from inspector.report.render.model import Report, Row, Table, site_data, size_cell
 from inspector.report.topics.collectives import traffic_line
+from inspector.report.topics.problems import problem_tally
 from inspector.session.document import Document
 from inspector.text.metadata import source_line
 
@@ -55,7 +56,7 @@ def summary_report(document: Document) -> Report:
         + (f", mesh {mesh}" + " (recovered from the groups)" * (not document.mesh) if mesh else ""),
         "collectives": traffic_line(traffic),
         "peak memory": format_bytes(peak) + " (an estimate)" * (peak is not None),
-        "problems": f"{document.problems} (profile {document.verdict.profile})",
+        "problems": f"{problem_tally(document)} (profile {document.verdict.profile})",
     }
 
     def array_row(site: Site) -> Row:

@@ -1,6 +1,5 @@
 """Memory that is shared: between a module's inputs and outputs, and between an instruction's."""
 
-from inspector.analysis.dataflow.value_tracing import async_step
 from inspector.analysis.memory.alias_checks import (
     aliased_arrays,
     effective_aliases,
@@ -18,6 +17,7 @@ from inspector.ir.module import Instruction
 from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import ArrayShape, BufferShape, Shape, TupleShape, arrays, is_known, subshape
 from inspector.ir.shape_equality import Relation, exact, exact_but, same
+from inspector.ir.traits import async_step
 from inspector.text.find_span import entry_offsets
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule

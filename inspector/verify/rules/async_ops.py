@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from inspector.analysis.dataflow.value_tracing import async_step, is_carrier, origins
-from inspector.inference.operation import NAME, OPCODE, SHAPE
+from inspector.analysis.dataflow.value_tracing import handle_origins
 from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
+from inspector.ir.diagnostics import NAME, OPCODE, SHAPE
 from inspector.ir.formatting import plural, shortened
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import ASYNC_STEPS, OPCODES
 from inspector.ir.shape import Shape, TupleShape, is_known
 from inspector.ir.shape_equality import Relation
+from inspector.ir.traits import async_step, carries_handles
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
 from inspector.verify.rules.calls import execution_threads
@@ -86,7 +87,7 @@ class _Chains:
         for step in self._steps:
             if async_step(step) != "start":
                 source = step.operands[0]
-                found = [source] if source.opcode in ASYNC_STEPS else list(origins(context.index, source))
+                found = [source] if source.opcode in ASYNC_STEPS else list(handle_origins(context.index, source))
                 self._earlier[step] = [origin for origin in found if async_step(origin) in ("start", "update")]
                 if not self._earlier[step]:
                     lost = True
@@ -116,7 +117,7 @@ class _Chains:
     def _may_use(user: Instruction) -> bool:
         return (
             async_step(user) in ("update", "done")
-            or is_carrier(user)
+            or carries_handles(user)
             or user.opcode in _MAY_HOLD_A_START
             or user.opcode not in OPCODES
         )

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from inspector.analysis.dataflow.value_tracing import Part, async_step, custom_call_target
-from inspector.inference.operation import NAME, SHAPE
+from inspector.analysis.dataflow.value_tracing import Part
+from inspector.ir.custom_calls import custom_call_target
+from inspector.ir.diagnostics import NAME, SHAPE
 from inspector.ir.formatting import braced
 from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, BufferShape, Shape, ShapeIndex, leaves
 from inspector.ir.shape_equality import Relation, same
+from inspector.ir.traits import async_step
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, module_rule
 

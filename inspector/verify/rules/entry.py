@@ -3,8 +3,7 @@
 from dataclasses import replace
 from itertools import pairwise
 
-from inspector.inference.operation import SHAPE
-from inspector.ir.diagnostics import Severity
+from inspector.ir.diagnostics import SHAPE, Severity
 from inspector.ir.errors import InputError
 from inspector.ir.formatting import plural
 from inspector.ir.module import Module

@@ -2,9 +2,9 @@
 
 from math import prod
 
-from inspector.analysis.dataflow.value_tracing import custom_call_target
 from inspector.analysis.sharding.annotations import shapes_are_local
-from inspector.analysis.sharding.manual_regions import ENTERS_MANUAL, is_manual_boundary, manual_axes
+from inspector.analysis.sharding.manual_regions import is_manual_boundary, manual_axes
+from inspector.ir.custom_calls import ENTERS_MANUAL, custom_call_target, role_of
 from inspector.ir.formatting import format_bytes, joined, listed
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, Family
@@ -26,7 +26,7 @@ def _gspmd_fault(boundary: Instruction) -> str:
     before, after = _manual_degree(source.sharding), _manual_degree(boundary.sharding)
     if before is None or after is None or (before == after and source.shape.plain == boundary.shape.plain):
         return ""  # a region over axes of size 1 changes nothing
-    if custom_call_target(boundary) in ENTERS_MANUAL:
+    if role_of(boundary) in ENTERS_MANUAL:
         if after == 1:
             return "this enters a manual region, but its sharding is not manual"
         return f"this enters a manual region with {source.name}, which is manual already" if before >= after else ""
@@ -47,9 +47,11 @@ def _shardy_faults(context: RuleContext) -> Findings:
             target = custom_call_target(inst)
             if target.startswith("xla.sdy.") and is_manual_boundary(inst):
                 axes = manual_axes(inst)
-                wrong = inside is not None and axes and (axes & inside if target in ENTERS_MANUAL else axes - inside)
+                wrong = (
+                    inside is not None and axes and (axes & inside if role_of(inst) in ENTERS_MANUAL else axes - inside)
+                )
                 if wrong:
-                    verb, how = ("enters", "already") if target in ENTERS_MANUAL else ("leaves", "not")
+                    verb, how = ("enters", "already") if role_of(inst) in ENTERS_MANUAL else ("leaves", "not")
                     message = (
                         f"this {verb} a manual region over {listed(sorted(wrong))},"
                         f" but its operand is {how} manual there"

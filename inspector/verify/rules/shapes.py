@@ -1,7 +1,7 @@
 """Shapes: that each is valid, and that it is the one its opcode gives."""
 
 from inspector.inference import Mismatch, Operation, Undecidable, check, infer
-from inspector.inference.operation import LITERAL, SHAPE
+from inspector.ir.diagnostics import LITERAL, SHAPE
 from inspector.ir.element_types import ELEMENT_TYPES
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import braced, did_you_mean, listed, plural, shortened

@@ -1,10 +1,12 @@
 """Starts and dones that have opcodes of their own: send, recv, copy and three collectives."""
 
-from inspector.analysis.dataflow.value_tracing import async_step, custom_call_target, is_carrier, origins
-from inspector.inference.operation import NAME
+from inspector.analysis.dataflow.value_tracing import handle_origins
+from inspector.ir.custom_calls import custom_call_target
+from inspector.ir.diagnostics import NAME
 from inspector.ir.formatting import listed
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import DONE_OF, OPCODES, START_OF, TRANSFERS
+from inspector.ir.traits import async_step, carries_handles
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
 
@@ -32,7 +34,7 @@ def _start_faults(start: Instruction, context: RuleContext) -> Findings:
         yield Finding(
             f"a {start.opcode} has one user, its {done}, but this is used by {names}", NAME, "", start, related
         )
-    elif users[0].opcode != done and not is_carrier(users[0]) and users[0].opcode != "while":
+    elif users[0].opcode != done and not carries_handles(users[0]) and users[0].opcode != "while":
         if users[0].opcode not in START_OF:  # the wrong kind of done is told there
             yield Finding(f"a {start.opcode} goes to its {done}, not to {users[0].opcode}", NAME, "", start, related)
     elif users[0].opcode != done and start.opcode in TRANSFERS and start.channel_id is not None:
@@ -50,7 +52,7 @@ def _done_faults(done: Instruction, context: RuleContext) -> Findings:
         found = source.opcode not in OPCODES or (source.opcode == "get-tuple-element" and done.opcode in TRANSFERS)
     else:
         found = any(
-            origin.opcode == wanted or origin.opcode not in OPCODES for origin in origins(context.index, source)
+            origin.opcode == wanted or origin.opcode not in OPCODES for origin in handle_origins(context.index, source)
         )
     if not found:
         yield Finding(f"a {done.opcode} finishes a {wanted}, but {source.name} is a {source.opcode}", 0, at=done)
@@ -72,12 +74,12 @@ def _unfinished(starts: list[Instruction], dones: list[Instruction], context: Ru
     carried = [
         s
         for s in starts
-        if s not in finished and any(is_carrier(u) or u.opcode == "while" for u in context.index.users(s))
+        if s not in finished and any(carries_handles(u) or u.opcode == "while" for u in context.index.users(s))
     ]
     if not carried or context.faulty or not context.module.fully_parsed:
         return
     for done in dones:
-        finished.update(origins(context.index, done.operands[0]))
+        finished.update(handle_origins(context.index, done.operands[0]))
     for start in carried:
         home = context.index.parent[start]
         escapes = any(caller.opcode != "while" for caller in context.index.callers(home))  # calls are not followed

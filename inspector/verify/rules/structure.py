@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from inspector.analysis.graph.dependence import dependence_graph
 from inspector.analysis.graph.digraph import Digraph
-from inspector.inference.operation import LITERAL, NAME, Part
 from inspector.ir.attributes import CALLEE_KEYS
+from inspector.ir.diagnostics import LITERAL, NAME, Part
 from inspector.ir.formatting import did_you_mean, plural
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.shape_equality import same

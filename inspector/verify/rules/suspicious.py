@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from inspector.inference.operation import OPCODE, SHAPE
+from inspector.ir.diagnostics import OPCODE, SHAPE
 from inspector.ir.element_types import Kind
 from inspector.ir.formatting import joined, shortened
 from inspector.ir.module import Instruction

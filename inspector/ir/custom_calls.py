@@ -1,0 +1,57 @@
+"""The custom calls whose meaning is known. A new one is a row of `_KNOWN`."""
+
+from enum import Enum, auto
+
+from inspector.ir.module import Instruction
+
+
+class Role(Enum):
+    UNKNOWN = auto()  # any other target, or no custom call at all
+    SHARDING_CONSTRAINT = auto()
+    RESULT_SHARDING = auto()
+    GSPMD_ENTER_MANUAL = auto()
+    GSPMD_LEAVE_MANUAL = auto()
+    SHARDY_ENTER_MANUAL = auto()
+    SHARDY_LEAVE_MANUAL = auto()
+    BEGIN_COLLECTIVE = auto()  # these two mark the fusions that a TPU spreads a collective over
+    END_COLLECTIVE = auto()
+    CREATE_BUFFER = auto()
+    PIN = auto()
+    UNPIN = auto()
+    CONTROL_DEPENDENCY = auto()
+    RNG_SEED = auto()
+
+
+_KNOWN = {
+    "Sharding": Role.SHARDING_CONSTRAINT,
+    "xla.sdy.FuncResultSharding": Role.RESULT_SHARDING,
+    "SPMDFullToShardShape": Role.GSPMD_ENTER_MANUAL,
+    "SPMDShardToFullShape": Role.GSPMD_LEAVE_MANUAL,
+    "xla.sdy.GlobalToLocalShape": Role.SHARDY_ENTER_MANUAL,
+    "xla.sdy.LocalToGlobalShape": Role.SHARDY_LEAVE_MANUAL,
+    "AsyncCollectiveStart": Role.BEGIN_COLLECTIVE,
+    "AsyncCollectiveDone": Role.END_COLLECTIVE,
+    "CreateBuffer": Role.CREATE_BUFFER,
+    "Pin": Role.PIN,
+    "Unpin": Role.UNPIN,
+    "control_dep": Role.CONTROL_DEPENDENCY,
+    "GetRngSeed": Role.RNG_SEED,
+}
+
+ANNOTATIONS = frozenset({Role.SHARDING_CONSTRAINT, Role.RESULT_SHARDING})  # they compute nothing
+ENTERS_MANUAL = frozenset({Role.GSPMD_ENTER_MANUAL, Role.SHARDY_ENTER_MANUAL})
+LEAVES_MANUAL = frozenset({Role.GSPMD_LEAVE_MANUAL, Role.SHARDY_LEAVE_MANUAL})
+MANUAL_BOUNDARIES = ENTERS_MANUAL | LEAVES_MANUAL
+
+
+def custom_call_target(inst: Instruction) -> str:
+    """Empty for any other opcode."""
+    return inst.attributes.custom_call_target if inst.opcode == "custom-call" else ""
+
+
+def role_of_target(target: str) -> Role:
+    return _KNOWN.get(target, Role.UNKNOWN)
+
+
+def role_of(inst: Instruction) -> Role:
+    return role_of_target(custom_call_target(inst))

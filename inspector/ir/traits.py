@@ -1,0 +1,61 @@
+"""Questions about an instruction that the tables of opcodes and custom calls answer."""
+
+from inspector.ir.custom_calls import ANNOTATIONS, Role, custom_call_target, role_of
+from inspector.ir.module import Instruction
+from inspector.ir.opcodes import DONE_OF, OPCODES, START_OF, Family, Forwards
+
+_HANDLE_ROLES = ANNOTATIONS | {Role.SHARDY_ENTER_MANUAL, Role.SHARDY_LEAVE_MANUAL}
+
+
+def family_of(inst: Instruction) -> Family | None:
+    row = OPCODES.get(inst.opcode)
+    return row.family if row else None
+
+
+def is_elementwise(inst: Instruction) -> bool:
+    return family_of(inst) is Family.ELEMENTWISE and not async_step(inst)
+
+
+def forwards(inst: Instruction) -> Forwards:
+    """What the result has in common with operand 0."""
+    if inst.opcode == "custom-call":
+        is_annotation = role_of(inst) in ANNOTATIONS and len(inst.operands) == 1
+        return Forwards.BOTH if is_annotation else Forwards.NOTHING
+    row = OPCODES.get(inst.opcode)
+    return row.forwards if row else Forwards.NOTHING
+
+
+def forwards_value(inst: Instruction) -> bool:
+    return Forwards.VALUE in forwards(inst)
+
+
+def forwards_buffer(inst: Instruction) -> bool:
+    return Forwards.BUFFER in forwards(inst)
+
+
+def carries_handles(inst: Instruction) -> bool:
+    """Whether it may stand between the start of an asynchronous operation and its done.
+
+    This is the list of XLA's verifier, and so it cannot follow from `forwards`.
+    """
+    return (
+        inst.opcode in ("tuple", "get-tuple-element", "opt-barrier", "copy")
+        or role_of(inst) in _HANDLE_ROLES
+        or custom_call_target(inst) in ("LocalToGlobalShape", "GlobalToLocalShape")
+    )
+
+
+def async_step(inst: Instruction) -> str:
+    """The word start, update or done for `async-*` and its short forms, and otherwise empty."""
+    row = OPCODES.get(inst.opcode)
+    return row.step if row else ""
+
+
+def awaits_done(inst: Instruction) -> bool:
+    """Whether it is a step of an asynchronous operation other than the last."""
+    return inst.opcode in DONE_OF or async_step(inst) in ("start", "update")
+
+
+def follows_start(inst: Instruction) -> bool:
+    """Whether it is a step of an asynchronous operation other than the first."""
+    return inst.opcode in START_OF or async_step(inst) in ("update", "done")
