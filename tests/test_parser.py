@@ -4,6 +4,7 @@ from helpers import COMPILED, SAMPLES, module_of, names, rules_of, text_of
 import inspector
 from inspector.ir.source import Span
 from inspector.text.editing import edited
+from inspector.text.metadata import Metadata, metadata_of
 
 
 @pytest.mark.parametrize("path", [*SAMPLES, *COMPILED], ids=lambda path: path.name)
@@ -99,3 +100,11 @@ def test_values_over_several_lines_print_on_one():
 
 def test_a_fault_in_an_instruction_that_turns_out_unreadable_is_dropped():
     assert rules_of(module_of("x = f32[4] parameter(0)  y = f32[4] add(f32[5] x, f32[4,4]{0} x)")) == ["syntax"]
+
+
+def test_metadata_is_a_record_with_defaults():
+    module = module_of(
+        'x = f32[] parameter(0), metadata={op_name="jit(f)/x" source_line=7 profile_type={1}}  ROOT y = f32[] negate(x)'
+    )
+    assert metadata_of(module.find("x")) == Metadata(op_name="jit(f)/x", source_line=7)
+    assert metadata_of(module.find("y")) == Metadata()

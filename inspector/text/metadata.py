@@ -1,24 +1,51 @@
 """The content of `metadata` and `backend_config`, which stay text until somebody asks."""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from inspector.ir.module import Frame, Instruction, Module
 from inspector.text.phrases import parse_phrase
 from inspector.text.strings import unquote
 
 
+class Metadata(NamedTuple):
+    """Where in the user's program an instruction came from. A field that is not written is empty or 0."""
+
+    op_type: str = ""
+    op_name: str = ""
+    source_file: str = ""
+    source_line: int = 0
+    source_end_line: int = 0
+    source_column: int = 0
+    source_end_column: int = 0
+    stack_frame_id: int = 0
+    deduplicated_name: str = ""
+    scheduling_name: str = ""
+
+
+_NO_METADATA = Metadata()
+
+
 def metadata(instruction: Instruction) -> dict[str, Any]:
-    text = instruction.attributes.get("metadata")
+    text = instruction.attributes.metadata
     return parse_phrase("metadata", text) if text else {}
+
+
+def metadata_of(instruction: Instruction) -> Metadata:
+    """Its metadata, which is empty if it has none that can be read."""
+    text = instruction.attributes.metadata
+    if not text:
+        return _NO_METADATA
+    fields = parse_phrase("metadata", text)
+    return Metadata(**{key: value for key, value in fields.items() if key in Metadata._fields})
 
 
 def python_stack(module: Module, instruction: Instruction) -> list[Frame]:
     """The lines of the user's program that the instruction came from, innermost first."""
-    fields = metadata(instruction)
-    if stack := module.tables.stack(fields.get("stack_frame_id", 0)):
+    fields = metadata_of(instruction)
+    if stack := module.tables.stack(fields.stack_frame_id):
         return stack
-    return [Frame(fields["source_file"], fields.get("source_line", 0))] if fields.get("source_file") else []
+    return [Frame(fields.source_file, fields.source_line)] if fields.source_file else []
 
 
 def source_line(module: Module, instruction: Instruction) -> Frame | None:
@@ -42,5 +69,5 @@ def config_text(written: str, indent: int | None = None) -> str:
 
 def backend_config(instruction: Instruction) -> dict[str, Any]:
     """Empty unless the config is a JSON object."""
-    config = _config_value(instruction.attributes.get("backend_config", ""))
+    config = _config_value(instruction.attributes.backend_config)
     return config if isinstance(config, dict) else {}
