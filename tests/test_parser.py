@@ -106,5 +106,5 @@ def test_metadata_is_a_record_with_defaults():
     module = module_of(
         'x = f32[] parameter(0), metadata={op_name="jit(f)/x" source_line=7 profile_type={1}}  ROOT y = f32[] negate(x)'
     )
-    assert metadata_of(module.find("x")) == Metadata(op_name="jit(f)/x", source_line=7)
-    assert metadata_of(module.find("y")) == Metadata()
+    assert metadata_of(module.find("x").instruction) == Metadata(op_name="jit(f)/x", source_line=7)
+    assert metadata_of(module.find("y").instruction) == Metadata()
