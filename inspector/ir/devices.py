@@ -122,7 +122,7 @@ class Mesh(NamedTuple):
         return Axis(axis.name, size, before, whole=False)
 
     def arranged(self, first: Sequence[Axis], last: Sequence[Axis] = ()) -> DeviceOrder:
-        """The devices with the axes `first` slowest, `last` fastest, and the others between."""
+        """The devices with the axes `first` major, `last` minor, and the others between."""
         pieces: list[tuple[str, int, int]] = []
         for axis in self.axes:
             parts = [part for part in (*first, *last) if part.name == axis.name]

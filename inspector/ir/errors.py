@@ -1,4 +1,4 @@
-"""The exceptions that reach a caller. Faults *in* a module are diagnostics, never exceptions."""
+"""The exceptions that reach a caller. Errors *in* a module are diagnostics, never exceptions."""
 
 
 class HloError(ValueError):

@@ -47,11 +47,11 @@ class Instruction:
 
     @property
     def sharding(self) -> Sharding | None:
-        return self.attributes.get("sharding")
+        return self.attributes.sharding
 
     @property
     def channel_id(self) -> int | None:
-        return self.attributes.get("channel_id")
+        return self.attributes.channel_id
 
 
 class ReadFault(NamedTuple):
@@ -98,7 +98,7 @@ class Computation:
 
     @property
     def program_shape(self) -> ProgramShape | None:
-        """None where a fault leaves it in doubt."""
+        """None where an error leaves it in doubt."""
         if not self.fully_parsed:
             return None
         return ProgramShape(tuple([p.shape for p in self.parameters]), self.root.shape)
@@ -181,28 +181,27 @@ class Module:
 
     @property
     def is_scheduled(self) -> bool:
-        return bool(self.attributes.get("is_scheduled"))
+        return self.attributes.is_scheduled
 
     @cached_property
     def topology(self) -> Topology:
         """The counts in the header, which are 1 where it gives none."""
-        counts = (self.attributes.get(key, 1) for key in ("replica_count", "num_partitions"))
-        return Topology(*(max(1, count) for count in counts))
+        return Topology(max(1, self.attributes.replica_count), max(1, self.attributes.num_partitions))
 
     @property
     def aliases(self) -> tuple[Alias, ...]:
-        return tuple(self.attributes.get("input_output_alias", ()))
+        return self.attributes.input_output_alias
 
     @property
     def donors(self) -> tuple[Donor, ...]:
-        return tuple(self.attributes.get("buffer_donor", ()))
+        return self.attributes.buffer_donor
 
     @property
     def entry_layout(self) -> ProgramShape | None:
-        """The shapes that callers see, or None where a fault leaves them in doubt."""
+        """The shapes that callers see, or None where an error leaves them in doubt."""
         if not self.fully_parsed or not self.computations:
             return None
-        return self.attributes.get("entry_computation_layout") or self.entry.program_shape
+        return self.attributes.entry_computation_layout or self.entry.program_shape
 
     def sites(self) -> Iterator[Site]:
         for computation in self.computations:
@@ -214,7 +213,8 @@ class Module:
         return [by_name[name] for name in instruction.attributes.callees if name in by_name]
 
     def callee(self, instruction: Instruction, key: str) -> Computation | None:
-        return self.by_name.get(instruction.attributes.get(key, ""))
+        name = instruction.attributes.get(key)
+        return self.by_name.get(name) if isinstance(name, str) else None
 
     def span_of(self, site: Site) -> Span:
         start = self.starts[site.computation]

@@ -63,9 +63,16 @@ def _add(
     inferable: bool = True,
 ) -> None:
     min_operands, max_operands = (operands, operands) if isinstance(operands, int) else operands
-    keys = tuple(required.split()), tuple(optional.split())
     for name in names.split():
-        _TABLE[name] = Opcode(name, family, min_operands, max_operands, *keys, inferable)
+        _TABLE[name] = Opcode(
+            name=name,
+            family=family,
+            min_operands=min_operands,
+            max_operands=max_operands,
+            required=tuple(required.split()),
+            optional=tuple(optional.split()),
+            inferable=inferable,
+        )
 
 
 def _elementwise(names: str, operands: int, accepted: Kind, result: str = "same", transcendental: bool = False) -> None:
@@ -222,12 +229,29 @@ DONE_OF = {
     "all-gather-start": "all-gather-done",
     "collective-permute-start": "collective-permute-done",
 }
+
+
+class HandleLayout(NamedTuple):
+    """Where the shape of a start holds what."""
+
+    operands: int | None  # the tuple element that only refers to them
+    result: tuple[int, ...]
+
+
+ASYNC_HANDLE = HandleLayout(operands=0, result=(1,))  # of `async-start` and its short forms
+HANDLE_LAYOUT = {
+    "all-gather-start": ASYNC_HANDLE,
+    "collective-permute-start": ASYNC_HANDLE,
+    "all-reduce-start": HandleLayout(operands=None, result=()),
+    "copy-start": HandleLayout(operands=1, result=(0,)),
+    "send": HandleLayout(operands=0, result=(2,)),
+}
 START_OF = {done: start for start, done in DONE_OF.items()}
 PLAIN_OPCODES = tuple(_TABLE)
 
 
 def _add_asynchronous_forms() -> None:
-    """`slice-start` and the like stand for `async-start` round a computation of one instruction."""
+    """`slice-start` and the like stand for `async-start` around a computation of one instruction."""
     for step in ("start", "update", "done"):
         _TABLE[f"async-{step}"] = _TABLE[f"async-{step}"]._replace(step=step)
     paired = {name.removesuffix("-start") for name in DONE_OF} | {*DONE_OF, *START_OF}
@@ -235,13 +259,17 @@ def _add_asynchronous_forms() -> None:
         if inner.step or inner.name in ("parameter", "constant"):
             continue
         for step in ("start", "update", "done"):
-            outer, name = _TABLE[f"async-{step}"], f"{inner.name}-{step}"
-            required, optional = (inner.required, inner.optional) if step == "start" else ((), ())
-            optional += tuple(key for key in outer.optional if key != "calls")
-            _TABLE[name] = Opcode(
-                name, inner.family, outer.min_operands, outer.max_operands, required, optional,
-                inferable=False, wraps=inner.name, step=step,
-            )  # fmt: skip
+            outer = _TABLE[f"async-{step}"]
+            short_form = outer._replace(
+                name=f"{inner.name}-{step}",
+                family=inner.family,
+                required=(),
+                optional=tuple(key for key in outer.optional if key != "calls"),
+                wraps=inner.name,
+            )
+            if step == "start":
+                short_form = short_form._replace(required=inner.required, optional=inner.optional + short_form.optional)
+            _TABLE[short_form.name] = short_form
 
 
 _add_asynchronous_forms()
@@ -257,3 +285,4 @@ COLLECTIVES = frozenset(
 # Each opcode that begins a collective, and the kind that it begins.
 COLLECTIVE_KIND = {name + suffix: name for name in COLLECTIVES for suffix in ("", "-start")}
 ASYNC_STEPS = frozenset(name for name, opcode in _TABLE.items() if opcode.step)
+ELEMENTWISE = frozenset(name for name in PLAIN_OPCODES if _TABLE[name].family is Family.ELEMENTWISE)

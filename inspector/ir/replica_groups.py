@@ -9,7 +9,7 @@ from inspector.ir.devices import Axis, DeviceOrder, Mesh, chunks, require_expand
 
 
 class ReplicaGroups(NamedTuple):
-    """Groups as `listed`, or else `order` cut into runs of `size`. None at all means everyone."""
+    """Groups as `listed`, or else `order` split into runs of `size`. None at all means everyone."""
 
     listed: tuple[tuple[int, ...], ...] = ()
     order: DeviceOrder | None = None

@@ -79,7 +79,7 @@ class Sharding:
     @staticmethod
     def of_tuple(elements: Iterable["Sharding"]) -> "Sharding":
         """One sharding for each array of a tuple, depth first."""
-        flat = (leaf for e in elements for leaf in (e.elements if e.is_tuple else (e,)))
+        flat = (leaf for e in elements for leaf in e.parts)
         return Sharding(Placement.TUPLE, elements=tuple(flat))
 
     @staticmethod
@@ -98,7 +98,7 @@ class Sharding:
 
     @staticmethod
     def on_mesh(mesh: dict[str, int], *dims: str | Sequence[str] | None) -> "Sharding":
-        """As JAX's `NamedSharding`: the mesh's axis sizes, then the axes that cut each dimension."""
+        """As JAX's `NamedSharding`: the mesh's axis sizes, then the axes that shard each dimension."""
         grid = Mesh.of(mesh.items())
         names = ([dim] if isinstance(dim, str) else dim or () for dim in dims)
         return sharding_on_axes(MeshAxes(grid, tuple(tuple(map(grid.axis, n)) for n in names)))
@@ -149,10 +149,13 @@ class Sharding:
         return self.placement is Placement.TUPLE
 
     @property
+    def parts(self) -> tuple["Sharding", ...]:
+        """The elements of a tuple sharding, or else the sharding itself."""
+        return self.elements if self.is_tuple else (self,)
+
+    @property
     def is_replicated(self) -> bool:
-        if self.is_tuple:
-            return all(element.is_replicated for element in self.elements)
-        return self.placement is Placement.REPLICATED
+        return all(part.placement is Placement.REPLICATED for part in self.parts)
 
     @property
     def is_tile_maximal(self) -> bool:
@@ -177,9 +180,8 @@ class Sharding:
 
     def unique_device(self) -> int:
         """The one device that holds the value. Raises `HloError` if there is no such device."""
-        parts = self.elements if self.is_tuple else (self,)
-        if all(part.placement is Placement.MAXIMAL for part in parts):
-            devices = {part.order.ids()[0] for part in parts}
+        if all(part.placement is Placement.MAXIMAL for part in self.parts):
+            devices = {part.order.ids()[0] for part in self.parts}
             if len(devices) == 1:
                 return devices.pop()
         raise HloError(f"{self} does not place its value on one device")
@@ -259,8 +261,8 @@ class Sharding:
                     f" {len(self.elements)}; nested tuples take one flat list"
                 )
         for index, leaf, sharding in self.for_leaves(shape):
-            if fault := sharding._rank_fault(leaf) or sharding._device_fault(devices):
-                raise HloError(f"at tuple element {braced(index)}, {fault}" if index else fault)
+            if error := sharding._rank_error(leaf) or sharding._device_error(devices):
+                raise HloError(f"at tuple element {braced(index)}, {error}" if index else error)
 
     @property
     def _holders(self) -> int:
@@ -278,11 +280,11 @@ class Sharding:
         return tuple(reversed(index))
 
     def _tile_at(self, index: Sequence[int], shape: ArrayShape, device: int) -> Tile:
-        cuts = list(zip(index, self.tile_dims(shape), shape.dims, strict=True))
-        offset = tuple(min(step * size, total) for step, size, total in cuts)
-        return Tile(device, offset, tuple(min((step + 1) * size, total) for step, size, total in cuts))
+        steps = list(zip(index, self.tile_dims(shape), shape.dims, strict=True))
+        offset = tuple(min(step * size, total) for step, size, total in steps)
+        return Tile(device, offset, tuple(min((step + 1) * size, total) for step, size, total in steps))
 
-    def _rank_fault(self, leaf: Shape) -> str:
+    def _rank_error(self, leaf: Shape) -> str:
         if self.placement is Placement.TILED:
             rank = len(self.counts)
         elif self.named and self.named.dims and any(axis.size > 1 for dim in self.named.dims for axis in dim):
@@ -298,9 +300,9 @@ class Sharding:
                 f"the sharding tiles {plural(rank, 'dimension')} as [{joined(self.counts)}],"
                 f" but {array.plain} has {array.rank}{advice}"
             )
-        return _tile_shape_fault(self.tile_shape, self.counts, array) if self.tile_shape else ""
+        return _tile_shape_error(self.tile_shape, self.counts, array) if self.tile_shape else ""
 
-    def _device_fault(self, devices: int | None) -> str:
+    def _device_error(self, devices: int | None) -> str:
         listed, size = self.order.listed or (), self.order.size
         if len(set(listed)) < len(listed):
             repeated = [device for device, times in Counter(listed).items() if times > 1]
@@ -318,7 +320,7 @@ class Sharding:
         return ""
 
 
-def _tile_shape_fault(tile: ArrayShape, counts: tuple[int, ...], array: ArrayShape) -> str:
+def _tile_shape_error(tile: ArrayShape, counts: tuple[int, ...], array: ArrayShape) -> str:
     """The rules of 2017, when a sharding named the shape of its tiles."""
     if tile.rank != array.rank:
         return f"the tile {tile.plain} does not have the rank of {array.plain}"

@@ -48,7 +48,7 @@ class Lines:
 
 
 class Source:
-    """`text` is what gets parsed: the file's content less whatever was wrapped round the HLO."""
+    """`text` is what gets parsed: the file's content less whatever was wrapped around the HLO."""
 
     def __init__(
         self,

@@ -2,7 +2,8 @@
 
 from inspector.ir.custom_calls import ANNOTATIONS, Role, custom_call_target, role_of
 from inspector.ir.module import Instruction
-from inspector.ir.opcodes import DONE_OF, OPCODES, START_OF, Family, Forwards
+from inspector.ir.opcodes import ASYNC_HANDLE, DONE_OF, ELEMENTWISE, HANDLE_LAYOUT, OPCODES, START_OF, Family, Forwards
+from inspector.ir.shape import ShapeIndex
 
 _HANDLE_ROLES = ANNOTATIONS | {Role.SHARDY_ENTER_MANUAL, Role.SHARDY_LEAVE_MANUAL}
 
@@ -13,7 +14,7 @@ def family_of(inst: Instruction) -> Family | None:
 
 
 def is_elementwise(inst: Instruction) -> bool:
-    return family_of(inst) is Family.ELEMENTWISE and not async_step(inst)
+    return inst.opcode in ELEMENTWISE
 
 
 def forwards(inst: Instruction) -> Forwards:
@@ -59,3 +60,10 @@ def awaits_done(inst: Instruction) -> bool:
 def follows_start(inst: Instruction) -> bool:
     """Whether it is a step of an asynchronous operation other than the first."""
     return inst.opcode in START_OF or async_step(inst) in ("update", "done")
+
+
+def result_index(start: Instruction) -> ShapeIndex:
+    """Where the shape of a start holds the result that its done will give. Empty for any other instruction."""
+    if start.opcode in HANDLE_LAYOUT:
+        return HANDLE_LAYOUT[start.opcode].result
+    return ASYNC_HANDLE.result if async_step(start) == "start" else ()
