@@ -26,7 +26,11 @@ COMPARISONS: dict[str, Callable[[int, int], bool]] = {
 
 
 def _divide(a: int, b: int) -> int:
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1) if b else -1
+    """Rounds towards zero, and gives -1 for a division by zero, as XLA does."""
+    if b == 0:
+        return -1
+    quotient = abs(a) // abs(b)
+    return quotient if (a < 0) == (b < 0) else -quotient
 
 
 _FUNCTIONS: dict[str, Callable[..., int]] = {
@@ -39,7 +43,7 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
     "minimum": min,
     "negate": operator.neg,
     "abs": abs,
-    "sign": lambda a: (a > 0) - (a < 0),
+    "sign": lambda a: max(-1, min(a, 1)),
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
@@ -80,7 +84,7 @@ def evaluate_integers(inst: Instruction, operands: Sequence[Integers]) -> Intege
         return tuple(range(shape.elements))
     if opcode == "dynamic-slice" and shape.dims == (1,) and len(operands) == 2:
         return (operands[0][min(max(0, operands[1][0]), len(operands[0]) - 1)],)
-    function = COMPARISONS.get(inst.attributes["direction"]) if opcode == "compare" else _FUNCTIONS.get(opcode)
+    function = COMPARISONS.get(inst.attributes.direction) if opcode == "compare" else _FUNCTIONS.get(opcode)
     if opcode == "not" and shape.element is PRED:
         function = operator.not_
     reorders = opcode in ("bitcast", "broadcast") and shape.rank > 1 and len(operands[0]) > 1

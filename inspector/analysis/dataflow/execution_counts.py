@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from inspector.analysis.cache import cached
 from inspector.analysis.dataflow.trip_count import trip_count
-from inspector.analysis.graph.digraph import Digraph
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.control_flow import CallKind, calls_of
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.traits import async_step
 
 _MAX_RUNS = 1 << 63
 
@@ -16,29 +16,46 @@ class Runs(NamedTuple):
     known: bool = True
     in_branch: bool = False
 
+    def nested(self, inner: "Runs") -> "Runs":
+        return self._combined(inner, self.times * inner.times)
 
-def _runs_per_call(index: ModuleIndex, inst: Instruction, callee: Computation) -> Runs:
-    if inst.opcode != "while":
-        return Runs(in_branch=inst.opcode == "conditional")
-    trips = trip_count(index, inst)
+    def plus(self, other: "Runs") -> "Runs":
+        return self._combined(other, self.times + other.times)
+
+    def _combined(self, other: "Runs", times: int) -> "Runs":
+        return Runs(
+            times=min(times, _MAX_RUNS),
+            known=self.known and other.known and times < _MAX_RUNS,
+            in_branch=self.in_branch or other.in_branch,
+        )
+
+
+_ONCE = Runs()
+
+
+def runs_per_call(index: ModuleIndex, caller: Instruction, kind: CallKind) -> Runs:
+    """How often one execution of `caller` runs a callee of that kind."""
+    if kind is CallKind.BRANCH:
+        return Runs(in_branch=True)
+    if kind not in (CallKind.LOOP_CONDITION, CallKind.LOOP_BODY):
+        return _ONCE
+    trips = trip_count(index, caller)
     if trips is None:
         return Runs(known=False)
-    return Runs(trips + (callee.name == inst.attributes.get("condition")))
+    return Runs(trips + 1 if kind is CallKind.LOOP_CONDITION else trips)
 
 
-def computation_runs(index: ModuleIndex, wanted: set[Instruction]) -> dict[Computation, Runs]:
-    """For the computations that hold `wanted` or lead to them. One that never runs is left out."""
-    module, leading = index.module, index.transitive_callers(wanted)
-    runs = {module.entry: Runs()}
-    for caller in reversed(Digraph(module.computations, index.callees).in_order()):
-        for inst in index.calls[caller] if caller in runs else ():
-            if inst not in leading or async_step(inst) in ("update", "done"):
-                continue
-            for callee in dict.fromkeys(module.callees(inst)):
-                outer, inner, before = runs[caller], _runs_per_call(index, inst, callee), runs.get(callee, Runs(0))
-                count = before.times + outer.times * inner.times
-                known = before.known and outer.known and inner.known and count < _MAX_RUNS
-                runs[callee] = Runs(
-                    min(count, _MAX_RUNS), known, before.in_branch or outer.in_branch or inner.in_branch
-                )
+@cached
+def computation_runs(index: ModuleIndex) -> dict[Computation, Runs]:
+    """A computation that the entry does not lead to is left out."""
+    module = index.module
+    runs = {module.entry: _ONCE}
+    for computation in reversed(index.callees_first):
+        if computation not in runs:
+            continue
+        for inst in index.calls[computation]:
+            for kind, callee, _ in calls_of(module, inst):
+                inner = runs_per_call(index, inst, kind)
+                from_here = runs[computation] if inner is _ONCE else runs[computation].nested(inner)
+                runs[callee] = runs[callee].plus(from_here) if callee in runs else from_here
     return runs

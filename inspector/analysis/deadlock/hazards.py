@@ -1,18 +1,19 @@
-"""Whether the devices that run a module can end up waiting for one another for ever."""
+"""Whether the devices that run a module can end up waiting for one another forever."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
 from inspector.analysis.dataflow.trip_count import trip_count
-from inspector.analysis.deadlock.divergence import Cause, branches, deciding_cause
+from inspector.analysis.deadlock.divergence import Cause, deciding_cause
 from inspector.analysis.deadlock.simulation import DeviceProgram, Simulation, Undecided, Wait
 from inspector.analysis.devices.participants import (
+    collective_kind,
     communication,
     device_pairs,
-    groups_of,
     implied_topology,
+    is_communication,
     is_device_transfer,
     payload,
     placed_on,
@@ -21,9 +22,9 @@ from inspector.analysis.devices.participants import (
 from inspector.analysis.graph.dependence import dependence_graph
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir import limits
+from inspector.ir.control_flow import conditional_of
 from inspector.ir.formatting import id_ranges, shortened
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.replica_groups import Topology
 
 _MAX_WAITS_SHOWN = 6
@@ -45,15 +46,17 @@ class Hazard(NamedTuple):
 
 
 def find_hazards(index: ModuleIndex) -> Iterator[Hazard]:
-    """For a module with no errors, that every device runs."""
-    talkers = communication(index)
-    involved = sorted(index.transitive_callers(talkers), key=index.offset)
-    running = set(index.transitive_callees([index.module.entry])) if talkers else set()
-    involved = [inst for inst in involved if index.parent[inst] in running]
+    """The ways in which a module without errors, that every device runs, may hang."""
+    communicating = communication(index)
+    if not communicating:
+        return
+    running = set(index.transitive_callees([index.module.entry]))
+    involved = [inst for inst in index.transitive_callers(communicating) if index.parent[inst] in running]
+    involved.sort(key=index.offset)
     causes = {inst: _cause(index, inst) for inst in involved if inst.opcode in ("while", "conditional")}
     placed = [device for device in map(placed_on, involved) if device is not None]
     if placed or any(Cause.DEVICE_ID in cause for cause in causes.values()) or any(map(_has_peers, involved)):
-        topology = implied_topology(index.module.topology, talkers)
+        topology = implied_topology(index.module.topology, communicating)
         topology = topology._replace(partitions=max(topology.partitions, max(placed, default=0) + 1))
         if topology.devices > limits.DEVICES_SIMULATED:
             yield _undecided(f"{topology.devices:,} devices are too many to follow", involved[0])
@@ -61,7 +64,7 @@ def find_hazards(index: ModuleIndex) -> Iterator[Hazard]:
             yield from simulate([DeviceProgram(index)] * topology.devices, topology, involved[0], causes)
         return
     for control, cause in causes.items():  # otherwise every device runs the same collectives in the same order
-        if cause and (control.opcode == "while" or _branches_differ(index, control)):
+        if cause and _paths_differ(index, control):
             yield _undecided(f"the devices may disagree on which way {control.name} goes, since data decides", control)
             return
 
@@ -80,37 +83,36 @@ def _undecided(reason: str, inst: Instruction) -> Hazard:
     return Hazard(Outcome.UNDECIDED, f"deadlock is undecided: {reason}", inst)
 
 
-def _branches_differ(index: ModuleIndex, conditional: Instruction) -> bool:
+def _paths_differ(index: ModuleIndex, control: Instruction) -> bool:
+    """Whether the ways through a loop or a conditional communicate differently."""
+
     def traffic(branch: Computation) -> list[object]:
         return [
-            (COLLECTIVE_KIND.get(inst.opcode, inst.opcode), groups_of(inst), written_pairs(inst))
+            (collective_kind(inst), inst.attributes.replica_groups, written_pairs(inst))
             for computation in index.transitive_callees([branch])
             for inst in computation.instructions
-            if inst.opcode in COLLECTIVE_KIND or is_device_transfer(inst)
+            if is_communication(inst)
         ]
 
-    return any(a != b for a, b in pairwise(map(traffic, branches(index, conditional))))
+    conditional = conditional_of(index.module, control)
+    return conditional is None or any(a != b for a, b in pairwise(map(traffic, conditional.branches)))
 
 
 def simulate(
     programs: Sequence[DeviceProgram], topology: Topology, first: Instruction, causes: dict[Instruction, Cause]
 ) -> Iterator[Hazard]:
-    most_steps = limits.SIMULATION_STEPS + 4 * sum(p.index.module.instruction_count for p in set(programs))
+    """The hazards met in running one program on each device. One with no place of its own is put on `first`."""
+    max_steps = limits.SIMULATION_STEPS + 4 * sum(p.index.module.instruction_count for p in set(programs))
     try:
         # Whatever finishes without buffering finishes with it, so most modules need one run.
-        run = Simulation(programs, topology, False, most_steps)
-        unbuffered = waits = run.run()
+        run = Simulation(programs, topology, buffered=False, max_steps=max_steps)
+        unbuffered_waits = waits = run.run()
         if any(wait.inst.opcode == "send-done" for wait in waits):
-            run = Simulation(programs, topology, True, most_steps)
+            run = Simulation(programs, topology, buffered=True, max_steps=max_steps)
             waits = run.run()
     except Undecided as stop:
         control = stop.inst or first
-        differ = (
-            control.opcode != "conditional" or _branches_differ(programs[0].index, control)
-            if control in causes
-            else False
-        )
-        if differ and Cause.DEVICE_ID in causes[control]:
+        if Cause.DEVICE_ID in causes.get(control, Cause.NONE) and _paths_differ(programs[0].index, control):
             message = f"which way {control.name} goes depends on the device id, and the ways communicate differently"
             yield Hazard(Outcome.RISK, message, control, help="every device of a group has to reach its collectives")
         else:
@@ -122,30 +124,30 @@ def simulate(
         message = (
             f"on device {other.device} this has {ours}, but meets {one.inst.name} on device {one.device}, with {theirs}"
         )
-        yield Hazard(Outcome.UNMATCHED, message, other.inst, [("which is here", one.inst)])
+        yield Hazard(Outcome.UNMATCHED, message, other.inst, others=[("which is here", one.inst)])
     if waits:
-        yield _stuck(programs, topology, run, waits)
-    elif unmet := list(_unmet(run)):
-        yield from unmet
-    elif unbuffered:
+        yield _hang(programs, topology, run, waits)
+    elif unmatched := list(_unmatched(run)):
+        yield from unmatched
+    elif unbuffered_waits:
         help = "post the recv before waiting for the send, on at least one device"
-        yield _who_waits(Outcome.RISK, "unless sends are buffered, the devices deadlock", unbuffered, help)
+        yield _who_waits(Outcome.RISK, "unless sends are buffered, the devices deadlock", unbuffered_waits, help)
 
 
-def _unmet(run: Simulation) -> Iterator[Hazard]:
-    told = set()
-    for line in run.rendezvous.queues.values():
-        for meeting in line:
+def _unmatched(run: Simulation) -> Iterator[Hazard]:
+    """Operations that were started, never joined, and never waited for."""
+    reported = set()
+    for queue in run.rendezvous.queues.values():
+        for meeting in queue:
             device, inst, _ = next(iter(meeting.arrived.values()))
-            if not meeting.is_full and inst not in told:
-                told.add(inst)
-                peers = f"device {id_ranges(meeting.absent)}" if meeting.absent else "no device"
+            if not meeting.is_full and inst not in reported:
+                reported.add(inst)
+                peers = f"device {id_ranges(meeting.absent)} never" if meeting.absent else "no device"
                 verb = {"send": "receives it", "recv": "sends it"}.get(inst.opcode, "joins it")
-                never = " never" if meeting.absent else ""
-                yield Hazard(Outcome.UNMATCHED, f"device {device} starts {inst.name}, but {peers}{never} {verb}", inst)
+                yield Hazard(Outcome.UNMATCHED, f"device {device} starts {inst.name}, but {peers} {verb}", inst)
 
 
-def _stuck(programs: Sequence[DeviceProgram], topology: Topology, run: Simulation, waits: list[Wait]) -> Hazard:
+def _hang(programs: Sequence[DeviceProgram], topology: Topology, run: Simulation, waits: list[Wait]) -> Hazard:
     index = programs[0].index
     if len(set(programs)) == 1 and index.module.topology.devices == 1:
         sends = index.instructions("send")
@@ -156,7 +158,7 @@ def _stuck(programs: Sequence[DeviceProgram], topology: Topology, run: Simulatio
                 message = f"device {wait.device} waits here, and nothing in this module sends to it"
                 return Hazard(Outcome.UNMATCHED, message, wait.inst, help="if its peer has its own module, use --ranks")
     if any(_order_matters(programs[wait.device].index, run, wait) for wait in waits):
-        help = "order the transfers with tokens or control-predecessors"
+        help = "order the communication with tokens or control-predecessors"
         return _who_waits(Outcome.RISK, "depending on the order that XLA picks, the devices deadlock", waits, help)
     help = "every device of a group must reach its collectives in one order, and every recv needs a send that can run"
     return _who_waits(Outcome.DEADLOCK, "the devices deadlock", waits, help)
@@ -164,28 +166,37 @@ def _stuck(programs: Sequence[DeviceProgram], topology: Topology, run: Simulatio
 
 def _order_matters(index: ModuleIndex, run: Simulation, wait: Wait) -> bool:
     """Whether what it waits for might have been the turn of an earlier operation that is not ordered with it."""
-    line = run.rendezvous.queues.get(wait.meeting.queue, [])
-    if index.module.is_scheduled or not line or not line[0].is_full:
+    queue = run.rendezvous.queues.get(wait.meeting.queue, [])
+    if index.module.is_scheduled or not queue or not queue[0].is_full:
         return False
     seat, last = next(item for item in wait.meeting.arrived.items() if item[1].device == wait.device)
-    earlier = next(meeting for meeting in reversed(line) if meeting.is_full).arrived[seat]
+    earlier = next(meeting for meeting in reversed(queue) if meeting.is_full).arrived[seat]
     if earlier.frame != last.frame:
         return earlier.inst is not last.inst
     return not dependence_graph(index.parent[last.inst]).path_to_any(earlier.inst, [last.inst])
 
 
+def _devices_text(devices: Collection[int]) -> str:
+    return f"{'device' if len(devices) == 1 else 'devices'} {id_ranges(devices)}"
+
+
 def _who_waits(outcome: Outcome, verdict: str, waits: list[Wait], help: str) -> Hazard:
     waits = [wait for wait in waits if wait.meeting.queue is not None] or waits
-    alike: dict[tuple[Instruction, tuple[int, ...]], list[int]] = {}
+    alike: dict[tuple[Instruction, tuple[int, ...]], set[int]] = {}
     for wait in waits:
-        alike.setdefault((wait.inst, tuple(wait.meeting.absent)), []).append(wait.device)
-    stuck, sentences, others = {wait.device for wait in waits}, [], []
+        alike.setdefault((wait.inst, tuple(wait.meeting.absent)), set()).add(wait.device)
+    blocked = {wait.device for wait in waits}
+    sentences = []
+    elsewhere = []
     for (inst, absent), devices in list(alike.items())[:_MAX_WAITS_SHOWN]:
-        who = f"device {devices[0]} waits" if len(set(devices)) == 1 else f"devices {id_ranges(set(devices))} wait"
-        whom = f"device{'s' * (len(absent) > 1)} {id_ranges(absent)}" if absent else f"channel {inst.channel_id}"
-        gone = ", which never gets there" if len(absent) == 1 else ", which never get there"
-        sentences.append(f"{who} at {inst.name} for {whom}{gone if absent and stuck.isdisjoint(absent) else ''}")
-        others.append((f"{who} here for {whom}", inst))
-    more = f"; and {len(alike) - len(sentences):,} more" if len(alike) > len(sentences) else ""
-    elsewhere = [(label, inst) for label, inst in others if inst is not waits[0].inst]
-    return Hazard(outcome, f"{verdict}: {'; '.join(sentences)}{more}", waits[0].inst, elsewhere, help)
+        who = f"{_devices_text(devices)} {'waits' if len(devices) == 1 else 'wait'}"
+        whom = _devices_text(absent) if absent else f"channel {inst.channel_id}"
+        sentence = f"{who} at {inst.name} for {whom}"
+        if absent and blocked.isdisjoint(absent):
+            sentence += ", which never gets there" if len(absent) == 1 else ", which never get there"
+        sentences.append(sentence)
+        if inst is not waits[0].inst:
+            elsewhere.append((f"{who} here for {whom}", inst))
+    if len(alike) > _MAX_WAITS_SHOWN:
+        sentences.append(f"and {len(alike) - _MAX_WAITS_SHOWN:,} more")
+    return Hazard(outcome, f"{verdict}: {'; '.join(sentences)}", waits[0].inst, others=elsewhere, help=help)

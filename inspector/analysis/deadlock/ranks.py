@@ -8,6 +8,7 @@ from inspector.analysis.dataflow.trip_count import trip_count
 from inspector.analysis.deadlock.hazards import Hazard, Outcome, simulate
 from inspector.analysis.deadlock.simulation import DeviceProgram
 from inspector.analysis.devices.participants import (
+    collective_kind,
     communication,
     device_groups,
     device_pairs,
@@ -38,40 +39,46 @@ class _Step(NamedTuple):
     certain: bool  # False inside a branch, or a loop that was not unrolled
 
 
-def _timeline(index: ModuleIndex, topology: Topology, with_transfers: bool) -> list[_Step]:
-    talkers = {inst for inst in communication(index) if with_transfers or inst.opcode in COLLECTIVE_KIND}
-    involved = index.transitive_callers(talkers)
-    groups_by_form: dict[str, tuple[tuple[int, ...], ...]] = {}
-    steps: dict[Computation, list[_Step]] = {}
+def _timeline(index: ModuleIndex, topology: Topology, with_sends: bool) -> list[_Step]:
+    """The module's communication in order, with loops unrolled where their length is known."""
+    communicating = {inst for inst in communication(index) if with_sends or inst.opcode in COLLECTIVE_KIND}
+    involved = index.transitive_callers(communicating)
+    groups_by_key: dict[tuple[str, str], tuple[tuple[int, ...], ...]] = {}
+    timelines: dict[Computation, list[_Step]] = {}
     for computation in index.module.computations:
-        line = steps[computation] = []
+        steps = timelines[computation] = []
         for inst in filter(involved.__contains__, computation.instructions):
-            if inst in talkers:
-                form = inst.opcode + inst.attributes.cache_key
-                if form not in groups_by_form:
+            if inst in communicating:
+                key = inst.opcode, inst.attributes.cache_key
+                if key not in groups_by_key:
                     pairs = device_pairs(inst, topology)
-                    groups_by_form[form] = tuple(sorted(device_groups(inst, topology) if pairs is None else pairs))
-                exchange = _Exchange(
-                    COLLECTIVE_KIND.get(inst.opcode, inst.opcode), payload(inst).plain, groups_by_form[form]
-                )
-                line.append(_Step(exchange, inst, True))
+                    groups_by_key[key] = tuple(sorted(device_groups(inst, topology) if pairs is None else pairs))
+                exchange = _Exchange(kind=collective_kind(inst), shape=payload(inst).plain, groups=groups_by_key[key])
+                steps.append(_Step(exchange, inst, certain=True))
                 continue
-            inner = [step for callee in index.module.callees(inst) for step in steps.get(callee, ())]
-            times = trip_count(index, inst) if inst.opcode == "while" else None if inst.opcode == "conditional" else 1
-            if times is None or len(line) + times * len(inner) > _MAX_UNROLLED:
-                line += [step._replace(certain=False) for step in inner[: max(0, _MAX_UNROLLED - len(line))]]
+            inner = [step for callee in index.module.callees(inst) for step in timelines.get(callee, ())]
+            times = _times_run(index, inst)
+            if times is None or len(steps) + times * len(inner) > _MAX_UNROLLED:
+                steps += [step._replace(certain=False) for step in inner[: max(0, _MAX_UNROLLED - len(steps))]]
             else:
-                line += inner * times
-    return steps[index.module.entry]
+                steps += inner * times
+    return timelines[index.module.entry]
 
 
-def _shared(line: list[_Step], rank: int, peer: int) -> list[_Step]:
+def _times_run(index: ModuleIndex, caller: Instruction) -> int | None:
+    """How often it is certain to run what it calls."""
+    if caller.opcode == "while":
+        return trip_count(index, caller)
+    return None if caller.opcode == "conditional" else 1
+
+
+def _shared(timeline: list[_Step], rank: int, peer: int) -> list[_Step]:
     """The collectives in which `rank` expects `peer`, each with just the groups that hold both."""
     narrowed = {
         exchange: exchange._replace(groups=tuple(g for g in exchange.groups if rank in g and peer in g))
-        for exchange in {step.exchange for step in line}
+        for exchange in {step.exchange for step in timeline}
     }
-    return [step._replace(exchange=narrowed[step.exchange]) for step in line if narrowed[step.exchange].groups]
+    return [step._replace(exchange=narrowed[step.exchange]) for step in timeline if narrowed[step.exchange].groups]
 
 
 def _described(step: _Step) -> str:
@@ -95,16 +102,18 @@ def _first_difference(rank: int, ours: list[_Step], peer: int, theirs: list[_Ste
         if sorted(step.exchange for step in ours) == sorted(step.exchange for step in theirs):
             what = "order"
         message = f"{opening}, in {what}: rank {peer} runs {_described(other)}, but rank {rank} runs {_described(one)}"
-        return turn, Hazard(outcome, message, other.inst, [(f"rank {rank} is here", one.inst)], help)
+        return turn, Hazard(outcome, message, other.inst, others=[(f"rank {rank} is here", one.inst)], help=help)
     return None
 
 
 def _topology(indexes: Sequence[ModuleIndex]) -> Topology:
-    talkers = [inst for index in indexes for inst in communication(index)]
-    topology = implied_topology(max((index.module.topology for index in indexes), key=lambda t: t.devices), talkers)
+    communicating = [inst for index in indexes for inst in communication(index)]
+    topology = implied_topology(
+        max((index.module.topology for index in indexes), key=lambda t: t.devices), communicating
+    )
     if topology.devices > 1:
         return topology
-    by_replica = all(mode_of(inst) is GroupMode.CROSS_REPLICA for inst in talkers)
+    by_replica = all(mode_of(inst) is GroupMode.CROSS_REPLICA for inst in communicating)
     return Topology(len(indexes), 1) if by_replica else Topology(1, len(indexes))
 
 
@@ -112,15 +121,16 @@ def compare_ranks(indexes: Sequence[ModuleIndex]) -> Iterator[Hazard]:
     """With a module for each device, rank n is device n. With fewer, each is a host's copy of one program."""
     topology = _topology(indexes)
     per_device = topology.devices == len(indexes)
-    lines = [_timeline(index, topology, with_transfers=not per_device) for index in indexes]
-    outlines = [[step.exchange for step in line] for line in lines]
+    timelines = [_timeline(index, topology, with_sends=not per_device) for index in indexes]
+    exchanges = [[step.exchange for step in timeline] for timeline in timelines]
     differences: list[tuple[int, Hazard]] = []
-    for rank, peer in combinations(range(len(lines)), 2):
-        if outlines[rank] != outlines[peer] and (per_device or rank == 0):
-            ours, theirs = (
-                _shared(lines[a], a, b) if per_device else lines[a] for a, b in ((rank, peer), (peer, rank))
-            )
-            differences += filter(None, [_first_difference(rank, ours, peer, theirs)])
+    for rank, peer in combinations(range(len(timelines)), 2):
+        if exchanges[rank] != exchanges[peer] and (per_device or rank == 0):
+            ours, theirs = timelines[rank], timelines[peer]
+            if per_device:
+                ours, theirs = _shared(ours, rank, peer), _shared(theirs, peer, rank)
+            if difference := _first_difference(rank, ours, peer, theirs):
+                differences.append(difference)
     if differences:
         yield min(differences, key=lambda found: (found[1].outcome is Outcome.RISK, found[0]))[1]
     elif per_device and (transfers := [inst for index in indexes for inst in index.instructions("send", "recv")]):

@@ -37,13 +37,21 @@ class Meeting:
 
 
 _ENDS = ("send", "recv")
-_Place = tuple[Hashable, Sequence[Hashable], Sequence[int], Hashable]  # queue, seats, devices, one's own seat
+
+
+class _Place(NamedTuple):
+    """Where one device goes for one instruction."""
+
+    queue: Hashable
+    seats: Sequence[Hashable]
+    devices: Sequence[int]
+    seat: Hashable  # its own
 
 
 class Rendezvous:
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
-        self._places: dict[tuple[str, str], dict[int, list[_Place]]] = {}
+        self._places: dict[tuple[str, str], dict[int, list[_Place]] | None] = {}
         self._queue_numbers: dict[Hashable, int] = {}
         self._visits: dict[tuple[Hashable, Hashable], int] = {}
         self.queues: dict[Hashable, list[Meeting]] = {}
@@ -54,10 +62,10 @@ class Rendezvous:
         meetings = []
         for queue, seats, devices, seat in self._places_of(arrival.inst, arrival.device, by_channel):
             turn = self._visits[queue, seat] = self._visits.get((queue, seat), -1) + 1
-            line = self.queues.setdefault(queue, [])
-            if turn == len(line):
-                line.append(Meeting(queue, seats, devices))
-            meeting = line[turn]
+            in_queue = self.queues.setdefault(queue, [])
+            if turn == len(in_queue):
+                in_queue.append(Meeting(queue, seats, devices))
+            meeting = in_queue[turn]
             first = next(iter(meeting.arrived.values()), arrival)
             if first.inst is not arrival.inst and not same(payload(first.inst), payload(arrival.inst)):
                 self.clashes.setdefault((first.inst, arrival.inst), (first, arrival))
@@ -71,23 +79,30 @@ class Rendezvous:
         key = inst.opcode, inst.attributes.cache_key
         if key not in self._places:
             self._places[key] = self._lay_out(inst)
-        if -1 in self._places[key]:
-            return [(("channel", inst.channel_id), _ENDS, (), inst.opcode)] if by_channel else []
-        return self._places[key].get(device, [])
+        places = self._places[key]
+        if places is not None:
+            return places.get(device, [])
+        if by_channel:
+            return [_Place(queue=("channel", inst.channel_id), seats=_ENDS, devices=(), seat=inst.opcode)]
+        return []
 
-    def _lay_out(self, inst: Instruction) -> dict[int, list[_Place]]:
-        """The places of each device, or the key -1 if the instruction names none."""
+    def _lay_out(self, inst: Instruction) -> dict[int, list[_Place]] | None:
+        """The places of each device. None for a send or a recv that names no devices."""
         places: dict[int, list[_Place]] = {}
-        pairs, kind = device_pairs(inst, self._topology), COLLECTIVE_KIND.get(inst.opcode)
+        pairs = device_pairs(inst, self._topology)
+        kind = COLLECTIVE_KIND.get(inst.opcode)
         if kind is None:
-            for pair in pairs or ():
-                places.setdefault(pair[_ENDS.index(inst.opcode)], []).append((pair, _ENDS, pair, inst.opcode))
-            return places if pairs is not None else {-1: []}
-        for group in device_groups(inst, self._topology) if pairs is None else pairs:
+            if pairs is None:
+                return None
+            for pair in pairs:
+                place = _Place(queue=pair, seats=_ENDS, devices=pair, seat=inst.opcode)
+                places.setdefault(pair[_ENDS.index(inst.opcode)], []).append(place)
+            return places
+        groups = device_groups(inst, self._topology) if pairs is None else pairs
+        for group in groups:
             members = sorted(set(group))
-            queue = self._queue_numbers.setdefault(
-                (kind, *(members if pairs is None else group)), len(self._queue_numbers)
-            )
+            identity = (kind, *members) if pairs is None else (kind, *group)  # the direction of a pair counts
+            queue = self._queue_numbers.setdefault(identity, len(self._queue_numbers))
             for device in members:
-                places.setdefault(device, []).append((queue, members, members, device))
+                places.setdefault(device, []).append(_Place(queue=queue, seats=members, devices=members, seat=device))
         return places

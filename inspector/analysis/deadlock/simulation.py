@@ -2,26 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
 from inspector.analysis.dataflow.constant_folding import Integers, evaluate_integers, is_small_integer
-from inspector.analysis.deadlock.divergence import branches
 from inspector.analysis.deadlock.rendezvous import Arrival, Meeting, Rendezvous
-from inspector.analysis.devices.participants import communication, is_device_transfer, placed_on
+from inspector.analysis.devices.participants import communication, is_communication, is_device_transfer, placed_on
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.control_flow import Loop, conditional_of, loop_of, wrapped_computation
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.opcodes import COLLECTIVE_KIND, START_OF
+from inspector.ir.opcodes import COLLECTIVES
 from inspector.ir.replica_groups import Topology
 from inspector.ir.shape import ArrayShape, leaves
-from inspector.ir.traits import async_step, carries_handles
+from inspector.ir.traits import async_step, awaits_done, carries_handles, forwards_value
 
 
 class Undecided(Exception):
     def __init__(self, reason: str, inst: Instruction | None = None) -> None:
         super().__init__(reason)
-        self.reason, self.inst = reason, inst
+        self.reason = reason
+        self.inst = inst
 
 
 class Handle(NamedTuple):
@@ -48,10 +50,8 @@ class DeviceProgram:
 
     def __init__(self, index: ModuleIndex) -> None:
         self.index = index
-        dones = index.instructions(*START_OF, "async-done", *(f"{kind}-done" for kind in COLLECTIVE_KIND.values()))
-        self.communicating = index.transitive_callers(
-            [*communication(index), *(d for d in dones if d.opcode != "copy-done")]
-        )
+        dones = index.instructions("async-done", "send-done", "recv-done", *(f"{kind}-done" for kind in COLLECTIVES))
+        self.communicating = index.transitive_callers([*communication(index), *dones])
         self._plans: dict[Computation, _Plan] = {}
 
     def plan(self, computation: Computation) -> _Plan:
@@ -60,17 +60,19 @@ class DeviceProgram:
         return self._plans[computation]
 
     def _make_plan(self, computation: Computation) -> _Plan:
-        plan, scheduled = _Plan([], [], [], []), self.index.module.is_scheduled
+        plan = _Plan(steps=[], blockers=[], followers=[], devices=[])
         stands_for: dict[Instruction, int] = {}
         for inst in computation.instructions:
-            before = {stands_for[source] for source in inst.inputs if source in stands_for}
+            if self.index.module.is_scheduled:
+                before = {len(plan.steps) - 1} if plan.steps else set()
+            else:
+                before = {stands_for[source] for source in inst.inputs if source in stands_for}
             matters = (
                 inst in self.communicating or not isinstance(inst.shape, ArrayShape) or is_small_integer(inst.shape)
             )
-            if scheduled:
-                before = {len(plan.steps) - 1} if plan.steps else set()
             if not matters and len(before) < 2:
-                stands_for.update(dict.fromkeys([inst] * len(before), max(before, default=0)))
+                if before:  # its users wait for its one predecessor instead
+                    stands_for[inst] = before.pop()
                 continue
             stands_for[inst] = len(plan.steps)
             for earlier in before:
@@ -107,9 +109,14 @@ class Wait(NamedTuple):
 class Simulation:
     """`programs` has one for each device. A buffered send finishes whether or not its recv has begun."""
 
-    def __init__(self, programs: Sequence[DeviceProgram], topology: Topology, buffered: bool, most_steps: int) -> None:
-        self._programs, self._topology, self._buffered, self._steps_left = programs, topology, buffered, most_steps
-        self._apart = len(set(programs)) > 1
+    def __init__(
+        self, programs: Sequence[DeviceProgram], topology: Topology, *, buffered: bool, max_steps: int
+    ) -> None:
+        self._programs = programs
+        self._topology = topology
+        self._buffered = buffered
+        self._steps_left = max_steps
+        self._programs_differ = len(set(programs)) > 1
         self._ready: list[tuple[int, int, _Frame]] = []
         self._frame_numbers = count()
         self._waits: dict[tuple[int, int], Wait] = {}
@@ -131,10 +138,20 @@ class Simulation:
         self._steps_left -= len(plan.steps) + 1
         if self._steps_left < 0:
             raise Undecided("following every device would take too long")
-        number, blockers = next(self._frame_numbers), list(plan.blockers)
-        frame = _Frame(number, device, computation, plan, arguments, placed, then, blockers, len(blockers) + 1)
-        for step in [*(step for step, blocked in enumerate(blockers) if not blocked), len(blockers)]:
-            heappush(self._ready, (number, step, frame))
+        frame = _Frame(
+            number=next(self._frame_numbers),
+            device=device,
+            computation=computation,
+            plan=plan,
+            arguments=arguments,
+            placed=placed,
+            then=then,
+            blockers=list(plan.blockers),
+            unfinished=len(plan.steps) + 1,
+        )
+        unblocked = [step for step, blockers in enumerate(plan.blockers) if not blockers]
+        for step in [*unblocked, len(plan.steps)]:
+            heappush(self._ready, (frame.number, step, frame))
 
     def _finish(self, frame: _Frame, step: int, value: Value) -> None:
         if step < len(frame.blockers):
@@ -151,25 +168,26 @@ class Simulation:
         def finish(value: Value) -> None:
             self._finish(frame, step, value)
 
-        if step == len(frame.blockers) or frame.plan.devices[step] not in (
-            None,
-            frame.device % self._topology.partitions,
-        ):
+        partition = frame.device % self._topology.partitions
+        if step == len(frame.plan.steps) or frame.plan.devices[step] not in (None, partition):
             return finish(None)
-        inst, program = frame.plan.steps[step], self._programs[frame.device]
+        inst = frame.plan.steps[step]
+        program = self._programs[frame.device]
         operands = [frame.values.get(operand) for operand in inst.operands]
         placed = frame.placed or frame.plan.devices[step] is not None
         if inst not in program.communicating:
-            if inst.opcode in ("call", "fusion") and any(is_small_integer(leaf) for _, leaf in leaves(inst.shape)):
-                return self._enter(frame.device, program.index.module.callees(inst)[0], operands, placed, finish)
+            wrapped = wrapped_computation(program.index.module, inst)
+            if wrapped and not awaits_done(inst) and any(is_small_integer(leaf) for _, leaf in leaves(inst.shape)):
+                return self._enter(frame.device, wrapped, operands, placed, finish)
             return finish(self._value(frame, inst, operands))
-        if inst.opcode in COLLECTIVE_KIND or is_device_transfer(inst):
-            meetings = self.rendezvous.arrive(Arrival(frame.device, inst, frame.number), placed or self._apart)
-            if inst.opcode == COLLECTIVE_KIND.get(inst.opcode):
+        if is_communication(inst):
+            arrival = Arrival(frame.device, inst, frame.number)
+            meetings = self.rendezvous.arrive(arrival, by_channel=placed or self._programs_differ)
+            if inst.opcode in COLLECTIVES:
                 return self._wait(frame, step, meetings)
             return finish(Handle(meetings))
         if inst.opcode.endswith("-done"):
-            if inst.attributes.get("is_host_transfer") or (inst.opcode == "send-done" and self._buffered):
+            if inst.attributes.is_host_transfer or (inst.opcode == "send-done" and self._buffered):
                 return finish(None)
             if not isinstance(operands[0], Handle):
                 raise Undecided(f"the start of {inst.name} could not be followed", inst)
@@ -186,7 +204,7 @@ class Simulation:
             meeting.waiting.append(lambda: self._wait(frame, step, meetings))
 
     def _call(self, frame: _Frame, inst: Instruction, operands: list[Value], placed: bool, finish: Then) -> None:
-        index = self._programs[frame.device].index
+        module = self._programs[frame.device].index.module
 
         def run(computation: Computation, arguments: list[Value], then: Then) -> None:
             self._enter(frame.device, computation, arguments, placed, then)
@@ -196,21 +214,25 @@ class Simulation:
                 raise Undecided(f"which way {inst.name} goes is not known from the text", inst)
             return int(value[0])
 
-        def test(state: Value) -> None:
-            condition, body = (index.module.by_name[inst.attributes[key]] for key in ("condition", "body"))
-            run(condition, [state], lambda again: run(body, [state], test) if decided(again) else finish(state))
+        def run_trip(loop: Loop, state: Value) -> None:
+            def tested(goes_on: Value) -> None:
+                if decided(goes_on):
+                    run(loop.body, [state], partial(run_trip, loop))
+                else:
+                    finish(state)
 
-        if inst.opcode == "while":
-            test(operands[0])
-        elif inst.opcode == "conditional":
-            ways, choice = branches(index, inst), decided(operands[0])
-            choice = 1 - choice if "true_computation" in inst.attributes else choice
-            choice = choice if 0 <= choice < len(ways) else len(ways) - 1
-            run(ways[choice], [operands[1 + choice]], finish)
-        elif inst.opcode in ("call", "fusion"):
-            run(index.module.callees(inst)[0], operands, finish)
-        elif async_step(inst) == "start" and inst.opcode in ("async-start", "call-start", "fusion-start"):
-            finish(Handle([self._in_background(run, index.module.callees(inst)[0], operands)]))
+            run(loop.condition, [state], tested)
+
+        if loop := loop_of(module, inst):
+            run_trip(loop, operands[0])
+        elif conditional := conditional_of(module, inst):
+            branch = conditional.branch_for(decided(operands[0]))
+            run(conditional.branches[branch], [operands[1 + branch]], finish)
+        elif wrapped := wrapped_computation(module, inst):
+            if awaits_done(inst):
+                finish(Handle([self._in_background(run, wrapped, operands)]))
+            else:
+                run(wrapped, operands, finish)
         else:
             raise Undecided(f"it is not known how {inst.name} runs the computations that it names", inst)
 
@@ -232,19 +254,23 @@ class Simulation:
 
     def _value(self, frame: _Frame, inst: Instruction, operands: list[Value]) -> Value:
         if inst.opcode == "parameter":
-            return frame.arguments[int(inst.literal)] if int(inst.literal) < len(frame.arguments) else None
-        if inst.opcode in ("replica-id", "partition-id"):
-            return (divmod(frame.device, self._topology.partitions)[inst.opcode == "partition-id"],)
+            number = int(inst.literal)
+            return frame.arguments[number] if number < len(frame.arguments) else None
+        if inst.opcode == "replica-id":
+            return (frame.device // self._topology.partitions,)
+        if inst.opcode == "partition-id":
+            return (frame.device % self._topology.partitions,)
         if inst.opcode == "get-tuple-element":
-            return operands[0][inst.attributes["index"]] if isinstance(operands[0], list) else None
+            return operands[0][inst.attributes.index] if isinstance(operands[0], list) else None
         if inst.opcode == "tuple":
             return operands
         if async_step(inst) == "start":
             return Handle([])
-        if async_step(inst) == "update" or inst.opcode in ("opt-barrier", "add-dependency", "copy"):
+        if async_step(inst) == "update" or forwards_value(inst):
             return operands[0]
         if carries_handles(inst) and any(isinstance(operand, Handle) for operand in operands):
             return operands[0] if len(operands) == 1 else operands
         known = [operand for operand in operands if isinstance(operand, tuple) and not isinstance(operand, Handle)]
-        usable = len(known) == len(operands) and self._programs[frame.device].index.is_well_formed(inst)
-        return evaluate_integers(inst, known) if usable else None
+        if len(known) == len(operands) and self._programs[frame.device].index.is_well_formed(inst):
+            return evaluate_integers(inst, known)
+        return None

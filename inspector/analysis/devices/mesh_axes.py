@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import pairwise
 from math import prod
 
+from inspector.analysis.cache import cached
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir.devices import Axis, Mesh
 from inspector.ir.errors import HloError
@@ -26,20 +27,21 @@ def has_real_names(mesh: Mesh) -> bool:
     return any(not axis.name.lstrip("_").removeprefix("axis_").isdecimal() for axis in mesh.axes)
 
 
+@cached
 def named_mesh(index: ModuleIndex) -> Mesh | None:
     """The largest mesh whose axes the user named."""
     module = index.module
     meshes = list(shardy_meshes(module).values())
     for attributes in {id(i.attributes): i.attributes for c in module.computations for i in c.instructions}.values():
-        if sharding := attributes.get("sharding"):
-            meshes += [part.named.mesh for part in sharding.elements or (sharding,) if part.named]
-        if (groups := attributes.get("replica_groups")) and groups.mesh:
-            meshes.append(groups.mesh)
+        if "sharding" in attributes and attributes.sharding:
+            meshes += [part.named.mesh for part in attributes.sharding.parts if part.named]
+        if "replica_groups" in attributes and attributes.replica_groups.mesh:
+            meshes.append(attributes.replica_groups.mesh)
     return max(filter(has_real_names, meshes), key=lambda mesh: mesh.devices.size, default=module.inherited_mesh)
 
 
 def parse_mesh(text: str) -> Mesh:
-    """From `data=2,model=4`, the slowest axis first."""
+    """From `data=2,model=4`, the major axis first."""
     fields = [field.partition("=") for field in text.split(",")]
     if not all(name.strip() and size.strip().isdecimal() and len(size) < 12 for name, _, size in fields):
         raise HloError(f"a mesh is written as data=2,model=4, not {text}")
@@ -47,14 +49,17 @@ def parse_mesh(text: str) -> Mesh:
 
 
 def strides_of(group: Sequence[int]) -> list[Stride] | None:
-    """The axes that the first group seems to run along, major first. None if its ids fit no axes."""
-    offsets, strides, step = [member - group[0] for member in group], [], 1
+    """The axes that a group seems to run along, major first. None if its ids fit no axes."""
+    offsets = [member - group[0] for member in group]
+    strides = []
+    step = 1
     while step < len(offsets):
-        stride, size = offsets[step], 1
-        while size * step < len(offsets) and offsets[size * step] == size * stride:
-            size += 1
+        stride = offsets[step]
         if stride < 1:
             return None
+        size = 1
+        while size * step < len(offsets) and offsets[size * step] == size * stride:
+            size += 1
         strides.append((size, stride))
         step *= size
     return strides[::-1] if step == len(offsets) else None
@@ -62,12 +67,12 @@ def strides_of(group: Sequence[int]) -> list[Stride] | None:
 
 def recovered_mesh(devices: int, seen: Iterable[Stride]) -> Mesh:
     """The coarsest mesh that has the axes `seen`, or as many of them as fit together."""
-    cuts = {1, devices}
+    boundaries = {1, devices}
     for size, stride in seen:
-        finer = sorted({*cuts, stride, stride * size})
+        finer = sorted({*boundaries, stride, stride * size})
         if finer[-1] == devices and not any(high % low for low, high in pairwise(finer)):
-            cuts = set(finer)
-    sizes = [high // low for low, high in pairwise(sorted(cuts))]
+            boundaries = set(finer)
+    sizes = [high // low for low, high in pairwise(sorted(boundaries))]
     return Mesh.of((f"axis{number}", size) for number, size in enumerate(reversed(sizes)))
 
 
@@ -76,21 +81,28 @@ def axes_along(mesh: Mesh, group: Sequence[int]) -> tuple[Axis, ...] | None:
     if mesh.devices.listed is not None or mesh.devices.steps:
         position = {device: at for at, device in enumerate(mesh.devices.ids())}
         group = [position.get(device, -1) for device in group]
-    strides, axes = strides_of(group), []
-    for size, stride in strides or ():
+    strides = strides_of(group)
+    if strides is None:
+        return None
+    axes = []
+    for size, stride in strides:
         for number, axis in enumerate(mesh.axes):
             minor = prod(later.size for later in mesh.axes[number + 1 :])
             low, high = max(minor, stride), min(minor * axis.size, stride * size)
-            if low < high and (low % minor or high % low or minor * axis.size % high):
+            if low >= high:
+                continue
+            if low % minor or high % low or minor * axis.size % high:
                 return None
-            if low < high:
-                axes.append(Axis(axis.name, high // low, minor * axis.size // high, whole=high // low == axis.size))
-    return tuple(axes) if strides is not None and prod(axis.size for axis in axes) == len(group) else None
+            part = high // low
+            axes.append(Axis(name=axis.name, size=part, before=minor * axis.size // high, whole=part == axis.size))
+    return tuple(axes) if prod(axis.size for axis in axes) == len(group) else None
 
 
 def axes_of_groups(mesh: Mesh, groups: Sequence[tuple[int, ...]]) -> tuple[Axis, ...] | None:
     """None unless the groups are exactly those of some axes. The order within a group may be any."""
-    for arranged in (groups, [tuple(sorted(group)) for group in groups]) if groups else ():
+    if not groups:
+        return None
+    for arranged in (groups, [tuple(sorted(group)) for group in groups]):
         axes = axes_along(mesh, arranged[0])
         with suppress(HloError):
             if axes is not None and set(ReplicaGroups.along(mesh, axes).expand()) == set(arranged):

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
+from inspector.analysis.cache import cached
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.inference.collectives import group_mode
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND
-from inspector.ir.replica_groups import EVERYONE, GroupMode, ReplicaGroups, Topology
+from inspector.ir.replica_groups import GroupMode, ReplicaGroups, Topology
 from inspector.ir.shape import Shape, one_or_tuple, unpacked
 from inspector.ir.sharding import Placement
 from inspector.text.phrases import parse_phrase
@@ -18,12 +19,22 @@ Pairs = Sequence[tuple[int, ...]]
 
 
 def is_device_transfer(inst: Instruction) -> bool:
-    return inst.opcode in ("send", "recv") and not inst.attributes.get("is_host_transfer")
+    return inst.opcode in ("send", "recv") and not inst.attributes.is_host_transfer
+
+
+def is_communication(inst: Instruction) -> bool:
+    """Whether it begins a collective, or a send or a recv between devices."""
+    return inst.opcode in COLLECTIVE_KIND or is_device_transfer(inst)
+
+
+def collective_kind(inst: Instruction) -> str:
+    """Its opcode without `-start`."""
+    return COLLECTIVE_KIND.get(inst.opcode, inst.opcode)
 
 
 def written_pairs(inst: Instruction) -> Pairs | None:
     """The source-target pairs of a permute, send or recv, if it has any that can be read."""
-    pairs: Pairs | None = inst.attributes.get("source_target_pairs")
+    pairs: Pairs | None = inst.attributes.source_target_pairs
     if (text := inst.attributes.frontend(PAIRS_KEY)) and inst.opcode in ("send", "recv"):
         try:
             pairs = parse_phrase("pairs", text)
@@ -39,8 +50,7 @@ def mode_of(inst: Instruction) -> GroupMode:
 
 
 def groups_of(inst: Instruction) -> ReplicaGroups:
-    groups: ReplicaGroups = inst.attributes.get("replica_groups", EVERYONE)
-    return groups
+    return inst.attributes.replica_groups
 
 
 def device_pairs(inst: Instruction, topology: Topology) -> Pairs | None:
@@ -54,24 +64,26 @@ def device_groups(inst: Instruction, topology: Topology) -> list[tuple[int, ...]
 
 def placed_on(inst: Instruction) -> int | None:
     """The one device that runs `inst`, if its sharding names one."""
-    sharding = inst.sharding
-    parts = () if sharding is None else sharding.elements if sharding.is_tuple else (sharding,)
-    devices = {part.order.ids()[0] if part.placement is Placement.MAXIMAL else None for part in parts}
+    if inst.sharding is None:
+        return None
+    devices = {part.order.ids()[0] if part.placement is Placement.MAXIMAL else None for part in inst.sharding.parts}
     return devices.pop() if len(devices) == 1 else None
 
 
 def payload(inst: Instruction) -> Shape:
     """What a send, a recv or a collective hands over or is handed."""
     if inst.opcode == "recv":
-        return inst.shape if inst.attributes.retired else (*unpacked(inst.shape), inst.shape)[0]
-    whole = inst.opcode in COLLECTIVE_KIND and "slice_sizes" not in inst.attributes
-    return one_or_tuple(operand.shape for operand in (inst.operands if whole else inst.operands[:1]))
+        parts = unpacked(inst.shape)
+        return parts[0] if parts and not inst.attributes.retired else inst.shape
+    if inst.opcode in COLLECTIVE_KIND and "slice_sizes" not in inst.attributes:
+        return one_or_tuple(operand.shape for operand in inst.operands)
+    return one_or_tuple(operand.shape for operand in inst.operands[:1])
 
 
+@cached
 def communication(index: ModuleIndex) -> list[Instruction]:
-    """Whatever begins a collective, or a transfer between devices."""
-    found = index.instructions("send", "recv", *COLLECTIVE_KIND)
-    return [inst for inst in found if inst.opcode in COLLECTIVE_KIND or is_device_transfer(inst)]
+    """Whatever begins a collective, or a send or a recv between devices, in the order of the text."""
+    return list(filter(is_communication, index.instructions("send", "recv", *COLLECTIVE_KIND)))
 
 
 def implied_topology(header: Topology, instructions: Iterable[Instruction]) -> Topology:

@@ -15,7 +15,8 @@ class Digraph(Generic[Node]):
     def __init__(self, nodes: Sequence[Node], inputs: Callable[[Node], Iterable[Node]]) -> None:
         self.nodes = nodes
         self._number = number = {node: position for position, node in enumerate(nodes)}
-        self._offsets, self._inputs = array("i", [0]), array("i")
+        self._offsets = array("i", [0])
+        self._inputs = array("i")
         for node in nodes:
             self._inputs.extend([number[source] for source in inputs(node) if source in number])
             self._offsets.append(len(self._inputs))
@@ -29,9 +30,12 @@ class Digraph(Generic[Node]):
     @cached_property
     def _component(self) -> Sequence[int]:
         """Tarjan's strongly connected components, numbered so that inputs come first."""
-        count, offsets, inputs = len(self.nodes), self._offsets, self._inputs
+        count = len(self.nodes)
+        offsets, inputs = self._offsets, self._inputs
         entered, low, component = (array("i", [-1]) * count for _ in range(3))
-        next_edge, unassigned, trail = offsets[:-1], array("i"), array("i")
+        next_edge = offsets[:-1]
+        unassigned = array("i")
+        trail = array("i")
         clock = components = 0
         for start in range(count):
             if entered[start] < 0:
@@ -39,7 +43,8 @@ class Digraph(Generic[Node]):
             while trail:
                 node = trail[-1]
                 if entered[node] < 0:
-                    entered[node] = low[node] = clock = clock + 1
+                    clock += 1
+                    entered[node] = low[node] = clock
                     unassigned.append(node)
                 if next_edge[node] < offsets[node + 1]:
                     source = inputs[next_edge[node]]
@@ -66,7 +71,7 @@ class Digraph(Generic[Node]):
         return self._component[self._number[first]] == self._component[self._number[second]]
 
     def cyclic_components(self) -> list[list[Node]]:
-        """The members of each component that holds a cycle."""
+        """The members of each strongly connected component that holds a cycle."""
         sizes = Counter(self._component)
         members: dict[int, list[Node]] = {}
         for number, component in enumerate(self._component):
@@ -80,7 +85,8 @@ class Digraph(Generic[Node]):
 
     def path_to_any(self, source: Node, targets: Iterable[Node]) -> list[Node]:
         """A shortest path, with both its ends. Empty if there is none."""
-        goal, component = self._number[source], self._component
+        goal = self._number[source]
+        component = self._component
         onward = dict.fromkeys((self._number[target] for target in targets), -1)
         waiting = deque(onward)
         while waiting and goal not in onward:

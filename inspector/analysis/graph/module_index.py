@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 
+from inspector.analysis.graph.digraph import Digraph
 from inspector.inference import is_well_formed
 from inspector.ir.module import Computation, Instruction, Module, Site
 
@@ -42,6 +43,11 @@ class ModuleIndex:
                 for name in inst.attributes.callees:
                     found[name].append(inst)
         return dict(found)
+
+    @cached_property
+    def callees_first(self) -> list[Computation]:
+        """Every computation, after those that it calls wherever no cycle forbids it."""
+        return Digraph(self.module.computations, self.callees).in_order()
 
     @cached_property
     def fused(self) -> set[Computation]:
@@ -90,7 +96,8 @@ class ModuleIndex:
 
     def transitive_callers(self, instructions: Iterable[Instruction]) -> set[Instruction]:
         """`instructions` and every instruction whose running runs one of them."""
-        found, entered = set(instructions), set()
+        found = set(instructions)
+        entered = set()
         waiting = list(found)
         while waiting:
             computation = self.parent[waiting.pop()]

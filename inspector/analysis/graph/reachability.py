@@ -15,7 +15,7 @@ Named: TypeAlias = Instruction | str
 
 
 def _hidden() -> Instruction:
-    return Instruction("", UNDEFINED, UNKNOWN, (), NO_ATTRIBUTES, 0, 0)
+    return Instruction(name="", opcode=UNDEFINED, shape=UNKNOWN, operands=(), attributes=NO_ATTRIBUTES, start=0, end=0)
 
 
 def _graph_with_channels(computation: Computation) -> Digraph[Instruction]:
@@ -23,27 +23,30 @@ def _graph_with_channels(computation: Computation) -> Digraph[Instruction]:
     members = defaultdict(list)
     for inst in computation.instructions:
         if inst.channel_id is not None:
-            members[
-                "reduce" if inst.opcode in ("all-reduce", "reduce-scatter") else inst.opcode, inst.channel_id
-            ].append(inst)
+            kind = "reduce" if inst.opcode in ("all-reduce", "reduce-scatter") else inst.opcode
+            members[kind, inst.channel_id].append(inst)
     hidden: dict[Instruction, Iterable[Instruction]] = {}
     before: dict[Instruction, Instruction] = {}
     after: dict[Instruction, Instruction] = {}
     for (kind, channel), group in members.items():
         if kind == "recv-done":
-            hidden[sent := _hidden()] = members.get(("send", channel), ())
+            sent = _hidden()
+            hidden[sent] = members.get(("send", channel), ())
             before.update(dict.fromkeys(group, sent))
         elif kind == "reduce" and len(group) > 1:
-            hidden[ready := _hidden()] = [source for member in group for source in member.inputs]
-            hidden[finished := _hidden()] = group
+            ready, finished = _hidden(), _hidden()
+            hidden[ready] = [source for member in group for source in member.inputs]
+            hidden[finished] = group
             before.update(dict.fromkeys(group, ready))
             after.update(dict.fromkeys(group, finished))
 
     def inputs(inst: Instruction) -> Iterable[Instruction]:
         if inst in hidden:
             return hidden[inst]
-        followed = (after[source] for source in inst.inputs if source in after)
-        return [*inst.inputs, *followed, *([before[inst]] if inst in before else ())]
+        found = [*inst.inputs, *(after[source] for source in inst.inputs if source in after)]
+        if inst in before:
+            found.append(before[inst])
+        return found
 
     return Digraph([*computation.instructions, *hidden], inputs)
 

@@ -1,11 +1,11 @@
 """Walking into called computations without recursion, since calls may nest deeper than Python's stack."""
 
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from typing import Any, TypeAlias, TypeVar
 
-from inspector.analysis.graph.digraph import Digraph
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir import limits
+from inspector.ir.control_flow import CallKind, calls_of
 from inspector.ir.errors import LimitError
 from inspector.ir.module import Computation
 
@@ -14,7 +14,9 @@ Walk: TypeAlias = Generator[Any, Any, Result]  # yields each inner walk, and is 
 
 
 def finish(walk: Walk[Result]) -> Result:
-    stack, result = [walk], None
+    """Runs a walk and those that it yields, and gives its result."""
+    stack = [walk]
+    result = None
     while stack:
         try:
             stack.append(stack[-1].send(result))
@@ -25,14 +27,16 @@ def finish(walk: Walk[Result]) -> Result:
     return result  # type: ignore[return-value]
 
 
-def require_inlinable(index: ModuleIndex, opcodes: tuple[str, ...]) -> None:
-    """Calls that each call the next twice would otherwise double the work at every level."""
-    module, sizes = index.module, dict[Computation, int]()
-    for computation in Digraph(module.computations, index.callees).in_order():
-        callees = (
-            callee for inst in index.calls[computation] if inst.opcode in opcodes for callee in module.callees(inst)
-        )
-        size = len(computation.instructions) + sum(sizes.get(callee, limits.INLINED_INSTRUCTIONS) for callee in callees)
+def require_inlinable(index: ModuleIndex, kinds: Collection[CallKind]) -> None:
+    """Raises `LimitError` if inlining calls of these kinds makes too much, as when each calls the next twice."""
+    module = index.module
+    sizes: dict[Computation, int] = {}
+    for computation in index.callees_first:
+        size = len(computation.instructions)
+        for inst in index.calls[computation]:
+            for call in calls_of(module, inst):
+                if call.kind in kinds:
+                    size += sizes.get(call.callee, limits.INLINED_INSTRUCTIONS)
         sizes[computation] = min(size, limits.INLINED_INSTRUCTIONS + 1)
     if sizes[module.entry] > limits.INLINED_INSTRUCTIONS:
         raise LimitError(
