@@ -2,7 +2,15 @@
 
 from typing import NamedTuple
 
-from inspector.analysis.devices.participants import device_groups, device_pairs, implied_topology, payload, placed_on
+from inspector.analysis.cache import cached
+from inspector.analysis.devices.participants import (
+    collective_kind,
+    device_groups,
+    device_pairs,
+    implied_topology,
+    payload,
+    placed_on,
+)
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir.module import Instruction, Module, Site
 from inspector.ir.opcodes import COLLECTIVE_KIND, OPCODES, TRANSFERS
@@ -29,19 +37,18 @@ class Channel(NamedTuple):
     clash: str | None
 
 
+@cached
 def channel_members(index: ModuleIndex) -> dict[int, list[Instruction]]:
     """By ascending id, and then in the order of the text."""
-    lists = [
-        found
-        for opcode, found in index.by_opcode.items()
-        if opcode not in OPCODES or "channel_id" in OPCODES[opcode].optional
+    opcodes = [
+        opcode for opcode in index.by_opcode if opcode not in OPCODES or "channel_id" in OPCODES[opcode].optional
     ]
     members: dict[int, list[Instruction]] = {}
-    for inst in sorted(
-        (inst for found in lists for inst in found if "channel_id" in inst.attributes), key=index.offset
-    ):
-        members.setdefault(inst.attributes["channel_id"], []).append(inst)
-    return dict(sorted(members.items()))
+    for opcode in opcodes:
+        for inst in index.by_opcode[opcode]:
+            if inst.channel_id is not None:
+                members.setdefault(inst.channel_id, []).append(inst)
+    return {number: sorted(members[number], key=index.offset) for number in sorted(members)}
 
 
 def clash_on(members: list[Instruction]) -> Clash | None:
@@ -53,7 +60,7 @@ def clash_on(members: list[Instruction]) -> Clash | None:
             return Clash(f"different types of channel instructions: {first.opcode} and {inst.opcode}", first, inst)
     if kinds[0] != _TRANSFER:
         return None
-    if first.attributes.get("is_host_transfer"):
+    if first.attributes.is_host_transfer:
         return Clash("multiple host send/recv instructions", first, members[2]) if len(members) > 2 else None
     seen: dict[str, Instruction] = {}
     for inst in members:
@@ -63,7 +70,7 @@ def clash_on(members: list[Instruction]) -> Clash | None:
 
 
 def _kind(inst: Instruction) -> str:
-    return _TRANSFER if inst.opcode in TRANSFERS else COLLECTIVE_KIND.get(inst.opcode, inst.opcode)
+    return _TRANSFER if inst.opcode in TRANSFERS else collective_kind(inst)
 
 
 def next_channel_id(module: Module) -> int:
@@ -76,53 +83,68 @@ def _device_of(index: ModuleIndex, inst: Instruction) -> int | None:
     return placed_on(callers[0]) if inst.sharding is None and len(callers) == 1 else placed_on(inst)
 
 
+class _Devices(NamedTuple):
+    pairs: list[tuple[int, ...]]
+    groups: list[tuple[int, ...]]
+
+
 class _Ends:
     """The devices of each instruction, expanded once for each way of writing them."""
 
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
-        self._known: dict[tuple[str, str], tuple[list[tuple[int, ...]], list[tuple[int, ...]]]] = {}
+        self._known: dict[tuple[str, str], _Devices] = {}
 
-    def __call__(self, starts: list[Instruction]) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]:
+    def _expanded(self, inst: Instruction) -> _Devices:
+        pairs = device_pairs(inst, self._topology)
+        if pairs is None and inst.opcode in COLLECTIVE_KIND:
+            return _Devices(pairs=[], groups=device_groups(inst, self._topology))
+        return _Devices(pairs=list(pairs or ()), groups=[])
+
+    def of(self, starts: list[Instruction]) -> _Devices:
         distinct = {(inst.opcode, inst.attributes.cache_key): inst for inst in starts}
         for key, inst in distinct.items():
             if key not in self._known:
-                pairs = device_pairs(inst, self._topology)
-                grouped = pairs is None and inst.opcode in COLLECTIVE_KIND
-                self._known[key] = list(pairs or ()), device_groups(inst, self._topology) if grouped else []
+                self._known[key] = self._expanded(inst)
         found = [self._known[key] for key in distinct]
         if len(found) == 1:
             return found[0]
-        return list({pair: None for one in found for pair in one[0]}), list(
-            {group: None for one in found for group in one[1]}
+        return _Devices(
+            pairs=list(dict.fromkeys(pair for one in found for pair in one.pairs)),
+            groups=list(dict.fromkeys(group for one in found for group in one.groups)),
         )
 
 
+def _placed_pairs(index: ModuleIndex, starts: list[Instruction]) -> list[tuple[int, ...]]:
+    """The devices that shardings put a send and its recv on, if both have one."""
+    placed = {inst.opcode: _device_of(index, inst) for inst in starts}
+    source, target = placed.get("send"), placed.get("recv")
+    return [] if source is None or target is None else [(source, target)]
+
+
+@cached
 def channels_of(index: ModuleIndex) -> list[Channel]:
-    starting = index.instructions("send", "recv", *COLLECTIVE_KIND)
-    ends, usable, found = _Ends(implied_topology(index.module.topology, starting)), set(starting), []
+    every_start = index.instructions("send", "recv", *COLLECTIVE_KIND)
+    ends = _Ends(implied_topology(index.module.topology, every_start))
+    is_start = set(every_start).__contains__
+    found = []
     for number, members in channel_members(index).items():
-        starts = [inst for inst in members if inst in usable]
-        pairs, groups = ends(starts)
+        starts = list(filter(is_start, members))
+        pairs, groups = ends.of(starts)
         if not pairs and not groups:
-            placed = {inst.opcode: _device_of(index, inst) for inst in starts}
-            source, target = placed.get("send"), placed.get("recv")
-            pairs = [] if source is None or target is None else [(source, target)]
-        kind, clash = " + ".join(dict.fromkeys(map(_kind, members))), clash_on(members)
-        host = any(inst.attributes.get("is_host_transfer") for inst in members)
-        shape = payload(starts[0]) if starts else None
-        found.append(
-            Channel(
-                number,
-                list(map(index.site, members)),
-                kind,
-                shape,
-                host,
-                pairs,
-                groups,
-                clash.reason if clash else None,
-            )
+            pairs = _placed_pairs(index, starts)
+        clash = clash_on(members)
+        channel = Channel(
+            id=number,
+            instructions=list(map(index.site, members)),
+            kind=" + ".join(dict.fromkeys(map(_kind, members))),
+            shape=payload(starts[0]) if starts else None,
+            is_host_transfer=any(inst.attributes.is_host_transfer for inst in members),
+            pairs=pairs,
+            groups=groups,
+            clash=clash.reason if clash else None,
         )
+        found.append(channel)
     return found
 
 

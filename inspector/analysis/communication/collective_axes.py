@@ -28,7 +28,9 @@ class Route(NamedTuple):
 
     @property
     def group_size(self) -> int:
-        return max([1, *map(len, self.groups)]) if self.groups or self.pairs is not None else 2
+        if not self.groups and self.pairs is None:
+            return 2  # a send that names no devices
+        return max([1, *map(len, self.groups)])
 
 
 def _joined_by(pairs: Pairs) -> list[tuple[int, ...]]:

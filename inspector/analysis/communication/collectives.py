@@ -1,28 +1,30 @@
-"""What a module communicates: each transfer once, however it is spelled."""
+"""What a module communicates: each collective once, however it is spelled."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from inspector.analysis.cache import cached
 from inspector.analysis.communication.collective_axes import Route, routes_of
-from inspector.analysis.communication.overlap import BEGINS_IN_FUSION, ENDS_IN_FUSION, Overlap, Overlaps, markers_in
+from inspector.analysis.communication.overlap import Overlap, Overlaps, markers_in
 from inspector.analysis.dataflow.execution_counts import Runs, computation_runs
 from inspector.analysis.devices.mesh_axes import named_mesh
-from inspector.analysis.devices.participants import communication, groups_of, implied_topology, payload
+from inspector.analysis.devices.participants import collective_kind, communication, groups_of, implied_topology, payload
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.custom_calls import Role
 from inspector.ir.devices import Mesh
 from inspector.ir.module import Instruction, Site
-from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, byte_size, subshape
+from inspector.ir.traits import result_index
 from inspector.text.metadata import source_line
 
-_WRAPPERS = ("fusion", "fusion-start", "async-start")
 _MAX_LINKS = 1 << 20  # past it, an all-to-all is shown as a ring
 
 
 @dataclass(frozen=True)
 class Collective:
-    """One transfer. Bytes are for one device and one execution, and None if they are unknown."""
+    """One collective or send. Bytes are for one device and one execution, and None if they are unknown."""
 
     computation: str
     instruction: str
@@ -42,7 +44,7 @@ class Collective:
 
 
 class Total(NamedTuple):
-    transfers: int = 0
+    transfers: int = 0  # how many collectives and sends
     executions: int = 0
     result_bytes: int = 0
     bytes_sent: int = 0
@@ -52,7 +54,11 @@ class Total(NamedTuple):
     @property
     def bound(self) -> str:
         """The words to put before a figure."""
-        return (("", "at most "), ("at least ", "about "))[self.at_least][self.at_most]
+        if self.at_least and self.at_most:
+            return "about "
+        if self.at_least:
+            return "at least "
+        return "at most " if self.at_most else ""
 
 
 class Traffic(NamedTuple):
@@ -63,116 +69,167 @@ class Traffic(NamedTuple):
 
 def total_of(collectives: list[Collective]) -> Total:
     return Total(
-        len(collectives),
-        sum(c.runs.times for c in collectives),
-        sum(c.runs.times * (c.result_bytes or 0) for c in collectives),
-        sum(c.runs.times * (c.bytes_sent or 0) for c in collectives),
-        any(None in (c.executions, c.result_bytes, c.bytes_sent) for c in collectives),
-        any(c.conditional or c.opcode == "send" for c in collectives),
+        transfers=len(collectives),
+        executions=sum(c.runs.times for c in collectives),
+        result_bytes=sum(c.runs.times * (c.result_bytes or 0) for c in collectives),
+        bytes_sent=sum(c.runs.times * (c.bytes_sent or 0) for c in collectives),
+        at_least=any(None in (c.executions, c.result_bytes, c.bytes_sent) for c in collectives),
+        at_most=any(c.conditional or c.opcode == "send" for c in collectives),
     )
 
 
 def _result_shape(inst: Instruction) -> Shape:
     if inst.opcode == "send":
         return payload(inst)
-    is_bundled = inst.opcode.endswith("-start") and inst.opcode != "all-reduce-start"
-    return (subshape(inst.shape, [1]) or UNKNOWN) if is_bundled else inst.shape
+    return subshape(inst.shape, result_index(inst)) or UNKNOWN
 
 
-def _bytes_sent(kind: str, inst: Instruction, route: Route) -> int | None:
-    size = byte_size(inst.operands[0].shape if kind == "ragged-all-to-all" else payload(inst))
-    if slices := inst.attributes.get("slice_sizes"):  # an in-place permute sends only these parts of its operand
-        source, parts = inst.operands[0].shape, slices if isinstance(slices[0], tuple) else [slices]
-        size = sum(source.with_dims(dims).bytes for dims in parts) if isinstance(source, ArrayShape) else None
+def _payload_bytes(kind: str, inst: Instruction) -> int | None:
+    if slices := inst.attributes.slice_sizes:  # an in-place permute sends only these parts of its operand
+        source = inst.operands[0].shape
+        if not isinstance(source, ArrayShape):
+            return None
+        parts = [dims for dims in slices if isinstance(dims, tuple)] or [tuple(n for n in slices if isinstance(n, int))]
+        return sum(source.with_dims(dims).bytes for dims in parts)
+    return byte_size(inst.operands[0].shape if kind == "ragged-all-to-all" else payload(inst))
+
+
+def _bytes_sent(kind: str, size: int | None, group_size: int) -> int | None:
+    """By the ring model, for an operand of `size` bytes."""
     if size is None:
         return None
-    others = route.group_size - 1
-    if kind in ("all-reduce", "reduce-scatter", "all-to-all"):
-        return size * others * (2 if kind == "all-reduce" else 1) // (others + 1)
-    return size * others if kind == "all-gather" else size * (others > 0)
+    others = group_size - 1
+    if kind == "all-reduce":
+        return 2 * size * others // group_size
+    if kind in ("reduce-scatter", "all-to-all"):
+        return size * others // group_size
+    if kind == "all-gather":
+        return size * others
+    return size if others else 0
+
+
+class _Copy(NamedTuple):
+    """A collective where it is written. A TPU repeats one in each fusion that advances it."""
+
+    inst: Instruction
+    scheduled: Instruction  # the outermost fusion or asynchronous wrapper around it, or else itself
+
+
+def _wrapper_of(index: ModuleIndex, inst: Instruction) -> Instruction | None:
+    callers = index.callers(index.parent[inst])
+    wrappers = (c for c in callers if c.opcode in ("fusion", "fusion-start", "async-start"))
+    return next(wrappers, None)
 
 
 def _outermost(index: ModuleIndex, inst: Instruction) -> Instruction:
     """The fusion or asynchronous wrapper that stands for `inst` in a schedule, or else `inst`."""
     seen = {inst}
-    while outer := next(
-        (c for c in index.callers(index.parent[inst]) if c.opcode in _WRAPPERS and c not in seen), None
-    ):
-        seen.add(inst := outer)
+    while (wrapper := _wrapper_of(index, inst)) and wrapper not in seen:
+        inst = wrapper
+        seen.add(inst)
     return inst
 
 
-def _distinct(index: ModuleIndex, found: list[Instruction]) -> Iterator[list[tuple[Instruction, Instruction]]]:
-    """Each transfer's copies with their wrappers: a TPU repeats a collective in each fusion that advances it."""
-    chains: dict[Hashable, list[tuple[Instruction, Instruction]]] = {}
-    for inst, outer in sorted(
-        ((inst, _outermost(index, inst)) for inst in found), key=lambda pair: index.offset(pair[1])
-    ):
-        if outer.opcode != "fusion" or inst.channel_id is None:
-            yield [(inst, outer)]
+def _distinct(index: ModuleIndex, found: list[Instruction]) -> list[list[_Copy]]:
+    """The copies of each collective, in the order of the schedule."""
+    collectives: list[list[_Copy]] = []
+    unfinished: dict[Hashable, list[_Copy]] = {}
+    every_copy = [_Copy(inst, _outermost(index, inst)) for inst in found]
+    for copy in sorted(every_copy, key=lambda copy: index.offset(copy.scheduled)):
+        inst, fusion = copy
+        if fusion.opcode != "fusion" or inst.channel_id is None:
+            collectives.append([copy])
             continue
-        chain, markers = inst.attributes.frontend("chain_id"), markers_in(index.parent[inst])
-        key = index.parent[outer], inst.opcode, inst.channel_id, chain, inst.shape.plain, groups_of(inst)
-        copies = chains.get(key)
-        if copies and BEGINS_IN_FUSION not in markers and (chain or _carries_on(outer, copies[-1][1])):
-            copies.append((inst, outer))
+        chain = inst.attributes.frontend("chain_id")
+        markers = markers_in(index.parent[inst])
+        key = index.parent[fusion], inst.opcode, inst.channel_id, chain, inst.shape.plain, groups_of(inst)
+        copies = unfinished.get(key)
+        if copies and Role.BEGIN_COLLECTIVE not in markers and (chain or _carries_on(fusion, copies[-1].scheduled)):
+            copies.append(copy)
         else:
-            chains[key] = [(inst, outer)]
-            yield chains[key]
-        if ENDS_IN_FUSION in markers:
-            del chains[key]
+            unfinished[key] = [copy]
+            collectives.append(unfinished[key])
+        if Role.END_COLLECTIVE in markers:
+            del unfinished[key]
+    return collectives
 
 
 def _carries_on(fusion: Instruction, earlier: Instruction) -> bool:
     """Equal ids say nothing, but a fusion that advances a collective takes the state that the last one left."""
-    state = (
-        operand.operands[0] for operand in fusion.operands if operand.opcode == "get-tuple-element" and operand.operands
+    elements = (operand for operand in fusion.operands if operand.opcode == "get-tuple-element")
+    return fusion.attributes.kind != "kLoop" and any(element.operands[:1] == (earlier,) for element in elements)
+
+
+def _collective(index: ModuleIndex, copies: list[_Copy], route: Route, overlaps: Overlaps) -> Collective:
+    inst, scheduled = copies[0]
+    site = index.site(inst)
+    kind = collective_kind(inst)
+    shape = _result_shape(inst)
+    runs = computation_runs(index)[site.computation]
+    frame = next(filter(None, (source_line(index.module, one) for copy in copies for one in copy)), None)
+    return Collective(
+        computation=site.computation.name,
+        instruction=inst.name,
+        opcode=kind,
+        shape=shape,
+        group_size=route.group_size,
+        axes=route.axes,
+        result_bytes=byte_size(shape),
+        bytes_sent=_bytes_sent(kind, _payload_bytes(kind, inst), route.group_size),
+        executions=runs.times if runs.known else None,
+        conditional=runs.in_branch,
+        source=str(frame) if frame else None,
+        overlap=overlaps.of(scheduled, copies[-1].scheduled if len(copies) > 1 else None),
+        site=site,
+        route=route,
+        runs=runs,
     )
-    return fusion.attributes.get("kind") != "kLoop" and earlier in state
 
 
 def traffic_of(index: ModuleIndex, mesh: Mesh | None = None) -> Traffic:
     """Raises `HloError` if `mesh` does not fit the module."""
-    module, found = index.module, communication(index)
-    topology = implied_topology(module.topology, found)
-    runs = computation_runs(index, set(found)) if found else {}
-    transfers = list(_distinct(index, [inst for inst in found if inst.opcode != "recv" and index.parent[inst] in runs]))
-    named = named_mesh(index)
+    return _traffic(index, mesh)
+
+
+@cached
+def _traffic(index: ModuleIndex, mesh: Mesh | None) -> Traffic:
+    found = communication(index)
+    topology = implied_topology(index.module.topology, found)
     if topology.devices == 1 and mesh:
         topology = topology._replace(partitions=mesh.devices.size)
-    used, routes = routes_of([copies[0][0] for copies in transfers], topology, mesh, named)
-    overlaps, collectives = Overlaps(index), []
-    for copies, route in zip(transfers, routes):
-        (inst, outer), site = copies[0], index.site(copies[0][0])
-        kind, shape, count = COLLECTIVE_KIND.get(inst.opcode, inst.opcode), _result_shape(inst), runs[site.computation]
-        frame = next(filter(None, (source_line(module, one) for copy in copies for one in copy)), None)
-        collectives.append(
-            Collective(
-                site.computation.name, inst.name, kind, shape, route.group_size, route.axes,
-                byte_size(shape), _bytes_sent(kind, inst, route), count.times if count.known else None, count.in_branch,
-                str(frame) if frame else None, overlaps.of(outer, copies[-1][1] if len(copies) > 1 else None),
-                site, route, count,
-            )
-        )  # fmt: skip
-    given = mesh or named
-    return Traffic(used, given is not None and set(given.axes) <= set(used.axes), collectives)
+    sending = [inst for inst in found if inst.opcode != "recv" and index.parent[inst] in computation_runs(index)]
+    distinct = _distinct(index, sending)
+    used, routes = routes_of([copies[0].inst for copies in distinct], topology, mesh, named_mesh(index))
+    overlaps = Overlaps(index)
+    named = mesh or named_mesh(index)
+    return Traffic(
+        mesh=used,
+        is_named=named is not None and set(named.axes) <= set(used.axes),
+        collectives=[_collective(index, copies, route, overlaps) for copies, route in zip(distinct, routes)],
+    )
+
+
+def _links(route: Route, size: int, to_each: bool) -> Iterator[tuple[int, int, int]]:
+    """(source, target, bytes) when each device of a route sends `size` bytes."""
+    if route.pairs is not None:
+        yield from ((source, target, size) for source, target in route.pairs)
+    elif size:
+        for group in route.groups:
+            if to_each and len(group) * len(group) * len(route.groups) <= _MAX_LINKS:
+                yield from ((a, b, size // (len(group) - 1)) for a in group for b in group if a != b)
+            else:
+                yield from ((a, b, size) for a, b in zip(group, group[1:] + group[:1]))
 
 
 def bytes_between(collectives: list[Collective]) -> dict[tuple[int, int], int]:
     """By (source, target) device, over all executions. A ring sends to the next member, an all-to-all to each."""
-    by_route: dict[tuple[int, bool], tuple[Route, int]] = {}
+    routes = {id(c.route): c.route for c in collectives}
+    sizes: Counter[tuple[int, bool]] = Counter()
     for c in collectives:
-        key = id(c.route), c.opcode.endswith("all-to-all")
-        by_route[key] = c.route, by_route.get(key, (None, 0))[1] + c.runs.times * (c.bytes_sent or 0)
-    sent: dict[tuple[int, int], int] = {}
-    for (_, to_each), (route, size) in by_route.items():
-        links = [(a, b, size) for a, b in route.pairs or ()]
-        for group in route.groups if route.pairs is None and size else ():
-            if to_each and len(group) * len(group) * len(route.groups) <= _MAX_LINKS:
-                links += [(a, b, size // (len(group) - 1)) for a in group for b in group if a != b]
-            else:
-                links += [(a, b, size) for a, b in zip(group, group[1:] + group[:1])]
-        for source, target, share in links:
+        sizes[id(c.route), c.opcode.endswith("all-to-all")] += c.runs.times * (c.bytes_sent or 0)
+    sent: Counter[tuple[int, int]] = Counter()
+    for (route_id, to_each), size in sizes.items():
+        for source, target, share in _links(routes[route_id], size, to_each):
             if source != target:
-                sent[source, target] = sent.get((source, target), 0) + share
-    return sent
+                sent[source, target] += share
+    return dict(sent)

@@ -49,27 +49,29 @@ def sharding_of(module: Module, inst: Instruction) -> Sharding | None:
 def sharded_sites(module: Module) -> Iterator[tuple[Site, Sharding]]:
     for computation in module.computations:
         for inst in computation.instructions:
-            if ("sharding" in inst.attributes or "frontend_attributes" in inst.attributes) and (
-                found := sharding_of(module, inst)
-            ):
-                yield Site(computation, inst), found
+            if "sharding" in inst.attributes or "frontend_attributes" in inst.attributes:
+                if sharding := sharding_of(module, inst):
+                    yield Site(computation, inst), sharding
 
 
 def device_count(module: Module) -> int:
     """The header's partitions, or else as many as the shardings name."""
     if module.topology.partitions > 1:
         return module.topology.partitions
-    parts = (part for _, sharding in sharded_sites(module) for part in sharding.elements or (sharding,))
-    return max((max(part.order.listed or (part.order.size - 1,)) + 1 for part in parts), default=1) or 1
+    orders = (part.order for _, sharding in sharded_sites(module) for part in sharding.parts)
+    counts = (max(order.listed) + 1 if order.listed else order.size for order in orders)
+    return max(counts, default=1) or 1
 
 
 def axes_by_dimension(sharding: Sharding, mesh: Mesh | None) -> tuple[tuple[Axis, ...], ...] | None:
-    """The mesh axes that cut each dimension of a tiled sharding, if it can be written over the mesh."""
+    """The mesh axes that shard each dimension of a tiled sharding, if it can be written over the mesh."""
     if sharding.named and has_real_names(sharding.named.mesh) and sharding.named.dims is not None:
         return sharding.named.dims
     if mesh is None or sharding.placement is not Placement.TILED or mesh.devices.size != sharding.order.size:
         return None
-    ids, grid, found = sharding.order.ids(), sharding.grid, []
+    ids = sharding.order.ids()
+    grid = sharding.grid
+    found = []
     for axis, size in enumerate(grid):
         stride = prod(grid[axis + 1 :])
         found.append(axes_along(mesh, ids[: size * stride : stride]))
@@ -77,10 +79,17 @@ def axes_by_dimension(sharding: Sharding, mesh: Mesh | None) -> tuple[tuple[Axis
     others = {kind: axes or () for (kind, _), axes in zip(sharding.subgroups, found[len(sharding.counts) :])}
     with suppress(HloError):
         rebuilt = sharding_on_axes(
-            MeshAxes(mesh, dims, others.get(Placement.MANUAL, ()), others.get(Placement.UNREDUCED, ()))
+            MeshAxes(mesh, dims, manual=others.get(Placement.MANUAL, ()), unreduced=others.get(Placement.UNREDUCED, ()))
         )
         return dims if replace(rebuilt, tag=sharding.tag) == sharding else None
     return None
+
+
+def _spec_entry(axes: tuple[Axis, ...]) -> str:
+    names = tuple(map(str, axes))
+    if not names:
+        return "None"
+    return repr(names[0] if len(names) == 1 else names)
 
 
 def partition_spec(sharding: Sharding, mesh: Mesh | None) -> str | None:
@@ -88,8 +97,7 @@ def partition_spec(sharding: Sharding, mesh: Mesh | None) -> str | None:
     dims = axes_by_dimension(sharding, mesh)
     if dims is None:
         return "P()" if sharding.is_replicated else None
-    entries = (tuple(map(str, axes)) for axes in dims)
-    return f"P({', '.join(repr(names if len(names) > 1 else names[0] if names else None) for names in entries)})"
+    return f"P({', '.join(map(_spec_entry, dims))})"
 
 
 def global_shape(local: ArrayShape, sharding: Sharding) -> ArrayShape:
@@ -100,7 +108,7 @@ def global_shape(local: ArrayShape, sharding: Sharding) -> ArrayShape:
 
 
 def awaits_partitioning(module: Module) -> bool:
-    """Whether its shapes are those of whole arrays that shardings have yet to cut."""
+    """Whether its shapes are those of whole arrays that have yet to be split among the devices."""
     return not shapes_are_local(module) and any(not sharding.is_tile_maximal for _, sharding in sharded_sites(module))
 
 
@@ -131,6 +139,14 @@ def array_shardings(site: Site, sharding: Sharding, are_local: bool, devices: in
             elif len(part.counts) == leaf.rank == (part.tile_shape or leaf).rank:
                 local = leaf.with_dims(part.tile_dims(leaf))
             found.append(
-                ArraySharding(site.computation.name, site.instruction.name, index, part, whole, local, devices)
+                ArraySharding(
+                    computation=site.computation.name,
+                    instruction=site.instruction.name,
+                    index=index,
+                    sharding=part,
+                    shape=whole,
+                    local_shape=local,
+                    devices=devices,
+                )
             )
     return found

@@ -1,11 +1,12 @@
-"""Which dimensions of a step's operands and result go together, so that they can be cut alike."""
+"""Which dimensions of a step's operands and result go together, so that they can be sharded alike."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from inspector.analysis.sharding.inlined_graph import SAME, Step, Value
-from inspector.ir.opcodes import OPCODES, Family
+from inspector.ir.attributes import Attributes
+from inspector.ir.opcodes import ELEMENTWISE
 from inspector.ir.shape import ArrayShape
 
 # A dimension's label is the number of the result's dimension that it goes with, a name that it shares
@@ -18,10 +19,10 @@ class Links(NamedTuple):
     result: Labels
 
 
-_Rule: TypeAlias = Callable[[list[ArrayShape], ArrayShape, dict[str, Any]], Links]
+_Rule: TypeAlias = Callable[[list[ArrayShape], ArrayShape, Attributes], Links]
 
 
-def _labels(rank: int, known: dict[int, Any]) -> Labels:
+def _labels(rank: int, known: Mapping[int, Hashable]) -> Labels:
     return [known.get(axis) for axis in range(rank)]
 
 
@@ -34,59 +35,57 @@ def _from_operands(operands: list[Labels], result: ArrayShape) -> Links:
     return Links(operands, [axis if axis in linked else None for axis in range(result.rank)])
 
 
-def _alike(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
-    same = range(result.rank)
-    return Links(
-        [_labels(o.rank, dict(zip(same, same))) for o in operands],
-        [a if any(a < o.rank for o in operands) or not operands else None for a in same],
-    )
+def _alike(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> Links:
+    if not operands:
+        return Links([], range(result.rank))
+    same = {axis: axis for axis in range(result.rank)}
+    return _from_operands([_labels(operand.rank, same) for operand in operands], result)
 
 
-def _sort(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
-    kept = _labels(result.rank, {axis: axis for axis in _others(result.rank, *attributes["dimensions"])})
+def _sort(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> Links:
+    kept = _labels(result.rank, {axis: axis for axis in _others(result.rank, *attributes.dimensions)})
     return Links([kept], kept)
 
 
-def _broadcast(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
-    return Links([attributes.get("dimensions", ())], range(result.rank))
+def _broadcast(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> Links:
+    return Links([attributes.dimensions], range(result.rank))
 
 
-def _transpose(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
-    return Links([[attributes["dimensions"].index(axis) for axis in range(result.rank)]], range(result.rank))
+def _transpose(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> Links:
+    return Links([[attributes.dimensions.index(axis) for axis in range(result.rank)]], range(result.rank))
 
 
-def _reduce(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
-    rank, reduced = operands[0].rank, attributes["dimensions"]
-    labels = {axis: f"sum{axis}" for axis in reduced} | dict(zip(_others(rank, *reduced), range(rank)))
-    return Links([_labels(rank, labels), []], range(result.rank))
+def _reduce(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> Links:
+    rank = operands[0].rank
+    summed = {axis: f"sum{axis}" for axis in attributes.dimensions}
+    kept = dict(zip(_others(rank, *summed), range(rank)))
+    return Links([_labels(rank, {**summed, **kept}), []], range(result.rank))
 
 
-def _dot(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
-    sides, position = [], len(attributes.get("lhs_batch_dims", ()))
-    for side, operand in zip(("lhs", "rhs"), operands):
-        batch, summed = (attributes.get(f"{side}_{kind}_dims", ()) for kind in ("batch", "contracting"))
-        free = _others(operand.rank, *batch, *summed)
-        labels = {axis: f"sum{number}" for number, axis in enumerate(summed)}
-        sides.append(
-            _labels(
-                operand.rank, labels | dict(zip([*batch, *free], [*range(len(batch)), *range(position, result.rank)]))
-            )
-        )
-        position += len(free)
+def _dot(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> Links:
+    dimensions = (
+        (attributes.lhs_batch_dims, attributes.lhs_contracting_dims),
+        (attributes.rhs_batch_dims, attributes.rhs_contracting_dims),
+    )
+    sides = []
+    first_free = len(attributes.lhs_batch_dims)
+    for operand, (batch, contracting) in zip(operands, dimensions):
+        free = _others(operand.rank, *batch, *contracting)
+        labels: dict[int, Hashable] = {axis: f"sum{number}" for number, axis in enumerate(contracting)}
+        labels.update(zip(batch, range(len(batch))))
+        labels.update(zip(free, range(first_free, result.rank)))
+        sides.append(_labels(operand.rank, labels))
+        first_free += len(free)
     return Links(sides, range(result.rank))
 
 
-def _convolution(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
-    source, kernel, output = attributes["dim_labels"]
-    is_grouped = attributes.get("feature_group_count", 1) > 1 or attributes.get("batch_group_count", 1) > 1
-    kept = "0123456789" + "b" * (attributes.get("batch_group_count", 1) == 1)
-    return _from_operands(
-        [
-            [output.index(role) if role in kept else None for role in source],
-            [output.index("f") if role == "o" and not is_grouped else None for role in kernel],
-        ],
-        result,
-    )
+def _convolution(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> Links:
+    source, kernel, output = attributes.dim_labels
+    is_grouped = attributes.feature_group_count > 1 or attributes.batch_group_count > 1
+    kept = "0123456789b" if attributes.batch_group_count == 1 else "0123456789"
+    source_labels = [output.index(role) if role in kept else None for role in source]
+    kernel_labels = [output.index("f") if role == "o" and not is_grouped else None for role in kernel]
+    return _from_operands([source_labels, kernel_labels], result)
 
 
 def reshape_groups(source: Sequence[int], result: Sequence[int]) -> Iterator[tuple[list[int], list[int]]]:
@@ -95,52 +94,46 @@ def reshape_groups(source: Sequence[int], result: Sequence[int]) -> Iterator[tup
     while left and right and 0 not in source:
         ins, outs = [left.pop()], [right.pop()]
         while excess := prod(source[axis] for axis in ins) - prod(result[axis] for axis in outs):
-            outs.append(right.pop()) if excess > 0 else ins.append(left.pop())
+            if excess > 0:
+                outs.append(right.pop())
+            else:
+                ins.append(left.pop())
         yield ins, outs
 
 
-def _reshape(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
+def _reshape(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> Links:
     majors = {ins[0]: outs[0] for ins, outs in reshape_groups(operands[0].dims, result.dims)}
     return _from_operands([_labels(operands[0].rank, majors)], result)
 
 
-def _gather(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
+def _gather(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> Links:
     source, indices = operands
-    batch = dict(
-        zip(_others(indices.rank, attributes["index_vector_dim"]), _others(result.rank, *attributes["offset_dims"]))
-    )
-    batching = attributes.get("operand_batching_dims", ())
-    labels = dict(zip(batching, map(batch.get, attributes.get("start_indices_batching_dims", ()))))
-    for axis, position in zip(
-        _others(source.rank, *batching, *attributes["collapsed_slice_dims"]), attributes["offset_dims"]
-    ):
+    index_axes = _others(indices.rank, attributes.index_vector_dim)
+    batch = dict(zip(index_axes, _others(result.rank, *attributes.offset_dims)))
+    labels = dict(zip(attributes.operand_batching_dims, map(batch.get, attributes.start_indices_batching_dims)))
+    sliced_axes = _others(source.rank, *attributes.operand_batching_dims, *attributes.collapsed_slice_dims)
+    for axis, position in zip(sliced_axes, attributes.offset_dims):
         if source.dims[axis] == result.dims[position]:
             labels[axis] = position
     return _from_operands([_labels(source.rank, labels), _labels(indices.rank, batch)], result)
 
 
-def _scatter(operands: list[ArrayShape], result: ArrayShape, attributes: dict[str, Any]) -> Links:
+def _scatter(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> Links:
     target, indices, updates = operands
-    batching = attributes.get("input_batching_dims", ())
-    by_index = dict(zip(attributes.get("scatter_indices_batching_dims", ()), batching))
-    scattered = zip(
-        _others(updates.rank, *attributes["update_window_dims"]), _others(indices.rank, attributes["index_vector_dim"])
-    )
-    by_update = {axis: by_index.get(index_axis) for axis, index_axis in scattered}
-    for axis, position in zip(
-        attributes["update_window_dims"], _others(target.rank, *batching, *attributes["inserted_window_dims"])
-    ):
-        if updates.dims[axis] == target.dims[position] and position not in attributes["scatter_dims_to_operand_dims"]:
+    by_index = dict(zip(attributes.scatter_indices_batching_dims, attributes.input_batching_dims))
+    scattered_axes = _others(updates.rank, *attributes.update_window_dims)
+    index_axes = _others(indices.rank, attributes.index_vector_dim)
+    by_update = {axis: by_index.get(index_axis) for axis, index_axis in zip(scattered_axes, index_axes)}
+    window_axes = _others(target.rank, *attributes.input_batching_dims, *attributes.inserted_window_dims)
+    for axis, position in zip(attributes.update_window_dims, window_axes):
+        if updates.dims[axis] == target.dims[position] and position not in attributes.scatter_dims_to_operand_dims:
             by_update[axis] = position
     kept = _labels(target.rank, {axis: axis for axis in by_update.values() if axis is not None})
     return Links([kept, _labels(indices.rank, by_index), _labels(updates.rank, by_update)], kept)
 
 
-_PASSING = {
-    **dict.fromkeys(
-        (name for name, row in OPCODES.items() if row.family is Family.ELEMENTWISE and not row.step), _alike
-    ),
-    **dict.fromkeys((SAME, "copy", "iota"), _alike),
+_PASSING: dict[str, _Rule] = {
+    **dict.fromkeys((*ELEMENTWISE, SAME, "copy", "iota"), _alike),
     "transpose": _transpose,
     "reshape": _reshape,
 }
@@ -159,7 +152,7 @@ _FIXED_ARITY = {"dot": 2, "convolution": 2}  # with more operands they are spars
 
 
 def passes_through(step: Step) -> bool:
-    """Whether it only maps or rearranges elements, so that its operands and result are best cut alike."""
+    """Whether it only maps or rearranges elements, so that its operands and result are best sharded alike."""
     return step.kind in _PASSING
 
 

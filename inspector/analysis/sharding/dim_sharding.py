@@ -28,23 +28,23 @@ def cuts_of(sharding: Sharding, devices: int) -> tuple[DimSharding | None, ...] 
 
 
 @lru_cache(maxsize=4096)
-def _independent(cuts: frozenset[DimSharding]) -> bool:
-    holders = Counter(zip(*(cut.of_device for cut in cuts)))
-    return len(holders) == prod(cut.tiles for cut in cuts) and len(set(holders.values())) == 1
+def _independent(dims: frozenset[DimSharding]) -> bool:
+    holders = Counter(zip(*(dim.of_device for dim in dims)))
+    return len(holders) == prod(dim.tiles for dim in dims) and len(set(holders.values())) == 1
 
 
-def can_join(cuts: Iterable[DimSharding | None], another: DimSharding) -> bool:
+def can_join(dims: Iterable[DimSharding | None], another: DimSharding) -> bool:
     """Whether, with `another` too, equally many devices would hold each tile."""
-    present = [cut for cut in cuts if cut]
+    present = [dim for dim in dims if dim]
     return another not in present and _independent(frozenset([*present, another]))
 
 
 @lru_cache(maxsize=4096)
-def _sharding(cuts: tuple[DimSharding | None, ...], devices: int) -> Sharding:
-    counts = [cut.tiles if cut else 1 for cut in cuts]
-    order = sorted(range(devices), key=lambda device: [cut.of_device[device] for cut in cuts if cut])
+def _sharding(dims: tuple[DimSharding | None, ...], devices: int) -> Sharding:
+    counts = [dim.tiles if dim else 1 for dim in dims]
+    order = sorted(range(devices), key=lambda device: [dim.of_device[device] for dim in dims if dim])
     return Sharding.tiled(counts, None if order == sorted(order) else order, replicas=devices // prod(counts))
 
 
-def sharding_from(cuts: Sequence[DimSharding | None], devices: int) -> Sharding:
-    return _sharding(tuple(cuts), devices) if any(cuts) else Sharding.replicated()
+def sharding_from(dims: Sequence[DimSharding | None], devices: int) -> Sharding:
+    return _sharding(tuple(dims), devices) if any(dims) else Sharding.replicated()

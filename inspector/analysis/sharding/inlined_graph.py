@@ -9,16 +9,15 @@ from inspector.analysis.graph.dependence import execution_order
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.graph.trampoline import Walk, finish, require_inlinable
 from inspector.analysis.sharding.annotations import sharding_of
-from inspector.ir.custom_calls import custom_call_target
+from inspector.ir.control_flow import CallKind, wrapped_computation
+from inspector.ir.custom_calls import ANNOTATIONS, role_of
 from inspector.ir.module import Computation, Instruction, Module, Site
-from inspector.ir.opcodes import DONE_OF
 from inspector.ir.shape import ArrayShape, Shape, TupleShape
 from inspector.ir.sharding import Placement, Sharding
-from inspector.ir.traits import async_step
+from inspector.ir.traits import awaits_done, forwards_value
 
 SAME = "<same>"  # the kind of a step that only gives a value another sharding
-ANNOTATIONS = frozenset({"Sharding", "xla.sdy.FuncResultSharding"})  # custom calls that compute nothing
-_INLINED = ("call", "fusion")
+_INLINED = (CallKind.CALL, CallKind.FUSION)
 
 
 @dataclass(eq=False)
@@ -57,7 +56,7 @@ def changes_nothing(module: Module, inst: Instruction) -> bool:
     """An annotation, or a collective that each device does alone."""
     if inst.opcode in ("all-reduce", "all-gather", "reduce-scatter", "all-to-all"):
         return module.topology.group_size(groups_of(inst), mode_of(inst)) == 1
-    return inst.opcode == "domain" or (custom_call_target(inst) in ANNOTATIONS and len(inst.operands) == 1)
+    return inst.opcode == "domain" or (role_of(inst) in ANNOTATIONS and len(inst.operands) == 1)
 
 
 def _fresh(shape: Shape, shardings: Iterator[Sharding | None]) -> Tree:
@@ -83,7 +82,23 @@ class _Flattener:
         sharding = next(shardings, None)
         if sharding is None or not isinstance(tree.shape, ArrayShape):
             return tree
-        self.steps.append(Step(site, SAME, (tree,), result := Value(tree.shape, sharding, True)))
+        result = Value(tree.shape, sharding, is_annotated=True)
+        self.steps.append(Step(site=site, kind=SAME, operands=(tree,), result=result))
+        return result
+
+    def _is_transparent(self, inst: Instruction, operands: tuple[Tree, ...]) -> bool:
+        """Whether its result can stand for its operands. A copy of an array stays, since it may change the layout."""
+        if inst.opcode == "copy":
+            return isinstance(operands[0], tuple)
+        return (forwards_value(inst) and len(operands) == 1) or changes_nothing(self._module, inst)
+
+    def _computed(self, site: Site, operands: tuple[Tree, ...], shardings: list[Sharding | None]) -> Tree:
+        inst = site.instruction
+        if awaits_done(inst):
+            result: Tree = Value(inst.shape, next(iter(shardings), None))
+        else:
+            result = _fresh(inst.shape, iter(shardings))
+        self.steps.append(Step(site=site, kind=inst.opcode, operands=operands, result=result))
         return result
 
     def walk(
@@ -92,31 +107,24 @@ class _Flattener:
         """`placed` is the one device that a call puts all of its computation on."""
         trees: dict[Instruction, Tree] = {}
         for inst in execution_order(computation):
-            site, opcode, shardings = Site(computation, inst), inst.opcode, self._annotations(inst)
+            site = Site(computation, inst)
+            shardings = self._annotations(inst)
             operands = tuple([trees[operand] for operand in inst.operands])
-            if opcode == "parameter" and arguments is not None:
+            if inst.opcode == "parameter" and arguments is not None:
                 tree = arguments[int(inst.literal)]
-            elif opcode == "get-tuple-element" and isinstance(operands[0], tuple):
-                tree = operands[0][inst.attributes["index"]]
-            elif opcode == "tuple":
+            elif inst.opcode == "get-tuple-element" and isinstance(operands[0], tuple):
+                tree = operands[0][inst.attributes.index]
+            elif inst.opcode == "tuple":
                 tree = operands
-            elif (
-                opcode == "opt-barrier"
-                or changes_nothing(self._module, inst)
-                or (opcode == "copy" and isinstance(operands[0], tuple))
-            ):
+            elif self._is_transparent(inst, operands):
                 tree = operands[0] if len(operands) == 1 else operands
-            elif opcode in _INLINED:
+            elif not awaits_done(inst) and (callee := wrapped_computation(self._module, inst)):
                 on_one = len(set(shardings)) == 1 and shardings[0] and shardings[0].placement is Placement.MAXIMAL
-                tree = yield self.walk(self._module.callees(inst)[0], operands, shardings[0] if on_one else placed)
+                tree = yield self.walk(callee, operands, shardings[0] if on_one else placed)
             else:
                 if placed and not shardings:
                     shardings = [part for *_, part in placed.for_leaves(inst.shape)]
-                if opcode in DONE_OF or async_step(inst) in ("start", "update"):
-                    trees[inst] = Value(inst.shape, next(iter(shardings), None))
-                else:
-                    trees[inst] = _fresh(inst.shape, iter(shardings))
-                self.steps.append(Step(site, opcode, operands, trees[inst]))
+                trees[inst] = self._computed(site, operands, shardings)
                 continue
             trees[inst] = self._annotated(site, tree, iter(shardings)) if shardings else tree
         return trees[computation.root]

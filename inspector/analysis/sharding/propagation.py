@@ -1,8 +1,8 @@
 """Shardings for the values that have none, from those that do. One that nothing reaches is replicated."""
 
 from collections import deque
-from collections.abc import Hashable
 
+from inspector.analysis.cache import cached
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.annotations import device_count
 from inspector.analysis.sharding.dim_mapping import Labels, links_of, passes_through
@@ -31,51 +31,63 @@ def _inherit_devices(step: Step, devices: int) -> None:
             value.sharding = sharding
 
 
-def _spread(linked: _Linked, cuts: dict[Value, list[DimSharding | None]]) -> list[Value]:
-    """Offers each cut to the dimensions of its label, and gives the values that took one."""
-    offered: list[tuple[Hashable, DimSharding]] = [
-        (label, cut) for value, labels in linked for label, cut in zip(labels, cuts[value]) if cut and label is not None
+def _spread(linked: _Linked, dims_of: dict[Value, list[DimSharding | None]]) -> list[Value]:
+    """Offers each sharded dimension to the others of its label, and gives the values that took one."""
+    offered = [
+        (label, dim)
+        for value, labels in linked
+        for label, dim in zip(labels, dims_of[value])
+        if dim and label is not None
     ]
     changed = []
     for value, labels in linked:
-        for label, cut in offered if value.sharding is None else ():
-            if label in labels and cuts[value][axis := labels.index(label)] is None and can_join(cuts[value], cut):
-                cuts[value][axis] = cut
+        if value.sharding is not None:
+            continue
+        dims = dims_of[value]
+        for label, dim in offered:
+            if label in labels and dims[labels.index(label)] is None and can_join(dims, dim):
+                dims[labels.index(label)] = dim
                 changed.append(value)
     return changed
 
 
 def propagate(flat: Flat, devices: int) -> None:
     """Gives every value a sharding. Steps that pass elements through settle before any other has a say."""
-    cuts: dict[Value, list[DimSharding | None]] = {}
+    dims_of: dict[Value, list[DimSharding | None]] = {}
     linked: dict[int, _Linked] = {}
     touching: dict[Value, list[int]] = {}
     for number, step in enumerate(flat.steps):
         _inherit_devices(step, devices)
         for value in values_in(step.result):
             rank = value.shape.rank if isinstance(value.shape, ArrayShape) else 0
-            cuts[value] = list((value.sharding and cuts_of(value.sharding, devices)) or [None] * rank)
+            known = cuts_of(value.sharding, devices) if value.sharding else None
+            dims_of[value] = list(known or [None] * rank)
         if links := links_of(step):
             linked[number] = list(zip(values_in((step.result, step.operands)), (links.result, *links.operands)))
             for value, _ in linked[number]:
                 touching.setdefault(value, []).append(number)
-    passing, others, waiting = deque[int](), deque[int](), set[int]()
+    passing: deque[int] = deque()
+    others: deque[int] = deque()
+    waiting: set[int] = set()
 
     def wake(numbers: list[int]) -> None:
         for number in numbers:
             if number not in waiting:
                 waiting.add(number)
-                (passing if passes_through(flat.steps[number]) else others).append(number)
+                queue = passing if passes_through(flat.steps[number]) else others
+                queue.append(number)
 
     wake(list(linked))
     while waiting:
-        waiting.remove(number := (passing or others).popleft())
-        for value in _spread(linked[number], cuts):
+        number = (passing or others).popleft()
+        waiting.remove(number)
+        for value in _spread(linked[number], dims_of):
             wake(touching[value])
-    for value, its_cuts in cuts.items():
-        value.sharding = value.sharding or sharding_from(its_cuts, devices)
+    for value, dims in dims_of.items():
+        value.sharding = value.sharding or sharding_from(dims, devices)
 
 
+@cached
 def propagated_shardings(index: ModuleIndex) -> dict[Instruction, Sharding]:
     """Of the array results outside loops and branches. Where a computation is called twice, the first call's."""
     flat = flatten(index)
