@@ -36,7 +36,7 @@ class AliasConfig:
 
     @staticmethod
     def of(module: Module) -> "AliasConfig":
-        """As the header has it. A faulty alias is kept, for `verify` to name."""
+        """As the header has it. A wrong alias is kept, for `verify` to name."""
         config = AliasConfig(entry_shapes(module).result)
         config._aliases = {alias.output_index: alias for alias in effective_aliases(module.aliases)}
         return config
@@ -95,10 +95,11 @@ class AliasConfig:
 
     def verify(self, module: Module, size: SizeFunction = lambda array: array.bytes) -> None:
         """Raises `HloError` for the first alias that does not suit the module's entry."""
-        program, used = entry_shapes(module), set()
+        program = entry_shapes(module)
+        used = set()
         for alias in self:
-            if fault := end_fault(program, alias) or size_fault(program, alias, size):
-                raise HloError(fault)
+            if error := end_fault(program, alias) or size_fault(program, alias, size):
+                raise HloError(error)
             if (alias.parameter, alias.parameter_index) in used:
                 raise HloError(f"{input_name(alias)} is aliased to more than one output")
             used.add((alias.parameter, alias.parameter_index))
@@ -114,7 +115,8 @@ class AliasConfig:
     def from_proto(output_shape: Shape, data: bytes, *, legacy_kinds: bool = False) -> "AliasConfig":
         from inspector.analysis.memory.alias_proto import ALIASES, deserialize
 
-        config, kinds = AliasConfig(output_shape), _LEGACY_KIND_OF_NUMBER if legacy_kinds else _KIND_OF_NUMBER
+        config = AliasConfig(output_shape)
+        kinds = _LEGACY_KIND_OF_NUMBER if legacy_kinds else _KIND_OF_NUMBER
         for output_index, parameter, parameter_index, number in deserialize(ALIASES, data):
             config.set_up_alias(output_index, parameter, parameter_index, kinds.get(number, number))
         return config
@@ -161,12 +163,13 @@ class DonorConfig:
 
     def verify(self, module: Module) -> None:
         """Raises `HloError` for the first donor that is no array of the entry, or is aliased too."""
-        program, aliased = entry_shapes(module), {alias[1:3] for alias in module.aliases}
+        program = entry_shapes(module)
+        aliased = {Donor(alias.parameter, alias.parameter_index) for alias in module.aliases}
         for donor in self:
-            if fault := input_fault(program, donor) or (
-                donor in aliased and f"{input_name(donor)} is both a donor and aliased"
-            ):
-                raise HloError(fault)
+            if error := input_fault(program, donor):
+                raise HloError(error)
+            if donor in aliased:
+                raise HloError(f"{input_name(donor)} is both a donor and aliased")
 
     def to_proto(self) -> bytes:
         """A serialized `HloBufferDonorProto`."""

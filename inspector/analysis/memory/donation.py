@@ -1,8 +1,9 @@
 """Which of a module's inputs are reused for outputs, and which could be."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from enum import StrEnum
+from itertools import islice, product
 from typing import NamedTuple
 
 from inspector.analysis.graph.dependence import execution_order
@@ -15,6 +16,7 @@ from inspector.ir.shape import ArrayShape, ShapeIndex, arrays, byte_size
 from inspector.text.metadata import metadata
 
 _MAX_TRACED = 4096  # parameters whose dependents are worked out, at one bit each
+_MAX_TRIED = 63  # inputs of an output's size, in looking for one that feeds it
 
 
 class Donation(StrEnum):
@@ -45,17 +47,20 @@ def argument_name(parameter: Instruction) -> str:
 def _feeds(module: Module, candidates: list[Input]) -> Callable[[Input, ShapeIndex], bool]:
     """A test of whether an output is computed from an input."""
     entry = module.entry
-    bits = {number: 1 << bit for bit, number in enumerate(list({c.parameter: None for c in candidates})[:_MAX_TRACED])}
+    traced = list(dict.fromkeys(candidate.parameter for candidate in candidates))[:_MAX_TRACED]
+    bits = {number: 1 << bit for bit, number in enumerate(traced)}
     sources: dict[Instruction, int] = {}
-    for inst in execution_order(entry) if bits else ():
+    for inst in execution_order(entry):
         mask = bits.get(int(inst.literal), 0) if inst.opcode == "parameter" else 0
         for operand in inst.operands:
             mask |= sources.get(operand, 0)
         sources[inst] = mask
 
     def feeds(one: Input, output: ShapeIndex) -> bool:
-        producer = entry.root.operands[output[0] : output[0] + 1] if output and entry.root.opcode == "tuple" else ()
-        return bool(sources.get((*producer, entry.root)[0], 0) & bits.get(one.parameter, 0))
+        producer = entry.root
+        if output and producer.opcode == "tuple" and output[0] < len(producer.operands):
+            producer = producer.operands[output[0]]
+        return bool(sources.get(producer, 0) & bits.get(one.parameter, 0))
 
     return feeds
 
@@ -65,51 +70,56 @@ def _matches(module: Module, free: list[Input], outputs: dict[ShapeIndex, ArrayS
     matched: dict[Input, ShapeIndex] = {}
     feeds = _feeds(module, free)
     keys: list[Callable[[ArrayShape], Hashable]] = [
-        lambda a: (a.memory_space, a.element, a.dims),
-        lambda a: (a.memory_space, a.bytes),
+        lambda array: (array.memory_space, array.element, array.dims),
+        lambda array: (array.memory_space, array.bytes),
     ]
-    for status, key, traced in (
-        (s, k, t) for s in (Donation.UNUSED, Donation.KEPT) for k in keys for t in (True, False)
-    ):
-        waiting = defaultdict(list)
-        for one in reversed(free):
+    for status, key, must_feed in product((Donation.UNUSED, Donation.KEPT), keys, (True, False)):
+        waiting: defaultdict[Hashable, deque[Input]] = defaultdict(deque)
+        for one in free:
             if one.status is status and one not in matched:
                 waiting[key(one.shape)].append(one)
         for index, array in list(outputs.items()):
-            line = waiting[key(array)]
-            nearest = range(len(line) - 1, max(-1, len(line) - 64), -1)
-            if (at := next((n for n in nearest if not traced or feeds(line[n], index)), None)) is not None:
-                matched[line.pop(at)] = index
+            alike = waiting[key(array)]
+            fitting = (one for one in islice(alike, _MAX_TRIED) if not must_feed or feeds(one, index))
+            if chosen := next(fitting, None):
+                alike.remove(chosen)
+                matched[chosen] = index
                 del outputs[index]
     return matched
 
 
-def donation_audit(module: Module) -> list[Input]:
-    """Every input array. A fit is a hint: only the caller knows whether it still needs the input."""
-    program, donors = entry_shapes(module), set(module.donors)
-    aliases = {alias[1:3]: alias for alias in effective_aliases(module.aliases)}
+def _inputs(module: Module) -> list[Input]:
+    """As the header has them, with no output matched to those that it does not alias."""
+    donors = set(module.donors)
+    aliases = {(alias.parameter, alias.parameter_index): alias for alias in effective_aliases(module.aliases)}
     names = {int(parameter.literal): argument_name(parameter) for parameter in module.entry.parameters}
     inputs = []
-    for number, shape in enumerate(program.parameters):
+    for number, shape in enumerate(entry_shapes(module).parameters):
         for index, array in arrays(shape):
-            name = names.get(number, f"parameter {number}") + (braced(index) if index else "")
             one = Input(
-                name,
-                number,
-                index,
-                array,
-                byte_size(array),
-                Donation.UNUSED if (number, index) in donors else Donation.KEPT,
+                name=names.get(number, f"parameter {number}") + (braced(index) if index else ""),
+                parameter=number,
+                parameter_index=index,
+                shape=array,
+                bytes=byte_size(array),
+                status=Donation.UNUSED if (number, index) in donors else Donation.KEPT,
             )
             if alias := aliases.get((number, index)):
                 one = one._replace(status=Donation.ALIASED, output_index=alias.output_index, kind=alias.kind)
             inputs.append(one)
-    taken = {alias.output_index for alias in aliases.values()}
-    outputs = {index: array for index, array in arrays(program.result) if index not in taken and byte_size(array)}
-    if any(array.dynamic for _, array in arrays(program.result)):
-        outputs = {}
+    return inputs
+
+
+def donation_audit(module: Module) -> list[Input]:
+    """Every input array. A fit is a hint: only the caller knows whether it still needs the input."""
+    results = list(arrays(entry_shapes(module).result))
+    inputs = _inputs(module)
+    if any(array.dynamic for _, array in results):
+        return inputs
+    taken = {alias.output_index for alias in module.aliases}
+    outputs = {index: array for index, array in results if index not in taken and byte_size(array)}
     free = [one for one in inputs if one.status is not Donation.ALIASED and one.bytes and not one.shape.dynamic]
-    matched = _matches(module, free, outputs) if outputs else {}
+    matched = _matches(module, free, outputs) if outputs and free else {}
     fitted = {Donation.UNUSED: Donation.OFFERED, Donation.KEPT: Donation.MISSED}
     return [
         one._replace(status=fitted[one.status], output_index=matched[one]) if one in matched else one for one in inputs
