@@ -1,5 +1,6 @@
-"""Cuts a small module out of a large one, round one instruction."""
+"""Extracts a small module from a large one, around one instruction."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from inspector.analysis.graph.dependence import execution_order
@@ -9,39 +10,33 @@ from inspector.ir.attributes import NO_ATTRIBUTES, Attribute, Attributes
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import braced
 from inspector.ir.module import UNDEFINED, UNREADABLE, Computation, Instruction, Site
-from inspector.ir.opcodes import DONE_OF, START_OF
 from inspector.ir.shape import TOKEN, ProgramShape
-from inspector.ir.traits import async_step
+from inspector.ir.traits import awaits_done, follows_start
 from inspector.text.literals import is_elided
 from inspector.text.printer import attributes_text, computation_text, join_sections
 
 _HEADER_KEYS = ("num_partitions", "replica_count", "frontend_attributes")
-_LONGEST_CONSTANT = 200  # characters; a longer one at the cut becomes a parameter
+_LONGEST_CONSTANT = 200  # characters; a longer one at the edge becomes a parameter
 
 
-def _awaits_more(inst: Instruction) -> bool:
-    return inst.opcode in DONE_OF or async_step(inst) in ("start", "update")
-
-
-def _continues(inst: Instruction) -> bool:
-    return inst.opcode in START_OF or async_step(inst) in ("update", "done")
+def _neighbours(index: ModuleIndex, inst: Instruction) -> Iterator[tuple[Instruction, int]]:
+    """Each with its distance. The steps of an asynchronous operation are at none, so that they are taken together."""
+    if follows_start(inst):
+        yield from ((earlier, 0) for earlier in inst.operands[:1])
+    if awaits_done(inst):
+        yield from ((later, 0) for later in index.users(inst) if follows_start(later))
+    yield from ((operand, 1) for operand in inst.operands)
 
 
 def _selection(index: ModuleIndex, target: Instruction, depth: int) -> set[Instruction]:
-    """The steps of an asynchronous operation are taken together, and the edge of a manual region is not crossed."""
-    distance, waiting = {target: 0}, [target]
+    """Those within `depth` of the target. The edge of a manual region is not crossed."""
+    distance = {target: 0}
+    waiting = [target]
     for inst in waiting:
-        same = [
-            *inst.operands[: _continues(inst)],
-            *(filter(_continues, index.users(inst)) if _awaits_more(inst) else ()),
-        ]
-        for other, steps in (*((other, 0) for other in same), *((operand, 1) for operand in inst.operands)):
-            if (
-                other in index.parent
-                and other.opcode != UNREADABLE
-                and not is_manual_boundary(other)
-                and distance[inst] + steps < distance.get(other, depth + 1)
-            ):
+        for other, steps in _neighbours(index, inst):
+            if other not in index.parent or other.opcode == UNREADABLE or is_manual_boundary(other):
+                continue
+            if distance[inst] + steps < distance.get(other, depth + 1):
                 distance[other] = distance[inst] + steps
                 waiting.append(other)
     return set(distance)
@@ -55,6 +50,15 @@ def _stripped(inst: Instruction) -> Instruction:
     return replace(inst, attributes=Attributes(plain))
 
 
+def _kept(inst: Instruction, selected: set[Instruction]) -> Instruction:
+    """A copy with only the control predecessors that are selected."""
+    earlier = tuple(p for p in inst.control_predecessors if p in selected)
+    written = [a for a in inst.attributes.written if a.key != "control-predecessors"]
+    if earlier:
+        written.append(Attribute("control-predecessors", braced(p.name for p in earlier), ()))
+    return replace(inst, attributes=Attributes(written), control_predecessors=earlier)
+
+
 def _entry(name: str, computation: Computation, target: Instruction, selected: set[Instruction]) -> Computation:
     copies: dict[Instruction, Instruction] = {}
     parameters: list[Instruction] = []
@@ -63,24 +67,27 @@ def _entry(name: str, computation: Computation, target: Instruction, selected: s
     for inst in (*undefined, *(inst for inst in execution_order(computation) if inst in needed)):
         is_small = inst.opcode == "constant" and len(inst.literal) <= _LONGEST_CONSTANT and not is_elided(inst.literal)
         if inst.opcode != "parameter" and (inst in selected or is_small):
-            earlier = tuple(p for p in inst.control_predecessors if p in selected)
-            written = [a for a in inst.attributes.written if a.key != "control-predecessors"]
-            written += [Attribute("control-predecessors", braced(p.name for p in earlier), ())] if earlier else []
-            copies[inst] = replace(inst, attributes=Attributes(written), control_predecessors=earlier)
-        elif inst.shape is TOKEN:
-            copies[inst] = Instruction(inst.name, "after-all", TOKEN, (), NO_ATTRIBUTES, 0, 0)
+            copies[inst] = _kept(inst, selected)
+            continue
+        stand_in = replace(inst, operands=(), control_predecessors=())
+        if inst.shape is TOKEN:
+            copies[inst] = replace(stand_in, opcode="after-all", attributes=NO_ATTRIBUTES, literal="")
         else:
-            kept = Attributes(a for a in inst.attributes.written if a.key in ("sharding", "metadata"))
-            copies[inst] = Instruction(inst.name, "parameter", inst.shape, (), kept, 0, 0, str(len(parameters)))
+            attributes = Attributes(a for a in inst.attributes.written if a.key in ("sharding", "metadata"))
+            copies[inst] = replace(stand_in, opcode="parameter", attributes=attributes, literal=str(len(parameters)))
             parameters.append(copies[inst])
     root = target
     for inst in copies:
-        root = inst if _awaits_more(root) and _continues(inst) and inst.operands[:1] == (root,) else root
-    return Computation(name, list(copies.values()), copies[root], parameters, 0, is_entry=True)
+        if awaits_done(root) and follows_start(inst) and inst.operands[:1] == (root,):
+            root = inst
+    return Computation(
+        name=name, instructions=list(copies.values()), root=copies[root], parameters=parameters, length=0, is_entry=True
+    )
 
 
 def extract_text(index: ModuleIndex, site: Site, depth: int, strip_metadata: bool) -> str:
-    module, target = index.module, site.instruction
+    module = index.module
+    target = site.instruction
     if target.opcode == UNREADABLE:
         raise HloError(f"{target.name} could not be read, so it cannot be extracted")
     entry = _entry(module.entry.name, site.computation, target, _selection(index, target, depth))

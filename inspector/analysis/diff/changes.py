@@ -7,9 +7,10 @@ from typing import NamedTuple
 from inspector.analysis.diff.fingerprints import Fingerprints, Numbering, callees_by_role, layouts_of
 from inspector.analysis.diff.matching import match_instructions
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.aliases import Alias, Donor
 from inspector.ir.attributes import Attributes
 from inspector.ir.formatting import listed
-from inspector.ir.module import Computation, Instruction, Site
+from inspector.ir.module import UNREADABLE, Computation, Instruction, Site
 
 _ALIAS_KEYS = ("input_output_alias", "buffer_donor", "output_to_operand_aliasing")
 _KIND_OF_KEY = {"sharding": "sharding", **dict.fromkeys(_ALIAS_KEYS, "aliases")}
@@ -46,9 +47,15 @@ def _names(instructions: tuple[Instruction, ...] | list[Computation]) -> str:
     return listed([one.name for one in instructions], 12) or _NONE
 
 
+def _entries(attributes: Attributes, key: str) -> set[Alias | Donor]:
+    entries = attributes.get(key)
+    return set(entries) if isinstance(entries, tuple) else set()
+
+
 class _Differ:
     def __init__(self, old: ModuleIndex, new: ModuleIndex) -> None:
-        self._old, self._new, self._numbering = old.module, new.module, Numbering()
+        self._old, self._new = old.module, new.module
+        self._numbering = Numbering()
         self._prints = Fingerprints(old, self._numbering), Fingerprints(new, self._numbering)
         self._computations: dict[Computation, Computation] = {}
         self._taken: set[Computation] = set()
@@ -101,7 +108,7 @@ class _Differ:
             if before.get(key) != after.get(key):
                 texts = [f"{key}={side.text_of(key)}" if side.text_of(key) else _NONE for side in (old, new)]
                 if key in _ALIAS_KEYS:  # a long list, of which only the entries that differ are told
-                    was, now = (set(side.get(key, ())) for side in (old, new))
+                    was, now = _entries(old, key), _entries(new, key)
                     texts = [listed(sorted(only)) or _NONE for only in (was - now, now - was)]
                 yield Change(_KIND_OF_KEY.get(key, "attributes"), *texts)
 
@@ -120,7 +127,7 @@ class _Differ:
                 yield Change("shape", a.shape.plain, b.shape.plain)
             elif layouts_of(a.shape) != layouts_of(b.shape):
                 yield Change("layout", str(a.shape), str(b.shape))
-            if "".join(a.literal.split()) != "".join(b.literal.split()) or a.opcode == b.opcode and a.opcode[0] == "<":
+            if "".join(a.literal.split()) != "".join(b.literal.split()) or a.opcode == b.opcode == UNREADABLE:
                 yield Change("attributes", f"{a.opcode}({a.literal})", f"{b.opcode}({b.literal})")
             yield from self._attribute_changes(a.attributes, b.attributes)
         if len(a.operands) != len(b.operands) or not all(map(self._is_same_input, a.operands, b.operands)):
@@ -132,27 +139,27 @@ class _Differ:
         if b is new.computation.root and a is not old.computation.root:
             yield Change("attributes", "not the root", "the root")
 
+    def _changed_in(self, old: Computation, new: Computation) -> Iterator[Changed]:
+        if self._prints[0].of_computation[old] == self._prints[1].of_computation[new]:
+            return
+        for inst in old.instructions:
+            if inst in self._pairs:
+                before, after = Site(old, inst), Site(new, self._pairs[inst])
+                if changes := list(self._changes(before, after)):
+                    yield Changed(before, after, changes)
+
     def run(self) -> Diff:
         if self._old.computations and self._new.computations:
             self._pair(self._old.entry, self._new.entry)
         self._pair_the_rest()
-        changed, kept = [], set(self._pairs.values())
-        for old, new in self._computations.items():
-            for inst in (
-                old.instructions if self._prints[0].of_computation[old] != self._prints[1].of_computation[new] else ()
-            ):
-                if inst in self._pairs:
-                    sites = Site(old, inst), Site(new, self._pairs[inst])
-                    changed += [Changed(*sites, changes)] if (changes := list(self._changes(*sites))) else []
-        changed.sort(key=lambda one: self._new.span_of(one.new))
-        added = [Site(c, inst) for c in self._new.computations for inst in c.instructions if inst not in kept]
-        removed = [Site(c, inst) for c in self._old.computations for inst in c.instructions if inst not in self._pairs]
+        changed = [one for old, new in self._computations.items() for one in self._changed_in(old, new)]
+        kept = set(self._pairs.values())
         return Diff(
-            added,
-            removed,
-            changed,
-            list(self._attribute_changes(self._old.attributes, self._new.attributes)),
-            self._pairs,
+            added=[site for site in self._new.sites() if site.instruction not in kept],
+            removed=[site for site in self._old.sites() if site.instruction not in self._pairs],
+            changed=sorted(changed, key=lambda one: self._new.span_of(one.new)),
+            header=list(self._attribute_changes(self._old.attributes, self._new.attributes)),
+            counterparts=self._pairs,
         )
 
 

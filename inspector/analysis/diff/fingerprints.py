@@ -5,12 +5,12 @@ from collections.abc import Hashable
 from functools import cached_property
 
 from inspector.analysis.graph.dependence import execution_order
-from inspector.analysis.graph.digraph import Digraph
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir import limits
 from inspector.ir.attributes import CALLEE_KEYS, Attribute, Attributes
 from inspector.ir.errors import HloError
 from inspector.ir.module import UNREADABLE, Computation, Instruction, Site
+from inspector.ir.replica_groups import ReplicaGroups
 from inspector.ir.shape import ArrayShape, Shape, TupleShape
 from inspector.text.literals import literal_values
 from inspector.text.metadata import config_text
@@ -28,9 +28,9 @@ def _meaning(attribute: Attribute) -> Hashable:
         return True
     if key == "backend_config":
         return config_text(text) if value else text
-    if key == "replica_groups" and value and value.members <= limits.DEVICES_EXPANDED:
+    if isinstance(value, ReplicaGroups) and value.members <= limits.DEVICES_EXPANDED:
         return frozenset(value.expand())
-    if key in ("input_output_alias", "buffer_donor") and value:
+    if key in ("input_output_alias", "buffer_donor") and isinstance(value, tuple):
         return frozenset(value)
     if isinstance(value, dict):
         return repr(sorted(value.items()))
@@ -96,17 +96,21 @@ class Numbering:
 
 class Fingerprints:
     def __init__(self, index: ModuleIndex, numbering: Numbering) -> None:
-        self.module, self._numbering = index.module, numbering
+        self.module = index.module
+        self._numbering = numbering
         self.own: dict[Instruction, int] = {}  # opcode, shape and attributes
         self.upward: dict[Instruction, int] = {}  # with all that it is computed from
         self.of_computation: dict[Computation, int] = {}
-        for computation in Digraph(self.module.computations, index.callees).in_order():
+        for computation in index.callees_first:
             self._add(computation)
 
     def _add(self, computation: Computation) -> None:
-        numbering, number, own, upward = self._numbering, self._numbering.number, self.own, self.upward
+        numbering = self._numbering
+        number = numbering.number
+        own, upward = self.own, self.upward
         for inst in execution_order(computation):
-            attributes, literal = inst.attributes, numbering.of_literal(inst) if inst.literal else None
+            attributes = inst.attributes
+            literal = numbering.of_literal(inst) if inst.literal else None
             if inst.opcode == UNREADABLE:
                 literal = number(self.module.source.text[slice(*self.module.span_of(Site(computation, inst)))])
             own[inst] = itself = number(
@@ -138,7 +142,5 @@ class Fingerprints:
 
 def callees_by_role(by_name: dict[str, Computation], inst: Instruction) -> list[Computation]:
     """In an order that does not depend on that of the attributes."""
-    names = (inst.attributes[key] for key in sorted(CALLEE_KEYS.intersection(inst.attributes)))
-    return [
-        by_name[name] for given in names for name in ((given,) if isinstance(given, str) else given) if name in by_name
-    ]
+    by_key = inst.attributes.callees_by_key()
+    return [by_name[name] for key in sorted(by_key) for name in by_key[key] if name in by_name]

@@ -47,7 +47,7 @@ class _Matcher:
         """One edit leaves two of these three alone."""
         operands = [[self._own.get(operand) for operand in inst.operands] for inst in (old, new)]
         same_operands = operands[0] == operands[1] or [self.pairs.get(o) for o in old.operands] == list(new.operands)
-        return (old.opcode == new.opcode) + (old.shape.plain == new.shape.plain) + same_operands >= 2
+        return [old.opcode == new.opcode, old.shape.plain == new.shape.plain, same_operands].count(True) >= 2
 
     def _by_users(self, is_alike: Callable[[Instruction, Instruction], bool]) -> None:
         """An operand of a pair is paired with whatever most often stands in its place."""

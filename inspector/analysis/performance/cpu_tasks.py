@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.performance.xla_cpu_cost import Cost, Costs
+from inspector.ir.control_flow import CallKind, calls_of
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import format_bytes
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.opcodes import OPCODES, Family
 from inspector.ir.shape import ArrayShape, TupleShape, arrays
+from inspector.ir.traits import is_elementwise
 
 MAX_PARALLELISM = HOST_CORES = 16  # fixed, so that every machine gives the same answer
 
-_BYTES_PER_TASK, _CYCLES_PER_TASK = 256 << 10, 100_000
+_BYTES_PER_TASK = 256 << 10
+_CYCLES_PER_TASK = 100_000
 _SPLITTABLE = frozenset(
     (
         "broadcast concatenate copy dynamic-slice gather iota pad reduce reduce-window reshape reverse slice transpose"
@@ -47,27 +49,27 @@ def _float32(value: float) -> float:
 
 
 def _is_elementwise(inst: Instruction) -> bool:
+    """As XLA's `IsElementwise` has it."""
     if inst.opcode == "bitcast-convert":
         return len({array.element.bits for one in (inst, *inst.operands) for _, array in arrays(one.shape)}) == 1
-    row = OPCODES.get(inst.opcode)
-    return inst.opcode in ("copy", "constant") or bool(row and row.family is Family.ELEMENTWISE and not row.step)
+    return inst.opcode in ("copy", "constant") or is_elementwise(inst)
 
 
 def _is_eigen(convolution: Instruction) -> bool:
-    labels = convolution.attributes["dim_labels"]
+    labels = convolution.attributes.dim_labels
     digits = "012"[: len(labels.input) - 2]
     shapes = [array for one in (*convolution.operands, convolution) for _, array in arrays(one.shape)]
     return (
         shapes[0].element.name in ("f16", "f32")
         and bool(digits)
         and labels == (f"b{digits}f", f"{digits}io", f"b{digits}f")
-        and not any(window.reversed for window in convolution.attributes.get("window", ()))
+        and not any(window.reversed for window in convolution.attributes.window)
         and all(shape.bytes > 8 for shape in shapes)
     )
 
 
 def _fusion_obstacle(fusion: Instruction, body: Computation) -> str:
-    kind = fusion.attributes["kind"]
+    kind = fusion.attributes.kind
     if kind != "kLoop":
         fused = (inst for inst in body.instructions if inst.opcode != "parameter")
         plain = kind != "kCustom" and not isinstance(fusion.shape, TupleShape) and all(map(_is_elementwise, fused))
@@ -93,21 +95,25 @@ def _obstacle(index: ModuleIndex, inst: Instruction) -> str:
 
 
 def _task_count(cost: Cost, max_parallelism: int, host_cores: int) -> tuple[int, str]:
+    """The number of tasks, and the reason for it."""
     flops, transcendentals, accessed = map(_float32, cost)
     accessed = max(1.0, accessed)
     if _float32(flops / accessed) <= 1:
-        wanted, cap = int(accessed) // _BYTES_PER_TASK, min(max_parallelism, isqrt(host_cores - 1) + 1)
-        small = f"it moves {format_bytes(cost.bytes)}, and two tasks need {format_bytes(2 * _BYTES_PER_TASK)}"
-        why = small if wanted < 2 else "memory-bound"
+        wanted = int(accessed) // _BYTES_PER_TASK
+        cap = min(max_parallelism, isqrt(host_cores - 1) + 1)
+        reason = "memory-bound"
+        too_small = f"it moves {format_bytes(cost.bytes)}, and two tasks need {format_bytes(2 * _BYTES_PER_TASK)}"
     else:
         cycles = int(_float32(_float32(flops + 2 * transcendentals) + _float32(10 * accessed)))
-        wanted, cap = cycles // _CYCLES_PER_TASK, max_parallelism
-        why = (
-            f"it takes about {cycles:,} cycles, and two tasks need {2 * _CYCLES_PER_TASK:,}"
-            if wanted < 2
-            else "compute-bound"
-        )
-    return min(cap, max(1, wanted)), why + f", capped at {cap}" * (wanted > cap)
+        wanted = cycles // _CYCLES_PER_TASK
+        cap = max_parallelism
+        reason = "compute-bound"
+        too_small = f"it takes about {cycles:,} cycles, and two tasks need {2 * _CYCLES_PER_TASK:,}"
+    if wanted < 2:
+        return 1, too_small
+    if wanted > cap:
+        return cap, f"{reason}, capped at {cap}"
+    return wanted, reason
 
 
 def outer_partitions(shape: ArrayShape, tasks: int) -> tuple[int, ...]:
@@ -127,14 +133,14 @@ def outer_partitions(shape: ArrayShape, tasks: int) -> tuple[int, ...]:
 
 def _threaded(index: ModuleIndex) -> set[Computation]:
     """The entry, and the loop bodies, call targets and branches below it."""
-    found, waiting = set(), [index.module.entry]
+    found = set()
+    waiting = [index.module.entry]
     while waiting:
         computation = waiting.pop()
         if computation not in found:
             found.add(computation)
-            for inst in index.calls[computation]:
-                if inst.opcode in ("call", "conditional", "while"):
-                    waiting += [c for c in index.module.callees(inst) if c.name != inst.attributes.get("condition")]
+            calls = (call for inst in index.calls[computation] for call in calls_of(index.module, inst))
+            waiting += [c.callee for c in calls if c.kind in (CallKind.CALL, CallKind.BRANCH, CallKind.LOOP_BODY)]
     return found
 
 
@@ -142,22 +148,34 @@ def assign_tasks(index: ModuleIndex, max_parallelism: int, host_cores: int) -> l
     """Every instruction outside fusion bodies, of a module without errors."""
     if min(max_parallelism, host_cores) < 1:
         raise HloError("the parallelism and the number of cores must be at least 1")
-    costs, threaded, found = Costs(index), _threaded(index), []
-    for computation, inst in index.module.sites():
-        if computation in index.fused:
-            continue
-        cost, tasks, partitions = costs.of[inst], 1, ()
-        reason = _obstacle(index, inst)
-        if not reason and computation not in threaded:
-            reason = "only the entry, loop bodies, calls and branches are split"
-        elif not reason and inst in costs.dead_in_entry:
-            reason = "the result does not depend on it"
-        elif not reason:
-            tasks, reason = _task_count(cost, max_parallelism, host_cores)
+    costs = Costs(index)
+    threaded = _threaded(index)
+
+    def task_count(computation: Computation, inst: Instruction) -> tuple[int, str]:
+        if obstacle := _obstacle(index, inst):
+            return 1, obstacle
+        if computation not in threaded:
+            return 1, "only the entry, loop bodies, calls and branches are split"
+        if inst in costs.dead_in_entry:
+            return 1, "the result does not depend on it"
+        return _task_count(costs.of[inst], max_parallelism, host_cores)
+
+    def assignment(computation: Computation, inst: Instruction) -> Assignment:
+        tasks, reason = task_count(computation, inst)
         first = next((array for _, array in arrays(inst.shape)), None)
-        split = outer_partitions(first, tasks) if tasks > 1 and first else partitions
-        if tasks > 1 and not split:
+        partitions = outer_partitions(first, tasks) if tasks > 1 and first else ()
+        if tasks > 1 and not partitions:
             reason = "its result has too few elements to split"
-        flops, transcendentals, accessed = (None if figure < 0 else figure for figure in cost)
-        found.append(Assignment(computation.name, inst.name, flops, transcendentals, accessed, tasks, split, reason))
-    return found
+        flops, transcendentals, accessed = (None if figure < 0 else figure for figure in costs.of[inst])
+        return Assignment(
+            computation=computation.name,
+            instruction=inst.name,
+            flops=flops,
+            transcendentals=transcendentals,
+            bytes=accessed,
+            tasks=tasks,
+            partitions=partitions,
+            reason=reason,
+        )
+
+    return [assignment(*site) for site in index.module.sites() if site.computation not in index.fused]

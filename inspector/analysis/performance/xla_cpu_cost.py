@@ -8,6 +8,7 @@ from inspector.analysis.graph.module_index import ModuleIndex, users_in
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, Family
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, byte_size, ceil_div, unpacked
+from inspector.ir.traits import family_of
 from inspector.ir.window import WindowDimension, spatial_dimensions
 
 _POINTER_BYTES = 8
@@ -44,7 +45,7 @@ def _elements(shape: Shape) -> int:
 
 def _moves_nothing(transpose: Instruction) -> bool:
     source, result = _first_array(transpose.operands[0].shape), _first_array(transpose.shape)
-    order = transpose.attributes["dimensions"]
+    order = transpose.attributes.dimensions
     return source.layout.minor_to_major == tuple(order[axis] for axis in result.layout.minor_to_major)
 
 
@@ -52,7 +53,8 @@ def _taps_on_data(window: WindowDimension, size: int, outputs: int) -> int:
     """The (output, tap) pairs that hit an element, and not padding or a hole."""
     if window.size > _MAX_TAPS:
         return outputs * window.size
-    count, last = 0, (size - 1) * window.base_dilation
+    count = 0
+    last = (size - 1) * window.base_dilation
     for tap in range(window.size):
         at = tap * window.window_dilation - window.low
         low, high = max(0, ceil_div(-at, window.stride)), min(outputs, (last - at) // window.stride + 1)
@@ -63,25 +65,33 @@ def _taps_on_data(window: WindowDimension, size: int, outputs: int) -> int:
 
 
 def _convolution_flops(inst: Instruction) -> int:
-    labels, source, result = (
-        inst.attributes["dim_labels"],
-        _first_array(inst.operands[0].shape),
-        _first_array(inst.shape),
-    )
-    spatial = zip(
-        inst.attributes.get("window", ()), spatial_dimensions(labels.input), spatial_dimensions(labels.output)
-    )
+    labels = inst.attributes.dim_labels
+    source, result = _first_array(inst.operands[0].shape), _first_array(inst.shape)
+    spatial = zip(inst.attributes.window, spatial_dimensions(labels.input), spatial_dimensions(labels.output))
     taps = prod(_taps_on_data(window, source.dims[i], result.dims[o]) for window, i, o in spatial)
-    features = source.dims[labels.input.index("f")] // inst.attributes.get("feature_group_count", 1)
-    return 2 * int(features) * prod(result.dims[labels.output.index(role)] for role in "bf") * taps
+    features = source.dims[labels.input.index("f")] // inst.attributes.feature_group_count
+    return 2 * features * prod(result.dims[labels.output.index(role)] for role in "bf") * taps
+
+
+def _applications(inst: Instruction) -> int | None:
+    """How often it applies its computation to elements. None if it is not an instruction that does."""
+    if inst.opcode == "map":
+        return _elements(inst.shape)
+    if inst.opcode == "reduce":
+        return _elements(inst.operands[0].shape) - _elements(inst.shape)
+    if inst.opcode == "scatter":
+        return _elements(inst.operands[-1].shape)
+    return _window_applications(inst) if inst.opcode == "reduce-window" else None
 
 
 def _window_applications(inst: Instruction) -> int:
-    windows, result = inst.attributes.get("window", ()), _first_array(inst.shape)
+    windows = inst.attributes.window
+    result = _first_array(inst.shape)
     wide = [axis for axis, window in enumerate(windows) if window.size != 1]
     padded = [axis for axis, window in enumerate(windows) if window.low or window.high]
     if len(wide) == 1 and wide == padded:  # a cumulative sum, written as a window
-        window, size = windows[wide[0]], result.dims[wide[0]]
+        window = windows[wide[0]]
+        size = result.dims[wide[0]]
         if window.low == window.high == size - 1 and window.size == 2 * size - 1:
             return result.elements // size + size - 1
     return (prod(window.size for window in windows) - 1) * result.elements
@@ -119,27 +129,28 @@ class Costs:
         return Cost(*self._arithmetic(inst), self._bytes(inst))
 
     def _arithmetic(self, inst: Instruction) -> tuple[int, int]:
-        opcode, row, count = inst.opcode, OPCODES[inst.opcode], _elements(inst.shape)
-        if opcode in ("map", "reduce", "reduce-window", "scatter"):
-            if opcode == "reduce":
-                count = _elements(inst.operands[0].shape) - count
-            elif opcode != "map":
-                count = _elements(inst.operands[-1].shape) if opcode == "scatter" else _window_applications(inst)
+        """Its flops and its transcendentals."""
+        opcode = inst.opcode
+        if (applications := _applications(inst)) is not None:
             each = _total(self._called(inst))
-            return each.flops * count, each.transcendentals * count
-        if row.transcendental or opcode == "rng":
+            return each.flops * applications, each.transcendentals * applications
+        count = _elements(inst.shape)
+        if OPCODES[opcode].transcendental or opcode == "rng":
             return 0, count
         if opcode == "dot":
             sizes = _first_array(inst.operands[0].shape).dims
-            return 2 * count * prod(sizes[axis] for axis in inst.attributes.get("lhs_contracting_dims", ())), 0
+            return 2 * count * prod(sizes[axis] for axis in inst.attributes.lhs_contracting_dims), 0
         if opcode == "convolution":
             return _convolution_flops(inst), 0
         if opcode == "all-reduce":
             return sum(array.elements for _, array in arrays(inst.shape)), 0
-        return count if row.family is Family.ELEMENTWISE else 0, 0
+        if family_of(inst) is Family.ELEMENTWISE:
+            return count, 0
+        return 0, 0
 
     def _bytes(self, inst: Instruction) -> int:
-        opcode, given = inst.opcode, [_size(operand.shape) for operand in inst.operands]
+        opcode = inst.opcode
+        given = [_size(operand.shape) for operand in inst.operands]
         if opcode in ("parameter", "constant", "get-tuple-element", "bitcast", "after-all", "add-dependency", "domain"):
             return 0
         if opcode == "transpose" and _moves_nothing(inst):
@@ -156,31 +167,32 @@ class Costs:
 
     def _fusion_bytes(self, fusion: Instruction) -> int:
         body = self._module.callees(fusion)[0]
-        users, root = users_in(body), body.root
-        outputs = (
-            [(o, o.shape) for o in root.operands]
-            if root.opcode == "tuple"
-            else [(root, s) for s in unpacked(root.shape)]
-        )
+        root = body.root
+        if root.opcode == "tuple":
+            outputs = [(output, output.shape) for output in root.operands]
+        else:
+            outputs = [(root, shape) for shape in unpacked(root.shape)]
         written = sum(_data_size(o.operands[1].shape if o.opcode == "dynamic-update-slice" else s) for o, s in outputs)
         constants = sum(
             _size(inst.shape) for inst in body.instructions if inst.opcode == "constant" and _elements(inst.shape) > 1
         )
-        return (
-            written
-            + constants
-            + sum(self._read_bytes(parameter, users.get(parameter, [])) for parameter in body.parameters)
-        )
+        users = users_in(body)
+        read = sum(self._read_bytes(parameter, users.get(parameter, [])) for parameter in body.parameters)
+        return written + constants + read
 
     @staticmethod
     def _read_bytes(parameter: Instruction, users: list[Instruction]) -> int:
-        whole, total, shared = _data_size(parameter.shape), 0, False
+        whole = _data_size(parameter.shape)
+        total = 0
+        shared = 0  # the users that go through it in step count it once
         for user in users:
             is_first = user.operands[0] is parameter
             if user.opcode == "slice" or (user.opcode == "dynamic-slice" and is_first):
                 total += _size(user.shape)
+            elif user.opcode == "dynamic-update-slice" and is_first:
+                continue
             elif user.opcode in ("broadcast", "reshape", "dynamic-slice", "dynamic-update-slice"):
-                total += 0 if user.opcode == "dynamic-update-slice" and is_first else whole
+                total += whole
             else:
-                shared = True
-        return total + whole * shared
+                shared = whole
+        return total + shared
