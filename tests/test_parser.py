@@ -1,10 +1,17 @@
+import copy
+import dataclasses
+import pickle
+from enum import Enum
+
 import pytest
 from helpers import COMPILED, SAMPLES, module_of, names, rules_of, text_of
 
 import inspector
+from inspector.ir.attributes import PHRASE_OF
 from inspector.ir.source import Span
 from inspector.text.editing import edited
 from inspector.text.metadata import Metadata, metadata_of
+from inspector.text.phrases import parse_phrase
 
 
 @pytest.mark.parametrize("path", [*SAMPLES, *COMPILED], ids=lambda path: path.name)
@@ -98,7 +105,7 @@ def test_values_over_several_lines_print_on_one():
     assert "constant({ {1}, {2} })" in inspector.to_text(module)
 
 
-def test_a_fault_in_an_instruction_that_turns_out_unreadable_is_dropped():
+def test_an_error_in_an_instruction_that_turns_out_unreadable_is_dropped():
     assert rules_of(module_of("x = f32[4] parameter(0)  y = f32[4] add(f32[5] x, f32[4,4]{0} x)")) == ["syntax"]
 
 
@@ -108,3 +115,90 @@ def test_metadata_is_a_record_with_defaults():
     )
     assert metadata_of(module.find("x").instruction) == Metadata(op_name="jit(f)/x", source_line=7)
     assert metadata_of(module.find("y").instruction) == Metadata()
+
+
+PHRASES = [
+    ("aliases", "{ {0}: (1, {2}, may-alias) }"),
+    ("array", "f32[<=4,8]{1,0:T(8,128)SC(0:2)}"),
+    ("boolean", "true"),
+    ("booleans", "{true,false}"),
+    ("constant", "({ {1, 2}, {3, 4} }, {(1, 2)}, 5, {...})"),
+    ("debugging", '{{"a"}:{log=true}}'),
+    ("dictionary", '{a="1",b={2}}'),
+    ("domain", '{kind="sharding", entry={replicated}, exit={maximal device=0}}'),
+    ("donors", "{ (0, {1}) }"),
+    ("groups", "{{0,1},{2,3}}"),
+    ("groups", "[2,2]<=[2,2]T(1,0)"),
+    ("groups", "mesh['x'=2,'y'=2] {'x'}"),
+    ("integer", "1"),
+    ("integers", "{0,1}"),
+    ("labels", "b0f_0io->b0f"),
+    ("metadata", '{op_name="a" profile_type={1} preserve_layout=true}'),
+    ("name", "%a"),
+    ("names", "{%a, %b}"),
+    ("number", "0.5"),
+    ("origin", '{({"a"}, {"b"})}'),
+    ("padding", "1_1x0_2"),
+    ("pairs", "{{0,1}}"),
+    ("program", "{(f32[2], b(f32[2]))->f32[]}"),
+    ("ranges", "{[0:2]}"),
+    ("record", "{lhs={sparsity=2x4 mode=fast}}"),
+    ("recovery", '{{"a"}:{"b"},"text"}'),
+    ("shape", "(f32[2], (token[]))"),
+    ("shapes", "{f32[2]}"),
+    ("sharding", "{{replicated}, {devices=[2,1,2]3,1,2,0 last_tile_dim_replicate}}"),
+    ("sharding", "{mesh['x'=2,'y'=2], [{'x'}, {}], unreduced={'y'}}"),
+    ("shardy", '#sdy.sharding<@mesh, [{"x"}, {}], replicated={"y"}>'),
+    ("shardy_axes", '#sdy<manual_axes{"x"}>'),
+    ("shardy_meshes", '{mesh = #sdy.mesh<["x"=2], device_ids=[1,0]>}'),
+    ("sizes", "{{1,2}}"),
+    ("string", '"a"'),
+    ("typed_literal", "(s32[2,1] { {1}, {2} }, f32[] 1)"),
+    ("window", "{size=3 pad=1_1}"),
+    ("word", "a"),
+    ("words", "{a,b}"),
+]
+
+
+def assert_frozen(value):
+    """Tries to change `value`, and everything inside it."""
+    if isinstance(value, dict):
+        with pytest.raises(TypeError):
+            value["key"] = "changed"
+        parts = value.values()
+    elif dataclasses.is_dataclass(value):
+        with pytest.raises((dataclasses.FrozenInstanceError, TypeError)):
+            value.changed = True
+        parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    elif isinstance(value, tuple):
+        parts = value
+    else:
+        assert isinstance(value, str | int | float | Enum | None)
+        if not isinstance(value, Enum):
+            with pytest.raises(AttributeError):
+                value.value = "changed"  # as a token of Lark's would allow
+        parts = ()
+    for part in parts:
+        assert_frozen(part)
+
+
+def test_every_kind_of_attribute_has_an_example():
+    assert set(PHRASE_OF.values()) - {rule for rule, _ in PHRASES} == {"opaque"}  # which stays text
+
+
+@pytest.mark.parametrize(("rule", "text"), PHRASES, ids=[rule for rule, _ in PHRASES])
+def test_cached_values_cannot_be_changed(rule, text):
+    assert_frozen(parse_phrase(rule, text))
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda module: pickle.loads(pickle.dumps(module))])
+def test_a_module_with_frozen_attributes_can_be_copied(clone):
+    module = module_of(
+        'x = f32[4] parameter(0), frontend_attributes={a="1"}, sharding={devices=[2]<=[2]}'
+        "  ROOT y = f32[4] exponential(x), result_accuracy={mode=highest}"
+    )
+    copied = clone(module)
+    assert inspector.to_text(copied) == inspector.to_text(module)
+    assert copied.entry.root.attributes.result_accuracy == {"mode": "highest"}
+    with pytest.raises(TypeError):
+        copied.entry.parameters[0].attributes["frontend_attributes"]["a"] = "2"

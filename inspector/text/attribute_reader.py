@@ -14,7 +14,7 @@ from inspector.text.scanner import WORD, ScanError, Scanner
 from inspector.text.strings import unquote
 from inspector.text.transformers.primitives import PhraseError
 
-# Metadata as compilers print it. Anything else is handed to the grammar at once, to be judged.
+# Metadata as compilers print it. Anything else is handed to the grammar at once, to be checked.
 _PRINTED_METADATA = re.compile(
     r'\{(?:op_type="[^"\\]*+" ?)?(?:op_name="(?:[^"\\]++|\\[\\\'"n])*+" ?)?'
     r'(?:source_file="[^"\\]*+" ?)?(?:source_line=[0-9]{1,9} ?)?'

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
-
-from lark import Token
 
 from inspector.ir.element_types import ElementType, Kind
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import plural, shortened
 from inspector.ir.shape import ArrayShape, Shape, TupleShape
 from inspector.text.phrases import parse_phrase
+from inspector.text.transformers import Braces, Elided, LiteralTree, Row
+from inspector.text.transformers.primitives import Atom
 
 Number = int | float | complex
 
@@ -75,14 +74,14 @@ def _scalars(text: str, element: ElementType) -> Sequence[Number]:
     return values
 
 
-def _scalar(tree: Any, element: ElementType) -> Number:
+def _scalar(tree: LiteralTree, element: ElementType) -> Number:
     if element.kind is Kind.COMPLEX:
         if not isinstance(tree, tuple) or len(tree) != 2:
             raise HloError("a complex value is written (real, imaginary)")
         return complex(*(_scalar(part, element.real_component) for part in tree))
-    if not isinstance(tree, Token) or tree.type != "ATOM":
+    if not isinstance(tree, Atom):
         raise HloError(f"expected one value of type {element}, but found brackets")
-    return _scalars(tree.value, element)[0]
+    return _scalars(tree, element)[0]
 
 
 def _row(text: str, element: ElementType) -> Iterator[Sequence[Number]]:
@@ -95,22 +94,22 @@ def _row(text: str, element: ElementType) -> Iterator[Sequence[Number]]:
         start = end
 
 
-def _runs(tree: Any, shape: ArrayShape, axis: int = 0) -> Iterator[Sequence[Number]]:
+def _runs(tree: LiteralTree, shape: ArrayShape, axis: int = 0) -> Iterator[Sequence[Number]]:
     """The values in row-major order, some at a time."""
     if axis == shape.rank:
         yield [_scalar(tree, shape.element)]
         return
     count = 0
-    if isinstance(tree, list):
-        count = len(tree)
-        for child in tree:
+    if isinstance(tree, Braces):
+        count = len(tree.items)
+        for child in tree.items:
             yield from _runs(child, shape, axis + 1)
-    elif isinstance(tree, Token) and tree.type == "ELIDED":
+    elif isinstance(tree, Elided):
         if axis:
             raise HloError("{...} can only stand for a whole array")
         return
-    elif isinstance(tree, Token) and tree.type == "ROW":
-        for run in _row(tree.value[1:-1], shape.element):
+    elif isinstance(tree, Row):
+        for run in _row(tree.text, shape.element):
             count += len(run)
             yield run
         if count and axis + 1 < shape.rank:
@@ -122,7 +121,7 @@ def _runs(tree: Any, shape: ArrayShape, axis: int = 0) -> Iterator[Sequence[Numb
         raise HloError(f"dimension {axis} of {shape.plain} has size {shape.dims[axis]}, but the literal has {entries}")
 
 
-def _array_trees(tree: Any, shape: Shape) -> Iterator[tuple[Any, ArrayShape]]:
+def _array_trees(tree: LiteralTree, shape: Shape) -> Iterator[tuple[LiteralTree, ArrayShape]]:
     if isinstance(shape, TupleShape):
         if not isinstance(tree, tuple) or len(tree) != len(shape.elements):
             raise HloError(f"expected a tuple of {plural(len(shape.elements), 'literal')}")
@@ -134,12 +133,12 @@ def _array_trees(tree: Any, shape: Shape) -> Iterator[tuple[Any, ArrayShape]]:
         raise HloError(f"a constant cannot be {shape.plain}")
 
 
-def _is_bare(tree: Any, shape: ArrayShape) -> bool:
+def _is_bare(tree: LiteralTree, shape: ArrayShape) -> bool:
     """XLA takes one value without braces for a whole array, and fills in only the first element."""
-    return bool(shape.dims) and getattr(tree, "type", "") == "ATOM"
+    return bool(shape.dims) and isinstance(tree, Atom)
 
 
-def check_literal_tree(tree: Any, shape: Shape) -> None:
+def check_literal_tree(tree: LiteralTree, shape: Shape) -> None:
     for part, array in _array_trees(tree, shape):
         if _is_bare(part, array) and array.elements:
             _scalar(part, array.element)

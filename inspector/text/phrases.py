@@ -119,7 +119,7 @@ _parse_shared = lru_cache(maxsize=1 << 16)(_parse)
 
 
 def parse_phrase(rule: str, text: str) -> Any:
-    """The value of `text` read as the grammar's `rule`. Raises `PhraseError`."""
+    """The value of `text` read as the grammar's `rule`, frozen at every depth. Raises `PhraseError`."""
     return (_parse if len(text) > _LARGEST_SHARED else _parse_shared)(rule, text)
 
 

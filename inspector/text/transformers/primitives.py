@@ -1,18 +1,25 @@
 """The plain phrases: numbers, words, lists and aliases, and the error that any phrase may raise."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lark import Token
 
 from inspector.ir.aliases import Alias, AliasKind, Donor
+from inspector.ir.attributes import Record
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import did_you_mean, shortened
 from inspector.ir.window import DimensionLabels, Padding, Range
 from inspector.text.strings import unquote
 
 Children = list[Any]
+
+
+class Atom(str):
+    """A value written without quotes. It stands in for Lark's token, which can be changed."""
+
+    __slots__ = ()
 
 
 class PhraseError(HloError):
@@ -108,7 +115,9 @@ class Values:
             output, parameter, index, kind = found.groups("")
             if kind.lower() not in _ALIAS_KINDS:
                 raise PhraseError("an alias is may-alias or must-alias", children[0].start_pos + found.start(4))
-            aliases.append(Alias(numbers_in(output), int(parameter), numbers_in(index), _ALIAS_KINDS[kind.lower()]))
+            aliases.append(
+                Alias(numbers_in(output), int(parameter), numbers_in(index), kind=_ALIAS_KINDS[kind.lower()])
+            )
         return tuple(aliases)
 
     def donor(self, children: Children) -> Donor:
@@ -128,16 +137,18 @@ _METADATA_FIELDS = {
     **dict.fromkeys("op_type op_name source_file deduplicated_name scheduling_name metadata_payload".split(), str),
     **dict.fromkeys("source_line source_end_line source_column source_end_column stack_frame_id".split(), int),
     "profile_type": tuple,
-    "preserve_layout": Token,  # dropped in 2025
+    "preserve_layout": Atom,  # dropped in 2025
 }
 
 
-def check_metadata(records: list[dict[str, Any]]) -> None:
+def check_metadata(records: Sequence[Record]) -> None:
     for record in records:
         for key, value in record.items():
             if key not in _METADATA_FIELDS:
-                hint = did_you_mean(key, _METADATA_FIELDS)
-                raise PhraseError(f"metadata has no field {key}" + (hint and f"; {hint}"), unknown=True)
+                message = f"metadata has no field {key}"
+                if hint := did_you_mean(key, _METADATA_FIELDS):
+                    message += f"; {hint}"
+                raise PhraseError(message, unknown=True)
             if type(value) is not _METADATA_FIELDS[key]:
                 kind = {str: "a string", int: "an integer"}.get(_METADATA_FIELDS[key], "something else")
                 raise PhraseError(f"{key} takes {kind}")

@@ -5,14 +5,14 @@ from typing import Any
 
 from lark import Token
 
-from inspector.ir.attributes import Origin
+from inspector.ir.attributes import Origin, Record
 from inspector.ir.formatting import plural
-from inspector.ir.shape import (
-    ShapeIndex,
-)
+from inspector.ir.frozen import FrozenDict
+from inspector.ir.shape import ShapeIndex
 from inspector.ir.window import Window, WindowDimension
 from inspector.text.strings import unquote
 from inspector.text.transformers.primitives import (
+    Atom,
     Children,
     PhraseError,
     braced_numbers,
@@ -28,7 +28,7 @@ _WINDOW_PADDING = re.compile(r"-?[0-9]{1,20}_-?[0-9]{1,20}(?:x-?[0-9]{1,20}_-?[0
 
 class Records(Devices):
     def entry(self, children: Children) -> tuple[Token, Any]:
-        """Strings, integers and lists become values. Any other atom stays a token."""
+        """Strings, integers and lists become values. Any other word is an `Atom`."""
         key, value = children
         if isinstance(value, Token):
             if value.type == "STRING":
@@ -37,15 +37,17 @@ class Records(Devices):
                 value = braced_numbers(value)
             elif _SIZES.fullmatch(value):
                 value = tuple(map(int, value.split("x"))) if "x" in value else int(value)
+            else:
+                value = Atom(value.value)
         return key, value
 
-    def record(self, children: Children) -> dict[str, Any]:
+    def record(self, children: Children) -> Record:
         record = {}
         for key, value in children:
             if key[:-1] in record:
                 raise error_at(key, f"{key[:-1]} is given twice")
             record[key[:-1]] = value
-        return record
+        return FrozenDict(record)
 
     def metadata(self, children: Children) -> Any:
         check_metadata(children)
@@ -56,7 +58,7 @@ class Records(Devices):
         for key, value in children[0].items():
             if key not in _WINDOW_FIELDS:
                 raise PhraseError(f"a window has no field {key}; it has {', '.join(_WINDOW_FIELDS)}")
-            if key == "pad" and isinstance(value, Token) and _WINDOW_PADDING.fullmatch(value):
+            if key == "pad" and isinstance(value, Atom) and _WINDOW_PADDING.fullmatch(value):
                 columns[key] = [tuple(map(int, part.split("_"))) for part in value.split("x")]
             elif key != "pad" and isinstance(value, int | tuple):
                 columns[key] = (value,) if isinstance(value, int) else value
@@ -69,15 +71,23 @@ class Records(Devices):
         defaults = (1, 1, (0, 0), 1, 1, 0)
         rows = zip(*(columns.get(k, [d] * rank) for k, d in zip(_WINDOW_FIELDS, defaults, strict=True)), strict=True)
         return tuple(
-            WindowDimension(size, stride, pad[0], pad[1], base, dilation, flipped == 1)
-            for size, stride, pad, base, dilation, flipped in rows
+            WindowDimension(
+                size=size,
+                stride=stride,
+                low=low,
+                high=high,
+                base_dilation=base,
+                window_dilation=dilation,
+                reversed=flipped == 1,
+            )
+            for size, stride, (low, high), base, dilation, flipped in rows
         )
 
     def domain_entry(self, children: Children) -> tuple[Token, Any]:
         key, value = children
         return key, unquote(value.value) if value.type == "STRING" else self._nested("sharding", value)
 
-    def domain(self, children: Children) -> dict[str, Any]:
+    def domain(self, children: Children) -> Record:
         domain = self.record(children)
         if domain.get("kind") != "sharding" or sorted(domain) != ["entry", "exit", "kind"]:
             raise PhraseError('expected {kind="sharding", entry=..., exit=...}')
@@ -91,8 +101,8 @@ class Records(Devices):
     def dictionary_entry(self, children: Children) -> tuple[str, str]:
         return children[0][:-1], children[1]
 
-    def dictionary(self, children: Children) -> dict[str, str]:
-        return dict(children)
+    def dictionary(self, children: Children) -> FrozenDict[str, str]:
+        return FrozenDict(children)
 
     def origin_leaf(self, children: Children) -> None:
         return None

@@ -1,5 +1,6 @@
 """Phrases that arrange devices: meshes, replica groups and shardings."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
@@ -9,32 +10,39 @@ from lark import Token
 from inspector.ir import limits
 from inspector.ir.devices import Axis, DeviceOrder, Mesh, Transpose
 from inspector.ir.formatting import joined, shortened
+from inspector.ir.frozen import FrozenDict
 from inspector.ir.replica_groups import ReplicaGroups
-from inspector.ir.shape import (
-    ArrayShape,
-)
+from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import MeshAxes, Placement, Sharding, sharding_on_axes, sharding_on_grid
 from inspector.text.strings import unquote
 from inspector.text.transformers.primitives import Children, PhraseError, check_metadata, error_at, numbers_in
 from inspector.text.transformers.shapes import Shapes
 
 AxisName = tuple[str, tuple[int, int] | None]
+AxisNames = tuple[AxisName, ...]
 
 
 class ShardyValue(NamedTuple):
     """A Shardy sharding, whose mesh is named but defined elsewhere."""
 
     mesh: str
-    dims: list[list[AxisName]]
-    options: dict[str, list[AxisName]]
+    dims: tuple[AxisNames, ...]
+    options: Mapping[str, AxisNames]
 
 
-def on_mesh(mesh: Mesh, dims: list[list[AxisName]], options: dict[str, list[AxisName]]) -> Sharding:
-    def resolve(names: list[AxisName]) -> tuple[Axis, ...]:
+class _WholeMesh(NamedTuple):
+    """The body of a named sharding that shards no dimension."""
+
+    placement: str
+    unreduced: AxisNames
+
+
+def on_mesh(mesh: Mesh, dims: tuple[AxisNames, ...], options: Mapping[str, AxisNames]) -> Sharding:
+    def resolve(names: AxisNames) -> tuple[Axis, ...]:
         return tuple(mesh.axis(*name) for name in names)
 
-    manual, unreduced, replicated = (resolve(options.get(key, [])) for key in ("manual=", "unreduced=", "replicated="))
-    named = MeshAxes(mesh, tuple(map(resolve, dims)), manual, unreduced)
+    manual, unreduced, replicated = (resolve(options.get(key, ())) for key in ("manual=", "unreduced=", "replicated="))
+    named = MeshAxes(mesh=mesh, dims=tuple(map(resolve, dims)), manual=manual, unreduced=unreduced)
     mesh.arranged([*(axis for dim in named.dims or () for axis in dim), *manual, *unreduced], replicated)
     return sharding_on_axes(named)
 
@@ -75,10 +83,10 @@ class Devices(Shapes):
         part = (int(children[1]), int(children[2])) if len(children) > 1 else None
         return unquote(children[0].value), part
 
-    def axes(self, children: Children) -> list[AxisName]:
+    def axes(self, children: Children) -> AxisNames:
         if None in children[:-1]:
             raise PhraseError("? can only come last among a dimension's axes")
-        return [child for child in children if child]
+        return tuple(child for child in children if child)
 
     def listed_groups(self, children: Children) -> ReplicaGroups:
         if children[0] and isinstance(children[0][0], int):
@@ -126,11 +134,12 @@ class Devices(Shapes):
         tile = parts.get("tile", [None])[0]
         return replace(_tiled(parts), tag=tag, tile_shape=tile if isinstance(tile, ArrayShape) else None)
 
-    def dimension_axes(self, children: Children) -> list[list[AxisName]]:
-        return children
+    def dimension_axes(self, children: Children) -> tuple[AxisNames, ...]:
+        return tuple(children)
 
-    def whole_mesh(self, children: Children) -> tuple[str, list[AxisName] | None]:
-        return children[0].rstrip("="), children[-1] if isinstance(children[-1], list) else None
+    def whole_mesh(self, children: Children) -> _WholeMesh:
+        names = children[-1] if isinstance(children[-1], tuple) else ()
+        return _WholeMesh(children[0].rstrip("="), names)
 
     def named_option(self, children: Children) -> tuple[str, Any]:
         if children[0].type == "METADATA":
@@ -139,11 +148,10 @@ class Devices(Shapes):
 
     def named_sharding(self, children: Children) -> Sharding:
         mesh, body, *options = children
-        if isinstance(body, list):
+        if not isinstance(body, _WholeMesh):
             return on_mesh(mesh, body, dict(options))
-        word, names = body
-        some = tuple(mesh.axis(*name) for name in names or ())
-        return Sharding(Placement(word), named=MeshAxes(mesh, unreduced=some))
+        unreduced = tuple(mesh.axis(*name) for name in body.unreduced)
+        return Sharding(Placement(body.placement), named=MeshAxes(mesh, unreduced=unreduced))
 
     def maximal_mesh(self, children: Children) -> Sharding:
         return Sharding.on_device(int(children[0]))
@@ -153,11 +161,11 @@ class Devices(Shapes):
         order = DeviceOrder.of(numbers_in(axes.pop())) if axes and isinstance(axes[-1], Token) else None
         return name.value, Mesh.of(axes, order)
 
-    def shardy_meshes(self, children: Children) -> dict[str, Mesh]:
-        return dict(children)
+    def shardy_meshes(self, children: Children) -> Mapping[str, Mesh]:
+        return FrozenDict(children)
 
     def shardy_value(self, children: Children) -> ShardyValue:
-        return ShardyValue(children[0].value, children[1], dict(children[2:]))
+        return ShardyValue(mesh=children[0].value, dims=children[1], options=FrozenDict(children[2:]))
 
     def shardy(self, children: Children) -> tuple[ShardyValue, ...]:
         return tuple(children)
@@ -169,7 +177,11 @@ def _tiled(parts: dict[str, Children]) -> Sharding:
         order = DeviceOrder.of(numbers_in(order))
         if order.size == 1:
             raise error_at(written, "a tiled sharding needs two or more devices; use {maximal device=N}")
-    words = parts.get("last_tile_dims=", [["replicated"] * ("last_tile_dim_replicate" in parts)])[0]
+    words: tuple[str, ...] = ()
+    if "last_tile_dims=" in parts:
+        words = parts["last_tile_dims="][0]
+    elif "last_tile_dim_replicate" in parts:
+        words = ("replicated",)
     grid = numbers_in(written)
     rank = len(grid) - len(words)
     if rank < 0 or not set(words) <= {"replicated", "manual", "unreduced", "maximal"}:
