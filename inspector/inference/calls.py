@@ -1,8 +1,9 @@
 """Opcodes that run other computations."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from inspector.inference.operation import Mismatch, Operation, infers, require, show
+from inspector.ir.custom_calls import Role, role_of_target
 from inspector.ir.diagnostics import OPCODE, SHAPE
 from inspector.ir.element_types import PRED, S32, U64
 from inspector.ir.formatting import plural
@@ -10,9 +11,10 @@ from inspector.ir.shape import ArrayShape, ProgramShape, Shape
 from inspector.ir.shape_equality import exact, same
 
 
-def _check_arguments(op: Operation, key: str, name: str, numbers: Iterable[int]) -> ProgramShape:
+def _check_arguments(op: Operation, key: str, name: str, numbers: Sequence[int]) -> ProgramShape:
     """The operands `numbers` are handed to the parameters of computation `name`."""
-    program, numbers, fit = op.program(name), list(numbers), op.setting.fit
+    program = op.program(name)
+    fit = op.setting.fit
     if len(program.parameters) != len(numbers):
         takes = plural(len(program.parameters), "parameter")
         raise Mismatch(f"{name} takes {takes}, but this {op.opcode} passes it {len(numbers)}", key)
@@ -25,7 +27,8 @@ def _check_arguments(op: Operation, key: str, name: str, numbers: Iterable[int])
 
 
 def _check_composite(op: Operation) -> None:
-    frontend, key = op.attributes.frontend, "frontend_attributes"
+    frontend = op.attributes.frontend
+    key = "frontend_attributes"
     if not frontend("composite.name"):
         raise Mismatch("a composite call needs the frontend attribute composite.name", "is_composite")
     if frontend("composite.attributes") == "":
@@ -37,29 +40,29 @@ def _check_composite(op: Operation) -> None:
 
 @infers("call", handed_on=exact)
 def infer_call(op: Operation) -> Shape:
-    if op.get("is_composite", False):
+    if op.attributes.is_composite:
         _check_composite(op)
-    return _check_arguments(op, "to_apply", op["to_apply"], range(len(op.operands))).result
+    return _check_arguments(op, "to_apply", op.attributes.to_apply, range(len(op.operands))).result
 
 
 @infers("fusion", handed_on=exact)
 def infer_fusion(op: Operation) -> Shape:
-    passed = min(len(op.operands), len(op.program(op["calls"]).parameters))  # spare ones are allowed
-    return _check_arguments(op, "calls", op["calls"], range(passed)).result
+    passed = min(len(op.operands), len(op.program(op.attributes.calls).parameters))  # spare ones are allowed
+    return _check_arguments(op, "calls", op.attributes.calls, range(passed)).result
 
 
 @infers("while", handed_on=exact)
 def infer_while(op: Operation) -> Shape:
-    body = _check_arguments(op, "body", op["body"], [0])
-    condition = _check_arguments(op, "condition", op["condition"], [0])
-    gives = f"the condition {op['condition']} gives"
+    body = _check_arguments(op, "body", op.attributes.body, [0])
+    condition = _check_arguments(op, "condition", op.attributes.condition, [0])
+    gives = f"the condition {op.attributes.condition} gives"
     require(same, gives, condition.result, "must give", ArrayShape(PRED), "condition")
     return body.result
 
 
 def branch_names(op: Operation) -> list[str]:
-    pair = [op[key] for key in ("true_computation", "false_computation") if key in op.attributes]
-    listed = list(op.get("branch_computations"))
+    pair = [op.callee_name(key) for key in ("true_computation", "false_computation") if key in op.attributes]
+    listed = list(op.attributes.branch_computations)
     if same(op.operands[0], ArrayShape(PRED)):
         if len(pair) != 2 or "branch_computations" in op.attributes:
             raise Mismatch("a conditional on pred[] takes true_computation and false_computation", OPCODE)
@@ -90,11 +93,12 @@ def infer_conditional(op: Operation) -> Shape:
 @infers("custom-call")
 def infer_custom_call(op: Operation) -> Shape:
     key = "operand_layout_constraints"
-    if key in op.attributes:
+    constraints = op.attributes.operand_layout_constraints
+    if constraints is not None:
         op.count(key, len(op.operands), f"there are {plural(len(op.operands), 'operand')}")
-        for number, (operand, constraint) in enumerate(zip(op.operands, op[key], strict=True)):
+        for number, (operand, constraint) in enumerate(zip(op.operands, constraints, strict=True)):
             require(same, f"operand {number} is", operand, "its constraint is", constraint, key)
-    if op["custom_call_target"] == "GetRngSeed":
+    if role_of_target(op.attributes.custom_call_target) is Role.RNG_SEED:
         if op.operands:
             raise Mismatch("GetRngSeed takes no operands", 0)
         return ArrayShape(U64)

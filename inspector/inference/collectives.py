@@ -8,7 +8,7 @@ from inspector.ir.diagnostics import SHAPE
 from inspector.ir.element_types import S32
 from inspector.ir.formatting import plural
 from inspector.ir.opcodes import OPCODES
-from inspector.ir.replica_groups import EVERYONE, GroupMode
+from inspector.ir.replica_groups import GroupMode
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, ceil_div, one_or_tuple, unpacked
 from inspector.ir.shape_equality import exact, exact_but, same
 
@@ -17,7 +17,7 @@ def group_mode(opcode: str, attributes: Attributes) -> GroupMode:
     """What the ids in a collective's groups or pairs number."""
     if "channel_id" not in attributes:
         return GroupMode.CROSS_REPLICA
-    if attributes.get("use_global_device_ids"):
+    if attributes.use_global_device_ids:
         return GroupMode.FLATTENED
     if "use_global_device_ids" in OPCODES[opcode].optional:
         return GroupMode.CROSS_REPLICA_AND_PARTITION
@@ -26,15 +26,16 @@ def group_mode(opcode: str, attributes: Attributes) -> GroupMode:
 
 def group_size(op: Operation) -> int:
     mode = group_mode(op.opcode, op.attributes)
-    return op.setting.topology.group_size(op.get("replica_groups", EVERYONE), mode)
+    return op.setting.topology.group_size(op.attributes.replica_groups, mode)
 
 
 @infers("all-reduce", "all-reduce-start", "collective-reduce")
 def infer_all_reduce(op: Operation) -> Shape:
-    if op.opcode == "all-reduce" and op.get("channel_id", 1) < 1:
-        raise Mismatch(f"the channel id of an all-reduce must be at least 1, but is {op['channel_id']}", "channel_id")
+    channel_id = op.attributes.channel_id
+    if op.opcode == "all-reduce" and channel_id is not None and channel_id < 1:
+        raise Mismatch(f"the channel id of an all-reduce must be at least 1, but is {channel_id}", "channel_id")
     data = op.arrays()
-    if op.get("has_dynamic_root", False):
+    if op.attributes.has_dynamic_root:
         roots = data.pop()
         if not data:
             raise Mismatch("with has_dynamic_root=true the last operand picks the root, so there is no data", 0)
@@ -54,7 +55,8 @@ def resize_factor(op: Operation) -> int:
         if not isinstance(result, TupleShape) or len(result.elements) != 2:
             raise Mismatch(f"all-gather-start gives (operands, results), not {show(result)}", SHAPE)
         result = result.elements[1]
-    operand, first = op.array(), next(iter(unpacked(result)), None)
+    operand = op.array()
+    first = next(iter(unpacked(result)), None)
     axis = op.axis(min(shape.rank for shape in op.arrays()))
     if not isinstance(first, ArrayShape) or first.rank != operand.rank:
         raise Mismatch(f"the result {show(result)} does not have the rank of {operand.plain}", SHAPE)
@@ -66,7 +68,9 @@ def resize_factor(op: Operation) -> int:
 
 @infers("all-gather", "all-gather-start", "reduce-scatter")
 def infer_resizing(op: Operation) -> Shape:
-    factor, members, axis = resize_factor(op), group_size(op), op["dimensions"][0]
+    factor = resize_factor(op)
+    members = group_size(op)
+    axis = op.attributes.dimensions[0]
     if members not in (1, factor):
         raise Mismatch(
             f"the shapes say that dimension {axis} is in {plural(factor, 'part')},"
@@ -153,7 +157,7 @@ def infer_collective_permute(op: Operation) -> Shape:
         if len(op.operands) != 4:
             message = f"with slice_sizes, {op.opcode} takes 4 operands, but has {len(op.operands)}"
             raise Mismatch(message, "slice_sizes", rule="arity")
-        if any(isinstance(sizes, int) for sizes in op["slice_sizes"]):
+        if any(isinstance(sizes, int) for sizes in op.attributes.slice_sizes):
             raise Mismatch("here slice_sizes is a list of lists, as in {{2,3}}", "slice_sizes")
         sent, received = op.operands[:2]
         if type(sent) is not type(received) or len(unpacked(sent)) != len(unpacked(received)):

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from inspector.inference.dot import check_extra_operands, result_element
+from inspector.inference.dot import check_extra_operands, result_element, sparsity_of, sparsity_ratio
 from inspector.inference.operation import Mismatch, Operation, infers
 from inspector.ir.formatting import joined, plural
 from inspector.ir.shape import ArrayShape, Shape
-from inspector.ir.window import DimensionLabels, Window, spatial_dimensions
+from inspector.ir.window import DimensionLabels, spatial_dimensions
 
 
 def window_positions(op: Operation, sizes: Sequence[int], of: str) -> list[int]:
     """How many places the window can take along each of `sizes`."""
-    window: Window = op.get("window")
+    window = op.attributes.window
     if len(window) != len(sizes):
         raise Mismatch(f"the window has {plural(len(window), 'dimension')}, but {of} has {len(sizes)}", "window")
     for axis, (step, size) in enumerate(zip(window, sizes, strict=True)):
@@ -25,18 +25,18 @@ def window_positions(op: Operation, sizes: Sequence[int], of: str) -> list[int]:
 
 
 def _kernel_input_features(op: Operation, stored: int) -> int:
-    sparsity = op.get("sparsity_config", {}).get("rhs")
+    sparsity = sparsity_of(op, "rhs")
     if not sparsity:
         return stored
-    ratio = sparsity.get("sparsity", ())
+    ratio = sparsity_ratio(sparsity)
     if len(ratio) != 2 or ratio[0] != 1:
         raise Mismatch("a sparse kernel must have the sparsity 1xN", "sparsity_config")
-    return int(stored * ratio[1])
+    return stored * ratio[1]
 
 
 def _check_groups(op: Operation, labels: DimensionLabels) -> None:
     image, kernel = op.array(0), op.array(1)
-    by_feature, by_batch = op.get("feature_group_count", 1), op.get("batch_group_count", 1)
+    by_feature, by_batch = op.attributes.feature_group_count, op.attributes.batch_group_count
     outputs = kernel.dims[labels.kernel.index("o")]
     for key, count in (("feature_group_count", by_feature), ("batch_group_count", by_batch)):
         if count < 1:
@@ -62,7 +62,7 @@ def _check_groups(op: Operation, labels: DimensionLabels) -> None:
 @infers("convolution")
 def infer_convolution(op: Operation) -> Shape:
     image, kernel = op.array(0), op.array(1)
-    labels: DimensionLabels = op["dim_labels"]
+    labels = op.attributes.dim_labels
     for number, (shape, roles) in enumerate(((image, labels.input), (kernel, labels.kernel))):
         if shape.rank != len(roles.replace("?", "")) or "?" in roles.rstrip("?"):
             raise Mismatch(f"the labels {roles} do not give each dimension of {shape.plain} a role", number)
@@ -73,11 +73,11 @@ def infer_convolution(op: Operation) -> Shape:
     spatial = [image.dims[axis] for axis in spatial_dimensions(labels.input)]
     positions = window_positions(op, spatial, "dim_labels")
     taps = [kernel.dims[axis] for axis in spatial_dimensions(labels.kernel)]
-    if taps != [step.size for step in op.get("window")]:
-        sizes = joined(step.size for step in op.get("window"))
+    if taps != [step.size for step in op.attributes.window]:
+        sizes = joined(step.size for step in op.attributes.window)
         raise Mismatch(f"the window's sizes are [{sizes}], but the kernel's are [{joined(taps)}]", "window")
     size_of = {
-        "b": image.dims[labels.input.index("b")] // op.get("batch_group_count", 1),
+        "b": image.dims[labels.input.index("b")] // op.attributes.batch_group_count,
         "f": kernel.dims[labels.kernel.index("o")],
         **{str(number): size for number, size in enumerate(positions)},
     }

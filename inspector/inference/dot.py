@@ -1,10 +1,11 @@
 """The dot family."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from inspector.inference.elementwise import wider
 from inspector.inference.operation import Mismatch, Operation, infers
+from inspector.ir.attributes import Integers, Record
 from inspector.ir.element_types import BF16, ElementType
 from inspector.ir.formatting import braced, joined
 from inspector.ir.shape import ArrayShape, Shape
@@ -24,29 +25,49 @@ class DotSide(NamedTuple):
         return [self.shape.dims[axis] for axis in axes]
 
 
+def _records_by_side(config: Record) -> dict[str, Record]:
+    return {side: fields for side, fields in config.items() if isinstance(fields, Mapping)}
+
+
+def sparsity_of(op: Operation, side: str) -> Record:
+    """The fields that `sparsity_config` has for the lhs or the rhs. Empty if that side is dense."""
+    fields = op.attributes.sparsity_config.get(side, {})
+    if not isinstance(fields, Mapping):
+        raise Mismatch(f"the {side} of sparsity_config takes fields, as in {{sparsity=2x4}}", "sparsity_config")
+    return fields
+
+
+def sparsity_ratio(fields: Record) -> Integers:
+    """The numbers in `sparsity=2x4`. Empty if it is not of that form."""
+    ratio = fields.get("sparsity")
+    return ratio if isinstance(ratio, tuple) else ()
+
+
 def dense_operand(op: Operation, number: int) -> ArrayShape:
     """Operand 0 or 1, at the size that it would have without its structured sparsity."""
     shape = op.array(number)
-    sparsity = op.get("sparsity_config", {}).get(("lhs", "rhs")[number])
+    sparsity = sparsity_of(op, "rhs" if number else "lhs")
     if not sparsity:
         return shape
-    ratio, axis = sparsity.get("sparsity", ()), sparsity.get("dimension", 0)
-    if len(ratio) != 2 or min(ratio) < 1 or not 0 <= axis < shape.rank:
+    ratio = sparsity_ratio(sparsity)
+    axis = sparsity.get("dimension", 0)
+    if len(ratio) != 2 or min(ratio) < 1 or not isinstance(axis, int) or not 0 <= axis < shape.rank:
         raise Mismatch(f"sparsity_config does not suit {shape.plain}", "sparsity_config")
     return shape.with_size(axis, shape.dims[axis] * ratio[1] // ratio[0])
 
 
 def check_extra_operands(op: Operation) -> None:
     """Sparsity positions, scales and zero points are operands after the first two."""
-    scaling = op.get("block_scaling_config", {})
-    for key in ("sparsity_config", "block_scaling_config"):
-        for side, fields in op.get(key, {}).items():
+    sparsity = _records_by_side(op.attributes.sparsity_config)
+    scaling = _records_by_side(op.attributes.block_scaling_config)
+    for key, config in (("sparsity_config", sparsity), ("block_scaling_config", scaling)):
+        for side, fields in config.items():
             for name in ("idx", "scale_idx", "zero_idx"):
-                if name in fields and not 2 <= fields[name] < len(op.operands):
+                if name in fields and fields[name] not in range(2, len(op.operands)):
                     message = f"{name}={fields[name]} of the {side} names no operand after the first two"
                     raise Mismatch(message, key)
     scales = [fields["scale_idx"] for fields in scaling.values() if "scale_idx" in fields]
-    own_zero = any(f.get("scale_idx", -1) == f.get("zero_idx") for f in scaling.values())
+    own_zero = any(fields.get("scale_idx", -1) == fields.get("zero_idx") for fields in scaling.values())
     if own_zero or len(set(scales)) < len(scales):
         raise Mismatch("each scale needs an operand of its own", "block_scaling_config")
 
@@ -69,8 +90,7 @@ def dot_sides(op: Operation) -> tuple[DotSide, DotSide]:
             raise Mismatch(message, f"{name}_contracting_dims")
         sides.append(DotSide(shape, batch, contracting))
     lhs, rhs = sides
-    for role in ("contracting", "batch"):
-        left, right = getattr(lhs, role), getattr(rhs, role)
+    for role, left, right in (("contracting", lhs.contracting, rhs.contracting), ("batch", lhs.batch, rhs.batch)):
         if lhs.sizes(left) != rhs.sizes(right):
             raise Mismatch(
                 f"the {role} sizes differ: [{joined(lhs.sizes(left))}] at {braced(left)} of"
@@ -106,7 +126,9 @@ def infer_ragged_dot(op: Operation) -> Shape:
     if not groups.dims:
         raise Mismatch("the group sizes cannot be a scalar", 2)
     role = next(axes for axes in (lhs.batch, lhs.contracting, lhs.free) if ragged in axes)
-    outer = [*(() if role is lhs.batch else lhs.batch), *role[: role.index(ragged)]]
+    outer = list(role[: role.index(ragged)])
+    if ragged not in lhs.batch:
+        outer = [*lhs.batch, *outer]
     expected = (*lhs.sizes(outer), groups.dims[-1])
     if groups.rank > 1 and groups.dims != expected:
         raise Mismatch(f"the group sizes are {groups.plain}, but must be [{joined(expected)}]", 2)
@@ -116,7 +138,7 @@ def infer_ragged_dot(op: Operation) -> Shape:
         leading = groups.dims[-1:] if ragged in lhs.contracting else ()
         return ArrayShape(result_element(op), (*leading, *_product_dims(lhs, rhs, rhs.free)))
     op.count("rhs_group_dims", 1, "a ragged free dimension needs exactly one")
-    group_axis = op["rhs_group_dims"][0]
+    group_axis = op.attributes.rhs_group_dims[0]
     if group_axis not in rhs.free or rhs.shape.dims[group_axis] != groups.dims[-1]:
         raise Mismatch(
             f"rhs_group_dims must name a free dimension of {rhs.shape.plain}"
@@ -133,7 +155,8 @@ def infer_scaled_dot(op: Operation) -> Shape:
     if not op.array(2).dims and not op.array(3).dims:
         raise Mismatch("at least one scale must not be a scalar", 2)
     for number, side in ((2, lhs), (3, rhs)):
-        scale, operand = op.array(number), side.shape
+        scale = op.array(number)
+        operand = side.shape
         ones = all(size == 1 for size in scale.dims) and any(size != 1 for size in operand.dims)
         if ones and scale.element is operand.element is BF16:
             continue  # stands for no scale

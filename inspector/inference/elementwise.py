@@ -64,7 +64,7 @@ def infer_compare(op: Operation) -> Shape:
         raise Mismatch("compare takes type or order, but not both", "order")
     if shape.element.kind not in Kind.INEXACT:
         for key, partial in (("type", "FLOAT"), ("order", "PARTIAL")):
-            if op.get(key) == partial:
+            if op.attributes.get(key) == partial:
                 raise Mismatch(f"{key}={partial} does not apply to {shape.element} operands", key)
     return shape.with_element(PRED)
 
@@ -113,7 +113,8 @@ def infer_stochastic_convert(op: Operation) -> Shape:
 
 @infers("bitcast-convert")
 def infer_bitcast_convert(op: Operation) -> Shape:
-    operand, element = op.array(), op.result_array.element
+    operand = op.array()
+    element = op.result_array.element
     if (operand.element.kind is Kind.COMPLEX) != (element.kind is Kind.COMPLEX):
         raise Mismatch(f"{operand.element} cannot be read as {element}: only one is complex", SHAPE)
     narrow, wide = sorted((operand.element.bits, element.bits))
@@ -134,9 +135,12 @@ def infer_bitcast_convert(op: Operation) -> Shape:
 
 @infers("reduce-precision")
 def infer_reduce_precision(op: Operation) -> Shape:
-    for key, least in (("exponent_bits", 1), ("mantissa_bits", 0)):
-        if op[key] < least:
-            raise Mismatch(f"{key} must be at least {least}, but is {op[key]}", key)
+    for key, bits, least in (
+        ("exponent_bits", op.attributes.exponent_bits, 1),
+        ("mantissa_bits", op.attributes.mantissa_bits, 0),
+    ):
+        if bits < least:
+            raise Mismatch(f"{key} must be at least {least}, but is {bits}", key)
     return op.array(0, Kind.FLOAT)
 
 
@@ -152,7 +156,7 @@ def infer_map(op: Operation) -> Shape:
     relation = loose if op.setting.mixed_precision else same
     for number, (operand, parameter) in enumerate(zip(operands, function.parameters, strict=True)):
         scalar = ArrayShape(operand.element)
-        require(relation, f"parameter {number} of {op['to_apply']} is", parameter, "must be", scalar, number)
+        require(relation, f"parameter {number} of {op.attributes.to_apply} is", parameter, "must be", scalar, number)
     if not isinstance(function.result, ArrayShape) or function.result.dims:
-        raise Mismatch(f"{op['to_apply']} must give a scalar, but gives {show(function.result)}", "to_apply")
+        raise Mismatch(f"{op.attributes.to_apply} must give a scalar, but gives {show(function.result)}", "to_apply")
     return ArrayShape(function.result.element, operands[largest].dims)

@@ -19,7 +19,8 @@ def _ascending(op: Operation, key: str, rank: int, of: str) -> Sequence[int]:
 
 def _index_batch(op: Operation, number: int, operand: ArrayShape, map_key: str) -> list[int]:
     """The sizes of the indices, less the dimension that holds each index vector."""
-    indices, axis = op.array(number, Kind.INTEGER), op["index_vector_dim"]
+    indices = op.array(number, Kind.INTEGER)
+    axis = op.attributes.index_vector_dim
     if not 0 <= axis <= indices.rank:
         message = f"index_vector_dim is {axis}, but the indices have rank {indices.rank}"
         raise Mismatch(message, "index_vector_dim")
@@ -31,14 +32,15 @@ def _index_batch(op: Operation, number: int, operand: ArrayShape, map_key: str) 
 
 
 def _check_batching(op: Operation, operand_key: str, indices_key: str, batch_rank: int) -> None:
-    op.count(indices_key, len(op.get(operand_key)), f"{operand_key} has {len(op.get(operand_key))}")
+    count = len(op.integers(operand_key))
+    op.count(indices_key, count, f"{operand_key} has {count}")
     op.axes(indices_key, batch_rank + 1, "the indices")
 
 
 def _kept_dimensions(op: Operation, operand: ArrayShape, window_key: str, *dropped_keys: str) -> list[int]:
     """The operand's dimensions that appear in a window."""
     dropped = [axis for key in dropped_keys for axis in _ascending(op, key, operand.rank, "the operand")]
-    total = len(op[window_key]) + len(dropped)
+    total = len(op.integers(window_key)) + len(dropped)
     if total != operand.rank:
         raise Mismatch(
             f"{window_key}, {' and '.join(dropped_keys)} account for {total} dimensions,"
@@ -52,7 +54,7 @@ def _kept_dimensions(op: Operation, operand: ArrayShape, window_key: str, *dropp
 def infer_gather(op: Operation) -> Shape:
     operand = op.array()
     batch = _index_batch(op, 1, operand, "start_index_map")
-    rank = len(op["offset_dims"]) + len(batch)
+    rank = len(op.attributes.offset_dims) + len(batch)
     offsets = _ascending(op, "offset_dims", rank, "the result")
     kept = _kept_dimensions(op, operand, "offset_dims", "collapsed_slice_dims", "operand_batching_dims")
     _check_batching(op, "operand_batching_dims", "start_indices_batching_dims", len(batch))
@@ -61,14 +63,15 @@ def infer_gather(op: Operation) -> Shape:
         if axis not in kept and size > 1:
             message = f"dimension {axis} is collapsed or batching, so its slice size cannot be {size}"
             raise Mismatch(message, "slice_sizes")
-    window, others = (sizes[axis] for axis in kept), iter(batch)
+    window = (sizes[axis] for axis in kept)
+    others = iter(batch)
     return operand.with_dims([next(window if axis in offsets else others) for axis in range(rank)])
 
 
 def _check_update(op: Operation, operand: ArrayShape, number: int, count: int) -> None:
     update = op.array(number)
     batch = _index_batch(op, count, operand, "scatter_dims_to_operand_dims")
-    rank = len(op["update_window_dims"]) + len(batch)
+    rank = len(op.attributes.update_window_dims) + len(batch)
     if update.rank != rank:
         raise Mismatch(f"the update is {update.plain}, but must have rank {rank}", number)
     window = _ascending(op, "update_window_dims", rank, "the update")

@@ -9,7 +9,7 @@ from inspector.ir.shape_equality import loose
 
 @infers("fft")
 def infer_fft(op: Operation) -> Shape:
-    kind, lengths = op["fft_type"], op["fft_length"]
+    kind, lengths = op.attributes.fft_type, op.attributes.fft_length
     operand = op.array(0, Kind.FLOAT if kind == "RFFT" else Kind.COMPLEX)
     if not 1 <= len(lengths) <= min(3, operand.rank):
         message = f"fft_length must have 1 to 3 entries, and no more than the rank of {operand.plain}"
@@ -21,9 +21,13 @@ def infer_fft(op: Operation) -> Shape:
     if kind == "RFFT":
         if operand.element not in COMPLEX_OF:
             raise Mismatch(f"RFFT takes f32 or f64, but the operand is {operand.plain}", 0)
-        accepted, element, size = [last], COMPLEX_OF[operand.element], half
+        accepted = [last]
+        element = COMPLEX_OF[operand.element]
+        size = half
     else:
-        accepted, element, size = [half, last // 2 + 1], operand.element.real_component, last
+        accepted = [half, last // 2 + 1]
+        element = operand.element.real_component
+        size = last
     if last < 0 or operand.dims[-len(lengths) :] not in [(*outer, inner) for inner in accepted]:
         raise Mismatch(
             f"for fft_length={braced(lengths)}, the sizes of {operand.plain}"
@@ -52,7 +56,10 @@ def infer_triangular_solve(op: Operation) -> Shape:
         raise Mismatch("triangular-solve needs the attribute transpose_a", rule="missing-attribute")
     if a.element is not b.element or a.rank != b.rank or a.dims[:-2] != b.dims[:-2]:
         raise Mismatch(f"{a.plain} and {b.plain} must have one type and the same batch sizes", 1)
-    shared, role = (b.dims[-2], "rows") if op.get("left_side", False) else (b.dims[-1], "columns")
+    if op.attributes.left_side:
+        shared, role = b.dims[-2], "rows"
+    else:
+        shared, role = b.dims[-1], "columns"
     if shared != a.dims[-1]:
         raise Mismatch(f"{a.plain} has order {a.dims[-1]}, but {b.plain} has {shared} {role}", 1)
     return b
@@ -60,7 +67,8 @@ def infer_triangular_solve(op: Operation) -> Shape:
 
 @infers("batch-norm-training", "batch-norm-inference", "batch-norm-grad")
 def infer_batch_norm(op: Operation) -> Shape:
-    operand, axis = op.array(0, Kind.FLOAT), op["feature_index"]
+    operand = op.array(0, Kind.FLOAT)
+    axis = op.attributes.feature_index
     if not 0 <= axis < operand.rank:
         raise Mismatch(f"feature_index is {axis}, but the operand has rank {operand.rank}", "feature_index")
     features = operand.with_dims([operand.dims[axis]])

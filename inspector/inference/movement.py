@@ -1,4 +1,4 @@
-"""Opcodes that rearrange, cut and join arrays."""
+"""Opcodes that rearrange, slice and join arrays."""
 
 from collections.abc import Sequence
 
@@ -45,7 +45,8 @@ def infer_bitcast(op: Operation) -> Shape:
 
 @infers("broadcast")
 def infer_broadcast(op: Operation) -> Shape:
-    operand, axes = op.array(), op.get("dimensions")
+    operand = op.array()
+    axes = op.attributes.dimensions
     if op.declared is None:  # XLA then reads `dimensions` twice: first as new leading sizes
         if min(axes, default=0) < 0:
             raise Mismatch(f"dimensions={braced(axes)} holds a negative size", "dimensions")
@@ -117,12 +118,12 @@ def infer_concatenate(op: Operation) -> Shape:
 def infer_slice(op: Operation) -> Shape:
     operand = op.array()
     op.count("slice", operand.rank, f"the operand has rank {operand.rank}")
-    for axis, (cut, size) in enumerate(zip(op["slice"], operand.dims, strict=True)):
-        if not 0 <= cut.start <= cut.limit <= size:
-            raise Mismatch(f"{cut} is not within dimension {axis} of {operand.plain}", "slice")
-        if cut.stride < 1:
-            raise Mismatch(f"the stride of {cut} must be at least 1", "slice")
-    return operand.with_dims(ceil_div(cut.limit - cut.start, cut.stride) for cut in op["slice"])
+    for axis, (bounds, size) in enumerate(zip(op.attributes.slice, operand.dims, strict=True)):
+        if not 0 <= bounds.start <= bounds.limit <= size:
+            raise Mismatch(f"{bounds} is not within dimension {axis} of {operand.plain}", "slice")
+        if bounds.stride < 1:
+            raise Mismatch(f"the stride of {bounds} must be at least 1", "slice")
+    return operand.with_dims(ceil_div(bounds.limit - bounds.start, bounds.stride) for bounds in op.attributes.slice)
 
 
 def _check_start_indices(op: Operation, first: int, rank: int) -> None:
@@ -140,7 +141,7 @@ def _check_start_indices(op: Operation, first: int, rank: int) -> None:
 
 def check_sizes_within(op: Operation, key: str, operand: ArrayShape) -> Sequence[int]:
     op.count(key, operand.rank, f"the operand has rank {operand.rank}")
-    sizes: Sequence[int] = op[key]
+    sizes = op.integers(key)
     for axis, (size, limit) in enumerate(zip(sizes, operand.dims, strict=True)):
         if not 0 <= size <= limit:
             raise Mismatch(f"a slice of {size} does not fit dimension {axis} of {operand.plain}", key)
@@ -175,7 +176,7 @@ def infer_pad(op: Operation) -> Shape:
     require_same_kind(op, 1)
     op.count("padding", operand.rank, f"the operand has rank {operand.rank}")
     dims = []
-    for axis, (pad, size) in enumerate(zip(op["padding"], operand.dims, strict=True)):
+    for axis, (pad, size) in enumerate(zip(op.attributes.padding, operand.dims, strict=True)):
         dims.append(size + pad.low + pad.high + max(size - 1, 0) * pad.interior)
         if dims[-1] < 0:
             raise Mismatch(f"padding {pad} leaves dimension {axis} with size {dims[-1]}", "padding")

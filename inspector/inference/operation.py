@@ -1,10 +1,10 @@
 """What a shape rule is given, how it complains, and the table that the rules are entered in."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from inspector.ir import shape_equality
-from inspector.ir.attributes import Attributes
+from inspector.ir.attributes import Attributes, Integers
 from inspector.ir.diagnostics import OPCODE, SHAPE, Part
 from inspector.ir.element_types import Kind
 from inspector.ir.formatting import braced, plural, shortened
@@ -19,16 +19,18 @@ class Mismatch(Exception):
 
     def __init__(self, message: str, part: Part = None, help: str = "", rule: str = "") -> None:
         super().__init__(message)
-        self.message, self.part, self.help = message, part, help
+        self.message = message
+        self.part = part
+        self.help = help
         self.rule = rule  # when it is not the rule of the opcode's family
 
 
 class Undecidable(Exception):
-    """Something needed is itself at fault, and is reported where it is."""
+    """Something needed has an error of its own, which is reported where it is."""
 
 
 class Setting(NamedTuple):
-    """What a shape rule may know of the module round an instruction."""
+    """What a shape rule may know of the module around an instruction."""
 
     computations: Mapping[str, Computation]
     topology: Topology = Topology()
@@ -66,11 +68,20 @@ class Operation:
         operands = [operand.shape for operand in instruction.operands]
         return Operation(instruction.opcode, operands, instruction.attributes, instruction.shape, setting)
 
-    def __getitem__(self, key: str) -> Any:
-        return self.attributes[key]
+    def integers(self, key: str) -> Integers:
+        """The list of numbers under `key`, which is empty if it is not written."""
+        values = self._entries(key)
+        numbers = tuple([value for value in values if isinstance(value, int)])
+        if len(numbers) < len(values):
+            raise Mismatch(f"here {key} is a list of numbers, as in {{2,3}}", key)
+        return numbers
 
-    def get(self, key: str, default: Any = ()) -> Any:
-        return self.attributes.get(key, default)
+    def _entries(self, key: str) -> Sequence[object]:
+        values = self.attributes.get(key)
+        return values if isinstance(values, tuple) else ()
+
+    def callee_name(self, key: str) -> str:
+        return str(self.attributes[key])
 
     def array(self, number: int = 0, accepted: Kind | None = None) -> ArrayShape:
         """Operand `number`, which has to be an array."""
@@ -118,12 +129,12 @@ class Operation:
 
     def callee(self, key: str, parameters: int) -> ProgramShape:
         """The signature of the computation under `key`, which must take that many parameters."""
-        program = self.program(self[key])
+        program = self.program(self.callee_name(key))
         if not all(map(is_known, (*program.parameters, program.result))):
             raise Undecidable
         if len(program.parameters) != parameters:
             raise Mismatch(
-                f"{self[key]} takes {plural(len(program.parameters), 'parameter')},"
+                f"{self.callee_name(key)} takes {plural(len(program.parameters), 'parameter')},"
                 f" but this {self.opcode} passes it {parameters}",
                 key,
             )
@@ -131,7 +142,7 @@ class Operation:
 
     def axes(self, key: str, rank: int, of: str = "the operand") -> Sequence[int]:
         """The list under `key`, which must hold distinct dimension numbers below `rank`."""
-        axes: Sequence[int] = self.get(key)
+        axes = self.integers(key)
         for axis in axes:
             if not 0 <= axis < rank:
                 raise Mismatch(f"{key} names dimension {axis}, but {of} has rank {rank}", key)
@@ -145,8 +156,8 @@ class Operation:
         return self.axes("dimensions", rank)[0]
 
     def count(self, key: str, expected: int, because: str) -> None:
-        if len(self.get(key)) != expected:
-            entries = plural(len(self.get(key)), "entry", "entries")
+        if len(self._entries(key)) != expected:
+            entries = plural(len(self._entries(key)), "entry", "entries")
             raise Mismatch(f"{key} has {entries}, but {because}", key)
 
 

@@ -13,7 +13,8 @@ from inspector.ir.shape_equality import loose, same
 
 def check_reducer(op: Operation, key: str, initial: Sequence[Shape], inputs: Sequence[ElementType]) -> Shape:
     """Checks a computation that folds `inputs` into accumulators, and gives its result."""
-    count, name = len(inputs), op[key]
+    count = len(inputs)
+    name = op.callee_name(key)
     reducer = op.callee(key, 2 * count)
     results = unpacked(reducer.result)
     if len(results) != count or any(not isinstance(r, ArrayShape) or r.dims for r in results):
@@ -42,7 +43,7 @@ def _inputs_and_reducer(op: Operation) -> tuple[list[ArrayShape], Shape]:
             raise Mismatch(message, count + number)
     result = check_reducer(op, "to_apply", op.operands[count:], [x.element for x in inputs])
     if not op.setting.mixed_precision:
-        for number, parameter in enumerate(op.program(op["to_apply"]).parameters):
+        for number, parameter in enumerate(op.program(op.attributes.to_apply).parameters):
             scalar = ArrayShape(op.array(number).element)
             require(same, f"parameter {number} of the reducer is", parameter, "must be", scalar, number)
     return inputs, result
@@ -65,7 +66,8 @@ def infer_reduce_window(op: Operation) -> Shape:
 
 
 def _check_comparator(op: Operation, key: str, operands: Sequence[ArrayShape]) -> None:
-    comparator, name = op.callee(key, 2 * len(operands)), op[key]
+    comparator = op.callee(key, 2 * len(operands))
+    name = op.callee_name(key)
     require(same, f"{name} gives", comparator.result, "must give", ArrayShape(PRED), key)
     for number, parameter in enumerate(comparator.parameters):
         scalar = ArrayShape(operands[number // 2].element)
@@ -90,15 +92,16 @@ def infer_sort(op: Operation) -> Shape:
     if "to_apply" in op.attributes:  # implied until 2019
         _check_comparator(op, "to_apply", operands)
     op.count("dimensions", 1, "sort works along one dimension")
-    if op["dimensions"][0] >= operands[0].rank:
-        message = f"dimensions names {op['dimensions'][0]}, but the operand has rank {operands[0].rank}"
+    if op.attributes.dimensions[0] >= operands[0].rank:
+        message = f"dimensions names {op.attributes.dimensions[0]}, but the operand has rank {operands[0].rank}"
         raise Mismatch(message, "dimensions")
     return one_or_tuple(operands)
 
 
 @infers("topk")
 def infer_topk(op: Operation) -> Shape:
-    operand, k = op.array(), op["k"]
+    operand = op.array()
+    k = op.attributes.k
     if not operand.dims or not 0 <= k <= operand.dims[-1]:
         raise Mismatch(f"k={k} is not within the last dimension of {operand.plain}", "k")
     values = operand.with_size(operand.rank - 1, k)
@@ -115,7 +118,9 @@ def _step_of(shape: Shape, axis: int, role: str) -> tuple[ArrayShape, int]:
 @infers("scan")
 def infer_scan(op: Operation) -> Shape:
     op.count("dimensions", 1, "scan works along one dimension")
-    axis, carries, name = op["dimensions"][0], op["num_carries"], op["to_apply"]
+    axis = op.attributes.dimensions[0]
+    carries = op.attributes.num_carries
+    name = op.attributes.to_apply
     step = op.callee("to_apply", len(op.operands))
     roots = unpacked(step.result)
     inputs, outputs = len(op.operands) - carries, len(roots) - carries
@@ -127,7 +132,7 @@ def infer_scan(op: Operation) -> Shape:
             f" and {plural(len(roots), 'result')}"
         )
         raise Mismatch(message, "num_carries")
-    if op.setting.layout_sensitive and not op.get("is_associative", False):
+    if op.setting.layout_sensitive and not op.attributes.is_associative:
         raise Mismatch("only a scan with is_associative=true survives layout assignment")
 
     lengths = []
@@ -141,7 +146,10 @@ def infer_scan(op: Operation) -> Shape:
         require(same, f"operand {number} supplies", operand, f"{name} takes", parameter, number)
     if len(set(lengths)) > 1:
         raise Mismatch(f"the inputs differ in their size along dimension {axis}", "dimensions")
-    length = lengths[0] if lengths else _step_of((*unpacked(op.result), op.result)[0], axis, "result 0")[1]
+    if lengths:
+        length = lengths[0]
+    else:
+        _, length = _step_of(next(iter(unpacked(op.result)), op.result), axis, "result 0")
     stacked = []
     for root in roots[:outputs]:
         if not isinstance(root, ArrayShape) or axis > root.rank:

@@ -15,7 +15,8 @@ def infer_as_declared(op: Operation) -> Shape:
 
 @infers("iota")
 def infer_iota(op: Operation) -> Shape:
-    shape, axis = op.result_array, op["iota_dimension"]
+    shape = op.result_array
+    axis = op.attributes.iota_dimension
     if not 0 <= axis < shape.rank:
         raise Mismatch(f"iota_dimension is {axis}, but the result has rank {shape.rank}", "iota_dimension")
     if shape.element is PRED:
@@ -32,7 +33,7 @@ def infer_device_id(op: Operation) -> Shape:
 def infer_rng(op: Operation) -> Shape:
     if len(op.operands) != 2:
         raise Mismatch(f"rng takes 2 operands, but has {len(op.operands)}", rule="arity")
-    normal = op["distribution"].lower() == "rng_normal"
+    normal = op.attributes.distribution.lower() == "rng_normal"
     scalar = ArrayShape(op.array(0, Kind.FLOAT if normal else Kind.ANY & ~Kind.COMPLEX).element)
     for number in (0, 1):
         require(same, f"operand {number} is", op.operands[number], "must be", scalar, number)
@@ -60,15 +61,15 @@ def infer_tuple(op: Operation) -> Shape:
 
 @infers("get-tuple-element", handed_on=exact)
 def infer_tuple_element(op: Operation) -> Shape:
-    elements, index = op.tuple().elements, op["index"]
+    elements = op.tuple().elements
+    index = op.attributes.index
     if not 0 <= index < len(elements):
         raise Mismatch(
             f"index {index} is out of range for a tuple of {plural(len(elements), 'element')}",
             "index",
             "indices count from 0",
         )
-    element: Shape = elements[index]
-    return element
+    return elements[index]
 
 
 @infers("opt-barrier", handed_on=exact)

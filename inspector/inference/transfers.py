@@ -51,6 +51,6 @@ def infer_outfeed(op: Operation) -> Shape:
     if op.attributes.retired:
         return op.result
     require(same, "operand 1 is", op.operands[1], "must be", TOKEN, 1)
-    fed = op.get("outfeed_shape", op.operands[0])
+    fed = op.attributes.outfeed_shape or op.operands[0]
     require(op.setting.fit, "operand 0 is", op.operands[0], "outfeed_shape is", fed, "outfeed_shape")
     return TOKEN

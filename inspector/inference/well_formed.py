@@ -13,7 +13,9 @@ def form_faults(opcode: Opcode, operands: int, attributes: Attributes) -> Iterat
     if attributes.retired:
         return
     if not opcode.min_operands <= operands <= opcode.max_operands:
-        wanted = ("at least " if opcode.max_operands == MANY else "") + plural(opcode.min_operands, "operand")
+        wanted = plural(opcode.min_operands, "operand")
+        if opcode.max_operands == MANY:
+            wanted = f"at least {wanted}"
         yield Mismatch(f"{opcode.name} takes {wanted}, but has {operands}", OPCODE, rule="arity")
     for key in opcode.required:
         if key not in attributes and attributes.text_of(key) is None:
