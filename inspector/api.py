@@ -1,35 +1,26 @@
-"""The functions of the public API that join several layers, and the names that it takes from them unchanged."""
+"""The functions of the public API that join several layers."""
 
 import os
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
-from inspector.analysis.communication.channels import channels, next_channel_id  # noqa: F401
 from inspector.analysis.communication.collectives import Collective
 from inspector.analysis.devices.mesh_axes import parse_mesh
 from inspector.analysis.diff.changes import Diff, diff_of
 from inspector.analysis.extract import extract_text
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.analysis.graph.reachability import Reachability  # noqa: F401
-from inspector.analysis.memory.alias_config import AliasConfig, DonorConfig  # noqa: F401
-from inspector.analysis.memory.donation import donation_audit  # noqa: F401
 from inspector.analysis.memory.liveness import MemoryEstimate
 from inspector.analysis.performance import cpu_tasks
 from inspector.analysis.sharding.annotations import ArraySharding
-from inspector.ir.aliases import AliasKind  # noqa: F401
 from inspector.ir.devices import Mesh
-from inspector.ir.diagnostics import Diagnostic, Severity  # noqa: F401
+from inspector.ir.diagnostics import Diagnostic
 from inspector.ir.errors import HloError
-from inspector.ir.module import Computation, Instruction, Module  # noqa: F401
-from inspector.ir.sharding import Sharding  # noqa: F401
+from inspector.ir.module import Module
 from inspector.loading.dump_folder import choose_file
 from inspector.loading.read import parse_text, pick_module
-from inspector.partition.partitioner import partition_module  # noqa: F401
 from inspector.session.document import Document, LoadOptions
+from inspector.session.from_jax import module_from_jax
 from inspector.session.opening import open_module
-from inspector.text.editing import with_sharding  # noqa: F401
-from inspector.text.phrases import parse_shape, parse_sharding  # noqa: F401
-from inspector.text.printer import to_text  # noqa: F401
 from inspector.verify.budget.file_format import read_budget
 from inspector.verify.budget.usage import Spending
 from inspector.verify.engine import Verifier, options_from
@@ -41,23 +32,6 @@ def parse(text: str, *, module: str | None = None) -> Module:
     Raises `HloError` if it is not HLO.
     """
     return pick_module(parse_text(text), module)
-
-
-def _mesh_of_compiled(compiled: Any) -> Mesh | None:
-    """Compiling drops the names of the axes from the text, but JAX's object still has them."""
-    waiting = [getattr(compiled, "input_shardings", ()), getattr(compiled, "output_shardings", ())]
-    for one in waiting:
-        if sizes := getattr(getattr(one, "mesh", None), "shape", None):
-            return Mesh.of((str(name), size) for name, size in sizes.items())
-        waiting += one.values() if isinstance(one, dict) else one if isinstance(one, list | tuple) else ()
-    return None
-
-
-def _text_of_lowered(lowered: Any) -> str:
-    try:
-        return str(lowered.as_text("hlo", debug_info=True))
-    except TypeError:  # an older JAX
-        return str(lowered.as_text("hlo"))
 
 
 def load(source: object, *, module: str | None = None, stage: str | None = None) -> Module:
@@ -74,9 +48,7 @@ def load(source: object, *, module: str | None = None, stage: str | None = None)
         return open_module(selected).module
     if not hasattr(source, "as_text"):
         raise HloError(f"cannot load a {type(source).__name__}; give a path, HLO text, or JAX's Lowered or Compiled")
-    loaded = parse((_text_of_lowered(source) if hasattr(source, "compile") else source.as_text()) or "")
-    loaded.inherited_mesh = _mesh_of_compiled(source)
-    return loaded
+    return module_from_jax(source)
 
 
 def view(source: object, *, panel: str | None = None) -> None:
@@ -99,22 +71,28 @@ def verify_module(
 ) -> list[Diagnostic]:
     """Every error, warning and note, in the order of the text."""
     options = options_from(profile, layout_sensitive, mixed_precision, devices, ignore)
-    return (
-        Verifier(options._replace(budget=read_budget(os.fspath(budget)) if budget else None)).verify(module).diagnostics
-    )
+    if budget:
+        options = options._replace(budget=read_budget(os.fspath(budget)))
+    return Verifier(options).verify(module).diagnostics
+
+
+def _mesh_from(mesh: dict[str, int] | str | None) -> Mesh | None:
+    if isinstance(mesh, str):
+        return parse_mesh(mesh)
+    return Mesh.of(mesh.items()) if mesh else None
 
 
 def collectives(
     module: Module, *, mesh: dict[str, int] | str | None = None, axis: str | None = None
 ) -> list[Collective]:
-    """Each transfer once. `mesh` gives the axes, slowest first.
+    """Each collective once. `mesh` gives the axes, major first.
 
     With `axis`, only those that cross it. Raises `HloError` where that cannot be told, so that no test passes wrongly.
     """
-    given = parse_mesh(mesh) if isinstance(mesh, str) else Mesh.of(mesh.items()) if mesh else None
+    document = Document(module, LoadOptions(mesh=_mesh_from(mesh)))
     if axis is None:
-        return Document(module, LoadOptions(mesh=given)).traffic.collectives
-    found, doubt = Spending(ModuleIndex(module), given).crossing("all", axis)
+        return document.traffic.collectives
+    found, doubt = Spending(document.index, document.load_options.mesh).crossing("all", axis)
     if doubt:
         raise HloError(doubt)
     return found
@@ -143,7 +121,7 @@ def diff(old: Module, new: Module) -> Diff:
 
 
 def extract(module: Module, instruction: str, *, depth: int = 1, strip_metadata: bool = False) -> Module:
-    """A small module with that instruction, its operands to `depth`, and parameters at the cut."""
+    """A small module with that instruction, its operands to `depth`, and parameters in place of the rest."""
     if depth < 0:
         raise HloError(f"a depth cannot be {depth}")
     return parse(extract_text(ModuleIndex(module), module.find(instruction), depth, strip_metadata))

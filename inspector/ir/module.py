@@ -151,7 +151,7 @@ class Module:
     tables: SourceTables = SourceTables()
     faults: tuple[ReadFault, ...] = ()
     fully_parsed: bool = True  # no computation was lost
-    inherited_mesh: Mesh | None = None  # from an earlier stage, whose names compiling has dropped
+    inherited_mesh: Mesh | None = None  # names that compiling dropped; on the module, since `load` returns no more
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"

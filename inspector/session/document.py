@@ -67,16 +67,14 @@ class Document:
         return self._verifier.verify(self.module, self.index)
 
     def sound_index(self, work: str) -> ModuleIndex:
-        """For work that cannot be done on a wrong program."""
-        if self.verdict.is_broken:
-            errors = [d for d in self.verdict.diagnostics if d.severity is Severity.ERROR]
-            where = (
-                f"{plural(len(errors), 'error')}, the first at line {errors[0].line}"
-                if errors
-                else "errors that are ignored"
-            )
-            raise Unsound(f"{work} needs a module without errors, and this has {where}")
-        return self.index
+        """The index, for work that cannot be done on a wrong program. Raises `Unsound` if it is one."""
+        if not self.verdict.is_broken:
+            return self.index
+        errors = [d for d in self.verdict.diagnostics if d.severity is Severity.ERROR]
+        found = "errors that are ignored"
+        if errors:
+            found = f"{plural(len(errors), 'error')}, the first at line {errors[0].line}"
+        raise Unsound(f"{work} needs a module without errors, and this has {found}")
 
     def site_of(self, diagnostic: Diagnostic) -> Site | None:
         """Its instruction, or else the first of its computation."""
@@ -90,13 +88,13 @@ class Document:
 
     @cached_property
     def marks(self) -> dict[Instruction | Computation | None, list[Diagnostic]]:
-        """Gravest first, by what they are on. None is the header."""
+        """The diagnostics by what they are on, gravest first. None is the header."""
         found: dict[Instruction | Computation | None, list[Diagnostic]] = {}
         for diagnostic in sorted(self.verdict.diagnostics, key=lambda d: list(Severity).index(d.severity)):
-            site = self.site_of(diagnostic)
-            found.setdefault(site and (site.instruction if diagnostic.instruction else site.computation), []).append(
-                diagnostic
-            )
+            place: Instruction | Computation | None = None
+            if site := self.site_of(diagnostic):
+                place = site.instruction if diagnostic.instruction else site.computation
+            found.setdefault(place, []).append(diagnostic)
         return found
 
     @cached_property
@@ -113,12 +111,12 @@ class Document:
 
     @cached_property
     def devices(self) -> int:
-        """That shardings spread over."""
+        """How many devices the shardings spread over."""
         return self.load_options.options.devices or device_count(self.module)
 
     @cached_property
     def mesh(self) -> Mesh | None:
-        """With the user's own names."""
+        """The mesh, if the user's own names for its axes are known."""
         return self.load_options.mesh or named_mesh(self.index)
 
     @property
@@ -138,15 +136,19 @@ class Document:
     def has_collectives(self) -> bool:
         return not COLLECTIVE_KIND.keys().isdisjoint(self.index.by_opcode)
 
-    @cached_property
+    @property
     def inferred_shardings(self) -> dict[Instruction, Sharding]:
         from inspector.analysis.sharding.propagation import propagated_shardings
 
-        return (
-            propagated_shardings(self.index) if awaits_partitioning(self.module) and not self.verdict.is_broken else {}
-        )
+        if self.verdict.is_broken or not self.awaits_partitioning:
+            return {}
+        return propagated_shardings(self.index)
 
     @cached_property
+    def awaits_partitioning(self) -> bool:
+        return awaits_partitioning(self.module)
+
+    @property
     def traffic(self) -> Traffic:
         return traffic_of(self.index, self.load_options.mesh)
 

@@ -18,24 +18,24 @@ from inspector.verify.engine import check_alone
 
 _LINE_COMMENT = re.compile(rf"({STRING}|/\*[\s\S]*?\*/)|//([^\r\n]*+)")
 _LONGEST_EDITED = 100_000  # characters
+_MAX_USERS_CHECKED = 100
 
 
 def same_place(site: Site, document: Document, offset: int | None = None) -> Site:
     """In another version of the module: what stands at `offset`, or has the same name, or else lies nearest."""
     module = document.module
     computation = module.by_name.get(site.computation.name) or module.entry
+    if offset is None and site.instruction.name in computation.by_name:
+        return Site(computation, computation.by_name[site.instruction.name])
     start = site.instruction.start if offset is None else offset - module.starts[computation]
-    named = computation.by_name.get(site.instruction.name) if offset is None else None
-    return Site(computation, named or min(computation.instructions, key=lambda inst: abs(inst.start - start)))
+    return Site(computation, min(computation.instructions, key=lambda inst: abs(inst.start - start)))
 
 
 def editable(text: str) -> str | None:
     """An instruction on one line with its comments kept, or None if a line of input cannot hold it."""
-    joined = one_line(
-        _LINE_COMMENT.sub(lambda found: found[1] or f"/*{found[2].replace('*/', '* /')} */", text)
-        if "\n" in text
-        else text
-    )
+    if "\n" in text:
+        text = _LINE_COMMENT.sub(lambda found: found[1] or f"/*{found[2].replace('*/', '* /')} */", text)
+    joined = one_line(text)
     return joined if len(joined) <= _LONGEST_EDITED and printable(joined) == joined.replace("\t", " ") else None
 
 
@@ -49,21 +49,20 @@ class EditCheck(NamedTuple):
 
 
 def check_edit(document: Document, site: Site, text: str) -> EditCheck:
-    old, computation = site.instruction, site.computation
+    computation, old = site
     try:
         new = draft(document.module, site, text)
     except HloError as error:
         return EditCheck(None, str(error))
     if any(source.start >= old.start for source in new.inputs) or not computation.in_order:
         if cycle := dependence_graph(computation).path_to_any(old, new.inputs):
-            return EditCheck(
-                new, f"it would depend on itself, through {' → '.join(inst.name for inst in cycle[:8])}", cycle=cycle
-            )
-    users = document.index.users(old) if new.shape != old.shape else []
-    for inst in (
-        new,
-        *(replace(user, operands=tuple(new if o is old else o for o in user.operands)) for user in users[:100]),
-    ):
+            names = " → ".join(inst.name for inst in cycle[:8])
+            return EditCheck(new, f"it would depend on itself, through {names}", cycle=cycle)
+    affected = [new]
+    if new.shape != old.shape:
+        for user in document.index.users(old)[:_MAX_USERS_CHECKED]:
+            affected.append(replace(user, operands=tuple(new if o is old else o for o in user.operands)))
+    for inst in affected:
         for severity, message in check_alone(inst, document.index, document.load_options.options):
             return EditCheck(new, message if inst is new else f"in its user {inst.name}: {message}", severity)
     return EditCheck(new, "")

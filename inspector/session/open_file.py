@@ -19,7 +19,7 @@ class FileState(NamedTuple):
 
     chosen: SelectedFile
     stamp: Stamp = None
-    mark: bytes = b""  # the byte order mark that it began with
+    byte_order_mark: bytes = b""
 
     @property
     def is_watched(self) -> bool:
@@ -27,27 +27,31 @@ class FileState(NamedTuple):
 
 
 def read_document(
-    chosen: SelectedFile, reading: LoadOptions, data: bytes | None = None, progress: Progress = None
+    selected: SelectedFile, options: LoadOptions, data: bytes | None = None, progress: Progress = None
 ) -> tuple[Document, FileState]:
-    stamp = stamp_of(chosen.path) if data is None else None  # taken first, so that a write meanwhile is noticed
-    try:
-        data = read_bytes(chosen.path) if data is None else data
-    except HloError as error:
-        raise HloError(f"{chosen.path}: {error}") from None
-    document = open_document(chosen, reading, data, progress)
-    return document, FileState(chosen, stamp, codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8))
+    """`data` is the content of a pipe, which has no state to watch or to save to."""
+    stamp = None
+    if data is None:
+        stamp = stamp_of(selected.path)  # taken first, so that a write meanwhile is noticed
+        try:
+            data = read_bytes(selected.path)
+        except HloError as error:
+            raise HloError(f"{selected.path}: {error}") from None
+    byte_order_mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+    return open_document(selected, options, data, progress), FileState(selected, stamp, byte_order_mark)
 
 
-def save(document: Document, origin: FileState) -> FileState:
+def save(document: Document, file_state: FileState) -> FileState:
     """Raises `HloError`, and leaves the file alone, unless only the edits would change in it."""
-    path, source = origin.chosen.path, document.module.source
-    if origin.stamp is None:
+    path = file_state.chosen.path
+    source = document.module.source
+    if file_state.stamp is None:
         raise HloError("it came from a pipe or from memory, so there is no file to save to")
     if source.unwrapped:
         raise HloError(f"it was taken out of {source.unwrapped}, which saving would lose")
-    if stamp_of(path) != origin.stamp:
+    if stamp_of(path) != file_state.stamp:
         raise HloError("the file has changed since it was read; R reads it again and drops your edits")
     if is_compressed(path):
         raise HloError("the file is compressed; unpack it to edit it")
-    write_whole(path, origin.mark + source.text.encode())
-    return origin._replace(stamp=stamp_of(path))
+    write_whole(path, file_state.byte_order_mark + source.text.encode())
+    return file_state._replace(stamp=stamp_of(path))

@@ -13,7 +13,7 @@ from inspector.ir.aliases import AliasKind
 from inspector.ir.formatting import braced
 from inspector.ir.module import Instruction, Module
 from inspector.ir.shape import ArrayShape, ShapeIndex, arrays, byte_size
-from inspector.text.metadata import metadata
+from inspector.text.metadata import metadata_of
 
 _MAX_TRACED = 4096  # parameters whose dependents are worked out, at one bit each
 _MAX_TRIED = 63  # inputs of an output's size, in looking for one that feeds it
@@ -41,7 +41,7 @@ class Input(NamedTuple):
 
 
 def argument_name(parameter: Instruction) -> str:
-    return str(metadata(parameter).get("op_name") or parameter.name)
+    return metadata_of(parameter).op_name or parameter.name
 
 
 def _feeds(module: Module, candidates: list[Input]) -> Callable[[Input, ShapeIndex], bool]:

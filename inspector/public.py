@@ -1,0 +1,44 @@
+"""The names of the public API, gathered from the layers that define them. `X as X` exports one to type checkers."""
+
+from inspector.analysis.communication.channels import (
+    Channel as Channel,
+    channels as channels,
+    next_channel_id as next_channel_id,
+)
+from inspector.analysis.communication.collectives import Collective as Collective
+from inspector.analysis.communication.overlap import Overlap as Overlap
+from inspector.analysis.diff.changes import Change as Change, Changed as Changed, Diff as Diff
+from inspector.analysis.graph.reachability import Reachability as Reachability
+from inspector.analysis.memory.alias_config import AliasConfig as AliasConfig, DonorConfig as DonorConfig
+from inspector.analysis.memory.donation import Donation as Donation, Input as Input, donation_audit as donation_audit
+from inspector.analysis.memory.liveness import (
+    LiveBuffer as LiveBuffer,
+    MemoryEstimate as MemoryEstimate,
+    MemorySpace as MemorySpace,
+)
+from inspector.analysis.performance.cpu_tasks import Assignment as Assignment
+from inspector.analysis.sharding.annotations import ArraySharding as ArraySharding
+from inspector.api import (
+    assign_tasks as assign_tasks,
+    collectives as collectives,
+    diff as diff,
+    extract as extract,
+    load as load,
+    memory as memory,
+    parse as parse,
+    shardings as shardings,
+    verify_module as verify_module,
+    view as view,
+)
+from inspector.ir.aliases import Alias as Alias, AliasKind as AliasKind, Donor as Donor
+from inspector.ir.attributes import Attributes as Attributes
+from inspector.ir.diagnostics import Diagnostic as Diagnostic, Related as Related, Severity as Severity
+from inspector.ir.errors import HloError as HloError
+from inspector.ir.module import Computation as Computation, Instruction as Instruction, Module as Module, Site as Site
+from inspector.ir.shape import ArrayShape as ArrayShape, TupleShape as TupleShape
+from inspector.ir.sharding import Sharding as Sharding, Tile as Tile
+from inspector.partition.exchange import Transfer as Transfer
+from inspector.partition.partitioner import Partitioned as Partitioned, partition_module as partition_module
+from inspector.text.editing import with_sharding as with_sharding
+from inspector.text.phrases import parse_shape as parse_shape, parse_sharding as parse_sharding
+from inspector.text.printer import to_text as to_text
