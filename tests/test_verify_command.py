@@ -96,14 +96,18 @@ def test_watching_checks_again_and_ends_cleanly(saved):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
+        # An ignored SIGINT is inherited, as under nohup, and Python then installs no handler for it.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             assert "no problems" in process.stdout.readline()
             shutil.copy(sample("broken_cycle"), path)
             assert "error[cycle]" in process.stdout.readline()
-        finally:
             process.send_signal(signal.SIGINT)
-        assert (process.wait(), "Traceback" in process.stderr.read()) == (130, False)
+            _, errors = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert (process.returncode, "Traceback" in errors) == (130, False)
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
