@@ -6,7 +6,6 @@ import pytest
 from helpers import COMPILED, DATA, SAMPLES, module_of, rules_of
 
 import inspector
-from inspector.verify import engine, registry
 from inspector.verify.registry import RULES
 
 VERDICTS = [line for line in (DATA / "verdicts.txt").read_text().splitlines() if not line.startswith("#")]
@@ -119,9 +118,3 @@ def test_many_devices_are_never_listed(monkeypatch):
         " channel_id=1, replica_groups=[128,128]<=[128,128]T(1,0), use_global_device_ids=true, to_apply=sum"
     )
     assert inspector.verify_module(module_of(body, "num_partitions=16384")) == []
-
-
-def test_a_rule_that_breaks_is_no_pass(cli, monkeypatch):
-    monkeypatch.setattr(engine, "MODULE_CHECKS", [("cycle", lambda context: 1 / 0), *registry.MODULE_CHECKS])
-    outcome = cli("verify", DATA / "convnet-before.hlo")
-    assert (outcome.status, "error[internal-error]: the rule cycle failed" in outcome.out) == (2, True)

@@ -1,16 +1,15 @@
 """What the user asked for, and what a rule is given."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.inference import Setting
+from inspector.ir.diagnostics import Diagnostic
 from inspector.ir.module import Instruction, Module
 from inspector.ir.shape import Shape
+from inspector.verify.budget.file_format import Budget
 from inspector.verify.registry import Finding, Profile
-
-if TYPE_CHECKING:
-    from inspector.verify.budget.file_format import Budget
 
 
 class Options(NamedTuple):
@@ -19,8 +18,9 @@ class Options(NamedTuple):
     mixed_precision: bool = True
     devices: int | None = None
     ignore: frozenset[str] = frozenset()
-    budget: "Budget | None" = None
+    budget: Budget | None = None
     alone: bool = True  # False for one of several ranks, whose peers run other modules
+    select: frozenset[str] = frozenset()  # rules or categories to run although they are off by default
 
     def profile_for(self, module: Module) -> Profile:
         if self.profile != "auto":
@@ -30,37 +30,51 @@ class Options(NamedTuple):
 
 
 class RuleContext:
+    """One run of the verifier over one module. The engine passes in the two services that call back into it."""
+
     def __init__(
-        self, index: ModuleIndex, options: Options, judge: Callable[[Instruction, "RuleContext"], list[Finding]]
+        self,
+        index: ModuleIndex,
+        options: Options,
+        *,
+        check_instruction: Callable[[Instruction, "RuleContext"], list[Finding]],
+        verify_embedded: Callable[[Module, Options], list[Diagnostic]],
     ) -> None:
-        self.index, self.module, self.options = index, index.module, options
+        self.index = index
+        self.module = index.module
+        self.options = options
         self.profile = options.profile_for(self.module)
         self.setting = Setting(
-            self.module.by_name, self.module.topology, options.layout_sensitive, options.mixed_precision
+            computations=self.module.by_name,
+            topology=self.module.topology,
+            layout_sensitive=options.layout_sensitive,
+            mixed_precision=options.mixed_precision,
         )
-        self.faulty: set[Instruction] = set()  # with an error of their own, or past judging
+        self.invalid: set[Instruction] = set()  # with an error of their own, or too malformed to check
         self.misdeclared: dict[Instruction, Shape] = {}  # and the shape that each should have
-        self.has_errors = False
-        self._judge = judge
+        self.has_errors = False  # among the findings of the checks that have run so far
+        self.verify_embedded = verify_embedded  # for a module that is written inside an attribute
+        self._check_instruction = check_instruction
 
     @property
     def devices(self) -> int | None:
         """How many a sharding has to use, if that is known."""
+        if self.options.devices:
+            return self.options.devices
         partitions = self.module.topology.partitions
-        return self.options.devices or (partitions if partitions > 1 else None)
+        return partitions if partitions > 1 else None
 
-    def sound(self, *opcodes: str) -> list[Instruction]:
+    def valid_instructions(self, *opcodes: str) -> list[Instruction]:
         """Those of these opcodes that the instruction rules have passed."""
-        found = self.index.instructions(*opcodes)
-        return [inst for inst in found if inst not in self.faulty] if self.faulty else found
+        return [inst for inst in self.index.instructions(*opcodes) if inst not in self.invalid]
 
-    def is_whole(self, inst: Instruction) -> bool:
-        """Whether all of its computation could be read and linked, so that its users are known."""
+    def users_are_known(self, inst: Instruction) -> bool:
+        """Whether all of its computation could be read and linked."""
         computation = self.index.parent[inst]
         return computation.fully_parsed and not any(
-            f.rule in ("undefined-operand", "duplicate-name") for f in computation.faults
+            error.rule in ("undefined-operand", "duplicate-name") for error in computation.faults
         )
 
-    def judge(self, inst: Instruction) -> list[Finding]:
-        """What the instruction rules say of one that the text only implies."""
-        return self._judge(inst, self)
+    def check_implied(self, inst: Instruction) -> list[Finding]:
+        """The findings of the instruction rules on one that the text only implies."""
+        return self._check_instruction(inst, self)

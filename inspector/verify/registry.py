@@ -1,9 +1,9 @@
-"""What a rule is, and the table that the rules are entered in. A rule's docstring is its manual page."""
+"""What a rule and a finding are, and the table of rules. A rule's docstring is its manual page."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import Enum, StrEnum
 from inspect import cleandoc
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from inspector.inference.operation import Mismatch
 from inspector.ir.diagnostics import Part, Severity
@@ -12,14 +12,19 @@ from inspector.ir.formatting import did_you_mean
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.source import Span
 
-if TYPE_CHECKING:
-    from inspector.verify.context import RuleContext
-
 
 class Profile(StrEnum):
     STRICT = "strict"
     COMPILER = "compiler"
     XLA = "xla"
+
+
+class Category(StrEnum):
+    CORRECTNESS = "correctness"
+    SUSPICIOUS = "suspicious"  # valid, but probably not what was meant
+    INPUT = "input"  # about the file, or the run of the verifier
+    BUDGET = "budget"
+    PERFORMANCE = "performance"  # off unless selected
 
 
 _ERROR, _WARNING, _NOTE = Severity
@@ -31,7 +36,7 @@ class Level(Enum):
     ERROR = (_ERROR, _ERROR, _ERROR)
     DROPPED = (_ERROR, _NOTE, _NOTE)  # XLA once enforced it
     NOVEL = (_ERROR, _WARNING, _ERROR)  # a newer compiler, or a pass half done, may have written it
-    MISSED = (_ERROR, _ERROR, _WARNING)  # a true fault that XLA accepts
+    MISSED = (_ERROR, _ERROR, _WARNING)  # a real error that XLA accepts
     WARNING = (_WARNING, _WARNING, _WARNING)
     NOTE = (_NOTE, _NOTE, _NOTE)
 
@@ -52,7 +57,7 @@ class Finding(NamedTuple):
     level: Level | None = None  # if not the rule's own
     offset: int | None = None  # into the value of the attribute `part`
     span: Span | None = None  # from the start of the computation or module, in place of `part`
-    once: str = ""  # of those that share this and are not errors, only the first is told
+    once: str = ""  # of those that share this and are not errors, only the first is reported
 
     @staticmethod
     def of(mismatch: Mismatch, rule: str = "") -> "Finding":
@@ -60,15 +65,16 @@ class Finding(NamedTuple):
 
 
 Findings: TypeAlias = Iterable[Finding]
-InstructionCheck: TypeAlias = Callable[[Instruction, "RuleContext"], Findings]
-ComputationCheck: TypeAlias = Callable[[Computation, "RuleContext"], Findings]
-ModuleCheck: TypeAlias = Callable[["RuleContext"], Findings]
 
 
 class Rule(NamedTuple):
     name: str
     level: Level
     doc: str
+    category: Category
+
+    def is_enabled(self, select: Collection[str]) -> bool:
+        return self.category is not Category.PERFORMANCE or self.name in select or self.category in select
 
     @property
     def summary(self) -> str:
@@ -85,10 +91,6 @@ class Rule(NamedTuple):
 
 UNFINISHED_RULES = frozenset({"input", "limit", "internal-error"})  # the check itself failed
 RULES: dict[str, Rule] = {}
-FORM_CHECKS: list[tuple[str, InstructionCheck]] = []
-INSTRUCTION_CHECKS: list[tuple[str, InstructionCheck, frozenset[str]]] = []
-COMPUTATION_CHECKS: list[tuple[str, ComputationCheck]] = []
-MODULE_CHECKS: list[tuple[str, ModuleCheck]] = []
 
 
 def rule_named(name: str) -> Rule:
@@ -97,29 +99,9 @@ def rule_named(name: str) -> Rule:
     return RULES[name]
 
 
-def describe(name: str, level: Level, doc: str | None) -> str:
-    """Enters a rule. Called directly for those that the parser or another rule's check reports."""
-    RULES[name] = Rule(name, level, doc or "")
+def describe(name: str, level: Level, doc: str | None, *, category: Category = Category.CORRECTNESS) -> str:
+    """Registers a rule and returns its name. Called directly for those that the parser or another check reports."""
+    if name in RULES:
+        raise ValueError(f"there are two rules named {name}")
+    RULES[name] = Rule(name=name, level=level, doc=doc or "", category=category)
     return name
-
-
-def form_rule(name: str, level: Level) -> Callable[[InstructionCheck], None]:
-    """An instruction rule that may assume nothing. If it finds anything, no other kind sees the instruction."""
-    return lambda check: FORM_CHECKS.append((describe(name, level, check.__doc__), check))
-
-
-def instruction_rule(name: str, level: Level, opcodes: Iterable[str] = ()) -> Callable[[InstructionCheck], None]:
-    """The check may read only the opcode, shapes, attributes, literal and callees' signatures.
-
-    Instructions that are alike in these are checked once.
-    """
-    return lambda check: INSTRUCTION_CHECKS.append((describe(name, level, check.__doc__), check, frozenset(opcodes)))
-
-
-def computation_rule(name: str, level: Level) -> Callable[[ComputationCheck], None]:
-    """The check may read only the computation, so an edit elsewhere leaves its findings standing."""
-    return lambda check: COMPUTATION_CHECKS.append((describe(name, level, check.__doc__), check))
-
-
-def module_rule(name: str, level: Level) -> Callable[[ModuleCheck], None]:
-    return lambda check: MODULE_CHECKS.append((describe(name, level, check.__doc__), check))

@@ -9,7 +9,13 @@ from inspector.verify.registry import RULES, Profile, Rule, rule_named
 
 def _rule_data(rule: Rule) -> dict[str, object]:
     severities = {profile: rule.level.under(profile) for profile in Profile}
-    return {"rule": rule.name, "severity": severities, "explanation": rule.explanation, "example": rule.example or None}
+    return {
+        "rule": rule.name,
+        "category": rule.category,
+        "severity": severities,
+        "explanation": rule.explanation,
+        "example": rule.example or None,
+    }
 
 
 def rules_report() -> Report:

@@ -1,22 +1,21 @@
-"""Importing a topic enters its rules, and module rules run in that order."""
+"""The rules, by topic. Importing a topic registers its rules; their phases give the order that they run in."""
 
-# isort: off
 from inspector.verify.rules import (  # noqa: F401
+    aliases,
+    async_ops,
+    budget,
+    buffers,
+    calls,
+    channels,
+    collectives,
+    deadlock,
+    entry,
+    partitioning,
+    shapes,
+    shardings,
+    start_done,
+    structure,
+    suspicious,
     syntax,
     well_formed,
-    structure,
-    shapes,
-    entry,
-    calls,
-    collectives,
-    channels,
-    start_done,
-    async_ops,
-    buffers,
-    aliases,
-    shardings,
-    partitioning,
-    suspicious,
-    deadlock,  # these two run only on a module that the others have passed
-    budget,
 )

@@ -19,8 +19,13 @@ from inspector.ir.shape import ArrayShape, BufferShape, Shape, TupleShape, array
 from inspector.ir.shape_equality import Relation, exact, exact_but, same
 from inspector.ir.traits import async_step
 from inspector.text.find_span import entry_offsets
+from inspector.verify.checks import (
+    Phase,
+    instruction_rule,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
+from inspector.verify.registry import Category, Finding, Findings, Level
 
 _KEY, _DONORS, _OPERANDS = "input_output_alias", "buffer_donor", "output_to_operand_aliasing"
 
@@ -46,7 +51,7 @@ class _Entries:
         return Finding(message, self._key, help, related=related, level=level, offset=self._offsets.get(id(entry)))
 
 
-@module_rule("alias", Level.ERROR)
+@module_rule("alias", Level.ERROR, Phase.ALIASES)
 def alias(context: RuleContext) -> Findings:
     """Both ends of an `input_output_alias` must be arrays of the entry, and an input can serve one output.
 
@@ -73,7 +78,7 @@ def alias(context: RuleContext) -> Findings:
         yield entries.finding(one, fault, "remove one of the two")
 
 
-@module_rule("alias-size", Level.MISSED)
+@module_rule("alias-size", Level.MISSED, Phase.ALIASES)
 def alias_size(context: RuleContext) -> Findings:
     """An output and the input that it is aliased to must have the same size in bytes.
 
@@ -96,7 +101,7 @@ def alias_size(context: RuleContext) -> Findings:
             yield entries.finding(one, fault, help, Level.ERROR if exacting else None)
 
 
-@module_rule("alias-output", Level.MISSED)
+@module_rule("alias-output", Level.MISSED, Phase.ALIASES)
 def alias_output(context: RuleContext) -> Findings:
     """An output can be aliased once. XLA silently keeps the first.
 
@@ -117,7 +122,7 @@ def alias_output(context: RuleContext) -> Findings:
             yield entries.finding(one, message, "remove one of the two")
 
 
-@module_rule("donor", Level.ERROR)
+@module_rule("donor", Level.ERROR, Phase.ALIASES)
 def donor(context: RuleContext) -> Findings:
     """A `buffer_donor` must be an array among the entry's parameters that is not also aliased.
 
@@ -136,7 +141,7 @@ def donor(context: RuleContext) -> Findings:
             yield entries.finding(one, f"{input_name(one)} is both a donor and aliased", "remove one of the two")
 
 
-@module_rule("unused-donor", Level.WARNING)
+@module_rule("unused-donor", Level.WARNING, Phase.ALIASES, category=Category.SUSPICIOUS)
 def unused_donor(context: RuleContext) -> Findings:
     """A donated buffer that no free output fits saves nothing, and the caller still loses it.
 
@@ -210,7 +215,12 @@ def _operand_alias_fault(inst: Instruction, one: Alias, context: RuleContext) ->
     )
 
 
-@instruction_rule("operand-alias", Level.ERROR, (name for name, row in OPCODES.items() if _OPERANDS in row.optional))
+@instruction_rule(
+    "operand-alias",
+    Level.ERROR,
+    Phase.ALIASES,
+    opcodes=(name for name, row in OPCODES.items() if _OPERANDS in row.optional),
+)
 def operand_alias(inst: Instruction, context: RuleContext) -> Findings:
     """Each entry of `output_to_operand_aliasing` must join two parts that exist and have one shape.
 

@@ -12,8 +12,13 @@ from inspector.ir.opcodes import ASYNC_STEPS, OPCODES
 from inspector.ir.shape import Shape, TupleShape, is_known
 from inspector.ir.shape_equality import Relation
 from inspector.ir.traits import async_step, carries_handles
+from inspector.verify.checks import (
+    Phase,
+    instruction_rule,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
+from inspector.verify.registry import Finding, Findings, Level
 from inspector.verify.rules.calls import execution_threads
 
 _MAY_HOLD_A_START = ("while", "call", "conditional")
@@ -55,7 +60,9 @@ def _operand_faults(inst: Instruction, first: int, expected: Sequence[Shape], fi
             )
 
 
-@instruction_rule("async-shape", Level.ERROR, (name for name in ASYNC_STEPS if not name.endswith("-done")))
+@instruction_rule(
+    "async-shape", Level.ERROR, Phase.ASYNC, opcodes=(name for name in ASYNC_STEPS if not name.endswith("-done"))
+)
 def async_shape(inst: Instruction, context: RuleContext) -> Findings:
     """An asynchronous start or update must have the shape `((operands...), result, context...)`.
 
@@ -83,7 +90,7 @@ class _Chains:
     def faults(self) -> Findings:
         context, known = self._context, set(self._steps)
         # A step that is too broken to follow may be the one that finishes a chain.
-        lost = any(inst.opcode in ASYNC_STEPS and inst not in known for inst in context.faulty)
+        lost = any(inst.opcode in ASYNC_STEPS and inst not in known for inst in context.invalid)
         for step in self._steps:
             if async_step(step) != "start":
                 source = step.operands[0]
@@ -91,7 +98,7 @@ class _Chains:
                 self._earlier[step] = [origin for origin in found if async_step(origin) in ("start", "update")]
                 if not self._earlier[step]:
                     lost = True
-                    if all(origin.opcode in OPCODES for origin in found) and step not in context.faulty:
+                    if all(origin.opcode in OPCODES for origin in found) and step not in context.invalid:
                         yield Finding(f"{source.name} does not come from an asynchronous start or update", 0, at=step)
         reached = self._leading_to_a_done()
         chains: dict[Instruction, list[Instruction]] = {}
@@ -102,15 +109,15 @@ class _Chains:
                     yield Finding(f"{chain[0].name} is finished twice", NAME, "", step, related)
                 chains.setdefault(chain[0], chain)
         for step in self._steps:
-            if async_step(step) == "done" or step in context.faulty or not context.is_whole(step):
+            if async_step(step) == "done" or step in context.invalid or not context.users_are_known(step):
                 continue
             if stranger := next((user for user in context.index.users(step) if not self._may_use(user)), None):
                 message = f"{step.name} is unfinished, so {stranger.opcode} cannot use it"
                 yield Finding(message, stranger.operands.index(step), "use the result of its done", stranger)
-            elif step not in reached and not lost and context.faulty.isdisjoint(context.index.users(step)):
+            elif step not in reached and not lost and context.invalid.isdisjoint(context.index.users(step)):
                 yield Finding(f"{step.name} is never finished", NAME, "add its done", step)
         for chain in chains.values():
-            if context.faulty.isdisjoint(chain) and all(_bound(step) for step in chain[:-1]):
+            if context.invalid.isdisjoint(chain) and all(_bound(step) for step in chain[:-1]):
                 yield from self._chain_faults(chain)
 
     @staticmethod
@@ -194,10 +201,10 @@ class _Chains:
         implied = replace(
             start, opcode=inner.name, shape=result, operands=stand_ins, attributes=self._inner_attributes[key]
         )
-        return [finding._replace(at=start) for finding in self._context.judge(implied)]
+        return [finding._replace(at=start) for finding in self._context.check_implied(implied)]
 
 
-@module_rule("async-chain", Level.ERROR)
+@module_rule("async-chain", Level.ERROR, Phase.ASYNC)
 def async_chain(context: RuleContext) -> Findings:
     """An asynchronous start must lead, through any updates, to exactly one done that gives its computation's result.
 
@@ -211,7 +218,7 @@ def async_chain(context: RuleContext) -> Findings:
     return _Chains(context).faults()
 
 
-@module_rule("async-computation", Level.ERROR)
+@module_rule("async-computation", Level.ERROR, Phase.ASYNC)
 def async_computation(context: RuleContext) -> Findings:
     """Only asynchronous instructions may call an asynchronous computation, and on thread `main` it does one thing.
 
@@ -228,7 +235,7 @@ def async_computation(context: RuleContext) -> Findings:
         }
     """
     starts_of: dict[Computation, list[Instruction]] = {}
-    for start in context.sound("async-start"):
+    for start in context.valid_instructions("async-start"):
         if (callee := context.module.callee(start, "calls")) and callee.fully_parsed:
             starts_of.setdefault(callee, []).append(start)
     threads = execution_threads(context) if starts_of else {}

@@ -2,8 +2,12 @@
 
 from inspector.ir.formatting import format_bytes
 from inspector.text.metadata import source_line
+from inspector.verify.checks import (
+    Phase,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
+from inspector.verify.registry import Category, Finding, Findings, Level, describe
 
 _MAX_SHOWN = 5
 
@@ -14,10 +18,11 @@ _UNDECIDED = describe(
 
     It cannot if a trip count is unknown, an axis has no such name, or the module is not yet partitioned or scheduled.
     """,
+    category=Category.BUDGET,
 )
 
 
-@module_rule("budget", Level.ERROR)
+@module_rule("budget", Level.ERROR, Phase.BUDGET, category=Category.BUDGET)
 def within_budget(context: RuleContext) -> Findings:
     """With `--budget`, the module must keep to each limit of the file.
 

@@ -10,8 +10,12 @@ from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, BufferShape, Shape, ShapeIndex, leaves
 from inspector.ir.shape_equality import Relation, same
 from inspector.ir.traits import async_step
+from inspector.verify.checks import (
+    Phase,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, module_rule
+from inspector.verify.registry import Finding, Findings, Level
 
 _same_bounds = Relation(lambda a, b: same(a, b) and a.dynamic == b.dynamic)
 _ALIASING = "output_to_operand_aliasing"
@@ -72,7 +76,7 @@ def _written_by(inst: Instruction) -> Iterator[Part]:
             yield source, path
 
 
-@module_rule("buffer", Level.ERROR)
+@module_rule("buffer", Level.ERROR, Phase.BUFFERS)
 def buffer(context: RuleContext) -> Findings:
     """A buffer may pass only through custom calls, tuples, loops and dynamic-update-slice, with one writer at a time.
 
@@ -87,14 +91,14 @@ def buffer(context: RuleContext) -> Findings:
         id(inst.shape): inst.shape for computation in context.module.computations for inst in computation.instructions
     }
     with_buffers = {key for key, shape in shapes.items() if not isinstance(shape, ArrayShape) and _buffers(shape)}
-    for inst in context.sound("custom-call"):
+    for inst in context.valid_instructions("custom-call"):
         if (with_buffers or custom_call_target(inst) in ("CreateBuffer", "Pin", "Unpin")) and (
             fault := _custom_call_fault(inst)
         ):
             yield Finding(fault, at=inst)
     writers: dict[Part, Instruction] = {}
     for computation, inst in context.module.sites() if with_buffers else ():
-        if inst in context.faulty or with_buffers.isdisjoint(id(one.shape) for one in (inst, *inst.operands)):
+        if inst in context.invalid or with_buffers.isdisjoint(id(one.shape) for one in (inst, *inst.operands)):
             continue
         if not _may_hold_buffers(inst, context):
             where = "a parameter of the entry" if inst.opcode == "parameter" else inst.opcode
@@ -105,7 +109,7 @@ def buffer(context: RuleContext) -> Findings:
         if (
             (inst.opcode in _WRITERS or ends_loop)
             and computation.in_order
-            and context.faulty.isdisjoint(computation.instructions)
+            and context.invalid.isdisjoint(computation.instructions)
         ):
             for source in _written_by(inst):
                 if (first := writers.setdefault(source, inst)) is not inst:

@@ -4,8 +4,13 @@ from inspector.ir.diagnostics import NAME
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import ASYNC_STEPS, OPCODES
 from inspector.ir.shape_equality import same
+from inspector.verify.checks import (
+    Phase,
+    instruction_rule,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
+from inspector.verify.registry import Finding, Findings, Level
 
 _ALWAYS_EFFECTFUL = frozenset(
     "send recv send-done recv-done infeed outfeed rng rng-get-and-update-state collective-broadcast trace"
@@ -34,7 +39,7 @@ def _fused_body_faults(body: Computation, fusion: Instruction, context: RuleCont
     used = {operand for inst in body.instructions for operand in inst.operands}
     if len(used) == len(body.instructions) - 1 and body.root not in used:
         return
-    if not context.is_whole(body.root) or not body.in_order or not context.faulty.isdisjoint(body.instructions):
+    if not context.users_are_known(body.root) or not body.in_order or not context.invalid.isdisjoint(body.instructions):
         return
     related = [(f"{body.name} is fused here", fusion)]
     if body.root in used:
@@ -46,7 +51,7 @@ def _fused_body_faults(body: Computation, fusion: Instruction, context: RuleCont
             yield Finding(f"nothing uses {inst.name}, and a fusion cannot hold dead code", NAME, help, inst, related)
 
 
-@module_rule("fusion", Level.ERROR)
+@module_rule("fusion", Level.ERROR, Phase.CALLS)
 def fusion(context: RuleContext) -> Findings:
     """A fused computation belongs to one fusion, is not the entry, and holds no dead code, parameters included.
 
@@ -76,7 +81,7 @@ def fusion(context: RuleContext) -> Findings:
             yield from _fused_body_faults(body, inst, context)
 
 
-@instruction_rule("loop-state", Level.MISSED, {"while"})
+@instruction_rule("loop-state", Level.MISSED, Phase.CALLS, opcodes={"while"})
 def loop_state(inst: Instruction, context: RuleContext) -> Findings:
     """A loop's body must give back the shape that it takes.
 
@@ -112,7 +117,7 @@ def execution_threads(context: RuleContext) -> dict[Computation, str]:
     return {computation: thread for computation, thread in threads.items() if thread != "main"}
 
 
-@module_rule("execution-thread", Level.ERROR)
+@module_rule("execution-thread", Level.ERROR, Phase.CALLS)
 def execution_thread(context: RuleContext) -> Findings:
     """The callees of while, conditional and fusion must be on the thread of their caller.
 
@@ -126,7 +131,7 @@ def execution_thread(context: RuleContext) -> Findings:
         }
     """
     threads = execution_threads(context)
-    for inst in context.sound("while", "conditional", "fusion") if threads else ():
+    for inst in context.valid_instructions("while", "conditional", "fusion") if threads else ():
         ours = threads.get(context.index.parent[inst], "main")
         for callee in context.module.callees(inst):
             if threads.get(callee, "main") != ours:

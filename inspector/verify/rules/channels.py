@@ -4,8 +4,12 @@ from inspector.analysis.communication.channels import channel_members, clash_on
 from inspector.analysis.devices.participants import is_device_transfer, payload, written_pairs
 from inspector.ir.module import Instruction
 from inspector.ir.shape_equality import exact, same
+from inspector.verify.checks import (
+    Phase,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, module_rule
+from inspector.verify.registry import Finding, Findings, Level
 
 
 def _host_difference(first: Instruction, other: Instruction) -> str:
@@ -25,7 +29,7 @@ def _host_difference(first: Instruction, other: Instruction) -> str:
 def _host_clashes(context: RuleContext) -> dict[Instruction, tuple[Instruction, str]]:
     firsts: dict[int, Instruction] = {}
     clashes = {}
-    for inst in context.sound("send", "recv"):
+    for inst in context.valid_instructions("send", "recv"):
         if inst.attributes.get("is_host_transfer") and inst.channel_id is not None:
             first = firsts.setdefault(inst.channel_id, inst)
             if difference := _host_difference(first, inst):
@@ -33,7 +37,7 @@ def _host_clashes(context: RuleContext) -> dict[Instruction, tuple[Instruction, 
     return clashes
 
 
-@module_rule("host-channel", Level.ERROR)
+@module_rule("host-channel", Level.ERROR, Phase.CHANNELS)
 def host_channel(context: RuleContext) -> Findings:
     """Host transfers may share a channel only if they are alike: in direction, shape and configuration.
 
@@ -50,7 +54,7 @@ def host_channel(context: RuleContext) -> Findings:
         yield Finding(message, "channel_id", "give each its own channel id", inst, [(f"{first.name} is here", first)])
 
 
-@module_rule("channel-reuse", Level.DROPPED)
+@module_rule("channel-reuse", Level.DROPPED, Phase.CHANNELS)
 def channel_reuse(context: RuleContext) -> Findings:
     """A channel id must serve one transfer, or collectives of one opcode.
 
@@ -72,7 +76,7 @@ def channel_reuse(context: RuleContext) -> Findings:
             yield Finding(f"channel {number} is used for {clash.reason}", "channel_id", help, clash.later, related)
 
 
-@module_rule("unmatched-transfer", Level.WARNING)
+@module_rule("unmatched-transfer", Level.WARNING, Phase.CHANNELS)
 def unmatched_transfer(context: RuleContext) -> Findings:
     """A send between devices needs a recv of the same shape, and a recv needs a send.
 
@@ -90,7 +94,7 @@ def unmatched_transfer(context: RuleContext) -> Findings:
     for inst in transfers if context.options.alone and context.module.fully_parsed else ():
         wanted = "recv" if inst.opcode == "send" else "send"
         other = ends.get((wanted, inst.channel_id))
-        if written_pairs(inst) is not None or inst.channel_id is None or not context.is_whole(inst):
+        if written_pairs(inst) is not None or inst.channel_id is None or not context.users_are_known(inst):
             continue
         if other is None:
             help = "if it is in another rank's module, use --ranks"

@@ -11,8 +11,13 @@ from inspector.ir.opcodes import OPCODES
 from inspector.ir.replica_groups import GroupMode, ReplicaGroups
 from inspector.ir.shape import ArrayShape, TupleShape, is_known, unpacked
 from inspector.ir.shape_equality import loose
+from inspector.verify.checks import (
+    Phase,
+    instruction_rule,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
+from inspector.verify.registry import Category, Finding, Findings, Level
 
 _UNEVEN_ALLOWED = ("all-reduce", "all-reduce-start", "collective-reduce")
 _GROUPED = [name for name, row in OPCODES.items() if "replica_groups" in row.optional and not row.step]
@@ -56,7 +61,7 @@ def _group_fault(groups: ReplicaGroups, total: int, noun: str, even: bool) -> st
     return ""
 
 
-@instruction_rule("replica-groups", Level.ERROR, _GROUPED)
+@instruction_rule("replica-groups", Level.ERROR, Phase.COLLECTIVES, opcodes=_GROUPED)
 def replica_groups(inst: Instruction, context: RuleContext) -> Findings:
     """The groups must hold each id exactly once, and except on all-reduce be of one size.
 
@@ -84,7 +89,9 @@ def replica_groups(inst: Instruction, context: RuleContext) -> Findings:
                 yield Finding(fault, "replica_groups", level=Level.WARNING)
 
 
-@instruction_rule("source-target-pairs", Level.ERROR, {"collective-permute", "collective-permute-start"})
+@instruction_rule(
+    "source-target-pairs", Level.ERROR, Phase.COLLECTIVES, opcodes={"collective-permute", "collective-permute-start"}
+)
 def source_target_pairs(inst: Instruction, context: RuleContext) -> Findings:
     """The ids in a permute's pairs must be in range, and no source or target may come twice.
 
@@ -114,7 +121,7 @@ def source_target_pairs(inst: Instruction, context: RuleContext) -> Findings:
             return
 
 
-@module_rule("constrain-layout", Level.ERROR)
+@module_rule("constrain-layout", Level.ERROR, Phase.COLLECTIVES)
 def constrain_layout(context: RuleContext) -> Findings:
     """All the all-reduces of a module must agree on `constrain_layout`.
 
@@ -131,7 +138,7 @@ def constrain_layout(context: RuleContext) -> Findings:
         }
     """
     first: dict[bool, Instruction] = {}
-    for inst in context.sound("all-reduce", "all-reduce-start"):
+    for inst in context.valid_instructions("all-reduce", "all-reduce-start"):
         first.setdefault(bool(inst.attributes.get("constrain_layout")), inst)
     if len(first) > 1:
         earlier, later = first.values()
@@ -140,7 +147,10 @@ def constrain_layout(context: RuleContext) -> Findings:
 
 
 @instruction_rule(
-    "collective-reducer", Level.MISSED, {"all-reduce", "all-reduce-start", "reduce-scatter", "collective-reduce"}
+    "collective-reducer",
+    Level.MISSED,
+    Phase.COLLECTIVES,
+    opcodes={"all-reduce", "all-reduce-start", "reduce-scatter", "collective-reduce"},
 )
 def collective_reducer(inst: Instruction, context: RuleContext) -> Findings:
     """The reducer of a collective must take two scalars and give one.
@@ -171,7 +181,13 @@ def collective_reducer(inst: Instruction, context: RuleContext) -> Findings:
             yield Finding(message, "to_apply", level=Level.WARNING)
 
 
-@instruction_rule("group-size", Level.WARNING, {"all-gather", "all-gather-start", "reduce-scatter"})
+@instruction_rule(
+    "group-size",
+    Level.WARNING,
+    Phase.COLLECTIVES,
+    opcodes={"all-gather", "all-gather-start", "reduce-scatter"},
+    category=Category.SUSPICIOUS,
+)
 def lone_group(inst: Instruction, context: RuleContext) -> Findings:
     """An all-gather or reduce-scatter over groups of one device cannot change the shape.
 

@@ -1,8 +1,12 @@
 """Communication that cannot finish."""
 
 from inspector.analysis.deadlock.hazards import Hazard, Outcome, find_hazards
+from inspector.verify.checks import (
+    Phase,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
+from inspector.verify.registry import Finding, Findings, Level, describe
 
 _RULE_OF = {
     Outcome.DEADLOCK: "deadlock",
@@ -16,7 +20,7 @@ def finding_of(hazard: Hazard) -> Finding:
     return Finding(hazard.message, None, hazard.help, hazard.inst, hazard.others, _RULE_OF[hazard.outcome])
 
 
-@module_rule("deadlock", Level.MISSED)
+@module_rule("deadlock", Level.MISSED, Phase.DEADLOCK)
 def deadlock(context: RuleContext) -> Findings:
     """No device may wait for ever: for a send that never comes, or in a collective that its group does not join.
 

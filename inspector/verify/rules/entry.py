@@ -10,8 +10,12 @@ from inspector.ir.module import Module
 from inspector.ir.shape import MERGED, ArrayShape, ProgramShape, Shape, TupleShape, arrays
 from inspector.ir.shape_equality import exact_but, same
 from inspector.loading.read import parse_text
+from inspector.verify.checks import (
+    Phase,
+    module_rule,
+)
 from inspector.verify.context import Options, RuleContext
-from inspector.verify.registry import Finding, Findings, Level, Profile, module_rule
+from inspector.verify.registry import Finding, Findings, Level, Profile
 from inspector.verify.rules.shapes import INFERENCE_RULES, layout_fault
 
 _KEY = "entry_computation_layout"
@@ -45,7 +49,7 @@ def _row_major(shape: Shape) -> Shape:
     return replace(shape, written_layout=None) if isinstance(shape, ArrayShape) else shape
 
 
-@module_rule("entry-layout", Level.ERROR)
+@module_rule("entry-layout", Level.ERROR, Phase.ENTRY)
 def entry_layout(context: RuleContext) -> Findings:
     """`entry_computation_layout` must agree with the entry's parameters and root.
 
@@ -77,7 +81,7 @@ def entry_layout(context: RuleContext) -> Findings:
             yield Finding(fault, part, at=at, rule="layout", level=Level.ERROR)
 
 
-@module_rule("recovery-module", Level.NOVEL)
+@module_rule("recovery-module", Level.NOVEL, Phase.ENTRY)
 def recovery_module(context: RuleContext) -> Findings:
     """Each string in `origin_recovery_table` must be a valid module.
 
@@ -90,11 +94,9 @@ def recovery_module(context: RuleContext) -> Findings:
           ROOT x = f32[4] parameter(0)
         }
     """
-    from inspector.verify.engine import Verifier
-
     for text in context.module.attributes.get(key := "origin_recovery_table", ()):
         try:
-            found = [d for module in parse_text(text) for d in Verifier(Options("xla")).verify(module).diagnostics]
+            found = [d for module in parse_text(text) for d in context.verify_embedded(module, Options(profile="xla"))]
             faults = [(d.rule, d.message) for d in found if d.severity is Severity.ERROR]
         except InputError as error:
             faults = [("syntax", str(error))]

@@ -10,8 +10,12 @@ from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, Family
 from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import Placement, Sharding
+from inspector.verify.checks import (
+    Phase,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, module_rule
+from inspector.verify.registry import Category, Finding, Findings, Level
 
 
 def _manual_degree(sharding: Sharding | None) -> float | None:
@@ -68,7 +72,7 @@ def _shardy_faults(context: RuleContext) -> Findings:
             yield Finding(message, None, "leave the region with xla.sdy.LocalToGlobalShape", computation.root)
 
 
-@module_rule("manual-region", Level.MISSED)
+@module_rule("manual-region", Level.MISSED, Phase.PARTITIONING)
 def manual_region(context: RuleContext) -> Findings:
     """A manual region must be entered with a value that is not manual over its axes, and left with one that is.
 
@@ -76,7 +80,7 @@ def manual_region(context: RuleContext) -> Findings:
         x = f32[8] parameter(0), sharding={devices=[2]<=[2]}
         y = f32[16] custom-call(x), custom_call_target="SPMDShardToFullShape", sharding={devices=[2]<=[2]}
     """
-    boundaries = list(filter(is_manual_boundary, context.sound("custom-call")))
+    boundaries = list(filter(is_manual_boundary, context.valid_instructions("custom-call")))
     for boundary in boundaries:
         if custom_call_target(boundary).startswith("SPMD") and boundary.operands and (fault := _gspmd_fault(boundary)):
             yield Finding(fault, 0, "pair each SPMDFullToShardShape with an SPMDShardToFullShape", boundary)
@@ -102,7 +106,7 @@ def _tiling(inst: Instruction) -> tuple[int, ...] | None:
     return None if "unspecified_dims" in inst.attributes.get("backend_config", "") else sharding.counts
 
 
-@module_rule("full-copy", Level.WARNING)
+@module_rule("full-copy", Level.WARNING, Phase.PARTITIONING, category=Category.SUSPICIOUS)
 def full_copy(context: RuleContext) -> Findings:
     """This change of sharding may make every device gather the whole array.
 
@@ -118,7 +122,7 @@ def full_copy(context: RuleContext) -> Findings:
     joining = [name for name, row in OPCODES.items() if row.family is Family.ELEMENTWISE and not row.step]
     candidates = (inst for name in (*joining, "copy", "custom-call") for inst in context.index.by_opcode.get(name, ()))
     for inst in candidates:
-        new = _tiling(inst) if "sharding" in inst.attributes and inst not in context.faulty else None
+        new = _tiling(inst) if "sharding" in inst.attributes and inst not in context.invalid else None
         if (
             new is None
             or not isinstance(inst.shape, ArrayShape)

@@ -19,8 +19,12 @@ from inspector.ir.shape import (
     leaves,
 )
 from inspector.text.literals import check_literal
+from inspector.verify.checks import (
+    Phase,
+    instruction_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, describe, instruction_rule
+from inspector.verify.registry import Category, Finding, Findings, Level, describe
 
 _FAMILY_EXAMPLES = {
     Family.SOURCE: ("iota, rng and the device ids", "i = s32[4] iota(), iota_dimension=1"),
@@ -56,7 +60,7 @@ _FAMILY_RULES = {
 INFERENCE_RULES = frozenset({"result-shape", *_FAMILY_RULES.values()})
 
 
-@instruction_rule("result-shape", Level.ERROR)
+@instruction_rule("result-shape", Level.ERROR, Phase.SHAPES)
 def result_shape(inst: Instruction, context: RuleContext) -> Findings:
     """The declared shape must be the one that follows from the operands and attributes.
 
@@ -77,7 +81,7 @@ def result_shape(inst: Instruction, context: RuleContext) -> Findings:
         yield Finding.of(mismatch, _FAMILY_RULES[OPCODES[inst.opcode].family])
 
 
-@instruction_rule("unknown-type", Level.NOVEL)
+@instruction_rule("unknown-type", Level.NOVEL, Phase.SHAPES)
 def unknown_type(inst: Instruction, context: RuleContext) -> Findings:
     """An element type must be one that XLA has.
 
@@ -101,7 +105,7 @@ def layout_fault(array: ArrayShape) -> str:
     return f"the layout of {array} does not list each dimension once"
 
 
-@instruction_rule("array-size", Level.ERROR)
+@instruction_rule("array-size", Level.ERROR, Phase.SHAPES)
 def array_size(inst: Instruction, context: RuleContext) -> Findings:
     """Every dimension needs a size or a bound, and an array's bytes must fit in 63 bits.
 
@@ -115,7 +119,7 @@ def array_size(inst: Instruction, context: RuleContext) -> Findings:
             yield Finding(f"{shortened(array.plain)} is too large to have a size", SHAPE)
 
 
-@instruction_rule("layout", Level.MISSED)
+@instruction_rule("layout", Level.MISSED, Phase.SHAPES)
 def layout(inst: Instruction, context: RuleContext) -> Findings:
     """A layout must list each dimension once.
 
@@ -133,7 +137,7 @@ def layout(inst: Instruction, context: RuleContext) -> Findings:
         yield Finding(fault, SHAPE, advice, level=Level.ERROR if is_refused else None)
 
 
-@instruction_rule("literal", Level.ERROR, {"constant"})
+@instruction_rule("literal", Level.ERROR, Phase.SHAPES, opcodes={"constant"})
 def literal(inst: Instruction, context: RuleContext) -> Findings:
     """A constant's values must have the nesting, counts and range of its shape.
 
@@ -147,7 +151,7 @@ def literal(inst: Instruction, context: RuleContext) -> Findings:
         yield Finding(str(error), LITERAL)
 
 
-@instruction_rule("leaf-annotation", Level.ERROR)
+@instruction_rule("leaf-annotation", Level.ERROR, Phase.SHAPES)
 def leaf_annotation(inst: Instruction, context: RuleContext) -> Findings:
     """`parameter_replication` and `origin` must have one entry for each array in the shape.
 
@@ -184,7 +188,9 @@ def _float_types(shape: Shape) -> set[str]:
 @instruction_rule(
     "mixed-precision",
     Level.WARNING,
-    (name for name, row in OPCODES.items() if name not in _MIXES_FREELY and not row.step and row.max_operands),
+    Phase.SHAPES,
+    opcodes=(name for name, row in OPCODES.items() if name not in _MIXES_FREELY and not row.step and row.max_operands),
+    category=Category.SUSPICIOUS,
 )
 def mixed_precision(inst: Instruction, context: RuleContext) -> Findings:
     """The floating-point operands of most opcodes must have one type.

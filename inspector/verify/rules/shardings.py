@@ -4,11 +4,16 @@ from inspector.ir.errors import HloError
 from inspector.ir.formatting import shortened
 from inspector.ir.module import Instruction
 from inspector.ir.sharding import Placement, Sharding
+from inspector.verify.checks import (
+    Phase,
+    instruction_rule,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, describe, instruction_rule, module_rule
+from inspector.verify.registry import Finding, Findings, Level, describe
 
 
-@instruction_rule("sharding", Level.ERROR)
+@instruction_rule("sharding", Level.ERROR, Phase.SHARDINGS)
 def sharding(inst: Instruction, context: RuleContext) -> Findings:
     """A sharding must have the rank of its array, list each device once, and name only devices that exist.
 
@@ -50,7 +55,7 @@ def _leaf_shardings(inst: Instruction) -> list[Sharding]:
     return [leaf for _, _, leaf in inst.sharding.for_leaves(inst.shape)] if inst.sharding else []
 
 
-@module_rule("sharding-agreement", Level.ERROR)
+@module_rule("sharding-agreement", Level.ERROR, Phase.SHARDINGS)
 def sharding_agreement(context: RuleContext) -> Findings:
     """A loop and its state must have one sharding, and so must a conditional and its branches' roots.
 
@@ -69,13 +74,13 @@ def sharding_agreement(context: RuleContext) -> Findings:
         }
     """
     module = context.module
-    for inst in context.sound("while", "conditional"):
+    for inst in context.valid_instructions("while", "conditional"):
         if inst.opcode == "conditional":
             tied = [callee.root for callee in module.callees(inst)]
         else:
             body, condition = module.callee(inst, "body"), module.callee(inst, "condition")
             tied = [*body.parameters, body.root, *condition.parameters] if body and condition else []
-        sharded = [one for one in (inst, *tied) if one.sharding and one not in context.faulty]
+        sharded = [one for one in (inst, *tied) if one.sharding and one not in context.invalid]
         for other in sharded[1:]:
             pairs = zip(_leaf_shardings(sharded[0]), _leaf_shardings(other))
             if differing := next(((a, b) for a, b in pairs if a != b), None):

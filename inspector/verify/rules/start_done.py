@@ -7,8 +7,12 @@ from inspector.ir.formatting import listed
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import DONE_OF, OPCODES, START_OF, TRANSFERS
 from inspector.ir.traits import async_step, carries_handles
+from inspector.verify.checks import (
+    Phase,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
+from inspector.verify.registry import Category, Finding, Findings, Level, describe
 
 
 def _start_faults(start: Instruction, context: RuleContext) -> Findings:
@@ -22,8 +26,8 @@ def _start_faults(start: Instruction, context: RuleContext) -> Findings:
     wrapped = start.opcode in TRANSFERS and start is home.root and any(map(async_step, index.callers(home)))
     if (
         wrapped
-        or not context.is_whole(start)
-        or any(user in context.faulty or user.opcode not in OPCODES for user in users)
+        or not context.users_are_known(start)
+        or any(user in context.invalid or user.opcode not in OPCODES for user in users)
     ):
         return
     related = [(f"{user.name} uses it", user) for user in users]
@@ -45,7 +49,7 @@ def _start_faults(start: Instruction, context: RuleContext) -> Findings:
 def _done_faults(done: Instruction, context: RuleContext) -> Findings:
     wanted, source = START_OF[done.opcode], done.operands[0]
     if source.opcode == wanted:
-        if done.opcode in TRANSFERS and source not in context.faulty:
+        if done.opcode in TRANSFERS and source not in context.invalid:
             yield from _transfer_faults(source, done)
         return
     if done.opcode in TRANSFERS or done.opcode == "copy-done":
@@ -76,7 +80,7 @@ def _unfinished(starts: list[Instruction], dones: list[Instruction], context: Ru
         for s in starts
         if s not in finished and any(carries_handles(u) or u.opcode == "while" for u in context.index.users(s))
     ]
-    if not carried or context.faulty or not context.module.fully_parsed:
+    if not carried or context.invalid or not context.module.fully_parsed:
         return
     for done in dones:
         finished.update(handle_origins(context.index, done.operands[0]))
@@ -88,7 +92,7 @@ def _unfinished(starts: list[Instruction], dones: list[Instruction], context: Ru
             yield Finding(message, NAME, at=start, rule="unfinished-start")
 
 
-@module_rule("start-done", Level.ERROR)
+@module_rule("start-done", Level.ERROR, Phase.CHANNELS)
 def start_done(context: RuleContext) -> Findings:
     """A send, recv or other start must have one user that leads to its done, and the two must agree on the channel.
 
@@ -99,12 +103,12 @@ def start_done(context: RuleContext) -> Findings:
         start = (f32[4], f32[4], u32[]) copy-start(x)
         y = f32[4] negate(x)
     """
-    starts, dones = context.sound(*DONE_OF), context.index.instructions(*START_OF)
+    starts, dones = context.valid_instructions(*DONE_OF), context.index.instructions(*START_OF)
     for start in starts:
         if not start.attributes.retired:
             yield from _start_faults(start, context)
     for done in dones:
-        if done not in context.faulty:
+        if done not in context.invalid:
             yield from _done_faults(done, context)
     yield from _unfinished(starts, dones, context)
 
@@ -134,4 +138,5 @@ describe(
         start = (f32[4], f32[4], u32[]) copy-start(x)
         box = ((f32[4], f32[4], u32[])) tuple(start)
     """,
+    category=Category.SUSPICIOUS,
 )

@@ -9,8 +9,13 @@ from inspector.ir.diagnostics import LITERAL, NAME, Part
 from inspector.ir.formatting import did_you_mean, plural
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.shape_equality import same
+from inspector.verify.checks import (
+    Phase,
+    computation_rule,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, computation_rule, describe, module_rule
+from inspector.verify.registry import Finding, Findings, Level, describe
 
 _MAX_STEPS_SHOWN = 12
 _MAX_SUGGESTIONS = 20
@@ -27,7 +32,7 @@ def _edge_part(user: Instruction, source: Instruction) -> Part:
     return user.operands.index(source) if source in user.operands else "control-predecessors"
 
 
-@computation_rule("cycle", Level.ERROR)
+@computation_rule("cycle", Level.ERROR, Phase.STRUCTURE)
 def cycle(computation: Computation, context: RuleContext) -> Findings:
     """No instruction may depend on itself, through operands or control edges, and no computation may call itself.
 
@@ -71,7 +76,7 @@ describe(
 )
 
 
-@computation_rule("parameter-number", Level.ERROR)
+@computation_rule("parameter-number", Level.ERROR, Phase.STRUCTURE)
 def parameter_number(computation: Computation, context: RuleContext) -> Findings:
     """The parameters of a computation must be numbered from 0, with no gap and no repeat.
 
@@ -97,7 +102,7 @@ def parameter_number(computation: Computation, context: RuleContext) -> Findings
         previous = parameter
 
 
-@computation_rule("signature", Level.ERROR)
+@computation_rule("signature", Level.ERROR, Phase.STRUCTURE)
 def signature(computation: Computation, context: RuleContext) -> Findings:
     """A computation's signature must give the shape of its root.
 
@@ -128,7 +133,7 @@ def signature(computation: Computation, context: RuleContext) -> Findings:
             yield Finding(message, NAME, "", parameter, [("the signature is here", computation)], level=Level.WARNING)
 
 
-@module_rule("duplicate-name", Level.ERROR)
+@module_rule("duplicate-name", Level.ERROR, Phase.STRUCTURE)
 def duplicate_name(context: RuleContext) -> Findings:
     """Names must be unique: of instructions within a computation, and of computations within a module.
 
@@ -143,7 +148,7 @@ def duplicate_name(context: RuleContext) -> Findings:
             yield Finding(message, None, "rename one of them", computation, [("the first is here", first)])
 
 
-@module_rule("entry", Level.ERROR)
+@module_rule("entry", Level.ERROR, Phase.STRUCTURE)
 def entry(context: RuleContext) -> Findings:
     """A module has at most one `ENTRY`. With none, its last computation is the entry.
 
@@ -163,7 +168,7 @@ def _key_naming(inst: Instruction, name: str) -> Part:
     return next(key for key, value in values if name in ([value] if isinstance(value, str) else value))
 
 
-@module_rule("undefined-computation", Level.ERROR)
+@module_rule("undefined-computation", Level.ERROR, Phase.STRUCTURE)
 def undefined_computation(context: RuleContext) -> Findings:
     """A computation that an instruction names must be defined in the module.
 

@@ -8,8 +8,13 @@ from inspector.ir.formatting import joined, shortened
 from inspector.ir.module import Instruction
 from inspector.ir.shape import HOST_MEMORY, TOKEN, ArrayShape, byte_size
 from inspector.ir.shape_equality import same
+from inspector.verify.checks import (
+    Phase,
+    instruction_rule,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, instruction_rule, module_rule
+from inspector.verify.registry import Category, Finding, Findings, Level
 
 _INTEGER_ONLY = ("shift-left", "shift-right-arithmetic", "shift-right-logical", "mulhi")
 _BATCHING_KEYS = {
@@ -24,7 +29,7 @@ def _operand_arrays(inst: Instruction) -> Sequence[ArrayShape]:
     return found if len(found) == len(inst.operands) else ()
 
 
-@instruction_rule("bitcast-size", Level.WARNING, {"bitcast"})
+@instruction_rule("bitcast-size", Level.WARNING, Phase.SUSPICIOUS, opcodes={"bitcast"}, category=Category.SUSPICIOUS)
 def bitcast_size(inst: Instruction, context: RuleContext) -> Findings:
     """A bitcast should keep the size in bytes, with or without tile padding.
 
@@ -43,7 +48,7 @@ def bitcast_size(inst: Instruction, context: RuleContext) -> Findings:
         yield Finding(message, SHAPE, "use slice or pad to change the size")
 
 
-@module_rule("bitcast-memory", Level.ERROR)
+@module_rule("bitcast-memory", Level.ERROR, Phase.SUSPICIOUS)
 def bitcast_memory(context: RuleContext) -> Findings:
     """With `--layout-sensitive`, a bitcast cannot move an array into or out of host memory, `S(5)`.
 
@@ -52,7 +57,7 @@ def bitcast_memory(context: RuleContext) -> Findings:
         x = f32[4]{0} parameter(0)
         y = f32[4]{0:S(5)} bitcast(x)
     """
-    for inst in context.sound("bitcast") if context.setting.layout_sensitive else ():
+    for inst in context.valid_instructions("bitcast") if context.setting.layout_sensitive else ():
         source = inst.operands[0]
         on_host = {
             isinstance(one.shape, ArrayShape) and one.shape.memory_space == HOST_MEMORY for one in (inst, source)
@@ -63,7 +68,13 @@ def bitcast_memory(context: RuleContext) -> Findings:
             yield Finding("a bitcast cannot move an array between host and device memory", SHAPE, "use a copy", inst)
 
 
-@instruction_rule("token-operand", Level.WARNING, {"send", "recv", "after-all"})
+@instruction_rule(
+    "token-operand",
+    Level.WARNING,
+    Phase.SUSPICIOUS,
+    opcodes={"send", "recv", "after-all"},
+    category=Category.SUSPICIOUS,
+)
 def token_operand(inst: Instruction, context: RuleContext) -> Findings:
     """The last operand of send and recv, and every operand of after-all, should be a token.
 
@@ -79,7 +90,13 @@ def token_operand(inst: Instruction, context: RuleContext) -> Findings:
             )
 
 
-@instruction_rule("dubious-type", Level.WARNING, {*_INTEGER_ONLY, "compare", "ragged-all-to-all"})
+@instruction_rule(
+    "dubious-type",
+    Level.WARNING,
+    Phase.SUSPICIOUS,
+    opcodes={*_INTEGER_ONLY, "compare", "ragged-all-to-all"},
+    category=Category.SUSPICIOUS,
+)
 def dubious_type(inst: Instruction, context: RuleContext) -> Findings:
     """The operation has no meaning for this element type, though XLA's verifier lets it pass.
 
@@ -120,7 +137,13 @@ def _indexing_oddities(inst: Instruction, operands: Sequence[ArrayShape]) -> Fin
             yield Finding(f"operand 0 is {operands[0].plain}, but operand {number} is {other.plain}", number)
 
 
-@instruction_rule("dubious-dimensions", Level.WARNING, {"broadcast", "sort", "dot", "gather", "scatter", "fft"})
+@instruction_rule(
+    "dubious-dimensions",
+    Level.WARNING,
+    Phase.SUSPICIOUS,
+    opcodes={"broadcast", "sort", "dot", "gather", "scatter", "fft"},
+    category=Category.SUSPICIOUS,
+)
 def dubious_dimensions(inst: Instruction, context: RuleContext) -> Findings:
     """The dimensions or operands do not add up, though XLA's verifier lets them pass.
 

@@ -2,8 +2,12 @@
 
 from inspector.ir.source import Span
 from inspector.text.literals import is_elided
+from inspector.verify.checks import (
+    Phase,
+    module_rule,
+)
 from inspector.verify.context import RuleContext
-from inspector.verify.registry import Finding, Findings, Level, describe, module_rule
+from inspector.verify.registry import Category, Finding, Findings, Level, describe
 
 describe(
     "input",
@@ -12,6 +16,7 @@ describe(
 
     StableHLO, serialized protos and empty files are refused, with the way to get HLO text. The exit status is 2.
     """,
+    category=Category.INPUT,
 )
 describe(
     "limit",
@@ -20,6 +25,7 @@ describe(
 
     The module has not passed. The exit status is 2.
     """,
+    category=Category.INPUT,
 )
 describe(
     "internal-error",
@@ -28,6 +34,7 @@ describe(
 
     The other rules still ran, but the module has not passed. The exit status is 2.
     """,
+    category=Category.INPUT,
 )
 describe(
     "syntax",
@@ -52,6 +59,7 @@ describe(
         ENTRY main {
           x = f32[4] parameter(0)
     """,
+    category=Category.INPUT,
 )
 describe(
     "reserved-name",
@@ -112,6 +120,7 @@ describe(
     Example:
         t = f32[4] after-all()
     """,
+    category=Category.SUSPICIOUS,
 )
 describe(
     "retired-spelling",
@@ -122,10 +131,11 @@ describe(
         x = f32[4] parameter(0)
         y = pred[4] less-than(x, x)
     """,
+    category=Category.INPUT,
 )
 
 
-@module_rule("unwrapped", Level.NOTE)
+@module_rule("unwrapped", Level.NOTE, Phase.SYNTAX, category=Category.INPUT)
 def unwrapped(context: RuleContext) -> Findings:
     """The module came from a log, coloured output, a Markdown fence or a Python string. Lines are the file's.
 
@@ -138,7 +148,7 @@ def unwrapped(context: RuleContext) -> Findings:
         yield Finding(f"read after taking off {wrapping}", span=Span(0, 1))
 
 
-@module_rule("elided-constant", Level.NOTE)
+@module_rule("elided-constant", Level.NOTE, Phase.SYNTAX, category=Category.INPUT)
 def elided_constant(context: RuleContext) -> Findings:
     """A constant was printed as `{...}`, so its values are not in the text.
 

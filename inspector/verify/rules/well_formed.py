@@ -9,17 +9,17 @@ from inspector.ir.diagnostics import OPCODE
 from inspector.ir.formatting import did_you_mean, listed, shortened
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, PLAIN_OPCODES
-from inspector.verify.context import RuleContext
-from inspector.verify.registry import (
-    COMPUTATION_CHECKS,
-    Finding,
-    Findings,
-    Level,
-    describe,
+from inspector.verify.checks import (
+    CHECKS,
+    Check,
+    Phase,
+    Scope,
     form_rule,
     instruction_rule,
     module_rule,
 )
+from inspector.verify.context import RuleContext
+from inspector.verify.registry import Finding, Findings, Level, describe
 
 _UNCHECKED = "if it is newer than this release, all is well, but its shapes go unchecked"
 
@@ -61,7 +61,7 @@ def _attribute_faults(attributes: Attributes, owner: str, allowed: Collection[st
         seen.add(key)
 
 
-@form_rule("unknown-attribute", Level.NOVEL)
+@form_rule("unknown-attribute", Level.NOVEL, opcodes=OPCODES)
 def unknown_attribute(inst: Instruction, context: RuleContext) -> Findings:
     """An attribute, and each word or field in it, must be one that its opcode takes.
 
@@ -76,7 +76,7 @@ def unknown_attribute(inst: Instruction, context: RuleContext) -> Findings:
     return _attribute_faults(inst.attributes, row.wraps or inst.opcode, allowed)
 
 
-@form_rule("arity", Level.ERROR)
+@form_rule("arity", Level.ERROR, opcodes=OPCODES)
 def arity(inst: Instruction, context: RuleContext) -> Findings:
     """An instruction must have as many operands as its opcode takes.
 
@@ -91,7 +91,9 @@ def arity(inst: Instruction, context: RuleContext) -> Findings:
             yield Finding.of(fault)
 
 
-@instruction_rule("spare-operand", Level.MISSED, (name for name, row in OPCODES.items() if row.step == "done"))
+@instruction_rule(
+    "spare-operand", Level.MISSED, Phase.SYNTAX, opcodes=(name for name, row in OPCODES.items() if row.step == "done")
+)
 def spare_operand(inst: Instruction, context: RuleContext) -> Findings:
     """An asynchronous done takes only the step before it. XLA ignores any other operand.
 
@@ -116,7 +118,7 @@ describe(
 )
 
 
-@module_rule("attribute-value", Level.ERROR)
+@module_rule("attribute-value", Level.ERROR, Phase.SYNTAX)
 def header_attributes(context: RuleContext) -> Findings:
     """The value of an attribute must be readable, and given once.
 
@@ -134,4 +136,6 @@ def _computation_attributes(computation: Computation, context: RuleContext) -> F
     )
 
 
-COMPUTATION_CHECKS.append(("attribute-value", _computation_attributes))
+CHECKS.append(
+    Check(rule="attribute-value", function=_computation_attributes, scope=Scope.COMPUTATION, phase=Phase.SYNTAX)
+)

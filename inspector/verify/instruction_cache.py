@@ -1,0 +1,94 @@
+"""Runs the instruction rules, once for each distinct signature that passes."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import TypeAlias
+
+from inspector.ir.module import UNREADABLE, Computation, Instruction, Module
+from inspector.verify.checks import Check, Schedule
+from inspector.verify.context import RuleContext
+from inspector.verify.registry import Finding
+
+Signature: TypeAlias = Hashable
+CalleeSignatures: TypeAlias = Mapping[str, int]  # by name; equal numbers mean equal parameter and result shapes
+
+
+def _run_all(checks: Iterable[Check], inst: Instruction, context: RuleContext) -> list[Finding]:
+    return [finding for check in checks for finding in check.run(inst, context)]
+
+
+def check_instruction(schedule: Schedule, inst: Instruction, context: RuleContext) -> list[Finding]:
+    """The findings of the form rules or, if there are none, of the instruction rules. Nothing is cached."""
+    if inst.opcode == UNREADABLE:
+        return []
+    checks = schedule.for_opcode(inst.opcode)
+    return _run_all(checks.form, inst, context) or _run_all(checks.instruction, inst, context)
+
+
+class InstructionCache:
+    """The signatures that have passed, under one header and one set of options.
+
+    Only passes are kept, so each finding is worded for its own instruction. Signatures hold the ids of shapes, and
+    the values of these dictionaries keep those shapes alive.
+    """
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule = schedule
+        self._passed: dict[Signature, Instruction] = {}
+        # Where a rule of the opcode declares `reads`, a pass holds for the other rules alone.
+        self._passed_other_rules: dict[Signature, Instruction] = {}
+        self._passed_with_reads: set[Hashable] = set()
+        self._callee_numbers: dict[Hashable, tuple[int, Computation]] = {}
+
+    def callee_signatures(self, module: Module) -> CalleeSignatures:
+        numbers = self._callee_numbers
+        signatures = {}
+        for name, computation in module.by_name.items():
+            parameters = [id(parameter.shape) for parameter in computation.parameters]
+            key = (computation.fully_parsed, id(computation.root.shape), *parameters)
+            signatures[name], _ = numbers.setdefault(key, (len(numbers), computation))
+        return signatures
+
+    def failures(
+        self, instructions: Iterable[Instruction], callees: CalleeSignatures, context: RuleContext
+    ) -> Iterator[tuple[Instruction, list[Finding]]]:
+        """Each instruction that has findings, with them. This is the hot loop."""
+        passed = self._passed
+        callee_signature = callees.get
+        fused = context.setting.fused
+        for inst in instructions:
+            attributes = inst.attributes
+            operands = inst.operands
+            if not operands:
+                inputs: object = inst.literal if inst.opcode == "constant" else None
+            elif len(operands) == 1:
+                inputs = id(operands[0].shape)
+            else:
+                inputs = tuple([id(operand.shape) for operand in operands])
+            if attributes.callees:
+                inputs = (inputs, *map(callee_signature, attributes.callees))
+            signature = (inst.opcode, id(inst.shape), attributes.cache_key, inputs, fused)
+            if signature not in passed and (findings := self._check(signature, inst, context)):
+                yield inst, findings
+
+    def _check(self, signature: Signature, inst: Instruction, context: RuleContext) -> list[Finding]:
+        with_reads = self._schedule.for_opcode(inst.opcode).with_reads
+        if with_reads:
+            return self._check_with_reads(with_reads, signature, inst, context)
+        findings = check_instruction(self._schedule, inst, context)
+        if not findings:
+            self._passed[signature] = inst
+        return findings
+
+    def _check_with_reads(
+        self, checks: list[Check], signature: Signature, inst: Instruction, context: RuleContext
+    ) -> list[Finding]:
+        keys = {check: (check.rule, signature, *map(inst.attributes.text_of, check.reads)) for check in checks}
+        if signature in self._passed_other_rules:
+            misses = [check for check in checks if keys[check] not in self._passed_with_reads]
+            findings = _run_all(misses, inst, context)
+        else:
+            findings = check_instruction(self._schedule, inst, context)
+        if not findings:
+            self._passed_other_rules.setdefault(signature, inst)
+            self._passed_with_reads.update(keys.values())
+        return findings
