@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
+from inspector.ir.attributes import Attributes
 from inspector.ir.element_types import ElementType, Kind
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction
@@ -24,7 +25,7 @@ class Unsupported(HloError):
 
 
 def dtype_of(element: ElementType, wide: bool = False) -> np.dtype[Any]:
-    """`wide` takes every floating-point type as 64 bits."""
+    """NumPy's type for `element`. `wide` takes every floating-point type as 64 bits."""
     if wide and element.kind in Kind.INEXACT:
         return np.dtype(np.float64 if element.is_float else np.complex128)
     name = _NUMPY_NAMES.get(element.name) or _PREFIXES[element.name[0]] + element.name[1:].replace("e", "_e", 1)
@@ -36,7 +37,7 @@ def dtype_of(element: ElementType, wide: bool = False) -> np.dtype[Any]:
 
 
 def working(array: Array) -> Array:
-    """In a type that NumPy computes with. The result is rounded back afterwards."""
+    """`array` in a type that NumPy computes with. The result is rounded back afterwards."""
     if array.dtype.isbuiltin == 1 and array.dtype != np.float16:
         return array
     return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
@@ -48,10 +49,11 @@ class Call:
 
     inst: Instruction
     operands: Sequence[Data]
-    apply: Callable[..., Any]  # (key of a callee, *arrays): that computation of scalars, on every element at once
+    apply: Callable[..., Any]  # runs `to_apply`, a computation of scalars, on every element of some arrays at once
 
-    def __getitem__(self, key: str) -> Any:
-        return self.inst.attributes.get(key, ())
+    @property
+    def attributes(self) -> Attributes:
+        return self.inst.attributes
 
     @property
     def result(self) -> ArrayShape:

@@ -61,28 +61,36 @@ def _differences(expected: Array, found: Array) -> tuple[float, float]:
             0,
             np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf),
         )
-    gap, scale = float(gaps.max(initial=0)), float(np.abs(a[np.isfinite(a)]).max(initial=0))
+    gap = float(gaps.max(initial=0))
+    scale = float(np.abs(a[np.isfinite(a)]).max(initial=0))
     if expected.dtype.kind not in "fc":
         return gap, float(np.any(expected != found))
     return gap, gap / max(scale, TOLERANCE)  # a sum that cancels has only rounding left to compare with
 
 
 def compare_runs(original: Module, changed: Module, seed: int = 0) -> Comparison:
-    """Floats are drawn from [-1, 1), or from [0, 1) if that gives fewer results that are not finite."""
-    machines = Machine(original, wide=True), Machine(changed, wide=True)
+    """How far apart the results are.
+
+    Floats are drawn from [-1, 1), or from [0, 1) if that gives fewer results that are not finite.
+    """
+    original_machine = Machine(original, wide=True)
+    changed_machine = Machine(changed, wide=True)
     shapes = TupleShape(tuple(parameter.shape for parameter in original.entry.parameters))
     if 8 * sum(array.elements for _, array in arrays(shapes)) > limits.EVALUATOR_BYTES:
         raise LimitError(f"the inputs are past the evaluator's limit of {format_bytes(limits.EVALUATOR_BYTES)}")
     trials = []
     for lowest in (-1, 0):
         inputs = _random(shapes, np.random.default_rng(seed), lowest)
-        outputs = list(arrays_in(machines[0].run(inputs)))
-        trials.append(
-            (sum(int((~np.isfinite(output)).sum()) for output in outputs if output.dtype.kind in "fc"), inputs, outputs)
-        )
-        if not trials[-1][0]:
+        outputs = list(arrays_in(original_machine.run(inputs)))
+        not_finite = sum(int((~np.isfinite(output)).sum()) for output in outputs if output.dtype.kind in "fc")
+        trials.append((not_finite, inputs, outputs))
+        if not not_finite:
             break
     not_finite, inputs, expected = min(trials, key=lambda trial: trial[0])
-    gaps = [_differences(*pair) for pair in zip(expected, arrays_in(machines[1].run(inputs)), strict=True)]
-    largest, relative = map(max, zip((0.0, 0.0), *gaps))
-    return Comparison(largest, relative, sum(output.size for output in expected), not_finite)
+    gaps = [_differences(*pair) for pair in zip(expected, arrays_in(changed_machine.run(inputs)), strict=True)]
+    return Comparison(
+        largest_difference=max([0.0, *(absolute for absolute, _ in gaps)]),
+        relative_difference=max([0.0, *(relative for _, relative in gaps)]),
+        elements=sum(output.size for output in expected),
+        not_finite=not_finite,
+    )

@@ -81,20 +81,26 @@ def _in_total_order(a: Array) -> Array:
 
 @kernel("compare")
 def _compare(call: Call) -> object:
-    operands = list(map(working, call.operands))
-    is_total = (call["type"] == "TOTALORDER" or call["order"] == "TOTAL") and operands[0].dtype.kind == "f"
-    return COMPARISONS[call["direction"]](*(map(_in_total_order, operands) if is_total else operands))
+    operands: list[Data] = list(map(working, call.operands))
+    is_total = (call.attributes.type == "TOTALORDER" or call.attributes.order == "TOTAL") and operands[
+        0
+    ].dtype.kind == "f"
+    if is_total:
+        operands = list(map(_in_total_order, operands))
+    return COMPARISONS[call.attributes.direction](*operands)
 
 
 @kernel("convert")
 def _convert(call: Call) -> Array:
-    source, element = working(call.operands[0]), call.result.element
+    source = working(call.operands[0])
+    element = call.result.element
     if source.dtype.kind == "c" and element.kind is not Kind.COMPLEX:
         source = source.real
     if source.dtype.kind != "f" or element.kind not in Kind.INTEGER:
         return source
     low = -(1 << element.bits - 1) if element.kind is Kind.SIGNED else 0
-    high, wide = low + (1 << element.bits) - 1, np.int64 if low else np.uint64
+    high = low + (1 << element.bits) - 1
+    wide = np.int64 if low else np.uint64
     inside = np.clip(np.nan_to_num(source.astype(np.float64)), low, None)
     return np.where(inside >= float(high), wide(high), inside.astype(wide))  # out of range saturates
 
@@ -109,16 +115,15 @@ def _bitcast_convert(call: Call) -> Array:
 
 @kernel("reduce-precision")
 def _reduce_precision(call: Call) -> Array:
-    source, bits = call.operands[0].astype(np.float64), call["mantissa_bits"] + 1
+    source = call.operands[0].astype(np.float64)
+    bits = call.attributes.mantissa_bits + 1
     fraction, exponent = np.frexp(source)
-    rounded, highest = (
-        np.ldexp(np.rint(np.ldexp(fraction, bits)), exponent - bits),
-        2.0 ** min(1023, 2 ** (call["exponent_bits"] - 1)),
-    )
+    rounded = np.ldexp(np.rint(np.ldexp(fraction, bits)), exponent - bits)
+    highest = 2.0 ** min(1023, 2 ** (call.attributes.exponent_bits - 1))
     size = np.abs(rounded)
     return np.copysign(np.where(size >= highest, np.inf, np.where(size < 4 / highest, 0, size)), source)  # type: ignore[no-any-return]
 
 
 @kernel("map")
 def _map(call: Call) -> object:
-    return call.apply("to_apply", *call.operands)
+    return call.apply(*call.operands)

@@ -15,12 +15,14 @@ from inspector.analysis.sharding.inlined_graph import changes_nothing
 from inspector.evaluate import elementwise, indexing, movement, reductions  # noqa: F401  (importing them enters their kernels)
 from inspector.evaluate.arrays import KERNELS, Array, Call, Data, Unsupported, dtype_of
 from inspector.ir import limits
+from inspector.ir.control_flow import conditional_of, loop_of, wrapped_computation
 from inspector.ir.custom_calls import custom_call_target
 from inspector.ir.errors import HloError, LimitError
 from inspector.ir.formatting import format_bytes, id_ranges, listed
 from inspector.ir.module import Computation, Instruction, Module
-from inspector.ir.opcodes import OPCODES, TRANSFERS, Family
+from inspector.ir.opcodes import TRANSFERS
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, is_known
+from inspector.ir.traits import is_elementwise
 
 _CONTROL = frozenset({"parameter", "call", "fusion", "while", "conditional"})
 _ON_EVERY_ELEMENT = frozenset(
@@ -42,13 +44,12 @@ class _Task:
 
 
 def _lacks(module: Module, inst: Instruction) -> str:
+    """What the evaluator would need to run `inst`. Empty if it has all of that."""
     if inst.opcode in TRANSFERS:
         start = inst if inst.opcode in ("send", "recv") else inst.operands[0]
-        return (
-            ""
-            if is_device_transfer(start) and written_pairs(start)
-            else "transfers with the host, or without source-target pairs"
-        )
+        if is_device_transfer(start) and written_pairs(start):
+            return ""
+        return "transfers with the host, or without source-target pairs"
     if not is_known(inst.shape) or any(array.dynamic for _, array in arrays(inst.shape)):
         return f"{inst.opcode} of a dynamic or unknown size"
     if inst.opcode in KERNELS or inst.opcode in _CONTROL or changes_nothing(module, inst):
@@ -64,7 +65,8 @@ class Machine:
     """For a module without errors. With `wide`, every floating-point type is computed in 64 bits."""
 
     def __init__(self, module: Module, wide: bool = False) -> None:
-        self._module, self._wide = module, wide
+        self._module = module
+        self._wide = wide
         self._mail: dict[tuple[int | None, int, int], deque[Data]] = {}
         self._tasks: list[_Task] = []
         self._messages = self._live_bytes = self._loop_steps = 0
@@ -85,7 +87,8 @@ class Machine:
 
     def _drive(self, tasks: list[_Task]) -> None:
         while tasks:
-            before, waiting = self._messages, []
+            before = self._messages
+            waiting = []
             for task in tasks:
                 try:
                     next(task.run)
@@ -93,7 +96,7 @@ class Machine:
                 except StopIteration as stop:
                     task.result = stop.value
             if len(waiting) == len(tasks) and before == self._messages:
-                raise Deadlock(f"device {id_ranges(task.device for task in waiting)} would wait for ever")
+                raise Deadlock(f"device {id_ranges(task.device for task in waiting)} would wait forever")
             tasks = waiting
 
     def _settled(self, data: Data) -> Data:
@@ -108,16 +111,9 @@ class Machine:
         if computation not in self._plans:
             order = execution_order(computation)
             last_user = {used: inst for inst in order for used in (inst, *inst.operands)}
+            last_user.pop(computation.root)
             self._plans[computation] = [
-                (
-                    inst,
-                    [
-                        used
-                        for used in {inst, *inst.operands}
-                        if last_user[used] is inst and used is not computation.root
-                    ],
-                )
-                for inst in order
+                (inst, [used for used in {inst, *inst.operands} if last_user.get(used) is inst]) for inst in order
             ]
         return self._plans[computation]
 
@@ -166,27 +162,24 @@ class Machine:
     def _typed(self, data: Data, shape: Shape) -> Data:
         if isinstance(shape, TupleShape):
             return tuple(map(self._typed, data, shape.elements))
-        return (
-            np.asarray(data).astype(dtype_of(shape.element, self._wide), copy=False)
-            if isinstance(shape, ArrayShape)
-            else None
-        )
+        if isinstance(shape, ArrayShape):
+            return np.asarray(data).astype(dtype_of(shape.element, self._wide), copy=False)
+        return None
 
     def _control(self, inst: Instruction, operands: list[Data], device: int | None) -> _Run:
-        named, get = self._module.by_name, inst.attributes.get
-        if inst.opcode == "while":
-            while (yield from self._computation(named[get("condition", "")], operands, device)):
+        if loop := loop_of(self._module, inst):
+            while (yield from self._computation(loop.condition, operands, device)):
                 self._loop_steps += 1
                 if self._loop_steps > limits.EVALUATOR_LOOP_STEPS:
                     raise LimitError(f"{inst.name} runs past the limit of {limits.EVALUATOR_LOOP_STEPS:,} loop steps")
-                operands = [(yield from self._computation(named[get("body", "")], operands, device))]
+                operands = [(yield from self._computation(loop.body, operands, device))]
             return operands[0]
-        if inst.opcode == "conditional":
-            branches = get("branch_computations") or (get("true_computation", ""), get("false_computation", ""))
-            choice = int(~operands[0] if operands[0].dtype == bool else operands[0])
-            choice = choice if 0 <= choice < len(branches) else len(branches) - 1
-            return (yield from self._computation(named[branches[choice]], [operands[choice + 1]], device))
-        callee, placed = self._module.callees(inst)[0], placed_on(inst)
+        if conditional := conditional_of(self._module, inst):
+            choice = conditional.branch_for(int(operands[0]))
+            return (yield from self._computation(conditional.branches[choice], [operands[choice + 1]], device))
+        callee = wrapped_computation(self._module, inst)
+        assert callee, "a module without errors defines all that it calls"
+        placed = placed_on(inst)
         if placed is None or device is not None:
             return (yield from self._computation(callee, operands, device))
         self._tasks.append(_Task(placed, self._computation(callee, operands, placed)))
@@ -194,10 +187,14 @@ class Machine:
 
     def _transfer(self, inst: Instruction, operands: list[Data], device: int | None) -> _Run:
         start = inst if inst.opcode in ("send", "recv") else inst.operands[0]
-        own = [pair for pair in written_pairs(start) or () if pair[start.opcode == "recv"] == device]
+        pairs = written_pairs(start) or ()
+        if start.opcode == "send":
+            own = [(source, target) for source, target in pairs if source == device]
+        else:
+            own = [(source, target) for source, target in pairs if target == device]
         if not own:
             raise Unsupported(f"the evaluator has {start.name} on a device that its pairs do not name")
-        mail = self._mail.setdefault((start.channel_id, own[0][0], own[0][1]), deque())
+        mail = self._mail.setdefault((start.channel_id, *own[0]), deque())
         if inst.opcode == "send":
             mail.append(np.array(operands[0]))
             self._messages += 1
@@ -207,22 +204,21 @@ class Machine:
             yield
         return mail.popleft(), None
 
-    def _apply(self, inst: Instruction, key: str, *arguments: Array) -> Data:
-        """A computation of scalars, run on whole arrays."""
-        callee = self._module.by_name[inst.attributes[key]]
+    def _apply(self, inst: Instruction, *arguments: Array) -> Data:
+        """The result of `to_apply`, a computation of scalars, run on whole arrays."""
+        callee = self._module.by_name[inst.attributes.to_apply]
         if odd := next(self._not_elementwise(callee), None):
             raise Unsupported(f"the evaluator does not have {odd.opcode} inside the computation of a {inst.opcode}")
-        task, shape = _Task(0, self._computation(callee, arguments, 0)), np.shape(arguments[0])
+        task = _Task(0, self._computation(callee, arguments, 0))
         self._drive([task])
-        results = [
-            np.broadcast_to(result, shape)
-            for result in (task.result if isinstance(task.result, tuple) else [task.result])
-        ]
-        return tuple(results) if isinstance(task.result, tuple) else results[0]
+        shape = np.shape(arguments[0])
+        if isinstance(task.result, tuple):
+            return tuple(np.broadcast_to(result, shape) for result in task.result)
+        return np.broadcast_to(task.result, shape)
 
     def _not_elementwise(self, computation: Computation) -> Iterator[Instruction]:
         for inst in computation.instructions:
-            if inst.opcode not in _ON_EVERY_ELEMENT and OPCODES[inst.opcode].family is not Family.ELEMENTWISE:
+            if inst.opcode not in _ON_EVERY_ELEMENT and not is_elementwise(inst):
                 yield inst
             for callee in self._module.callees(inst):
                 yield from self._not_elementwise(callee)

@@ -8,6 +8,7 @@ import numpy as np
 from inspector.evaluate.arrays import Array, Call, Data, kernel
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import shortened
+from inspector.ir.opcodes import OPCODES, Forwards
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays
 from inspector.ir.window import Padding, spread
 from inspector.text.literals import literal_values
@@ -25,17 +26,16 @@ def _constant(call: Call) -> Data:
             return tuple(map(build, shape.elements))
         assert isinstance(shape, ArrayShape)
         flat = next(values)
-        is_long = shape.element.name in ("s64", "u64")
-        return np.array(
-            [int(value.real) % (1 << 64) for value in flat] if is_long else flat, np.uint64 if is_long else None
-        ).reshape(shape.dims)
+        if shape.element.name in ("s64", "u64"):
+            return np.array([int(value.real) % (1 << 64) for value in flat], np.uint64).reshape(shape.dims)
+        return np.array(flat).reshape(shape.dims)
 
     return build(call.inst.shape)
 
 
 @kernel("iota")
 def _iota(call: Call) -> Array:
-    return np.broadcast_to(np.indices(call.result.dims, sparse=True)[call["iota_dimension"]], call.result.dims)
+    return np.broadcast_to(np.indices(call.result.dims, sparse=True)[call.attributes.iota_dimension], call.result.dims)
 
 
 @kernel("tuple")
@@ -45,10 +45,10 @@ def _tuple(call: Call) -> Data:
 
 @kernel("get-tuple-element")
 def _element(call: Call) -> Data:
-    return call.operands[0][call["index"]]
+    return call.operands[0][call.attributes.index]
 
 
-@kernel("copy opt-barrier domain add-dependency")
+@kernel(" ".join(name for name, row in OPCODES.items() if Forwards.VALUE in row.forwards))
 def _same(call: Call) -> Data:
     return call.operands[0]
 
@@ -65,17 +65,16 @@ def _reshape(call: Call) -> Data:
 
 @kernel("bitcast")
 def _bitcast(call: Call) -> Array:
-    source, order = (
-        next(array for _, array in arrays(call.inst.operands[0].shape)),
-        call.result.layout.minor_to_major[::-1],
-    )
+    source = next(array for _, array in arrays(call.inst.operands[0].shape))
+    order = call.result.layout.minor_to_major[::-1]
     in_memory = call.operands[0].transpose(source.layout.minor_to_major[::-1])
     return np.transpose(in_memory.reshape([call.result.dims[axis] for axis in order]), np.argsort(order).tolist())
 
 
 @kernel("broadcast")
 def _broadcast(call: Call) -> Array:
-    source, axes = call.operands[0], call["dimensions"]
+    source = call.operands[0]
+    axes = call.attributes.dimensions
     if not call.result.rank:
         return np.asarray(source)
     in_order = np.transpose(source, np.argsort(axes).tolist())
@@ -86,41 +85,41 @@ def _broadcast(call: Call) -> Array:
 
 @kernel("transpose")
 def _transpose(call: Call) -> Data:
-    return call.operands[0].transpose(call["dimensions"])
+    return call.operands[0].transpose(call.attributes.dimensions)
 
 
 @kernel("reverse")
 def _reverse(call: Call) -> Data:
-    return np.flip(call.operands[0], call["dimensions"])
+    return np.flip(call.operands[0], call.attributes.dimensions)
 
 
 @kernel("slice")
 def _slice(call: Call) -> Data:
-    return call.operands[0][tuple(slice(*bounds) for bounds in call["slice"])]
+    return call.operands[0][tuple(slice(*bounds) for bounds in call.attributes.slice)]
 
 
 @kernel("concatenate")
 def _concatenate(call: Call) -> Array:
-    return np.concatenate(call.operands, call["dimensions"][0])
+    return np.concatenate(call.operands, call.attributes.dimensions[0])
 
 
 def padded(source: Array, filler: Any, padding: Sequence[Padding]) -> Array:
-    """Negative padding takes elements away."""
-    extents = [spread(size, p.interior + 1) for size, p in zip(source.shape, padding)]
-    result = np.full(
-        [max(0, p.low) + extent + max(0, p.high) for extent, p in zip(extents, padding)], filler, source.dtype
-    )
-    result[
-        tuple(slice(max(0, p.low), max(0, p.low) + extent, p.interior + 1) for extent, p in zip(extents, padding))
-    ] = source
-    return np.asarray(
-        result[tuple(slice(max(0, -p.low), max(0, size + min(0, p.high))) for size, p in zip(result.shape, padding))]
-    )
+    """`source` with `filler` around and between its elements. Negative padding takes elements away."""
+    grown, placed, kept = [], [], []
+    for size, pad in zip(source.shape, padding):
+        start = max(0, pad.low)
+        end = start + spread(size, pad.interior + 1)
+        grown.append(end + max(0, pad.high))
+        placed.append(slice(start, end, pad.interior + 1))
+        kept.append(slice(max(0, -pad.low), max(0, end + pad.high)))
+    result = np.full(grown, filler, source.dtype)
+    result[tuple(placed)] = source
+    return np.asarray(result[tuple(kept)])
 
 
 @kernel("pad")
 def _pad(call: Call) -> Array:
-    return padded(call.operands[0], call.operands[1], call["padding"])
+    return padded(call.operands[0], call.operands[1], call.attributes.padding)
 
 
 def _window_at(source: Array, starts: Sequence[Array], sizes: Sequence[int]) -> tuple[slice, ...]:
@@ -136,6 +135,7 @@ def _dynamic_slice(call: Call) -> Data:
 
 @kernel("dynamic-update-slice")
 def _dynamic_update_slice(call: Call) -> Array:
-    result, update = np.array(call.operands[0]), call.operands[1]
+    result = np.array(call.operands[0])
+    update = call.operands[1]
     result[_window_at(result, call.operands[2:], update.shape)] = update
     return result

@@ -13,7 +13,7 @@ from inspector.ir.window import Padding, Window, spatial_dimensions
 
 
 def _grouped(array: Array, *groups: Sequence[int]) -> Array:
-    """With one dimension for each group of dimensions."""
+    """`array` with one dimension for each group of dimensions."""
     return array.transpose([axis for group in groups for axis in group]).reshape(
         [prod(array.shape[axis] for axis in group) for group in groups]
     )
@@ -29,12 +29,14 @@ def _factors(call: Call) -> list[Array]:
 
 @kernel("dot")
 def _dot(call: Call) -> Array:
-    sides = []
-    for side, operand in zip(("lhs", "rhs"), _factors(call)):
-        batch, summed = call[f"{side}_batch_dims"], call[f"{side}_contracting_dims"]
-        free = [axis for axis in range(operand.ndim) if axis not in (*batch, *summed)]
-        sides.append(_grouped(operand, batch, *((free, summed) if side == "lhs" else (summed, free))))
-    return np.reshape(sides[0] @ sides[1], call.result.dims)
+    lhs, rhs = _factors(call)
+    lhs_batch, lhs_summed = call.attributes.lhs_batch_dims, call.attributes.lhs_contracting_dims
+    rhs_batch, rhs_summed = call.attributes.rhs_batch_dims, call.attributes.rhs_contracting_dims
+    lhs_free = [axis for axis in range(lhs.ndim) if axis not in (*lhs_batch, *lhs_summed)]
+    rhs_free = [axis for axis in range(rhs.ndim) if axis not in (*rhs_batch, *rhs_summed)]
+    rows = _grouped(lhs, lhs_batch, lhs_free, lhs_summed)
+    columns = _grouped(rhs, rhs_batch, rhs_summed, rhs_free)
+    return np.reshape(rows @ columns, call.result.dims)
 
 
 def _taps(
@@ -44,9 +46,11 @@ def _taps(
 
     The window covers the last dimensions.
     """
+    if not all(outputs):
+        return
     leading = [Padding(0, 0)] * (source.ndim - len(window))
     source = padded(source, filler, [*leading, *(Padding(w.low, w.high, w.base_dilation - 1) for w in window)])
-    for tap in product(*(range(w.size) for w in window)) if all(outputs) else ():
+    for tap in product(*(range(w.size) for w in window)):
         starts = (step * w.window_dilation for step, w in zip(tap, window))
         seen = (slice(s, s + (n - 1) * w.stride + 1, w.stride) for s, n, w in zip(starts, outputs, window))
         yield tap, source[(*[slice(None)] * len(leading), *seen)]
@@ -54,28 +58,30 @@ def _taps(
 
 @kernel("convolution")
 def _convolution(call: Call) -> Array:
-    labels, window = call["dim_labels"], call["window"]
+    labels = call.attributes.dim_labels
+    window = call.attributes.window
     orders = [
         [part.index(role[0]), part.index(role[1]), *spatial_dimensions(part)]
         for part, role in zip(labels, ("bf", "io", "bf"))
     ]
     source, weights = (operand.transpose(order) for operand, order in zip(_factors(call), orders))
     batch, features, *outputs = (call.result.dims[axis] for axis in orders[2])
-    by_batch, groups = (
-        (call["batch_group_count"] or 1) > 1,
-        (call["batch_group_count"] or 1) * (call["feature_group_count"] or 1),
-    )
+    groups = call.attributes.batch_group_count * call.attributes.feature_group_count
+    weights_by_tap = np.moveaxis(weights, (0, 1), (-2, -1))
     total = np.zeros((groups, batch, features // groups, prod(outputs)), np.result_type(source, weights))
     for tap, seen in _taps(source, 0, window, outputs):
-        at = (w.size - 1 - step if w.reversed else step for step, w in zip(tap, window))
-        factor = weights[(..., *at)].reshape(len(weights), groups, features // groups).transpose(1, 2, 0)[:, None]
-        seen = seen.reshape(*((groups, batch) if by_batch else (batch, groups)), len(weights), prod(outputs))
-        total += factor @ (seen if by_batch else seen.swapaxes(0, 1))
+        at = tuple(w.size - 1 - step if w.reversed else step for step, w in zip(tap, window))
+        factor = weights_by_tap[at].reshape(len(weights), groups, features // groups).transpose(1, 2, 0)[:, None]
+        if call.attributes.batch_group_count > 1:
+            grouped = seen.reshape(groups, batch, len(weights), prod(outputs))
+        else:
+            grouped = seen.reshape(batch, groups, len(weights), prod(outputs)).swapaxes(0, 1)
+        total += factor @ grouped
     return np.transpose(total.swapaxes(0, 1).reshape(batch, features, *outputs), np.argsort(orders[2]).tolist())
 
 
 def _combined(call: Call, firsts: Sequence[Array], seconds: Sequence[Array]) -> list[Array]:
-    merged = call.apply("to_apply", *firsts, *seconds)
+    merged = call.apply(*firsts, *seconds)
     return list(merged) if isinstance(merged, tuple) else [merged]
 
 
@@ -86,20 +92,24 @@ def _one_or_tuple(results: Sequence[Array]) -> Data:
 @kernel("reduce")
 def _reduce(call: Call) -> Data:
     """Neighbours are combined in rounds, which keeps their order and takes few calls of the reducer."""
-    count, reduced = len(call.operands) // 2, sorted(call["dimensions"])
+    count = len(call.operands) // 2
+    reduced = sorted(call.attributes.dimensions)
     kept = [axis for axis in range(call.operands[0].ndim) if axis not in reduced]
     rows = [_grouped(source, reduced, kept) for source in call.operands[:count]]
     while (length := len(rows[0])) > 1:
         pairs = _combined(call, [row[: length - 1 : 2] for row in rows], [row[1::2] for row in rows])
         rows = [np.concatenate([pair, row[-1:]]) for pair, row in zip(pairs, rows)] if length % 2 else pairs
     totals = [np.broadcast_to(initial, rows[0].shape[1:]) for initial in call.operands[count:]]
-    totals = _combined(call, totals, [row[0] for row in rows]) if len(rows[0]) else totals
+    if len(rows[0]):
+        totals = _combined(call, totals, [row[0] for row in rows])
     return _one_or_tuple([total.reshape(call.result.dims) for total in totals])
 
 
 @kernel("reduce-window")
 def _reduce_window(call: Call) -> Data:
-    count, window, dims = len(call.operands) // 2, call["window"], call.result.dims
+    count = len(call.operands) // 2
+    window = call.attributes.window
+    dims = call.result.dims
     totals = [np.broadcast_to(initial, dims) for initial in call.operands[count:]]
     sources = (np.ones(call.operands[0].shape, bool), *call.operands[:count])
     for (_, is_data), *seen in zip(*(_taps(source, 0, window, dims) for source in sources)):
@@ -111,12 +121,12 @@ def _reduce_window(call: Call) -> Data:
 @kernel("sort")
 def _sort(call: Call) -> Data:
     """A stable odd-even sort, which needs only the comparator."""
-    (axis,) = call["dimensions"]
+    (axis,) = call.attributes.dimensions
     rows = [np.moveaxis(source, axis, 0).copy() for source in call.operands]
     length = len(rows[0])
     for turn in range(length):
         low, high = slice(turn % 2, length - 1, 2), slice(turn % 2 + 1, length, 2)
-        swap = call.apply("to_apply", *(row[side] for row in rows for side in (high, low)))
+        swap = call.apply(*(row[side] for row in rows for side in (high, low)))
         for row in rows:
             row[low], row[high] = np.where(swap, row[high], row[low]), np.where(swap, row[low], row[high])
     return _one_or_tuple([np.moveaxis(row, 0, axis) for row in rows])
