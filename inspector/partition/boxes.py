@@ -1,4 +1,4 @@
-"""Boxes of indices, and the arithmetic of halos."""
+"""Slices of arrays, as a range of indices in each dimension, and the arithmetic of halos."""
 
 from collections.abc import Iterable
 from math import prod
@@ -8,39 +8,39 @@ from inspector.ir.shape import ceil_div
 from inspector.ir.window import WindowDimension
 
 Interval: TypeAlias = tuple[int, int]  # half-open
-Box: TypeAlias = tuple[Interval, ...]
+IndexRanges: TypeAlias = tuple[Interval, ...]
 
 
-def whole(dims: Iterable[int]) -> Box:
+def whole(dims: Iterable[int]) -> IndexRanges:
     return tuple((0, size) for size in dims)
 
 
-def sizes(box: Box) -> tuple[int, ...]:
-    return tuple(high - low for low, high in box)
+def sizes(ranges: IndexRanges) -> tuple[int, ...]:
+    return tuple(high - low for low, high in ranges)
 
 
-def is_empty(box: Box) -> bool:
-    return any(high <= low for low, high in box)
+def is_empty(ranges: IndexRanges) -> bool:
+    return any(high <= low for low, high in ranges)
 
 
-def volume(box: Box) -> int:
-    return prod(sizes(box))
+def volume(ranges: IndexRanges) -> int:
+    return prod(sizes(ranges))
 
 
 def common(first: Interval, second: Interval) -> Interval:
     return max(first[0], second[0]), min(first[1], second[1])
 
 
-def contains(outer: Box, inner: Box) -> bool:
+def contains(outer: IndexRanges, inner: IndexRanges) -> bool:
     return all(common(a, b) == b for a, b in zip(outer, inner))
 
 
-def with_interval(box: Box, axis: int, interval: Interval) -> Box:
-    return (*box[:axis], interval, *box[axis + 1 :])
+def with_interval(ranges: IndexRanges, axis: int, interval: Interval) -> IndexRanges:
+    return (*ranges[:axis], interval, *ranges[axis + 1 :])
 
 
-def box_text(box: Box) -> str:
-    return "[" + ", ".join(f"{low}:{high}" for low, high in box) + "]"
+def box_text(ranges: IndexRanges) -> str:
+    return "[" + ", ".join(f"{low}:{high}" for low, high in ranges) + "]"
 
 
 class Halo(NamedTuple):

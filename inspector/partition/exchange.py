@@ -1,4 +1,4 @@
-"""Where the tiles of a value are, and the one routine that brings any box of it to any device."""
+"""Where the tiles of a value are, and the one routine that brings any slice of it to any device."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from inspector.analysis.sharding.inlined_graph import Step
 from inspector.ir.element_types import PRED, U32
 from inspector.ir.formatting import braced
 from inspector.ir.shape import TOKEN, ArrayShape, Shape, TupleShape
-from inspector.partition.boxes import Box, box_text, common, contains, is_empty, sizes
+from inspector.partition.boxes import IndexRanges, box_text, common, contains, is_empty, sizes
 from inspector.partition.text_builder import ComputationBuilder, Local
 
 KIND_KEY = "hlo_inspect_transfer"  # a frontend attribute of each send and recv
@@ -30,40 +30,48 @@ class Transfer(NamedTuple):
     target: int
     bytes: int
     purpose: Purpose
-    box: str
+    box: str  # the index ranges that are sent, as text
     origin: Step  # that computed the data
     consumer: Step
 
 
 class TilePlacement:
-    """A value on the devices: a grid of boxes, each held by one or more of them."""
+    """A value on the devices: a grid of tiles, each held by one or more of them."""
 
     def __init__(self, shape: Shape, origin: Step) -> None:
-        self.shape, self.origin = shape, origin
-        self.holders: dict[Box, dict[int, Local]] = {}
-        self.at_hand: dict[int, list[tuple[Box, Local]]] = {}  # each device's own tile, then what it has fetched
+        self.shape = shape
+        self.origin = origin
+        self.holders: dict[IndexRanges, dict[int, Local]] = {}
+        self.at_hand: dict[
+            int, list[tuple[IndexRanges, Local]]
+        ] = {}  # each device's own tile, then what it has fetched
         self._edges: list[list[int]] = []
 
-    def hold(self, device: int, box: Box, local: Local) -> None:
-        self.holders.setdefault(box, {})[device] = local
-        self.at_hand.setdefault(device, []).append((box, local))
+    def hold(self, device: int, ranges: IndexRanges, local: Local) -> None:
+        self.holders.setdefault(ranges, {})[device] = local
+        self.at_hand.setdefault(device, []).append((ranges, local))
 
-    def tiles_across(self, box: Box) -> list[list[tuple[int, int]]]:
-        """For each dimension, the tiles' intervals that `box` reaches into."""
+    def tiles_across(self, ranges: IndexRanges) -> list[list[tuple[int, int]]]:
+        """For each dimension, the tiles' intervals that `ranges` reach into."""
         self._edges = self._edges or [
-            sorted({edge for tile in self.holders for edge in tile[axis]}) for axis in range(len(box))
+            sorted({edge for tile in self.holders for edge in tile[axis]}) for axis in range(len(ranges))
         ]
         spans = (
             edges[bisect_right(edges, low) - 1 : bisect_left(edges, high) + 1]
-            for edges, (low, high) in zip(self._edges, box)
+            for edges, (low, high) in zip(self._edges, ranges)
         )
         return [list(zip(span, span[1:])) for span in spans]
 
 
-def assemble(program: ComputationBuilder, spread: TilePlacement, box: Box, piece: Callable[[Box, Box], Local]) -> Local:
-    """`piece` is given a tile and the part of it that is wanted."""
-    across = spread.tiles_across(box)
-    parts: Sequence[Local] = [piece(tile, tuple(map(common, tile, box))) for tile in product(*across)]
+def assemble(
+    program: ComputationBuilder,
+    placement: TilePlacement,
+    ranges: IndexRanges,
+    piece: Callable[[IndexRanges, IndexRanges], Local],
+) -> Local:
+    """A slice, joined from its pieces. `piece` is given a tile and the part of it that is wanted."""
+    across = placement.tiles_across(ranges)
+    parts: Sequence[Local] = [piece(tile, tuple(map(common, tile, ranges))) for tile in product(*across)]
     for axis, intervals in reversed(list(enumerate(across))):
         count = len(intervals)
         parts = [program.joined(parts[start : start + count], axis) for start in range(0, len(parts), count)]
@@ -78,43 +86,55 @@ class Exchange:
         self.transfers: list[Transfer] = []
         self._first_channel = first_channel
 
-    def fetch(self, spread: TilePlacement, box: Box, device: int, consumer: Step, purpose: Purpose) -> Local:
-        program, shape = self.programs[device], spread.shape
-        if isinstance(shape, ArrayShape) and is_empty(box):
-            return program.filled(shape.with_dims(max(0, size) for size in sizes(box)))
+    def fetch(
+        self, placement: TilePlacement, ranges: IndexRanges, device: int, consumer: Step, purpose: Purpose
+    ) -> Local:
+        """That slice of a value on `device`, which is sent whatever parts it lacks."""
+        program = self.programs[device]
+        shape = placement.shape
+        if isinstance(shape, ArrayShape) and is_empty(ranges):
+            return program.filled(shape.with_dims(max(0, size) for size in sizes(ranges)))
 
-        def at_hand(wanted: Box) -> Iterator[Local]:
+        def at_hand(wanted: IndexRanges) -> Iterator[Local]:
             return (
                 program.part(local, held, wanted)
-                for held, local in spread.at_hand.get(device, ())
+                for held, local in placement.at_hand.get(device, ())
                 if contains(held, wanted)
             )
 
-        def piece(tile: Box, wanted: Box) -> Local:
+        def piece(tile: IndexRanges, wanted: IndexRanges) -> Local:
             if local := next(at_hand(wanted), None):
                 return local
-            source = min(spread.holders[tile])
-            data = self.programs[source].part(spread.holders[tile][source], tile, wanted)
+            source = min(placement.holders[tile])
+            data = self.programs[source].part(placement.holders[tile][source], tile, wanted)
             size = data.shape.bytes if isinstance(data.shape, ArrayShape) else 1
             channel = self._first_channel + len(self.transfers)
-            return self._move(
-                data, Transfer(channel, source, device, size, purpose, box_text(wanted), spread.origin, consumer)
+            transfer = Transfer(
+                channel=channel,
+                source=source,
+                target=device,
+                bytes=size,
+                purpose=purpose,
+                box=box_text(wanted),
+                origin=placement.origin,
+                consumer=consumer,
             )
+            return self._move(data, transfer)
 
-        known = next((local for held, local in spread.at_hand.get(device, ()) if held == box), None) or next(
-            at_hand(box), None
-        )
-        local = known or assemble(program, spread, box, piece)
-        if all(held != box for held, _ in spread.at_hand.setdefault(device, [])):
-            spread.at_hand[device].append((box, local))
+        exact = next((local for held, local in placement.at_hand.get(device, ()) if held == ranges), None)
+        local = exact or next(at_hand(ranges), None) or assemble(program, placement, ranges, piece)
+        if all(held != ranges for held, _ in placement.at_hand.setdefault(device, [])):
+            placement.at_hand[device].append((ranges, local))
         return local
 
     def _move(self, data: Local, transfer: Transfer) -> Local:
         self.transfers.append(transfer)
         sender, receiver = self.programs[transfer.source], self.programs[transfer.target]
-        is_token, token = data.shape is TOKEN, sender.chain or sender.token()
+        is_token = data.shape is TOKEN
+        token = sender.chain or sender.token()
         if is_token:  # a token cannot be sent, but a message that waits for it can
-            token, data = sender.token(token, data), sender.scalar(PRED, 1)
+            token = sender.token(token, data)
+            data = sender.scalar(PRED, 1)
         channel = f", channel_id={transfer.channel}"
         pairs = braced([braced([transfer.source, transfer.target])])
         route = f'{channel}, frontend_attributes={{{PAIRS_KEY}={pairs},{KIND_KEY}="{transfer.purpose}"}}'

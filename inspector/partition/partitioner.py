@@ -1,4 +1,4 @@
-"""The partitioned module: an entry that cuts the parameters, calls each device, and puts the result together."""
+"""The partitioned module: an entry that slices the parameters, calls each device, and puts the result together."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ from inspector.ir.replica_groups import GroupMode
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, is_known
 from inspector.ir.sharding import Placement, Sharding
 from inspector.loading.read import parse_text
-from inspector.partition.boxes import Box, is_empty, whole
+from inspector.partition.boxes import IndexRanges, is_empty, whole
 from inspector.partition.exchange import Exchange, TilePlacement, Transfer, assemble
 from inspector.partition.lowering import Fallback, Lowering
 from inspector.partition.op_rules import is_sharding
@@ -94,7 +94,7 @@ def _obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
 
 
 def _unsharded(module: Module, inst: Instruction) -> Instruction:
-    """Of a reducer, a loop or a branch, which any device that runs it runs whole."""
+    """`inst` without its sharding, for a reducer, a loop or a branch, which a device runs whole."""
     if changes_nothing(module, inst):
         return replace(inst, opcode="copy" if len(inst.operands) == 1 else "tuple", attributes=NO_ATTRIBUTES)
     return replace(inst, attributes=Attributes(a for a in inst.attributes.written if not is_sharding(a)))
@@ -103,7 +103,7 @@ def _unsharded(module: Module, inst: Instruction) -> Instruction:
 def _finish(
     entry: ComputationBuilder,
     programs: list[ComputationBuilder],
-    spreads: dict[Value, TilePlacement],
+    placements: dict[Value, TilePlacement],
     flat: Flat,
     shape: Shape,
 ) -> tuple[list[str], str]:
@@ -112,8 +112,10 @@ def _finish(
     returned: dict[tuple[Value, int], tuple[Local, int]] = {}
     texts = []
     for device, program in enumerate(programs):
-        own = [(value, spreads[value].at_hand[device][0]) for value in results if device in spreads[value].at_hand]
-        held = [(value, local) for value, (box, local) in own if device in spreads[value].holders.get(box, ())]
+        own = [
+            (value, placements[value].at_hand[device][0]) for value in results if device in placements[value].at_hand
+        ]
+        held = [(value, local) for value, (ranges, local) in own if device in placements[value].holders.get(ranges, ())]
         root = program.tuple([*(local for _, local in held), *filter(None, [program.chain])])
         texts.append(program.text(root))
         call = entry.add(
@@ -129,21 +131,22 @@ def _finish(
         if not isinstance(tree, Value):
             assert isinstance(declared, TupleShape)
             return entry.tuple(list(map(rebuilt, tree, declared.elements)))
-        spread, box = spreads[tree], whole(tree.shape.dims) if isinstance(tree.shape, ArrayShape) else ()
-        if isinstance(declared, ArrayShape) and is_empty(box):
+        placement = placements[tree]
+        ranges = whole(tree.shape.dims) if isinstance(tree.shape, ArrayShape) else ()
+        if isinstance(declared, ArrayShape) and is_empty(ranges):
             return entry.filled(declared)
 
-        def piece(tile: Box, wanted: Box) -> Local:
-            return entry.element(*returned[tree, min(spread.holders[tile])], stem="tile")
+        def piece(tile: IndexRanges, wanted: IndexRanges) -> Local:
+            return entry.element(*returned[tree, min(placement.holders[tile])], stem="tile")
 
-        return entry.laid_out(assemble(entry, spread, box, piece), declared)
+        return entry.laid_out(assemble(entry, placement, ranges, piece), declared)
 
     return texts, entry.text(rebuilt(flat.result, shape), is_entry=True)
 
 
 def _require_sound(module: Module, index: ModuleIndex, devices: int | None) -> None:
-    verdict = Verifier(Options(devices=devices)).verify(module, index)
-    if first := next((d for d in verdict.diagnostics if d.severity is Severity.ERROR), None):
+    result = Verifier(Options(devices=devices)).verify(module, index)
+    if first := next((d for d in result.diagnostics if d.severity is Severity.ERROR), None):
         raise Refusal(f"it has errors, the first at line {first.line}: {first.message}")
 
 
@@ -166,7 +169,8 @@ def partition_module(module: Module, devices: int | None = None) -> Partitioned:
 
 
 def _partition(index: ModuleIndex, devices: int) -> Partitioned:
-    module, flat, allowance = index.module, flatten(index), SizeLimit()
+    module = index.module
+    flat = flatten(index)
     on_channels = Counter(
         step.site.instruction
         for step in flat.steps
@@ -180,15 +184,14 @@ def _partition(index: ModuleIndex, devices: int) -> Partitioned:
     stem = "device"
     while any(name.startswith(f"{stem}_") for name in module.by_name):
         stem += "_"
-    entry, programs = (
-        ComputationBuilder(module.entry.name, allowance),
-        [ComputationBuilder(f"{stem}_{n}", allowance) for n in range(devices)],
-    )
+    size_limit = SizeLimit()
+    entry = ComputationBuilder(module.entry.name, size_limit)
+    programs = [ComputationBuilder(f"{stem}_{n}", size_limit) for n in range(devices)]
     exchange = Exchange(programs, next_channel_id(module))
     lowering = Lowering(index, entry, exchange)
     for step in flat.steps:
         lowering.lower(step)
-    texts, entry_text = _finish(entry, programs, lowering.spreads, flat, module.entry.root.shape)
+    texts, entry_text = _finish(entry, programs, lowering.placements, flat, module.entry.root.shape)
     kept = set(
         index.transitive_callees(
             callee for step in flat.steps if step.kind in OPCODES for callee in module.callees(step.site.instruction)
@@ -200,9 +203,18 @@ def _partition(index: ModuleIndex, devices: int) -> Partitioned:
         [f"HloModule {module.name}{header}, num_partitions={devices}", module.tables.text, *shared, *texts, entry_text]
     )
     shardings = [
-        Placed(step.site, value.shape, value.sharding, not value.is_annotated)
+        Placed(site=step.site, shape=value.shape, sharding=value.sharding, is_inferred=not value.is_annotated)
         for step in flat.steps
         for value in values_in(step.result)
         if isinstance(value.shape, ArrayShape) and value.sharding
     ]
-    return Partitioned(module, devices, text, exchange.transfers, lowering.fallbacks, shardings, texts, flat)
+    return Partitioned(
+        original=module,
+        devices=devices,
+        text=text,
+        transfers=exchange.transfers,
+        fallbacks=lowering.fallbacks,
+        shardings=shardings,
+        programs=texts,
+        flat=flat,
+    )

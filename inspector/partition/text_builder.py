@@ -9,7 +9,7 @@ from inspector.ir.errors import LimitError
 from inspector.ir.formatting import braced
 from inspector.ir.shape import TOKEN, ArrayShape, Shape, TupleShape
 from inspector.ir.window import Range
-from inspector.partition.boxes import Box, sizes
+from inspector.partition.boxes import IndexRanges, sizes
 
 _CHARACTERS_PER_INSTRUCTION = 400  # on average; it bounds constants, which each device has a copy of
 
@@ -33,7 +33,9 @@ class SizeLimit:
         self.instructions = self._characters = 0
 
     def spend(self, characters: int) -> int:
-        self.instructions, self._characters = self.instructions + 1, self._characters + characters
+        """The number of a new instruction of that length. Raises `LimitError`."""
+        self.instructions += 1
+        self._characters += characters
         if max(self.instructions, self._characters // _CHARACTERS_PER_INSTRUCTION) > limits.PARTITION_INSTRUCTIONS:
             raise LimitError(
                 f"the result would be past the limit of {limits.PARTITION_INSTRUCTIONS:,} instructions, or 400 MB"
@@ -42,9 +44,9 @@ class SizeLimit:
 
 
 class ComputationBuilder:
-    def __init__(self, name: str, allowance: SizeLimit) -> None:
+    def __init__(self, name: str, size_limit: SizeLimit) -> None:
         self.name = name
-        self._allowance = allowance
+        self._size_limit = size_limit
         self._lines: list[str] = []
         self.arguments: list[Local] = []  # what the entry passes for each parameter
         self.chain: Local | None = None  # the token that puts its transfers in order
@@ -54,7 +56,7 @@ class ComputationBuilder:
     ) -> Local:
         inside = operands if isinstance(operands, str) else ", ".join(f"%{operand.name}" for operand in operands)
         body = f"{shape} {opcode}({inside}){attributes}"
-        name = f"{stem}.{self._allowance.spend(len(body))}"
+        name = f"{stem}.{self._size_limit.spend(len(body))}"
         self._lines.append(f"%{name} = {body}")
         return Local(name, shape)
 
@@ -73,20 +75,19 @@ class ComputationBuilder:
         return self.add("tuple", TupleShape(tuple(element.shape for element in elements)), "tuple", elements)
 
     def scalar(self, element: ElementType, value: int) -> Local:
-        literal = (
-            ("false", "true")[value]
-            if element is PRED
-            else f"({value}, 0)"
-            if element.kind is Kind.COMPLEX
-            else str(value)
-        )
+        if element is PRED:
+            literal = "true" if value else "false"
+        elif element.kind is Kind.COMPLEX:
+            literal = f"({value}, 0)"
+        else:
+            literal = str(value)
         return self.add("constant", ArrayShape(element), "constant", literal)
 
     def filled(self, shape: ArrayShape, scalar: Local | None = None) -> Local:
         return self.add("filled", shape, "broadcast", [scalar or self.scalar(shape.element, 0)], ", dimensions={}")
 
-    def part(self, source: Local, held: Box, wanted: Box) -> Local:
-        """`source` holds the box `held`."""
+    def part(self, source: Local, held: IndexRanges, wanted: IndexRanges) -> Local:
+        """The slice `wanted` of an array, of which `source` holds the slice `held`."""
         if held == wanted:
             return source
         ranges = braced(Range(low - start, high - start) for (low, high), (start, _) in zip(wanted, held))
@@ -104,5 +105,6 @@ class ComputationBuilder:
 
     def text(self, root: Local, is_entry: bool = False) -> str:
         mark = f"%{root.name} = "
-        lines = (f"  {'ROOT ' * line.startswith(mark)}{line}" for line in self._lines)
-        return "\n".join([f"{'ENTRY ' * is_entry}%{self.name} {{", *lines, "}"])
+        lines = [f"ENTRY %{self.name} {{" if is_entry else f"%{self.name} {{"]
+        lines += [f"  ROOT {line}" if line.startswith(mark) else f"  {line}" for line in self._lines]
+        return "\n".join([*lines, "}"])
