@@ -43,11 +43,9 @@ class Stage(NamedTuple):
 
     @property
     def rank(self) -> float:
-        return (
-            0.5
-            if self.step is not None
-            else next(n for n, pattern in enumerate(_ORDER) if re.fullmatch(pattern, self.name))
-        )
+        if self.step is not None:
+            return 0.5
+        return next(n for n, pattern in enumerate(_ORDER) if re.fullmatch(pattern, self.name))
 
 
 class DumpedModule(NamedTuple):
@@ -71,7 +69,7 @@ class DumpedModule(NamedTuple):
         if wanted in ("after", "after_optimizations") and self.final.rank == _FINAL:
             return self.final
         tests: list[Callable[[Stage], bool]] = [
-            lambda stage: wanted == stage.name or wanted.isdecimal() and str(stage.step) == (wanted.lstrip("0") or "0"),
+            lambda stage: wanted == stage.name or _spells(wanted, stage.step),
             lambda stage: wanted == stage.after or stage.name.startswith(wanted),
             lambda stage: wanted in stage.name,
         ]
@@ -84,29 +82,36 @@ class DumpedModule(NamedTuple):
         return found[0]
 
 
+def _spells(text: str, number: int | None) -> bool:
+    """Whether `text` is `number`, leading zeros aside."""
+    return text.isdecimal() and str(number) == (text.lstrip("0") or "0")
+
+
 def _best(choices: Sequence[Choice], tests: Sequence[Callable[[Choice], bool]]) -> list[Choice]:
+    """The choices that pass the first test that any passes."""
     return next(filter(None, (list(filter(test, choices)) for test in tests)), [])
 
 
 def dumped_modules(folder: str) -> list[DumpedModule]:
-    """Largest first. Files that XLA did not name count as stages of the module that their header names."""
+    """The folder's modules, largest first. A file that XLA did not name is a stage of the module in its header."""
     modules: dict[tuple[Path, int | None, str], list[Stage]] = {}
     for path in map(Path, hlo_files(folder)):
-        size, found = (stamp_of(str(path)) or (0, 0))[1], _DUMP_NAME.fullmatch(path.name)
-        if found:
-            between = (
-                (int(found["step"]), found["pipeline"], found["after"], found["before"] or "")
-                if found["step"]
-                else (None, "", "", "")
+        _, size, _ = stamp_of(str(path)) or (0, 0, 0)
+        if found := _DUMP_NAME.fullmatch(path.name):
+            stage = Stage(
+                path=str(path),
+                name=found["stage"],
+                bytes=size,
+                step=int(found["step"]) if found["step"] else None,
+                pipeline=found["pipeline"] or "",
+                after=found["after"] or "",
+                before=found["before"] or "",
             )
-            modules.setdefault((path.parent, int(found["number"]), found["name"]), []).append(
-                Stage(str(path), found["stage"], size, *between)
-            )
+            modules.setdefault((path.parent, int(found["number"]), found["name"]), []).append(stage)
         else:
             stem = Path(path.name.removesuffix(".gz")).stem
-            modules.setdefault((path.parent, None, module_name_in(path) or stem), []).append(
-                Stage(str(path), stem, size)
-            )
+            stage = Stage(path=str(path), name=stem, bytes=size)
+            modules.setdefault((path.parent, None, module_name_in(path) or stem), []).append(stage)
     if not modules:
         raise InputError("there is no HLO file in this folder")
     ordered = (
@@ -117,12 +122,12 @@ def dumped_modules(folder: str) -> list[DumpedModule]:
 
 
 def choose_module(modules: Sequence[DumpedModule], wanted: str | None) -> DumpedModule:
-    """By number, name or part of a name. Of several with one name, the largest."""
+    """The module with that number, name or part of a name. Of several with one name, the largest."""
     if wanted is None:
         return modules[0]
     digits = wanted.removeprefix("module_")
     tests: list[Callable[[DumpedModule], bool]] = [
-        lambda module: digits.isdecimal() and str(module.number) == (digits.lstrip("0") or "0"),
+        lambda module: _spells(digits, module.number),
         lambda module: wanted == module.name,
         lambda module: wanted in module.name,
     ]
@@ -145,18 +150,17 @@ class SelectedFile(NamedTuple):
 
     @property
     def stage_name(self) -> str:
-        """Short, for a title."""
-        stage = next((stage for stage in self.dumped.stages if stage.path == self.path), None) if self.dumped else None
-        return (
-            Path(self.path).name
-            if stage is None
-            else stage.name
-            if stage.step is None
-            else f"step {stage.step}, after {stage.after}"
-        )
+        """A short name for the stage, for a title."""
+        stages = self.dumped.stages if self.dumped else []
+        stage = next((stage for stage in stages if stage.path == self.path), None)
+        if stage is None:
+            return Path(self.path).name
+        if stage.step is None:
+            return stage.name
+        return f"step {stage.step}, after {stage.after}"
 
     def at(self, dumped: DumpedModule, stage: Stage) -> "SelectedFile":
-        return SelectedFile(stage.path, None, self.modules, dumped)
+        return SelectedFile(stage.path, modules=self.modules, dumped=dumped)
 
 
 def choose_file(path: str, module: str | None = None, stage: str | None = None, earliest: bool = False) -> SelectedFile:
@@ -167,9 +171,8 @@ def choose_file(path: str, module: str | None = None, stage: str | None = None, 
         return SelectedFile(path, module)
     modules = dumped_modules(path)
     dumped = choose_module(modules, module)
-    return SelectedFile(
-        (dumped.stages[0] if earliest and stage is None else dumped.stage(stage)).path, None, modules, dumped
-    )
+    chosen = dumped.stages[0] if earliest and stage is None else dumped.stage(stage)
+    return SelectedFile(chosen.path, modules=modules, dumped=dumped)
 
 
 def earliest_stage(chosen: SelectedFile) -> str | None:

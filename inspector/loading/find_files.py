@@ -25,7 +25,7 @@ def module_name_in(path: Path) -> str:
 
 
 def is_hlo_file(path: Path) -> bool:
-    """By its name, or else by its first words: a dump folder has many `.txt` files that are not HLO."""
+    """Whether its name, or else its first words, say so: a dump folder has many `.txt` files that are not HLO."""
     if path.name.endswith((".hlo", ".hlo.gz")):
         return True
     try:
@@ -35,7 +35,7 @@ def is_hlo_file(path: Path) -> bool:
 
 
 def hlo_files(folder: str) -> list[str]:
-    """At any depth, hidden folders aside, in the order of their names."""
+    """The paths of the HLO files at any depth, hidden folders aside, in the order of their names."""
     found = []
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))

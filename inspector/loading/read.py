@@ -27,8 +27,9 @@ _ASK_FOR_HLO = 'in JAX, print lowered.as_text("hlo") or lowered.compile().as_tex
 
 
 def _read_within_limit(file: BufferedIOBase | BinaryIO, expected: int = 0) -> bytes:
-    """In pieces, since asking for the limit's worth at once would reserve that much memory."""
-    pieces, total = [], 0
+    """The content, read in pieces, since asking for the limit's worth at once would reserve that much memory."""
+    pieces = []
+    total = 0
     while max(total, expected) <= limits.TEXT_BYTES:
         pieces.append(file.read(max(expected - total, _PIECE_BYTES)))
         total += len(pieces[-1])
@@ -101,12 +102,12 @@ def display_name(path: str) -> str:
 
 
 def read_modules(path: str) -> list[Module]:
-    """Raises `HloError`, whose message leaves the path for the caller to add."""
+    """Every module in the file. Raises `HloError`, whose message leaves the path for the caller to add."""
     return parse_text(decode(read_bytes(path)), display_name(path))
 
 
 def pick_module(modules: list[Module], wanted: str | None) -> Module:
-    """Of those in one file: by name, by number from 1, or else the largest."""
+    """The module of a file with that name or number (from 1), or else the largest."""
     named = [module for number, module in enumerate(modules, 1) if wanted in (None, module.name, str(number))]
     if not named:
         raise HloError(f"there is no module {wanted}; choose from {listed([module.name for module in modules])}")

@@ -29,7 +29,7 @@ def _end_with_parent() -> None:
 
 
 def map_files(work: Callable[[str], Result], paths: Sequence[str]) -> Iterator[Result]:
-    """In order. `work` and its results must pickle."""
+    """The result of `work` for each path, in order. `work` and its results must pickle."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(cores, len(paths))
     if workers < 2 or "-" in paths or sum(stamp[1] for stamp in map(stamp_of, paths) if stamp) < _BYTES_WORTH_A_POOL:

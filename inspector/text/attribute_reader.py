@@ -66,7 +66,9 @@ def read_attribute(key: str, text: str) -> Attribute:
             value = text
         return Attribute(key, text, value)
     except PhraseError as error:
-        return Attribute(key, text, None, Flaw(str(error), error.offset, error.unknown, error.tolerated))
+        return Attribute(
+            key, text, None, Flaw(str(error), offset=error.offset, unknown=error.unknown, tolerated=error.tolerated)
+        )
     except HloError as error:
         return Attribute(key, text, None, Flaw(str(error)))
 
@@ -93,12 +95,13 @@ class AttributeReader:
         return attributes
 
     def _split(self, tail: str) -> list[Attribute] | None:
-        """Cuts wherever a key seems to start. That is right if every piece is whole by itself."""
+        """The attributes, split wherever a key seems to start. That is right if every piece stands alone."""
         head, has_config, config = tail.partition(", backend_config=")
         before, *pieces = _NEXT_KEY.split(head)
         if before:
             return None
-        by_piece, written = self._by_piece, []
+        by_piece = self._by_piece
+        written = []
         for piece in pieces:
             attribute = by_piece.get(piece) or self._piece(piece)
             if attribute is None:
@@ -132,10 +135,10 @@ class AttributeReader:
     def _scan(self, tail: str) -> list[Attribute] | None:
         scanner = Scanner(tail)
         try:
-            cuts, end = scanner.attributes(0)
+            spans, end = scanner.attributes(0)
         except ScanError:
             return None
-        pairs = [(cut.key, scanner[cut.value]) for cut in cuts]
+        pairs = [(span.key, scanner[span.value]) for span in spans]
         if end < len(tail) or any(_needs_context(*pair) for pair in pairs):
             return None
         return [self.attribute(*pair) for pair in pairs]

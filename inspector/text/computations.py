@@ -4,10 +4,10 @@ import re
 
 from inspector.ir.attributes import NO_ATTRIBUTES
 from inspector.ir.module import UNREADABLE, Computation, Instruction
-from inspector.ir.shape import UNKNOWN, ProgramShape, Shape, is_readable_by_xla
+from inspector.ir.shape import ProgramShape, Shape, is_readable_by_xla
 from inspector.ir.shape_equality import same
 from inspector.ir.source import Span
-from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder, cut_instruction
+from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder, bare_instruction, cut_instruction
 from inspector.text.parse_state import CUT_OFF_HELP, ParseState
 from inspector.text.scanner import WORD, ScanError
 
@@ -39,25 +39,26 @@ _LIKELY_HEAD = re.compile(r"(ROOT\s++)?%?([\w.-]++)")
 
 
 class ComputationReader:
-    def __init__(self, context: ParseState, start: int) -> None:
-        self._context = context
-        self._scanner = context.scanner
+    def __init__(self, state: ParseState, start: int) -> None:
+        self._state = state
+        self._scanner = state.scanner
         self._start = start
-        self._builder = InstructionBuilder(context, start, self._read_anonymous)
+        self._builder = InstructionBuilder(state, start, self._read_anonymous)
         self._skipped: list[Span] = []
         self._name = "main"
         self._is_entry = False
         self._declared: ProgramShape | None = None
 
     def read(self) -> int:
-        """Adds the computation to the context, and gives its end. Raises `ScanError` if none starts here."""
+        """Adds the computation to the state, and gives its end. Raises `ScanError` if none starts here."""
         header_end = self._read_printed_header() or self._read_header()
         end = self._read_body(header_end)
         attributes = NO_ATTRIBUTES
-        if not self._context.text.startswith("\n\n%", end):
+        if not self._state.text.startswith("\n\n%", end):
             try:
-                cuts, end = self._scanner.attributes(end)
-                attributes = self._context.plain_attributes(cuts) if cuts else attributes
+                attribute_spans, end = self._scanner.attributes(end)
+                if attribute_spans:
+                    attributes = self._state.plain_attributes(attribute_spans)
             except ScanError:
                 pass  # met again, and reported, where the next computation should start
         computation = self._finish(header_end, end)
@@ -65,10 +66,10 @@ class ComputationReader:
         return end
 
     def read_fragment(self) -> int:
-        """Reads instructions that have no computation round them, to the end of the text."""
+        """Reads instructions that have no computation around them, to the end of the text."""
         self._builder.is_fragment = self._is_entry = True
         at = self._start
-        while at < len(self._context.text):
+        while at < len(self._state.text):
             at = self._read_instruction(at)
             try:
                 at = self._scanner.skip(at)
@@ -78,58 +79,61 @@ class ComputationReader:
         return at
 
     def _read_anonymous(self, at: int, name: str) -> tuple[str, int]:
-        reader = ComputationReader(self._context, at)
+        reader = ComputationReader(self._state, at)
         end = reader._read_body(at + 1, closing=self._scanner.bracketed(at, holds_instructions=True) - 1)
-        taken = name in self._context.by_name
-        reader._name = f"{name}.{len(self._context.starts)}" if taken else name
+        taken = name in self._state.by_name
+        reader._name = f"{name}.{len(self._state.starts)}" if taken else name
         reader._finish(at + 1, end).anonymous = True
         return reader._name, end
 
     def _finish(self, header_end: int, end: int) -> Computation:
-        builder, start = self._builder, self._start
-        was_cut = any(fault.rule == "cut-off" for fault in builder.faults)
-        builder.link_forward_references("\n".join([self._scanner[span] for span in self._skipped]), was_cut)
+        builder = self._builder
+        start = self._start
+        was_truncated = any(fault.rule == "cut-off" for fault in builder.faults)
+        builder.link_forward_references("\n".join([self._scanner[span] for span in self._skipped]), was_truncated)
         if not builder.instructions:
             if not builder.faults:
-                builder.fault("syntax", "a computation needs at least one instruction", Span(end - 1, end), None)
-            builder.instructions.append(Instruction("", UNREADABLE, UNKNOWN, (), NO_ATTRIBUTES, 0, header_end - start))
+                builder.report("syntax", "a computation needs at least one instruction", Span(end - 1, end), None)
+            builder.instructions.append(bare_instruction("", UNREADABLE, Span(0, header_end - start)))
             self._skipped.append(Span(end, end))
         builder.parameters.sort(key=lambda parameter: int(parameter.literal))
         computation = Computation(
-            self._name,
-            builder.instructions,
-            builder.root or builder.instructions[-1],
-            builder.parameters,
-            end - start,
-            header_end - start,
-            self._is_entry,
-            self._declared,
-            NO_ATTRIBUTES,
-            tuple(builder.faults),
-            builder.in_order,
-            fully_parsed=not self._skipped and not was_cut,
+            name=self._name,
+            instructions=builder.instructions,
+            root=builder.root or builder.instructions[-1],
+            parameters=builder.parameters,
+            length=end - start,
+            header_end=header_end - start,
+            is_entry=self._is_entry,
+            declared=self._declared,
+            attributes=NO_ATTRIBUTES,
+            faults=tuple(builder.faults),
+            in_order=builder.in_order,
+            fully_parsed=not self._skipped and not was_truncated,
         )
-        self._context.add(computation, start)
+        self._state.add(computation, start)
         del self._builder  # it refers back to this reader, and the collector is off while loading
         return computation
 
     def _read_printed_header(self) -> int:
-        found = _PRINTED_HEADER.match(self._context.text, self._start)
+        found = _PRINTED_HEADER.match(self._state.text, self._start)
         if not found or found[2] in KEYWORDS:
             return 0
         if found[4]:
             before, *texts = _PRINTED_PARAMETER.split(found[3])
-            known, read = self._context.shapes.get, self._context.known_shape
+            known, read = self._state.shapes.get, self._state.known_shape
             shapes = [known(text) or read(text) for text in (*texts, found[4])]
             parameters = tuple(filter(None, shapes))
             if before or len(parameters) < len(shapes):
                 return 0
             self._declared = ProgramShape(parameters[:-1], parameters[-1])
-        self._is_entry, self._name = bool(found[1]), found[2]
+        self._is_entry = bool(found[1])
+        self._name = found[2]
         return found.end()
 
     def _read_header(self) -> int:
-        scanner, at = self._scanner, self._start
+        scanner = self._scanner
+        at = self._start
         self._is_entry = scanner.keyword("ENTRY", at)
         if self._is_entry:
             at = scanner.skip(at + len("ENTRY"))
@@ -139,15 +143,16 @@ class ComputationReader:
                 self._declared, at = self._read_signature(at + 1)
             return scanner.expect("{", at)
         except ScanError as error:
-            line_end = scanner.text.find("\n", self._start) % (len(scanner.text) + 1)
+            line_end = scanner.line_end(self._start)
             if not scanner[Span(self._start, line_end)].rstrip().endswith("{"):
                 raise
-            fault = self._context.fault_of(error, Span(self._start, line_end))
-            self._builder.fault(fault.rule, fault.message, fault.span, None, fault.help)
+            fault = self._state.fault_of(error, Span(self._start, line_end))
+            self._builder.report(fault.rule, fault.message, fault.span, None, fault.help)
             return line_end
 
     def _read_signature(self, at: int) -> tuple[ProgramShape, int]:
-        scanner, parameters = self._scanner, list[Shape]()
+        scanner = self._scanner
+        parameters: list[Shape] = []
         while not scanner.text.startswith(")", at := scanner.skip(at)):
             start = scanner.skip(scanner.expect(",", at)) if parameters else at
             _, at = scanner.name(start, "a parameter")
@@ -160,11 +165,12 @@ class ComputationReader:
         span = self._scanner.shape(at := self._scanner.skip(at))
         if not span:
             raise self._scanner.unexpected("a shape", at)
-        return self._context.shape(span), span.end
+        return self._state.shape(span), span.end
 
     def _read_body(self, at: int, closing: int | None = None) -> int:
         """Reads to the closing brace, whose place an anonymous body knows beforehand."""
-        text, line_end = self._context.text, 0
+        text = self._state.text
+        line_end = 0
         while True:
             # Trying again within a line would make one long line cost n squared.
             if at >= line_end and not self._builder.has_keyword_name:
@@ -183,22 +189,23 @@ class ComputationReader:
             if at >= len(text) or (at >= line_end and _AT_HEADER.match(text, at)):
                 return self._report_unclosed(at)
             if at >= line_end:
-                line_end = text.find("\n", at) % (len(text) + 1)
+                line_end = self._scanner.line_end(at)
             at = self._read_instruction(at)
 
     def _report_unclosed(self, at: int) -> int:
         end = self._start + len(self._scanner[Span(self._start, at)].rstrip())
-        if at < len(self._context.text):
-            self._builder.fault("syntax", f"{self._name} is not closed", Span(end - 1, end), None, "add } after this")
+        if at < len(self._state.text):
+            self._builder.report("syntax", f"{self._name} is not closed", Span(end - 1, end), None, "add } after this")
         elif not self._skipped or self._skipped[-1].end < at:
             message = f"the text is cut off: {self._name} is not closed"
-            self._builder.fault("cut-off", message, Span(end - 1, end), None, CUT_OFF_HELP)
+            self._builder.report("cut-off", message, Span(end - 1, end), None, CUT_OFF_HELP)
         return end
 
     def _read_printed_lines(self, at: int) -> int:
-        """The hot loop. Stops before the first instruction that it is not sure of."""
-        context, builder, base = self._context, self._builder, self._start
-        text, shapes, opcodes, by_tail = context.text, context.shapes, context.opcodes, context.attributes.by_tail
+        """The hot loop. Returns the offset of the first instruction that it is not sure of."""
+        # Local names and positional arguments are measurably faster here.
+        state, builder, base = self._state, self._builder, self._start
+        text, shapes, opcodes, by_tail = state.text, state.shapes, state.opcodes, state.attributes.by_tail
         scope, append, defined = builder.scope, builder.instructions.append, builder.scope.__getitem__
         match = (_CRLF_LINE if text.startswith("\r", at) else _LF_LINE).match
         while found := match(text, at):
@@ -206,10 +213,10 @@ class ComputationReader:
             opcode = opcodes.get(opcode_text)
             if opcode is None or name in scope or name in _RESERVED or (root and builder.root):
                 break
-            shape = shapes.get(shape_text) or context.known_shape(shape_text)
+            shape = shapes.get(shape_text) or state.known_shape(shape_text)
             attributes = by_tail.get(tail)
             if attributes is None:
-                attributes = context.attributes.tail(tail)
+                attributes = state.attributes.tail(tail)
             if shape is None or attributes is None:
                 break
             end = found.end()
@@ -226,9 +233,9 @@ class ComputationReader:
                     break
                 instruction = Instruction(name, opcode, shape, operands, attributes, found.start(1) - base, end - base)
             if "control-predecessors" in attributes:
-                if not all(map(scope.__contains__, attributes["control-predecessors"])):
+                if not all(map(scope.__contains__, attributes.control_predecessors)):
                     break
-                instruction.control_predecessors = tuple(map(defined, attributes["control-predecessors"]))
+                instruction.control_predecessors = tuple(map(defined, attributes.control_predecessors))
             if opcode == "parameter":
                 if not (inside.isdecimal() and inside.isascii() and len(inside) < 19):
                     break
@@ -242,13 +249,15 @@ class ComputationReader:
 
     def _link_operands(self, inside: str) -> tuple[Instruction, ...] | None:
         """For operands written with shapes, with comments or without %. None if any is in doubt."""
-        context, scope, operands = self._context, self._builder.scope, []
+        state = self._state
+        scope = self._builder.scope
+        operands = []
         for shape_text, name, _ in _PRINTED_OPERAND.findall(inside):
             operand = scope.get(name)
             if operand is None:
                 return None
             if shape_text:
-                written = context.shapes.get(shape_text) or context.known_shape(shape_text)
+                written = state.shapes.get(shape_text) or state.known_shape(shape_text)
                 if written is not operand.shape and not (
                     written and same(written, operand.shape) and is_readable_by_xla(written)
                 ):
@@ -257,23 +266,26 @@ class ComputationReader:
         return tuple(operands)
 
     def _read_instruction(self, start: int) -> int:
-        scanner, builder, earlier_faults = self._scanner, self._builder, len(self._builder.faults)
+        scanner = self._scanner
+        builder = self._builder
+        earlier_faults = len(builder.faults)
         try:
             if builder.is_fragment:
-                head, cut = cut_instruction(scanner, start)
+                head, spans = cut_instruction(scanner, start)
             else:
                 head = scanner.head(start)
-                cut = scanner.body(head.end)
-            self._require_boundary(cut.end)
-            builder.define(builder.build(head.name if head else scanner[cut.opcode], start, cut), head)
+                spans = scanner.body(head.end)
+            self._require_boundary(spans.end)
+            builder.define(builder.build(head.name if head else scanner[spans.opcode], start, spans), head)
         except ScanError as error:
             del builder.faults[earlier_faults:]  # they are of an instruction that will not exist
             return self._recover(error, start)
-        return cut.end
+        return spans.end
 
     def _require_boundary(self, end: int) -> None:
         """Whatever follows on the same line, and any attribute, was meant for this instruction."""
-        scanner, text = self._scanner, self._context.text
+        scanner = self._scanner
+        text = scanner.text
         at = scanner.skip(end)
         if at < len(text) and text[at] != "}":
             if scanner.at_attribute(at):
@@ -286,16 +298,18 @@ class ComputationReader:
 
     def _recover(self, error: ScanError, start: int) -> int:
         """Skips to the next instruction, leaving a stand-in so that this one's users stay quiet."""
-        text, builder = self._context.text, self._builder
+        text = self._state.text
+        builder = self._builder
         resume = _RESUME.search(text, start + 1)
         damaged = Span(start, resume.end() if resume else len(text))
         self._skipped.append(damaged)
         stand_in = None
         if (head := _LIKELY_HEAD.match(text, start)) and head[2].strip(".") and head[2] not in builder.scope:
             span = Span(start, start + len(self._scanner[damaged].rstrip())).shifted(-self._start)
-            stand_in = Instruction(head[2], UNREADABLE, UNKNOWN, (), NO_ATTRIBUTES, *span)
+            stand_in = bare_instruction(head[2], UNREADABLE, span)
             builder.define(stand_in)
-            builder.root = builder.root or (stand_in if head[1] else None)
-        fault = self._context.fault_of(error, damaged)
-        builder.fault(fault.rule, fault.message, fault.span, stand_in, fault.help)
+            if head[1] and not builder.root:
+                builder.root = stand_in
+        fault = self._state.fault_of(error, damaged)
+        builder.report(fault.rule, fault.message, fault.span, stand_in, fault.help)
         return damaged.end

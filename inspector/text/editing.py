@@ -14,14 +14,14 @@ from inspector.text.parser import parse_source
 from inspector.text.scanner import ScanError, Scanner
 
 
-def _context(module: Module, text: str, above: int) -> ParseState:
-    """As the parser had it on coming to the offset `above`."""
-    context = ParseState(text)
-    context.is_from_2017 = text.startswith(f"HloModule {module.name}:", module.span.start)
+def _state_at(module: Module, text: str, above: int) -> ParseState:
+    """The state that the parser had on coming to the offset `above`."""
+    state = ParseState(text)
+    state.is_from_2017 = text.startswith(f"HloModule {module.name}:", module.span.start)
     for computation, start in module.starts.items():
         if start < above:
-            context.add(computation, start)
-    return context
+            state.add(computation, start)
+    return state
 
 
 def _reread(module: Module, source: Source, old: Computation, growth: int) -> Module | None:
@@ -29,21 +29,22 @@ def _reread(module: Module, source: Source, old: Computation, growth: int) -> Mo
     start = module.starts[old]
     if not old.header_end or module.faults or any(computation.anonymous for computation in module.computations):
         return None
-    context = _context(module, source.text, start)
-    known = len(context.starts)
+    state = _state_at(module, source.text, start)
+    known = len(state.starts)
     try:
-        end = ComputationReader(context, start).read()
+        end = ComputationReader(state, start).read()
     except ScanError:
         return None
-    if end != start + old.length + growth or len(context.starts) != known + 1:
+    if end != start + old.length + growth or len(state.starts) != known + 1:
         return None
-    starts = context.starts | {c: at + growth for c, at in module.starts.items() if at > start}
+    starts = state.starts | {c: at + growth for c, at in module.starts.items() if at > start}
     return replace(module, starts=starts, source=source, span=Span(module.span.start, module.span.end + growth))
 
 
 def edited(module: Module, span: Span, text: str) -> Module:
     """The module with `text` in place of `span`. It shares the computations that the edit leaves alone."""
-    source, growth = module.source.edited(span, text), len(text) - (span.end - span.start)
+    source = module.source.edited(span, text)
+    growth = len(text) - (span.end - span.start)
     holder = next(
         (c for c, at in module.starts.items() if at + c.header_end <= span.start and span.end < at + c.length), None
     )
@@ -56,18 +57,18 @@ def draft(module: Module, site: Site, text: str) -> Instruction:
     """`text` read as if it stood in place of an instruction, with no change to the module. Raises `HloError`."""
 
     def refuse_anonymous(at: int, name: str) -> tuple[str, int]:
-        raise ScanError("a computation written inside an attribute is judged with the whole module", at)
+        raise ScanError("a computation written inside an attribute is checked with the whole module", at)
 
-    context = ParseState(text)
-    context.setting = context.setting._replace(computations=module.by_name)
-    builder = InstructionBuilder(context, 0, refuse_anonymous)
+    state = ParseState(text)
+    state.setting = state.setting._replace(computations=module.by_name)
+    builder = InstructionBuilder(state, 0, refuse_anonymous)
     builder.scope = dict(site.computation.by_name)
     try:
-        head = context.scanner.head(context.scanner.skip(0))
-        cut = context.scanner.body(head.end)
-        if (rest := context.scanner.skip(cut.end)) < len(text):
-            raise context.scanner.unexpected("',' or nothing more", rest)
-        inst = builder.build(head.name, 0, cut)
+        head = state.scanner.head(state.scanner.skip(0))
+        spans = state.scanner.body(head.end)
+        if (rest := state.scanner.skip(spans.end)) < len(text):
+            raise state.scanner.unexpected("',' or nothing more", rest)
+        inst = builder.build(head.name, 0, spans)
     except ScanError as error:
         raise HloError(error.message) from None
     builder.instructions = [inst]
@@ -85,10 +86,10 @@ def with_sharding(module: Module, instruction: str, sharding: Sharding | None) -
     whole = module.span_of(site)
     scanner = Scanner(module.source.text[whole.start : whole.end])
     try:
-        _, cut = cut_instruction(scanner, 0)
+        _, spans = cut_instruction(scanner, 0)
     except ScanError:
         raise HloError(f"{instruction} is not written as an instruction of its own") from None
-    ends = [cut.inside.end + 1, *(attribute.value.end for attribute in cut.attributes)]
-    at = next((number for number, attribute in enumerate(cut.attributes) if attribute.key == "sharding"), None)
-    span = Span(cut.end, cut.end) if at is None else Span(ends[at], ends[at + 1])
+    ends = [spans.inside.end + 1, *(attribute.value.end for attribute in spans.attributes)]
+    at = next((number for number, attribute in enumerate(spans.attributes) if attribute.key == "sharding"), None)
+    span = Span(spans.end, spans.end) if at is None else Span(ends[at], ends[at + 1])
     return edited(module, span.shifted(whole.start), f", sharding={sharding}" if sharding else "")

@@ -8,29 +8,29 @@ from inspector.text.instructions import cut_instruction
 from inspector.text.scanner import AttributeSpans, ScanError, Scanner
 
 
-def _attribute_span(cuts: list[AttributeSpans], key: Part, offset: int | None) -> Span | None:
-    for cut in reversed(cuts):
-        if cut.key == key:
+def _attribute_span(attribute_spans: list[AttributeSpans], key: Part, offset: int | None) -> Span | None:
+    for attribute in reversed(attribute_spans):
+        if attribute.key == key:
             if offset is None:
-                return Span(cut.start, cut.value.end)
-            at = min(cut.value.start + offset, cut.value.end - 1)
+                return Span(attribute.start, attribute.value.end)
+            at = min(attribute.value.start + offset, attribute.value.end - 1)
             return Span(at, at + 1)
     return None
 
 
 def part_span(text: str, whole: Span, part: Part, offset: int | None = None) -> Span:
-    """`whole` is the instruction. `offset` picks one character of an attribute's value."""
+    """Where `part` is in the instruction at `whole`. `offset` picks one character of an attribute's value."""
     scanner = Scanner(text[whole.start : whole.end])
     try:
-        head, cut = cut_instruction(scanner, 0)
+        head, spans = cut_instruction(scanner, 0)
     except ScanError:
         return whole
-    call = Span(cut.opcode.start, cut.inside.end + 1)
+    call = Span(spans.opcode.start, spans.inside.end + 1)
     if isinstance(part, int):
-        span = cut.operands[part].span if part < len(cut.operands) else None
+        span = spans.operands[part].span if part < len(spans.operands) else None
     else:
-        named = {NAME: head and head.span, SHAPE: cut.shape, OPCODE: cut.opcode, LITERAL: cut.inside}
-        span = named.get(part or "") or _attribute_span(cut.attributes, part, offset)
+        named = {NAME: head and head.span, SHAPE: spans.shape, OPCODE: spans.opcode, LITERAL: spans.inside}
+        span = named.get(part or "") or _attribute_span(spans.attributes, part, offset)
     return (span or call).shifted(whole.start)
 
 

@@ -1,4 +1,4 @@
-"""Builds the instructions of one computation from what the scanner has cut."""
+"""Builds the instructions of one computation from the spans that the scanner finds."""
 
 import re
 from collections.abc import Callable
@@ -29,9 +29,23 @@ _MAX_SUGGESTIONS = 20  # per computation: each costs a pass over its names
 AnonymousReader = Callable[[int, str], tuple[str, int]]
 
 
+def bare_instruction(name: str, opcode: str, span: Span, shape: Shape = UNKNOWN, literal: str = "") -> Instruction:
+    """An instruction with no operands or attributes, standing in for one that the text lacks."""
+    return Instruction(
+        name=name,
+        opcode=opcode,
+        shape=shape,
+        operands=(),
+        attributes=NO_ATTRIBUTES,
+        start=span.start,
+        end=span.end,
+        literal=literal,
+    )
+
+
 class InstructionBuilder:
-    def __init__(self, context: ParseState, base: int, read_anonymous: AnonymousReader) -> None:
-        self.context = context
+    def __init__(self, state: ParseState, base: int, read_anonymous: AnonymousReader) -> None:
+        self.state = state
         self.base = base  # where the computation starts
         self.instructions: list[Instruction] = []
         self.scope: dict[str, Instruction] = {}
@@ -45,7 +59,7 @@ class InstructionBuilder:
         self._unresolved: dict[Instruction, tuple[Span, Shape | None]] = {}
         self._made = 0
 
-    def fault(
+    def report(
         self,
         rule: str,
         message: str,
@@ -54,7 +68,9 @@ class InstructionBuilder:
         help: str = "",
         other: Instruction | None = None,
     ) -> None:
-        self.faults.append(ReadFault(rule, message, span.shifted(-self.base), at, help, other))
+        self.faults.append(
+            ReadFault(rule=rule, message=message, span=span.shifted(-self.base), instruction=at, help=help, other=other)
+        )
 
     def define(self, instruction: Instruction, head: Head | None = None) -> None:
         name = instruction.name
@@ -66,63 +82,72 @@ class InstructionBuilder:
             return
         if name in self.scope:
             message = f"{name} is defined twice in this computation"
-            self.fault("duplicate-name", message, head.span, instruction, "rename one of them", self.scope[name])
+            self.report("duplicate-name", message, head.span, instruction, "rename one of them", self.scope[name])
         self.scope[name] = instruction  # what follows most likely means the nearer one
         if name == "token":
             self.note_retired("an instruction named token", head.span, instruction)
         elif name in TYPE_NAMES or (name.startswith("__") and not name.startswith("__xla_")):
-            self.fault("reserved-name", f"an instruction cannot be named {name}", head.span, instruction, "rename it")
-        elif name in KEYWORDS and self.context.text[head.span.start] != "%":
-            self.fault("reserved-name", f"{name} is a keyword", head.span, instruction, f"write %{name}")
-        self.has_keyword_name |= name in KEYWORDS
+            self.report("reserved-name", f"an instruction cannot be named {name}", head.span, instruction, "rename it")
+        elif name in KEYWORDS and self.state.text[head.span.start] != "%":
+            self.report("reserved-name", f"{name} is a keyword", head.span, instruction, f"write %{name}")
+        if name in KEYWORDS:
+            self.has_keyword_name = True
         if head.is_root and self.root:
-            self.fault(
+            self.report(
                 "root", "a computation has one ROOT", head.span, instruction, "remove one of the marks", self.root
             )
         elif head.is_root:
             self.root = instruction
 
     def note_retired(self, spelling: str, span: Span, instruction: Instruction) -> None:
-        if spelling not in self.context.retired_seen:
-            self.context.retired_seen.add(spelling)
-            self.fault("retired-spelling", f"today's XLA no longer reads {spelling}", span, instruction)
+        if spelling not in self.state.retired_seen:
+            self.state.retired_seen.add(spelling)
+            self.report("retired-spelling", f"today's XLA no longer reads {spelling}", span, instruction)
 
-    def build(self, name: str, start: int, cut: InstructionSpans) -> Instruction:
-        """Raises `ScanError` if a shape or a parameter number is unreadable."""
-        context, scanner = self.context, self.context.scanner
-        written = scanner[cut.opcode]
-        shape = context.shape(cut.shape) if cut.shape else None
-        literal = self._literal(written, cut.inside)
+    def build(self, name: str, start: int, spans: InstructionSpans) -> Instruction:
+        """The instruction that `spans` describe. Raises `ScanError` if a shape or a parameter number is unreadable."""
+        state = self.state
+        scanner = state.scanner
+        written = scanner[spans.opcode]
+        shape = state.shape(spans.shape) if spans.shape else None
+        literal = self._literal(written, spans.inside)
         instruction = Instruction(
-            name, written, UNKNOWN, (), NO_ATTRIBUTES, start - self.base, cut.end - self.base, literal
+            name=name,
+            opcode=written,
+            shape=UNKNOWN,
+            operands=(),
+            attributes=NO_ATTRIBUTES,
+            start=start - self.base,
+            end=spans.end - self.base,
+            literal=literal,
         )
-        operands = instruction.operands = tuple(self._operand(o, instruction) for o in cut.operands)
+        operands = instruction.operands = tuple(self._operand(o, instruction) for o in spans.operands)
 
-        pairs = [(a.key, self._value_text(a, name)) for a in cut.attributes]
-        if context.is_from_2017 and written == "dot" and operands and "lhs_contracting_dims" not in dict(pairs):
+        pairs = [(a.key, self._value_text(a, name)) for a in spans.attributes]
+        if state.is_from_2017 and written == "dot" and operands and "lhs_contracting_dims" not in dict(pairs):
             pairs += _dot_dimensions_of_2017(operands[0].shape)
         follows_retired = bool(operands) and operands[0].attributes.retired
         modern = modernise(written, pairs, [o.shape for o in operands], follows_retired, shape)
         for spelling in modern.spellings:
-            self.note_retired(spelling, cut.opcode, instruction)
+            self.note_retired(spelling, spans.opcode, instruction)
         instruction.opcode = opcode = modern.opcode
         if modern.pairs or modern.exempt:
-            read = (context.attributes.attribute(*pair) for pair in modern.pairs)
+            read = (state.attributes.attribute(*pair) for pair in modern.pairs)
             instruction.attributes = Attributes(read, modern.exempt)
         instruction.control_predecessors = tuple(
-            self._refer(predecessor, _span_of("control-predecessors", cut), None)
-            for predecessor in instruction.attributes.get("control-predecessors", ())
+            self._refer(predecessor, _span_of("control-predecessors", spans), None)
+            for predecessor in instruction.attributes.control_predecessors
         )
-        instruction.shape = self._shape(instruction, shape, cut)
+        instruction.shape = self._shape(instruction, shape, spans)
         later_step = opcode in OPCODES and OPCODES[opcode].wraps and OPCODES[opcode].step != "start"
         if opcode == written and not (opcode in DERIVED_SHAPE or opcode in AMBIGUOUS_OPCODES or later_step):
-            context.opcodes.setdefault(opcode, opcode)
+            state.opcodes.setdefault(opcode, opcode)
         return instruction
 
     def _literal(self, opcode: str, inside: Span) -> str:
         if opcode not in ("constant", "parameter"):
             return ""
-        scanner = self.context.scanner
+        scanner = self.state.scanner
         start = scanner.skip(inside.start)
         if opcode == "constant":
             return scanner[Span(start, inside.end)].rstrip()
@@ -133,8 +158,9 @@ class InstructionBuilder:
 
     def _value_text(self, attribute: AttributeSpans, owner: str) -> str:
         """The value as written, but with each anonymous computation read and replaced by a name."""
-        scanner = self.context.scanner
-        text, at = scanner[attribute.value], attribute.value.start
+        scanner = self.state.scanner
+        text = scanner[attribute.value]
+        at = attribute.value.start
         if attribute.key not in CALLEE_KEYS or text[0] != "{":
             return text
         if not attribute.key.endswith("_computations"):
@@ -151,27 +177,27 @@ class InstructionBuilder:
                 raise scanner.unexpected("',' or '}'", at)
         return braced(names)
 
-    def _shape(self, instruction: Instruction, written: Shape | None, cut: InstructionSpans) -> Shape:
+    def _shape(self, instruction: Instruction, written: Shape | None, spans: InstructionSpans) -> Shape:
         opcode, attributes = instruction.opcode, instruction.attributes
         if written is not None and opcode not in DERIVED_SHAPE:
             return written
         if opcode not in OPCODES or not is_well_formed(opcode, len(instruction.operands), attributes):
             return UNKNOWN if opcode in DERIVED_SHAPE or written is None else written
         if written is None and not OPCODES[opcode].inferable:
-            self.fault("omitted-shape", f"{opcode} needs its result shape written out", cut.opcode, instruction)
+            self.report("omitted-shape", f"{opcode} needs its result shape written out", spans.opcode, instruction)
             return UNKNOWN
         operands = [operand.shape for operand in instruction.operands]
         try:
-            inferred = infer(Operation(opcode, operands, attributes, written, self.context.setting))
+            inferred = infer(Operation(opcode, operands, attributes, written, self.state.setting))
         except Undecidable:
             return written or UNKNOWN
         except Mismatch as mismatch:
             if written is None:
-                self.fault("omitted-shape", mismatch.message, cut.opcode, instruction, mismatch.help)
+                self.report("omitted-shape", mismatch.message, spans.opcode, instruction, mismatch.help)
             return written or UNKNOWN
-        if written is not None and cut.shape and not same(inferred, written):
+        if written is not None and spans.shape and not same(inferred, written):
             message = same.contrast(f"{opcode} gives", inferred, "it is declared as", written)
-            self.fault("ignored-shape", message, cut.shape, instruction, "XLA drops the declared shape; correct it")
+            self.report("ignored-shape", message, spans.shape, instruction, "XLA drops the declared shape; correct it")
         return inferred
 
     def _fresh_name(self, stem: str) -> str:
@@ -179,58 +205,66 @@ class InstructionBuilder:
             self._made += 1
         return name
 
-    def _operand(self, cut: OperandSpans, user: Instruction) -> Instruction:
-        if cut.nested:
-            opcode = self.context.scanner[cut.nested.opcode]
-            nested = self.build("", cut.span.start, cut.nested)
+    def _operand(self, spans: OperandSpans, user: Instruction) -> Instruction:
+        if spans.nested:
+            opcode = self.state.scanner[spans.nested.opcode]
+            nested = self.build("", spans.span.start, spans.nested)
             nested.name = self._fresh_name(f"{opcode}.anon")
             self.define(nested)
             return nested
-        written = self.context.shape(cut.shape) if cut.shape else None
-        if self.is_fragment and written and cut.name not in self.scope and not cut.path:
+        written = self.state.shape(spans.shape) if spans.shape else None
+        if self.is_fragment and written and spans.name not in self.scope and not spans.path:
             number = str(len(self.parameters))
-            span = cut.span.shifted(-self.base)
-            name = cut.name or self._fresh_name(f"parameter.{number}")
-            self.define(Instruction(name, "parameter", written, (), NO_ATTRIBUTES, *span, number))
+            span = spans.span.shifted(-self.base)
+            name = spans.name or self._fresh_name(f"parameter.{number}")
+            self.define(bare_instruction(name, "parameter", span, written, literal=number))
             return self.scope[name]
-        if not cut.name:
-            raise self.context.scanner.unexpected("the name of an operand", cut.span.end)
-        operand = self._refer(cut.name, cut.span, written)
-        if cut.name in KEYWORDS and "%" not in self.context.scanner[cut.span]:
-            self.fault("reserved-name", f"{cut.name} is a keyword", cut.span, user, f"write %{cut.name}")
+        if not spans.name:
+            raise self.state.scanner.unexpected("the name of an operand", spans.span.end)
+        operand = self._refer(spans.name, spans.span, written)
+        if spans.name in KEYWORDS and "%" not in self.state.scanner[spans.span]:
+            self.report("reserved-name", f"{spans.name} is a keyword", spans.span, user, f"write %{spans.name}")
         if written and written != operand.shape and not is_readable_by_xla(written):
-            self.fault(
+            self.report(
                 "operand-shape",
                 "this layout does not list each dimension once",
-                cut.span,
+                spans.span,
                 user,
                 "correct it, or leave it out",
             )
-        for index in cut.path:
-            operand = self._tuple_element(operand, index, cut.span)
+        for index in spans.path:
+            operand = self._tuple_element(operand, index, spans.span)
         if written and not same(written, operand.shape):
-            message = same.contrast(f"{cut.name} is written here as", written, "is defined as", operand.shape)
-            self.fault("operand-shape", message, cut.span, user, "correct the shape, or leave it out", operand)
+            message = same.contrast(f"{spans.name} is written here as", written, "is defined as", operand.shape)
+            self.report("operand-shape", message, spans.span, user, "correct the shape, or leave it out", operand)
         return operand
 
     def _tuple_element(self, source: Instruction, index: int, span: Span) -> Instruction:
         key = f"{source.name}#{index}"
         if key not in self.scope:
-            attributes = Attributes([self.context.attributes.attribute("index", str(index))])
+            attributes = Attributes([self.state.attributes.attribute("index", str(index))])
             shape = subshape(source.shape, [index]) or UNKNOWN
             name = self._fresh_name(f"{source.name}.element{index}")
-            element = Instruction(name, "get-tuple-element", shape, (source,), attributes, *span.shifted(-self.base))
+            element = Instruction(
+                name=name,
+                opcode="get-tuple-element",
+                shape=shape,
+                operands=(source,),
+                attributes=attributes,
+                start=span.start - self.base,
+                end=span.end - self.base,
+            )
             self.define(element)
             self.scope[key] = element
             if shape is UNKNOWN and source.shape is not UNKNOWN:
                 message = f"{source.name} is {shortened(source.shape.plain)}, which has no element {index}"
-                self.fault("tuple", message, span, element)
+                self.report("tuple", message, span, element)
         return self.scope[key]
 
     def _refer(self, name: str, span: Span, written: Shape | None) -> Instruction:
         if name in self.scope:
             return self.scope[name]
-        stand_in = Instruction(name, UNDEFINED, UNKNOWN, (), NO_ATTRIBUTES, *span.shifted(-self.base))
+        stand_in = bare_instruction(name, UNDEFINED, span.shifted(-self.base))
         self._unresolved[stand_in] = span, written
         return stand_in
 
@@ -246,7 +280,8 @@ class InstructionBuilder:
             found = {s: self.scope[s.name] for s in waiting if s.name in self.scope}
             user.operands = tuple(found.get(o, o) for o in user.operands)
             user.control_predecessors = tuple(found.get(o, o) for o in user.control_predecessors)
-            self.in_order &= not found
+            if found:
+                self.in_order = False
             for missing in waiting:
                 if missing not in found and missing.name not in excused and not was_shortened:
                     excused.add(missing.name)  # one mistake, such as a deleted line, is told once
@@ -258,11 +293,11 @@ class InstructionBuilder:
             help = f"give it a shape, as in f32[4] {missing.name}, and it becomes a parameter"
         message = f"{missing.name} is not defined in this computation"
         help = help or "define it above, or pass it in as a parameter"
-        self.fault("undefined-operand", message, self._unresolved[missing][0], user, help)
+        self.report("undefined-operand", message, self._unresolved[missing][0], user, help)
 
 
-def _span_of(key: str, cut: InstructionSpans) -> Span:
-    return next(attribute.value for attribute in cut.attributes if attribute.key == key)
+def _span_of(key: str, spans: InstructionSpans) -> Span:
+    return next(attribute.value for attribute in spans.attributes if attribute.key == key)
 
 
 def _dot_dimensions_of_2017(lhs: Shape) -> list[tuple[str, str]]:

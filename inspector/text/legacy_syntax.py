@@ -73,7 +73,7 @@ def _has_token(shape: Shape | None) -> bool:
 def modernise(
     written: str, pairs: Pairs, operands: list[Shape], follows_retired: bool, shape: Shape | None
 ) -> Modernised:
-    """`follows_retired`: whether the first operand is itself of a retired form."""
+    """The instruction in today's spelling. `follows_retired`: whether the first operand is itself of a retired form."""
     opcode = _OPCODES.get(written, written)
     spellings = [written] if written in _OPCODES or written in RETIRED else []
     spellings += [key for key, _ in pairs if key in RETIRED_KEYS]
@@ -98,4 +98,4 @@ def modernise(
     )
     if implied or before_tokens:
         spellings.append(f"{written} without {'to_apply' if implied else 'a token'}")
-    return Modernised(opcode, pairs, spellings, implied or before_tokens)
+    return Modernised(opcode=opcode, pairs=pairs, spellings=spellings, exempt=implied or before_tokens)

@@ -55,9 +55,9 @@ class ParseState:
             raise ScanError(f"in this shape, {error}", span.start + error.offset) from None
         return shape
 
-    def plain_attributes(self, cuts: list[AttributeSpans]) -> Attributes:
-        """Those of a module or a computation."""
-        return Attributes(self.attributes.attribute(c.key, self.scanner[c.value]) for c in cuts)
+    def plain_attributes(self, attribute_spans: list[AttributeSpans]) -> Attributes:
+        """The attributes of a module or a computation."""
+        return Attributes(self.attributes.attribute(span.key, self.scanner[span.value]) for span in attribute_spans)
 
     def fault_of(self, error: ScanError, damaged: Span) -> ReadFault:
         """The diagnostic for text that was skipped, at its place in the whole text."""

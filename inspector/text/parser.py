@@ -1,4 +1,4 @@
-"""Text to modules. A fault becomes a `ReadFault`, and reading goes on after it."""
+"""Text to modules. An error becomes a `ReadFault`, and reading goes on after it."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -31,18 +31,22 @@ _INSTRUCTION_START = re.compile(
 
 def parse_source(source: Source, progress: Progress = None) -> list[Module]:
     """Every module in the text. Raises `InputError` if it is not HLO."""
-    context, modules, at = ParseState(source.text), list[Module](), 0
+    state = ParseState(source.text)
+    modules: list[Module] = []
+    at = 0
     with collector_paused():
         while not modules or at < len(source.text):
-            context.start_module()
-            modules.append(_ModuleReader(context, source, at).read(progress))
+            state.start_module()
+            modules.append(_ModuleReader(state, source, at).read(progress))
             at = modules[-1].span.end
     return modules
 
 
 class _ModuleReader:
-    def __init__(self, context: ParseState, source: Source, at: int) -> None:
-        self._context, self._source, self._scanner = context, source, context.scanner
+    def __init__(self, state: ParseState, source: Source, at: int) -> None:
+        self._state = state
+        self._source = source
+        self._scanner = state.scanner
         self._text = source.text
         self._faults: list[ReadFault] = []
         self._start = at
@@ -59,17 +63,18 @@ class _ModuleReader:
                 at = self._read_tables(self._scanner.skip(header_end))
             except ScanError as error:
                 at = self._recover(error, header_end)
-                header_end = header_end if header_end > self._start else at
+                if header_end <= self._start:
+                    header_end = at
         elif at >= len(text):
             raise InputError("there is nothing but comments in it")
         elif _INSTRUCTION_START.match(text, at):
-            at = ComputationReader(self._context, at).read_fragment()
+            at = ComputationReader(self._state, at).read_fragment()
         elif not _COMPUTATION_START.match(text, at):
             raise InputError("it is not HLO text, which starts with HloModule, a computation or an instruction")
 
         while (at := self._skip(at)) < len(text) and not self._scanner.keyword("HloModule", at):
             try:
-                at = ComputationReader(self._context, at).read()
+                at = ComputationReader(self._state, at).read()
             except ScanError as error:
                 at = self._recover(error, at)
             if progress:
@@ -77,23 +82,24 @@ class _ModuleReader:
         return self._finish(header_end, at)
 
     def _finish(self, header_end: int, end: int) -> Module:
-        starts = self._context.starts
+        starts = self._state.starts
         if not starts and not self._faults:
             span = Span(0, header_end - self._start)
             self._faults.append(ReadFault("cut-off", "the module has no computation", span, help=CUT_OFF_HELP))
-        was_cut = bool(starts) and any(f.rule == "cut-off" for f in next(reversed(starts)).faults)
+        was_truncated = bool(starts) and any(f.rule == "cut-off" for f in next(reversed(starts)).faults)
         module = Module(
-            self._name,
-            self._attributes,
-            starts,
-            self._source,
-            Span(self._start, end),
-            header_end,
-            self._tables,
-            tuple(self._faults),
-            fully_parsed=not self._faults and not was_cut,
+            name=self._name,
+            attributes=self._attributes,
+            starts=starts,
+            source=self._source,
+            span=Span(self._start, end),
+            header_end=header_end,
+            tables=self._tables,
+            faults=tuple(self._faults),
+            fully_parsed=not self._faults and not was_truncated,
         )
-        module.name = module.name or (f"module_{module.entry.name}" if starts else "module")
+        if not module.name:
+            module.name = f"module_{module.entry.name}" if starts else "module"
         return module
 
     def _skip(self, at: int) -> int:
@@ -106,21 +112,22 @@ class _ModuleReader:
     def _recover(self, error: ScanError, start: int) -> int:
         resume = NEXT_COMPUTATION.search(self._text, start + 1)
         damaged = Span(start, resume.end() if resume else len(self._text))
-        fault = self._context.fault_of(error, damaged)
+        fault = self._state.fault_of(error, damaged)
         self._faults.append(fault._replace(span=fault.span.shifted(-self._start)))
         return damaged.end
 
     def _read_header(self, at: int) -> int:
         self._name, at = self._scanner.name(self._scanner.skip(at), "the module")
-        self._context.is_from_2017 = self._text[at - 1] == ":"
-        cuts, end = self._scanner.attributes(at)
-        self._attributes = self._context.plain_attributes(cuts)
+        self._state.is_from_2017 = self._text[at - 1] == ":"
+        attribute_spans, end = self._scanner.attributes(at)
+        self._attributes = self._state.plain_attributes(attribute_spans)
         return end
 
     def _read_tables(self, start: int) -> int:
         if not self._scanner.keyword("FileNames", start):
             return start
-        tables, at = [], start
+        tables = []
+        at = start
         for title, fields in _TABLE_FIELDS.items():
             at = self._scanner.expect(title, at)
             rows = []

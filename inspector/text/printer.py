@@ -7,6 +7,7 @@ from dataclasses import replace
 from inspector.ir.attributes import Attribute, Attributes
 from inspector.ir.module import UNREADABLE, Computation, Instruction, Module, Site
 from inspector.ir.shape import UNKNOWN, ArrayShape, ceil_div
+from inspector.ir.sharding import Sharding
 from inspector.text.instructions import TYPE_NAMES
 from inspector.text.strings import STRING
 
@@ -28,10 +29,11 @@ def value_text(attribute: Attribute, instruction: Instruction | None) -> str:
         return text
     if key == "control-predecessors" and instruction:
         return "{" + ", ".join(map(_name, instruction.control_predecessors)) + "}"
-    if key == "sharding" and value.tile_shape and instruction and isinstance(instruction.shape, ArrayShape):
-        if value.tile_shape.dims == tuple(map(ceil_div, instruction.shape.dims, value.counts)):
+    if isinstance(value, Sharding) and value.tile_shape and instruction:
+        shape = instruction.shape
+        if isinstance(shape, ArrayShape) and value.tile_shape.dims == tuple(map(ceil_div, shape.dims, value.counts)):
             return str(replace(value, tile_shape=None))  # what it said is now implied
-    if key == "input_output_alias":
+    if key == "input_output_alias" and isinstance(value, tuple):
         return "{ " + ", ".join(map(str, value)) + " }"
     if key == "metadata":
         return one_line(re.sub(r" ?preserve_layout=\w+(?=[^\"]*$)", "", text))
@@ -60,14 +62,14 @@ def computation_text(
     is_entry: bool,
     rewrite: Callable[[Instruction], Instruction] | None = None,
 ) -> str:
-    lines = [f"{'ENTRY ' * is_entry}%{computation.name} {{"]
+    lines = [f"ENTRY %{computation.name} {{" if is_entry else f"%{computation.name} {{"]
     for instruction in computation.instructions:
         if instruction.opcode == UNREADABLE:  # kept as written, so that nothing is lost
             start, end = module.span_of(Site(computation, instruction))
             lines.append(f"  {module.source.text[start:end]}")
         else:
             text = instruction_text(rewrite(instruction) if rewrite else instruction)
-            lines.append(f"  {'ROOT ' * (instruction is computation.root)}{text}")
+            lines.append(f"  ROOT {text}" if instruction is computation.root else f"  {text}")
     return "\n".join([*lines, "}" + attributes_text(computation.attributes)])
 
 

@@ -1,4 +1,4 @@
-"""Cuts text into the parts of an instruction. It knows brackets, strings and comments, not meaning."""
+"""Splits text into the parts of an instruction. It knows brackets, strings and comments, not meaning."""
 
 import re
 from typing import NamedTuple
@@ -35,7 +35,9 @@ _CLOSER = {"(": ")", "[": "]", "{": "}"}
 class ScanError(Exception):
     def __init__(self, message: str, at: int, help: str = "") -> None:
         super().__init__(message)
-        self.message, self.at, self.help = message, at, help
+        self.message = message
+        self.at = at
+        self.help = help
 
 
 class AttributeSpans(NamedTuple):
@@ -82,7 +84,7 @@ class Scanner:
         return self.text[span.start : span.end]
 
     def skip(self, at: int) -> int:
-        """Past any space and comments."""
+        """The offset past any space and comments."""
         text = self.text
         while True:
             at = _SPACE.match(text, at).end()  # type: ignore[union-attr]  # matches the empty string
@@ -93,6 +95,11 @@ class Scanner:
                 self._unclosed_comment = min(at, self._unclosed_comment)
                 raise ScanError("this comment is never closed", at, "close it with */")
             at = close + 2
+
+    def line_end(self, at: int) -> int:
+        """Where the line that holds `at` ends."""
+        end = self.text.find("\n", at)
+        return end if end >= 0 else len(self.text)
 
     def unexpected(self, expected: str, at: int) -> ScanError:
         if at >= len(self.text):
@@ -131,8 +138,9 @@ class Scanner:
         return found.end()
 
     def bracketed(self, at: int, holds_instructions: bool = False) -> int:
-        """Past the bracket that closes the one at `at`."""
-        text, opened = self.text, [at]
+        """The offset past the bracket that closes the one at `at`."""
+        text = self.text
+        opened = [at]
         search = (_IN_BODY if holds_instructions else _IN_BRACKETS).search
         at += 1
         while opened:
@@ -156,16 +164,18 @@ class Scanner:
         return at
 
     def raw(self, start: int) -> int:
-        """Past raw braces, in which only braces and double-quoted strings count."""
-        text, at, depth = self.text, start, 0
-        end = len(text) if start < self._unclosed_raw else text.find("\n", start) % (len(text) + 1)
+        """The offset past raw braces, in which only braces and double-quoted strings count."""
+        text = self.text
+        at = start
+        depth = 0
+        end = len(text) if start < self._unclosed_raw else self.line_end(start)
         while at < end and text[at] in "{}":
             depth += 1 if text[at] == "{" else -1
             if not depth:
                 return at + 1
             at = _IN_RAW.match(text, at + 1, end).end()  # type: ignore[union-attr]  # as in skip
         self._unclosed_raw = min(start, self._unclosed_raw)
-        on_last_line = text.find("\n", start, len(text.rstrip())) < 0 if end == len(text) else False
+        on_last_line = end == len(text) and text.find("\n", start, len(text.rstrip())) < 0
         raise ScanError("the '{' is never closed", len(text) if on_last_line else start)
 
     def shape(self, at: int) -> Span | None:
@@ -183,7 +193,7 @@ class Scanner:
         return Span(at, self.bracketed(layout.end()) if layout else end)
 
     def value(self, key: str, at: int) -> int:
-        """Past the value of the attribute `key`."""
+        """The offset past the value of the attribute `key`."""
         text = self.text
         if text.startswith("{", at):
             if key in ("backend_config", "frontend_attributes"):
@@ -209,25 +219,26 @@ class Scanner:
 
     def attributes(self, end: int) -> tuple[list[AttributeSpans], int]:
         """Any number of `, key=value` after `end`, and where the last one ends."""
-        cuts = []
+        spans = []
         while self.text.startswith(",", comma := self.skip(end)):
             start = self.skip(comma + 1)
             key = _KEY.match(self.text, start)
             if not key:
                 error = self.unexpected("an attribute, as key=value", start)
-                error.at = error.at if start >= len(self.text) else comma
+                if start < len(self.text):
+                    error.at = comma
                 error.help = error.help or "no space may come before the =, and no comma after the last attribute"
                 raise error
             at = self.skip(key.end())
             end = self.value(key[1], at)
-            cuts.append(AttributeSpans(key[1], start, Span(at, end)))
-        return cuts, end
+            spans.append(AttributeSpans(key[1], start, Span(at, end)))
+        return spans, end
 
     def head(self, at: int) -> Head:
         is_root = self.keyword("ROOT", at)
         start = self.skip(at + len("ROOT")) if is_root else at
         name, end = self.name(start, "an instruction")
-        return Head(is_root, name, Span(start, end), self.expect("=", end))
+        return Head(is_root=is_root, name=name, span=Span(start, end), end=self.expect("=", end))
 
     def body(self, at: int) -> InstructionSpans:
         """All of an instruction that follows its `=`."""
@@ -243,10 +254,18 @@ class Scanner:
             raise self.unexpected("an opcode" if shape else "a shape or an opcode", at)
         start = self.expect("(", opcode.end())
         if opcode[0] in ("constant", "parameter"):
-            operands, end = list[OperandSpans](), self.bracketed(start - 1)
+            operands: list[OperandSpans] = []
+            end = self.bracketed(start - 1)
         else:
             operands, end = self._operands(start, depth)
-        return InstructionSpans(shape, Span(*opcode.span()), operands, Span(start, end - 1), [], end)
+        return InstructionSpans(
+            shape=shape,
+            opcode=Span(*opcode.span()),
+            operands=operands,
+            inside=Span(start, end - 1),
+            attributes=[],
+            end=end,
+        )
 
     def _operands(self, at: int, depth: int) -> tuple[list[OperandSpans], int]:
         if depth > limits.NESTING:
@@ -274,5 +293,5 @@ class Scanner:
             return OperandSpans(Span(start, nested.end), None, nested=nested)
         if path := _TUPLE_PATH.match(self.text, end):
             indices = tuple(map(int, path[0].split("#")[1:]))
-            return OperandSpans(Span(start, path.end()), shape, name, indices)
+            return OperandSpans(Span(start, path.end()), shape, name=name, path=indices)
         return OperandSpans(Span(start, end), shape, name)

@@ -40,9 +40,10 @@ def _starts(pieces: list[Piece]) -> list[int]:
 
 
 def _uncoloured(text: str) -> list[Piece]:
-    """Inside strings too: XLA spells an escape character there in octal."""
+    """The text between colour codes, inside strings too: XLA spells an escape character there in octal."""
     codes = list(_COLOUR_CODE.finditer(text)) if "\x1b" in text else []
-    starts, ends = [0, *(code.end() for code in codes)], [*(code.start() for code in codes), len(text)]
+    starts = [0, *(code.end() for code in codes)]
+    ends = [*(code.start() for code in codes), len(text)]
     return [(start, text[start:end]) for start, end in zip(starts, ends, strict=True)]
 
 
@@ -50,8 +51,8 @@ def _traced_back(pieces: list[Piece], earlier: list[Piece]) -> Iterator[Piece]:
     """Pieces of the text that `earlier` joins into, as pieces of the file."""
     starts = _starts(earlier)[:-1]
     for offset, piece in pieces:
-        cuts = starts[bisect_right(starts, offset) : bisect_left(starts, offset + len(piece))]
-        for start, end in pairwise([offset, *cuts, offset + len(piece)]):
+        boundaries = starts[bisect_right(starts, offset) : bisect_left(starts, offset + len(piece))]
+        for start, end in pairwise([offset, *boundaries, offset + len(piece)]):
             number = bisect_right(starts, start) - 1
             yield earlier[number][0] + start - starts[number], piece[start - offset : end - offset]
 
@@ -72,7 +73,7 @@ def _unwrapped(text: str) -> tuple[list[Piece], list[str]]:
     elif logged := list(_logged(pieces)):
         if "".join(line for _, line in logged).split() != "".join(line for _, line in pieces).split():
             pieces = logged
-            removed.append("a log or other text round it")
+            removed.append("a log or other text around it")
     return pieces, removed
 
 
@@ -94,23 +95,32 @@ def _python_literals(text: str, lines: list[Piece]) -> Iterator[Piece]:
         is_raw, quote = opening.groups()
         body = re.compile(rf"(?:[^\\{quote[0]}]++|\\[\s\S]|(?!{quote}){quote[0]})*+")
         at, stop = body.match(text, opening.end(), end).span()  # type: ignore[union-attr]  # matches ""
-        for escape in () if is_raw else _PYTHON_ESCAPE.finditer(text, at, stop):
-            yield at, text[at : escape.start()] + _PYTHON_MEANING.get(escape[1], escape[1])
-            at = escape.end()
+        if not is_raw:
+            for escape in _PYTHON_ESCAPE.finditer(text, at, stop):
+                yield at, text[at : escape.start()] + _PYTHON_MEANING.get(escape[1], escape[1])
+                at = escape.end()
         yield at, text[at:stop] + "\n"
         at = stop + 1
 
 
 def _prefix_pattern(prefix: str) -> re.Pattern[str]:
     """Matches prefixes like this one, whatever their numbers."""
-    parts = re.findall(r"([0-9]++)|(\s++)|(.)", prefix.rstrip())
-    pattern = "".join("[0-9]++" if n else r"[ \t]++" if s else re.escape(c) for n, s, c in parts)
-    return re.compile(pattern + (" ?" if pattern else ""))
+    pattern = ""
+    for digits, space, other in re.findall(r"([0-9]++)|(\s++)|(.)", prefix.rstrip()):
+        if digits:
+            pattern += "[0-9]++"
+        elif space:
+            pattern += r"[ \t]++"
+        else:
+            pattern += re.escape(other)
+    return re.compile(f"{pattern} ?" if pattern else "")
 
 
 def _logged(lines: list[Piece]) -> Iterator[Piece]:
     """From the first module on: each line less its prefix, and none that is of something else."""
-    prefix, depth, in_module = None, 0, False
+    prefix = None
+    depth = 0
+    in_module = False
     for number, (offset, line) in enumerate(lines):
         anchor = _ANCHOR.search(line, 0, _LONGEST_PREFIX) if not depth else None
         if anchor and not (anchor[0][0] == "E" and prefix) and "//" not in line[: anchor.start()]:
@@ -123,23 +133,25 @@ def _logged(lines: list[Piece]) -> Iterator[Piece]:
                 return
             if number and not lead.strip() and _OPENS.match(lines[0][1]):
                 return
-            in_module, cut = True, anchor.start()
+            in_module = True
+            prefix_end = anchor.start()
         elif prefix is None:
             continue
         elif found := prefix.match(line):
-            cut = found.end()
+            prefix_end = found.end()
         elif _LOG_PREFIX.match(line):
             continue  # another part of the program, logging meanwhile
         else:
-            cut = 0
-        rest = line[cut:]
-        if not cut and _LOG_PREFIX.match(line):
+            prefix_end = 0
+        rest = line[prefix_end:]
+        if not prefix_end and _LOG_PREFIX.match(line):
             continue
         if depth or "HloModule" in rest[:10] or _OPENS.match(rest) or (in_module and _HEADER_LINE.match(rest)):
             bare = re.sub(r'"(?:[^"\\]++|\\.)*+"', "", rest)
             depth = max(0, depth + bare.count("{") - bare.count("}"))
-            in_module &= not _OPENS.match(rest)
-            yield offset + cut, rest
+            if _OPENS.match(rest):
+                in_module = False
+            yield offset + prefix_end, rest
 
 
 def _without(prefix: re.Pattern[str], lines: list[Piece]) -> Iterator[Piece]:

@@ -52,11 +52,9 @@ class Shapes(Values):
 
     def elements(self, children: Children) -> Children:
         run = children[0]
-        return (
-            [self._nested("array", run, part) for part in _ARRAY_IN_RUN.finditer(run)]
-            if isinstance(run, Token)
-            else children
-        )
+        if not isinstance(run, Token):
+            return children
+        return [self._nested("array", run, part) for part in _ARRAY_IN_RUN.finditer(run)]
 
     def tuple_shape(self, children: Children) -> Shape:
         return TupleShape(tuple(chain.from_iterable(children)))
@@ -72,7 +70,8 @@ class Shapes(Values):
         return ProgramShape(children[0].elements, children[1])
 
     def array(self, children: Children) -> Shape:
-        name, parts = children[0].value, {child.type: child for child in children[1:]}
+        name = children[0].value
+        parts = {child.type: child for child in children[1:]}
         sizes = [size.strip() for size in parts["DIMS"].split(",")] if "DIMS" in parts else []
         if name in ("token", "opaque"):
             if sizes:
@@ -88,7 +87,9 @@ class Shapes(Values):
             raise error_at(parts["LAYOUT"], f"the layout lists {count}, but the array has {len(sizes)}")
         dims = tuple([UNBOUNDED if size == "?" else int(size.lstrip("<=")) for size in sizes])
         dynamic = tuple([axis for axis, size in enumerate(sizes) if size[0] == "<"])
-        return ArrayShape(ELEMENT_TYPES[name], dims, None if layout == Layout(()) else layout, dynamic)
+        if layout == Layout(()):
+            layout = None
+        return ArrayShape(ELEMENT_TYPES[name], dims, written_layout=layout, dynamic=dynamic)
 
     def field(self, children: Children) -> tuple[Token, Any]:
         name, *arguments = children
@@ -101,8 +102,8 @@ class Shapes(Values):
         if name == "T":
             return name, tuple(numbers_in(text.replace("*", str(MERGED))) for text in texts)
         if name == "SC":
-            cuts = (text.split(":") for text in texts)
-            return name, tuple((int(axis), numbers_in(points)) for axis, points in cuts)
+            splits = (text.split(":") for text in texts)
+            return name, tuple((int(axis), numbers_in(points)) for axis, points in splits)
         if name in ("#", "*"):
             element = ELEMENT_TYPES.get(texts[0].strip())
             if element is None or element.kind is not Kind.UNSIGNED:

@@ -94,7 +94,8 @@ class Devices(Shapes):
         return ReplicaGroups.of(children[0])
 
     def iota_groups(self, children: Children) -> ReplicaGroups:
-        grid, order = numbers_in(children[0]), children[1]
+        grid = numbers_in(children[0])
+        order = children[1]
         if len(grid) != 2 or min(grid) < 1:
             raise error_at(children[0], "expected [number of groups, size of each]")
         if prod(grid) != order.size:
