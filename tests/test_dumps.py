@@ -1,8 +1,8 @@
-import random
-
 import pytest
 from dump_folder import write_dump
 from helpers import COMPILED, names, rules_of, sample
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import inspector
 from inspector.loading.dump_folder import dumped_modules
@@ -74,6 +74,11 @@ def test_an_extract_takes_its_callees_and_can_drop_names(cli):
 
 @pytest.mark.parametrize("path", COMPILED, ids=lambda path: path.name)
 def test_random_extracts_are_valid(path):
-    module, rng = inspector.load(path), random.Random(0)
-    for site in rng.sample(list(module.sites()), 20):
-        assert rules_of(inspector.extract(module, str(site), depth=rng.randint(0, 3))) == []
+    module = inspector.load(path)
+
+    @settings(max_examples=20)
+    @given(site=st.sampled_from([str(site) for site in module.sites()]), depth=st.integers(0, 3))
+    def check(site, depth):
+        assert rules_of(inspector.extract(module, site, depth=depth)) == []
+
+    check()

@@ -1,18 +1,19 @@
-"""A quick, seeded form of `benchmarks/fuzz.py`."""
+"""A quick form of `benchmarks/fuzz.py`."""
 
 import random
 
-import pytest
 from exercising import damaged, exercise, seed_texts
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-SEEDS = seed_texts()
+SEED_TEXTS = seed_texts()
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_damaged_text_never_breaks_anything(seed):
-    rng = random.Random(seed)
-    for _ in range(60):
-        text = rng.choice(SEEDS)
-        for _ in range(rng.randint(1, 3)):
-            text = damaged(rng, text)
-        exercise(text.encode())
+@settings(max_examples=500)
+@given(number=st.integers(0, len(SEED_TEXTS) - 1), edits=st.integers(1, 3), seed=st.integers(0, 2**32))
+def test_damaged_text_never_breaks_anything(number, edits, seed):
+    rng = random.Random(seed)  # the edits have to fall evenly over the text, which hypothesis's own draws do not
+    text = SEED_TEXTS[number]
+    for _ in range(edits):
+        text = damaged(rng, text)
+    exercise(text.encode())

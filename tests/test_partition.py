@@ -1,5 +1,7 @@
 import pytest
 from helpers import DATA, module_of, rules_of, sample, text_of
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from random_modules import random_module
 
 import inspector
@@ -11,7 +13,8 @@ from inspector.partition import boxes, op_rules
 TILED = "x = f32[8,8] parameter(0), sharding={devices=[2,1]<=[2]}"
 
 
-@pytest.mark.parametrize("seed", range(150))
+@settings(max_examples=120)
+@given(seed=st.integers(0, 2**32))
 def test_random_modules_stay_valid_and_equal(seed):
     original = inspector.parse(random_module(seed))
     result = inspector.partition_module(original).module
@@ -32,6 +35,36 @@ def test_random_modules_stay_valid_and_equal(seed):
 def test_halos(window, size, outputs, needed, padding):
     found = boxes.halo(window, size, outputs)
     assert (found.needed, (found.window.low, found.window.high)) == (needed, padding)
+
+
+def taps(window, size, outputs):
+    """The input element that each position of each output's window reads, or None for padding and holes."""
+    for output in outputs:
+        for tap in range(window.size):
+            element, hole = divmod(
+                output * window.stride - window.low + tap * window.window_dilation, window.base_dilation
+            )
+            yield element if not hole and 0 <= element < size else None
+
+
+WINDOWS = st.builds(
+    WindowDimension,
+    size=st.integers(1, 4),
+    stride=st.integers(1, 3),
+    low=st.integers(0, 3),
+    high=st.integers(0, 3),
+    base_dilation=st.integers(1, 3),
+    window_dilation=st.integers(1, 2),
+)
+
+
+@given(window=WINDOWS, size=st.integers(7, 12), data=st.data())
+def test_a_halo_gives_the_outputs_the_same_elements(window, size, data):
+    first = data.draw(st.integers(0, window.positions(size) - 1))
+    limit = data.draw(st.integers(first + 1, window.positions(size)))
+    (low, high), local = boxes.halo(window, size, (first, limit))
+    seen = [None if element is None else low + element for element in taps(local, high - low, range(limit - first))]
+    assert seen == list(taps(window, size, range(first, limit)))
 
 
 def test_a_convolution_moves_halos_and_nothing_else(cli):
