@@ -2,14 +2,23 @@ import pytest
 from helpers import DATA, rules_of, sample
 
 import inspector
-from inspector.verify.budget.file_format import read_budget
+from inspector.verify.budget.file_format import Budget, Limit, budget_text, read_budget
 
 STEP = sample("train_step")
 
 
 def test_version_one_is_read_whole():
     path = DATA / "budget-version-1.toml"
-    assert [limit.most for limit in read_budget(path).limits] == [14, 1, 512 << 10, 1 << 20, 0, 3_000_000, 0, 1 << 19]
+    assert [limit.maximum for limit in read_budget(path).limits] == [
+        14,
+        1,
+        512 << 10,
+        1 << 20,
+        0,
+        3_000_000,
+        0,
+        1 << 19,
+    ]
     assert rules_of(inspector.load(STEP), budget=path) == []
 
 
@@ -32,7 +41,7 @@ def test_a_written_budget_passes_until_the_module_gets_worse(cli, saved):
         ("memory.peak_bytes = '1 TB'", "cpu_tasks", "budget-undecided"),
     ],
 )
-def test_a_limit_that_is_passed_or_cannot_be_judged_fails(saved, budget, name, rule):
+def test_a_limit_that_is_passed_or_cannot_be_checked_fails(saved, budget, name, rule):
     assert rules_of(inspector.load(sample(name)), budget=saved("\ufeff" + budget + "\r\n", "budget.toml")) == [rule]
 
 
@@ -51,3 +60,11 @@ def test_a_limit_that_is_passed_or_cannot_be_judged_fails(saved, budget, name, r
 def test_a_bad_file_is_an_error(cli, saved, budget, words):
     outcome = cli("verify", STEP, "--budget", saved(budget, "budget.toml"))
     assert (outcome.status, words in outcome.err) == (2, True)
+
+
+def test_a_budget_reads_back_as_written(saved):
+    released = read_budget(DATA / "budget-version-1.toml")
+    odd_axis = Limit(("collectives", "all", "axes", 'a."b"\x7fé', "count"), 3)
+    budget = Budget((*released.limits, odd_axis), released.mesh)
+    again = read_budget(saved(budget_text(budget), "budget.toml"))
+    assert (sorted(again.limits), str(again.mesh)) == (sorted(budget.limits), str(budget.mesh))

@@ -14,19 +14,20 @@ EVERY_KIND = "all"
 KINDS = (EVERY_KIND, *sorted(COLLECTIVES), "send")
 MEASURES = {"count": "transfers", "executions": "executions", "bytes": "bytes_sent", "result_bytes": "result_bytes"}
 
+_COUNTS = ("count", "executions")  # every other limit is a size
 _SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?) ?(?:([KMGT])(i?))?B")
 
 
 class Limit(NamedTuple):
     key: tuple[str, ...]  # as in the file: ("collectives", kind, "axes", axis, measure) and the like
-    most: int
+    maximum: int
 
     def __str__(self) -> str:
         return ".".join(self.key)
 
     @property
     def is_size(self) -> bool:
-        return self.key[-1] not in ("count", "executions")
+        return self.key[-1] not in _COUNTS
 
 
 class Budget(NamedTuple):
@@ -35,7 +36,7 @@ class Budget(NamedTuple):
 
 
 def _keys_within(key: tuple[str, ...]) -> Sequence[str] | None:
-    """Empty for a limit, and None where the user chooses the names."""
+    """The keys that the table `key` may hold: empty for a limit, and None where the user chooses the names."""
     match key:
         case ():
             return "collectives", "memory", "donation"
@@ -54,18 +55,31 @@ def _keys_within(key: tuple[str, ...]) -> Sequence[str] | None:
     return ()
 
 
-def _limit(key: tuple[str, ...], value: Any) -> Limit:
-    limit = Limit(key, value)
+def _size_in_bytes(text: str) -> int | None:
+    match = _SIZE.fullmatch(text)
+    if match is None:
+        return None
+    number, prefix, binary = match.groups()
+    base = 1024 if binary else 1000
+    power = "KMGT".index(prefix) + 1 if prefix else 0
+    return int(float(number) * base**power)
+
+
+def _limit(key: tuple[str, ...], value: object) -> Limit:
+    name = ".".join(key)
     if key[:2] == ("memory", "spaces") and not (key[2].isdecimal() and len(key[2]) < 10):
-        raise HloError(f"{limit} does not end in the number of a memory space")
-    if limit.is_size and isinstance(value, str) and (size := _SIZE.fullmatch(value)):
-        return Limit(key, int(float(size[1]) * (1024 if size[3] else 1000) ** " KMGT".index(size[2] or " ")))
+        raise HloError(f"{name} does not end in the number of a memory space")
+    expected = "a whole number, 0 or more"
+    if key[-1] not in _COUNTS:
+        expected += ', or a size such as "1.5 GiB"'
+        if isinstance(value, str):
+            value = _size_in_bytes(value)
     if type(value) is not int or value < 0:
-        raise HloError(f"{limit} must be a whole number, 0 or more" + ', or a size such as "1.5 GiB"' * limit.is_size)
-    return limit
+        raise HloError(f"{name} must be {expected}")
+    return Limit(key, value)
 
 
-def _limits(key: tuple[str, ...], value: Any) -> Iterator[Limit]:
+def _limits(key: tuple[str, ...], value: object) -> Iterator[Limit]:
     allowed = _keys_within(key)
     if allowed == ():
         yield _limit(key, value)
@@ -74,15 +88,13 @@ def _limits(key: tuple[str, ...], value: Any) -> Iterator[Limit]:
         raise HloError(f"{'.'.join(key)} must be a table" + (f", with the keys {listed(allowed)}" if allowed else ""))
     for name, inner in value.items():
         if allowed and name not in allowed:
-            raise HloError(
-                f"there is no key {'.'.join((*key, name))};"
-                f" {did_you_mean(name, allowed) or f'choose from {listed(allowed, 12)}'}"
-            )
+            hint = did_you_mean(name, allowed) or f"choose from {listed(allowed, 12)}"
+            raise HloError(f"there is no key {'.'.join((*key, name))}; {hint}")
         yield from _limits((*key, name), inner)
 
 
 def read_budget(path: str) -> Budget:
-    """Raises `HloError`, whose message names the file."""
+    """The budget in a TOML file. Raises `HloError`, whose message names the file."""
     import tomllib
 
     from inspector.analysis.devices.mesh_axes import parse_mesh
@@ -90,7 +102,8 @@ def read_budget(path: str) -> Budget:
     try:
         with open(path, encoding="utf-8-sig") as file:
             table = tomllib.loads(file.read())
-        version, mesh = table.pop("version", FORMAT_VERSION), table.pop("mesh", None)
+        version = table.pop("version", FORMAT_VERSION)
+        mesh = table.pop("mesh", None)
         if version != FORMAT_VERSION:
             raise HloError(f"its version is {version!r}, and this release reads version {FORMAT_VERSION}")
         budget = Budget(tuple(_limits((), table)), None if mesh is None else parse_mesh(str(mesh)))
@@ -106,20 +119,15 @@ def read_budget(path: str) -> Budget:
 
 
 def budget_text(budget: Budget) -> str:
-    import json
+    """The TOML that `read_budget` reads back."""
+    import tomli_w
 
-    def quoted(text: str) -> str:
-        return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-    lines = ["# Limits for `hlo-inspect verify --budget`. Bytes are for one device.", f"version = {FORMAT_VERSION}"]
-    lines += [f"mesh = {quoted(str(budget.mesh))}"] if budget.mesh else []
-    table: tuple[str, ...] = ()
-    for key, most in budget.limits:
-        if key[:-1] != table:
-            table = key[:-1]
-            lines += [
-                "",
-                f"[{'.'.join(name if re.fullmatch('[A-Za-z0-9_-]+', name) else quoted(name) for name in table)}]",
-            ]
-        lines.append(f"{key[-1]} = {most:_}")
-    return "\n".join(lines) + "\n"
+    document: dict[str, Any] = {"version": FORMAT_VERSION}
+    if budget.mesh:
+        document["mesh"] = str(budget.mesh)
+    for limit in budget.limits:
+        table = document
+        for name in limit.key[:-1]:
+            table = table.setdefault(name, {})
+        table[limit.key[-1]] = limit.maximum
+    return "# Limits for `hlo-inspect verify --budget`. Bytes are for one device.\n" + tomli_w.dumps(document)

@@ -1,13 +1,12 @@
 """How much of each thing that a budget can limit a module uses."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from inspector.analysis.communication.collectives import Collective, Traffic, total_of, traffic_of
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.memory.donation import Donation, donation_audit
-from inspector.analysis.memory.liveness import MemoryEstimate, memory_of
+from inspector.analysis.memory.liveness import memory_of
 from inspector.analysis.sharding.annotations import awaits_partitioning
 from inspector.ir.devices import Mesh
 from inspector.ir.errors import HloError
@@ -17,10 +16,10 @@ from inspector.verify.budget.file_format import EVERY_KIND, MEASURES, Budget, Li
 _USUAL_KINDS = ("all-gather", "all-reduce", "all-to-all", "collective-permute", "reduce-scatter")
 
 
-class Spent(NamedTuple):
+class Usage(NamedTuple):
     amount: int
-    shares: list[tuple[int, Instruction]]  # who spends it
-    doubt: str = ""  # why it may be more
+    shares: list[tuple[int, Instruction]]  # the instructions that it comes from
+    uncertainty: str = ""  # why it may be more
 
 
 def _whole_axes(collective: Collective) -> set[str]:
@@ -28,90 +27,98 @@ def _whole_axes(collective: Collective) -> set[str]:
 
 
 class Spending:
-    """For a module without errors."""
+    """What a module without errors uses."""
 
     def __init__(self, index: ModuleIndex, mesh: Mesh | None) -> None:
-        self._index, self._mesh = index, mesh
+        self._index = index
+        self._mesh = mesh
 
-    @cached_property
+    @property
     def _traffic(self) -> Traffic:
         return traffic_of(self._index, self._mesh)
 
-    @cached_property
-    def _memory(self) -> MemoryEstimate:
-        return memory_of(self._index)
-
-    def of(self, key: tuple[str, ...]) -> Spent:
+    def of(self, key: tuple[str, ...]) -> Usage:
+        """The usage of what the key of a limit names."""
         try:
-            if key[0] == "collectives":
-                return self._communicated(key[1], key[3] if len(key) > 3 else None, MEASURES[key[-1]])
-            return self._held(int(key[2]) if len(key) > 2 else 0) if key[0] == "memory" else self._not_donated()
+            match key:
+                case ("collectives", kind, "axes", axis, measure):
+                    return self._communication(kind, axis, MEASURES[measure])
+                case ("collectives", kind, measure):
+                    return self._communication(kind, None, MEASURES[measure])
+                case ("memory", "spaces", space):
+                    return self._peak_memory(int(space))
+                case ("memory", "peak_bytes"):
+                    return self._peak_memory(0)
+                case _:
+                    return self._missed_donations()
         except HloError as error:
-            return Spent(0, [], str(error))
+            return Usage(0, [], str(error))
 
     def crossing(self, kind: str, axis: str | None) -> tuple[list[Collective], str]:
-        """Those of a kind that cross an axis, and why there may be others."""
+        """The collectives of a kind that cross an axis, and why there may be others."""
         of_kind = [c for c in self._traffic.collectives if kind in (EVERY_KIND, c.opcode)]
-        counted, doubt = [c for c in of_kind if axis is None or axis in _whole_axes(c)], ""
+        counted = [c for c in of_kind if axis is None or axis in _whole_axes(c)]
+        return counted, self._why_incomplete(of_kind, axis)
+
+    def _why_incomplete(self, collectives: list[Collective], axis: str | None) -> str:
         if awaits_partitioning(self._index.module):
-            doubt = (
-                "the module is not partitioned yet, so most of its collectives"
-                " are still to come; check the compiled one"
+            return (
+                "the module is not partitioned yet, so most of its collectives are still to come;"
+                " check the compiled one"
             )
-        elif (
-            axis
-            and (of_kind or self._traffic.is_named)
-            and axis not in (known.name for known in self._traffic.mesh.axes)
-        ):
-            doubt = f"the mesh ({self._traffic.mesh}) has no axis {axis}; give the mesh with its names"
-        elif axis and (irregular := next((c for c in of_kind if c.axes is None), None)):
-            doubt = f"the groups of {irregular.instruction} are not those of any axes"
-        return counted, doubt
+        if not axis:
+            return ""
+        traffic = self._traffic
+        if (collectives or traffic.is_named) and axis not in (known.name for known in traffic.mesh.axes):
+            return f"the mesh ({traffic.mesh}) has no axis {axis}; give the mesh with its names"
+        for collective in collectives:
+            if collective.axes is None:
+                return f"the groups of {collective.instruction} are not those of any axes"
+        return ""
 
-    def _communicated(self, kind: str, axis: str | None, measure: str) -> Spent:
-        counted, doubt = self.crossing(kind, axis)
-        if not doubt and measure != "transfers" and total_of(counted).at_least:
-            doubt = "a trip count or a size is unknown"
+    def _communication(self, kind: str, axis: str | None, measure: str) -> Usage:
+        counted, uncertainty = self.crossing(kind, axis)
+        if not uncertainty and measure != MEASURES["count"] and total_of(counted).at_least:
+            uncertainty = "a trip count or a size is unknown"
         shares = [(getattr(total_of([c]), measure), c.site.instruction) for c in counted]
-        return Spent(sum(share for share, _ in shares), shares, doubt)
+        return Usage(sum(share for share, _ in shares), shares, uncertainty)
 
-    def _held(self, number: int) -> Spent:
-        live = [buffer for space in self._memory.spaces if space.space == number for buffer in space.live]
+    def _peak_memory(self, number: int) -> Usage:
+        memory = memory_of(self._index)
+        if not memory.is_scheduled:
+            return Usage(0, [], "the module has no schedule, so its peak is only a guess; check the compiled one")
+        live = [buffer for space in memory.spaces if space.space == number for buffer in space.live]
         shares = [(b.bytes, self._index.module.by_name[b.computation].by_name[b.instruction]) for b in live]
-        if not self._memory.is_scheduled:
-            return Spent(0, [], "the module has no schedule, so its peak is only a guess; check the compiled one")
-        return Spent(
-            sum(buffer.bytes for buffer in live), shares, "" if self._memory.is_complete else "a size is unknown"
-        )
+        uncertainty = "" if memory.is_complete else "a size is unknown"
+        return Usage(sum(buffer.bytes for buffer in live), shares, uncertainty)
 
-    def _not_donated(self) -> Spent:
+    def _missed_donations(self) -> Usage:
         module = self._index.module
         missed = [
             (one.bytes or 0, module.entry.parameters[one.parameter])
             for one in donation_audit(module)
             if one.status is Donation.MISSED
         ]
-        return Spent(sum(size for size, _ in missed), missed)
+        return Usage(sum(size for size, _ in missed), missed)
 
     def _keys(self) -> Iterator[tuple[str, ...]]:
-        collectives, axes = self._traffic.collectives, self._traffic.mesh.axes if self._traffic.is_named else ()
-        for kind in sorted({*_USUAL_KINDS, *(c.opcode for c in collectives)}):
-            tables = [
-                ("collectives", kind),
-                *(
-                    ("collectives", kind, "axes", axis.name)
-                    for axis in axes
-                    if any(c.opcode == kind for c in collectives)
-                ),
-            ]
-            yield from ((*table, measure) for table in tables for measure in ("count", "bytes"))
+        traffic = self._traffic
+        used_kinds = {collective.opcode for collective in traffic.collectives}
+        for kind in sorted(used_kinds.union(_USUAL_KINDS)):
+            tables: list[tuple[str, ...]] = [("collectives", kind)]
+            if traffic.is_named and kind in used_kinds:
+                tables += [("collectives", kind, "axes", axis.name) for axis in traffic.mesh.axes]
+            for table in tables:
+                yield *table, "count"
+                yield *table, "bytes"
         yield "memory", "peak_bytes"
-        yield from (("memory", "spaces", str(space.space)) for space in self._memory.spaces[1:])
+        for space in memory_of(self._index).spaces[1:]:
+            yield "memory", "spaces", str(space.space)
         yield "donation", "missed_bytes"
 
     def as_budget(self) -> tuple[Budget, list[str]]:
-        """Exactly what is spent now, and the reasons for leaving out whatever could not be judged."""
-        spent = {key: self.of(key) for key in self._keys()}
-        limits = tuple(Limit(key, one.amount) for key, one in spent.items() if not one.doubt)
-        doubts = list(dict.fromkeys(one.doubt for one in spent.values() if one.doubt))
-        return Budget(limits, self._traffic.mesh if self._traffic.is_named else None), doubts
+        """A budget of exactly what is used now, and the reasons for leaving out whatever is uncertain."""
+        usages = {key: self.of(key) for key in self._keys()}
+        limits = tuple(Limit(key, usage.amount) for key, usage in usages.items() if not usage.uncertainty)
+        reasons = list(dict.fromkeys(usage.uncertainty for usage in usages.values() if usage.uncertainty))
+        return Budget(limits, self._traffic.mesh if self._traffic.is_named else None), reasons

@@ -1,7 +1,9 @@
 """The limits of a budget file."""
 
 from inspector.ir.formatting import format_bytes
+from inspector.ir.module import Instruction
 from inspector.text.metadata import source_line
+from inspector.verify.budget.file_format import Limit
 from inspector.verify.checks import (
     Phase,
     module_rule,
@@ -26,37 +28,47 @@ _UNDECIDED = describe(
 def within_budget(context: RuleContext) -> Findings:
     """With `--budget`, the module must keep to each limit of the file.
 
-    The diagnostic shows the largest spenders. `summary --write-budget` starts a file from a good module.
+    The diagnostic shows the largest contributors. `summary --write-budget` starts a file from a good module.
     """
     budget = context.options.budget
     if budget is None:
         return
     if context.has_errors:
-        yield Finding("the budget cannot be judged until the errors are mended", rule=_UNDECIDED)
+        yield Finding("the budget cannot be checked until the errors are fixed", rule=_UNDECIDED)
         return
-    from inspector.verify.budget.usage import Spending
+    from inspector.verify.budget.usage import Spending  # slow to import, and seldom needed
 
     spending = Spending(context.index, budget.mesh)
     for limit in budget.limits:
-        amount, shares, doubt = spending.of(limit.key)
-        show = format_bytes if limit.is_size else "{:,}".format
-        if amount > limit.most:
-            largest = sorted(shares, key=lambda share: -share[0])[:_MAX_SHOWN]
-            frames = (source_line(context.module, inst) for _, inst in largest)
-            related = [
-                (show(share) + (f", from {frame}" if frame else ""), inst)
-                for (share, inst), frame in zip(largest, frames)
-            ]
-            message = (
-                f"{limit} is {'at least ' * bool(doubt)}{show(amount)}, over the budget"
-                f" of {show(limit.most)} by {show(amount - limit.most)}"
-            )
+        usage = spending.of(limit.key)
+        if usage.amount > limit.maximum:
+            amount = _formatted(usage.amount, limit)
+            if usage.uncertainty:
+                amount = f"at least {amount}"
+            excess = _formatted(usage.amount - limit.maximum, limit)
+            largest = _largest_shares(usage.shares, limit, context)
             yield Finding(
-                message,
-                None,
-                "mend the program, or raise the limit",
-                largest[0][1],
-                related[0 if limit.is_size else 1 :],
+                f"{limit} is {amount}, over the budget of {_formatted(limit.maximum, limit)} by {excess}",
+                help="fix the program, or raise the limit",
+                at=largest[0][1],
+                related=largest if limit.is_size else largest[1:],
             )
-        elif doubt:
-            yield Finding(f"{limit} cannot be judged: {doubt}", rule=_UNDECIDED)
+        elif usage.uncertainty:
+            yield Finding(f"{limit} cannot be checked: {usage.uncertainty}", rule=_UNDECIDED)
+
+
+def _formatted(amount: int, limit: Limit) -> str:
+    return format_bytes(amount) if limit.is_size else f"{amount:,}"
+
+
+def _largest_shares(
+    shares: list[tuple[int, Instruction]], limit: Limit, context: RuleContext
+) -> list[tuple[str, Instruction]]:
+    """The instructions that use most, each labelled with its share and its source line."""
+    labelled = []
+    for share, inst in sorted(shares, key=lambda share: -share[0])[:_MAX_SHOWN]:
+        label = _formatted(share, limit)
+        if frame := source_line(context.module, inst):
+            label += f", from {frame}"
+        labelled.append((label, inst))
+    return labelled
