@@ -1,5 +1,8 @@
 """Memory that is shared: between a module's inputs and outputs, and between an instruction's."""
 
+from collections.abc import Sequence
+from functools import cached_property
+
 from inspector.analysis.memory.alias_checks import (
     aliased_arrays,
     effective_aliases,
@@ -12,8 +15,9 @@ from inspector.analysis.memory.alias_checks import (
 )
 from inspector.analysis.sharding.annotations import shapes_are_local
 from inspector.ir.aliases import Alias, AliasKind, Donor
+from inspector.ir.custom_calls import Role, role_of_target
 from inspector.ir.formatting import braced, format_bytes, plural, shortened
-from inspector.ir.module import Instruction
+from inspector.ir.module import Instruction, Module
 from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import ArrayShape, BufferShape, Shape, TupleShape, arrays, is_known, subshape
 from inspector.ir.shape_equality import Relation, exact, exact_but, same
@@ -27,28 +31,32 @@ from inspector.verify.checks import (
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Category, Finding, Findings, Level
 
-_KEY, _DONORS, _OPERANDS = "input_output_alias", "buffer_donor", "output_to_operand_aliasing"
+_ALIASES = "input_output_alias"
+_DONORS = "buffer_donor"
+_OPERAND_ALIASES = "output_to_operand_aliasing"
 
 
 class _Entries:
     """Points a finding at its own entry of a list in the header, which may be thousands long."""
 
-    def __init__(self, context: RuleContext, key: str) -> None:
-        self._module, self._key = context.module, key
-        self._offsets: dict[int, int] = {}
+    def __init__(self, module: Module, key: str, entries: Sequence[Alias | Donor]) -> None:
+        self._module = module
+        self._key = key
+        self._entries = entries
+
+    @cached_property
+    def _offsets(self) -> dict[int, int]:
+        text = self._module.attributes.text_of(self._key) or ""
+        return dict(zip(map(id, self._entries), entry_offsets(text)))
 
     def finding(self, entry: Alias | Donor, message: str, help: str = "", level: Level | None = None) -> Finding:
-        attributes, parameters = self._module.attributes, self._module.entry.parameters
-        if not self._offsets:
-            self._offsets = dict(
-                zip(map(id, attributes[self._key]), entry_offsets(attributes.text_of(self._key) or ""))
-            )
-        related = (
-            [(f"parameter {entry.parameter} is here", parameters[entry.parameter])]
-            if 0 <= entry.parameter < len(parameters)
-            else []
+        parameters = self._module.entry.parameters
+        related = []
+        if 0 <= entry.parameter < len(parameters):
+            related.append((f"parameter {entry.parameter} is here", parameters[entry.parameter]))
+        return Finding(
+            message, part=self._key, help=help, related=related, level=level, offset=self._offsets.get(id(entry))
         )
-        return Finding(message, self._key, help, related=related, level=level, offset=self._offsets.get(id(entry)))
 
 
 @module_rule("alias", Level.ERROR, Phase.ALIASES)
@@ -64,18 +72,19 @@ def alias(context: RuleContext) -> Findings:
           ROOT y = f32[4] negate(x)
         }
     """
-    program, entries = context.module.entry_layout, _Entries(context, _KEY)
+    program = context.module.entry_layout
+    entries = _Entries(context.module, _ALIASES, context.module.aliases)
     if program is None:
         return
     aliases = effective_aliases(context.module.aliases)
     for one in aliases:
-        if fault := end_fault(program, one):
-            yield entries.finding(one, fault)
+        if error := end_fault(program, one):
+            yield entries.finding(one, error)
         elif one.kind is AliasKind.MUST and (ends := aliased_arrays(program, one)) and not exact(*ends):
             message = exact.contrast(f"{input_name(one)} is", ends[0], f"output {braced(one.output_index)} is", ends[1])
             yield entries.finding(one, f"a must-alias needs equal shapes: {message}")
-    for one, fault in repeated_inputs(one for one in aliases if not end_fault(program, one)):
-        yield entries.finding(one, fault, "remove one of the two")
+    for one, error in repeated_inputs(one for one in aliases if not end_fault(program, one)):
+        yield entries.finding(one, error, "remove one of the two")
 
 
 @module_rule("alias-size", Level.MISSED, Phase.ALIASES)
@@ -91,14 +100,21 @@ def alias_size(context: RuleContext) -> Findings:
           ROOT y = f32[4] slice(x), slice={[0:4]}
         }
     """
-    program, entries, exacting = context.module.entry_layout, _Entries(context, _KEY), context.setting.layout_sensitive
-    for one in effective_aliases(context.module.aliases) if program else ():
-        assert program
-        fault = one.kind is AliasKind.MAY and size_fault(program, one, lambda array: array.bytes)
-        if fault and (exacting or size_fault(program, one, lambda array: array.padded_bytes)):
-            sharded = context.module.topology.partitions > 1
-            help = "give the donated input and its output the same sharding" if sharded else "alias arrays of one size"
-            yield entries.finding(one, fault, help, Level.ERROR if exacting else None)
+    module = context.module
+    program = module.entry_layout
+    if program is None:
+        return
+    entries = _Entries(module, _ALIASES, module.aliases)
+    layout_sensitive = context.setting.layout_sensitive
+    help = "alias arrays of one size"
+    if module.topology.partitions > 1:
+        help = "give the donated input and its output the same sharding"
+    for one in effective_aliases(module.aliases):
+        if one.kind is not AliasKind.MAY:
+            continue
+        error = size_fault(program, one, lambda array: array.bytes)
+        if error and (layout_sensitive or size_fault(program, one, lambda array: array.padded_bytes)):
+            yield entries.finding(one, error, help, Level.ERROR if layout_sensitive else None)
 
 
 @module_rule("alias-output", Level.MISSED, Phase.ALIASES)
@@ -113,7 +129,8 @@ def alias_output(context: RuleContext) -> Findings:
           ROOT z = f32[4] add(x, y)
         }
     """
-    entries, firsts = _Entries(context, _KEY), {one.output_index: one for one in reversed(context.module.aliases)}
+    entries = _Entries(context.module, _ALIASES, context.module.aliases)
+    firsts = {one.output_index: one for one in reversed(context.module.aliases)}
     for one in context.module.aliases:
         if (first := firsts[one.output_index]) is not one:
             message = (
@@ -132,11 +149,12 @@ def donor(context: RuleContext) -> Findings:
           ROOT x = f32[4] parameter(0)
         }
     """
-    program, entries = context.module.entry_layout, _Entries(context, _DONORS)
+    program = context.module.entry_layout
+    entries = _Entries(context.module, _DONORS, context.module.donors)
     aliased = {(one.parameter, one.parameter_index) for one in effective_aliases(context.module.aliases)}
     for one in context.module.donors:
-        if fault := program and input_fault(program, one):
-            yield entries.finding(one, fault)
+        if program and (error := input_fault(program, one)):
+            yield entries.finding(one, error)
         elif one in aliased:
             yield entries.finding(one, f"{input_name(one)} is both a donor and aliased", "remove one of the two")
 
@@ -145,7 +163,7 @@ def donor(context: RuleContext) -> Findings:
 def unused_donor(context: RuleContext) -> Findings:
     """A donated buffer that no free output fits saves nothing, and the caller still loses it.
 
-    Before partitioning, sizes on a device are not known, so a sharded module is not judged.
+    Before partitioning, sizes on a device are not known, so a sharded module is not checked.
 
     Example:
         HloModule m, buffer_donor={ (0, {}) }
@@ -154,7 +172,8 @@ def unused_donor(context: RuleContext) -> Findings:
           ROOT y = f32[4] slice(x), slice={[0:4]}
         }
     """
-    module, entries = context.module, _Entries(context, _DONORS)
+    module = context.module
+    entries = _Entries(module, _DONORS, module.donors)
     program = module.entry_layout
     if not module.donors or program is None or not is_known(program.result):
         return
@@ -166,15 +185,12 @@ def unused_donor(context: RuleContext) -> Findings:
     tile_sizes = {size / count for size in sizes for count in tile_counts}
     for one in dict.fromkeys(module.donors):
         array = input_part(program, one)
-        if isinstance(array, ArrayShape) and is_known(array):
-            if tile_sizes.isdisjoint(
-                size / count for size in (array.bytes, array.padded_bytes) for count in tile_counts
-            ):
-                message = (
-                    f"{input_name(one)}, {array.plain}, is donated,"
-                    f" but no free output has its {format_bytes(array.bytes)}"
-                )
-                yield entries.finding(one, message, "stop donating it, or return an array of its size")
+        if not isinstance(array, ArrayShape) or not is_known(array):
+            continue
+        if tile_sizes.isdisjoint(size / count for size in (array.bytes, array.padded_bytes) for count in tile_counts):
+            size = format_bytes(array.bytes)
+            message = f"{input_name(one)}, {array.plain}, is donated, but no free output has its {size}"
+            yield entries.finding(one, message, "stop donating it, or return an array of its size")
 
 
 def _sharing_relation(inst: Instruction, output: Shape, context: RuleContext) -> Relation:
@@ -186,8 +202,10 @@ def _sharing_relation(inst: Instruction, output: Shape, context: RuleContext) ->
     return exact_but("memory_space") if lone else exact
 
 
-def _operand_alias_fault(inst: Instruction, one: Alias, context: RuleContext) -> str:
-    operands, result, step = [operand.shape for operand in inst.operands], inst.shape, async_step(inst)
+def _operand_alias_error(inst: Instruction, one: Alias, context: RuleContext) -> str:
+    operands = [operand.shape for operand in inst.operands]
+    result = inst.shape
+    step = async_step(inst)
     callee = context.module.callee(inst, "calls") if inst.opcode == "async-start" else None
     if callee and (program := callee.program_shape) and isinstance(result, TupleShape):
         operands = list(program.parameters)
@@ -200,12 +218,13 @@ def _operand_alias_fault(inst: Instruction, one: Alias, context: RuleContext) ->
         return f"there is no operand {one.parameter}: {inst.name} has {plural(len(operands), 'operand')}"
     if not is_known(result) or not is_known(operands[one.parameter]):
         return ""
-    output, source = subshape(result, one.output_index), subshape(operands[one.parameter], one.parameter_index)
+    output = subshape(result, one.output_index)
+    source = subshape(operands[one.parameter], one.parameter_index)
     if output is None:
         return f"the result {shortened(result.plain)} has no index {braced(one.output_index)}"
     if source is None:
         return f"operand {one.parameter} has no index {braced(one.parameter_index)}"
-    if inst.attributes.get("custom_call_target") in ("Pin", "Unpin"):
+    if role_of_target(inst.attributes.custom_call_target) in (Role.PIN, Role.UNPIN):
         output, source = (shape.array if isinstance(shape, BufferShape) else shape for shape in (output, source))
     relation = _sharing_relation(inst, output, context)
     if relation(output, source) or inst.attributes.frontend("xla_skip_custom_call_alias_shape_check") is not None:
@@ -219,7 +238,7 @@ def _operand_alias_fault(inst: Instruction, one: Alias, context: RuleContext) ->
     "operand-alias",
     Level.ERROR,
     Phase.ALIASES,
-    opcodes=(name for name, row in OPCODES.items() if _OPERANDS in row.optional),
+    opcodes=(name for name, row in OPCODES.items() if _OPERAND_ALIASES in row.optional),
 )
 def operand_alias(inst: Instruction, context: RuleContext) -> Findings:
     """Each entry of `output_to_operand_aliasing` must join two parts that exist and have one shape.
@@ -228,6 +247,6 @@ def operand_alias(inst: Instruction, context: RuleContext) -> Findings:
         x = f32[4] parameter(0)
         y = f32[8] custom-call(x), custom_call_target="f", output_to_operand_aliasing={{}: (0, {})}
     """
-    for one in inst.attributes.get(_OPERANDS, ()):
-        if fault := _operand_alias_fault(inst, one, context):
-            yield Finding(fault, _OPERANDS)
+    for one in inst.attributes.output_to_operand_aliasing:
+        if error := _operand_alias_error(inst, one, context):
+            yield Finding(error, part=_OPERAND_ALIASES)

@@ -46,17 +46,17 @@ def _is_prefix(part: Shape, whole: Shape, fit: Relation) -> bool:
     return all(_is_prefix(a, b, fit) for a, b in zip(part.elements, whole.elements))
 
 
-def _operand_faults(inst: Instruction, first: int, expected: Sequence[Shape], fit: Relation) -> Findings:
+def _operand_errors(inst: Instruction, first: int, expected: Sequence[Shape], fit: Relation) -> Findings:
     given = inst.operands[first:]
     if len(given) != len(expected):
         yield Finding(
-            f"the shape binds {plural(len(expected), 'operand')} here, but there are {len(given)}", SHAPE, at=inst
+            f"the shape binds {plural(len(expected), 'operand')} here, but there are {len(given)}", part=SHAPE, at=inst
         )
         return
     for number, (operand, shape) in enumerate(zip(given, expected), first):
         if not fit(operand.shape, shape):
             yield Finding(
-                fit.contrast(f"operand {number} is", operand.shape, "the shape binds", shape), number, at=inst
+                fit.contrast(f"operand {number} is", operand.shape, "the shape binds", shape), part=number, at=inst
             )
 
 
@@ -74,51 +74,70 @@ def async_shape(inst: Instruction, context: RuleContext) -> Findings:
     bound = _bound(inst)
     if bound is None and is_known(inst.shape):
         yield Finding(
-            f"expected ((operands...), result, context...), but the shape is {shortened(inst.shape.plain)}", SHAPE
+            f"expected ((operands...), result, context...), but the shape is {shortened(inst.shape.plain)}", part=SHAPE
         )
     elif bound and async_step(inst) == "start":
-        yield from _operand_faults(inst, 0, bound[0].elements, context.setting.fit)
+        yield from _operand_errors(inst, 0, bound[0].elements, context.setting.fit)
 
 
 class _Chains:
-    def __init__(self, context: RuleContext) -> None:
-        self._context, self._fit = context, context.setting.fit
-        self._steps = context.index.instructions(*ASYNC_STEPS)
-        self._earlier: dict[Instruction, list[Instruction]] = {}  # the likeliest first
-        self._inner_attributes: dict[tuple[str, str, tuple[str, ...]], Attributes] = {}
+    """The sequences of a start, any updates and a done in a module."""
 
-    def faults(self) -> Findings:
-        context, known = self._context, set(self._steps)
-        # A step that is too broken to follow may be the one that finishes a chain.
-        lost = any(inst.opcode in ASYNC_STEPS and inst not in known for inst in context.invalid)
-        for step in self._steps:
-            if async_step(step) != "start":
-                source = step.operands[0]
-                found = [source] if source.opcode in ASYNC_STEPS else list(handle_origins(context.index, source))
-                self._earlier[step] = [origin for origin in found if async_step(origin) in ("start", "update")]
-                if not self._earlier[step]:
-                    lost = True
-                    if all(origin.opcode in OPCODES for origin in found) and step not in context.invalid:
-                        yield Finding(f"{source.name} does not come from an asynchronous start or update", 0, at=step)
-        reached = self._leading_to_a_done()
+    def __init__(self, context: RuleContext) -> None:
+        self._context = context
+        self._fit = context.setting.fit
+        self._steps = context.index.instructions(*ASYNC_STEPS)
+        self._origins = {step: self._origins_of(step) for step in self._steps if async_step(step) != "start"}
+        self._earlier = {  # the likeliest first
+            step: [origin for origin in origins if async_step(origin) in ("start", "update")]
+            for step, origins in self._origins.items()
+        }
+
+    def _origins_of(self, step: Instruction) -> list[Instruction]:
+        source = step.operands[0]
+        if source.opcode in ASYNC_STEPS:
+            return [source]
+        return list(handle_origins(self._context.index, source))
+
+    def errors(self) -> Findings:
+        yield from self._steps_without_start()
         chains: dict[Instruction, list[Instruction]] = {}
         for step in self._steps:
             if async_step(step) == "done" and (chain := self._chain_to(step)):
-                if chain[0] in chains:
-                    related = [("it is finished here too", chains[chain[0]][-1])]
-                    yield Finding(f"{chain[0].name} is finished twice", NAME, "", step, related)
-                chains.setdefault(chain[0], chain)
+                start = chain[0]
+                if start in chains:
+                    related = [("it is finished here too", chains[start][-1])]
+                    yield Finding(f"{start.name} is finished twice", part=NAME, at=step, related=related)
+                chains.setdefault(start, chain)
+        yield from self._unfinished_steps()
+        for chain in chains.values():
+            if self._context.invalid.isdisjoint(chain) and all(_bound(step) for step in chain[:-1]):
+                yield from self._chain_errors(chain)
+
+    def _steps_without_start(self) -> Findings:
+        for step, origins in self._origins.items():
+            if self._earlier[step] or step in self._context.invalid:
+                continue
+            if all(origin.opcode in OPCODES for origin in origins):
+                yield Finding(
+                    f"{step.operands[0].name} does not come from an asynchronous start or update", part=0, at=step
+                )
+
+    def _unfinished_steps(self) -> Findings:
+        context = self._context
+        # A step that is too broken to follow may be the one that finishes a chain.
+        malformed = {inst for inst in context.invalid if inst.opcode in ASYNC_STEPS}.difference(self._steps)
+        all_followed = not malformed and all(self._earlier.values())
+        finished = self._leading_to_a_done()
         for step in self._steps:
             if async_step(step) == "done" or step in context.invalid or not context.users_are_known(step):
                 continue
-            if stranger := next((user for user in context.index.users(step) if not self._may_use(user)), None):
-                message = f"{step.name} is unfinished, so {stranger.opcode} cannot use it"
-                yield Finding(message, stranger.operands.index(step), "use the result of its done", stranger)
-            elif step not in reached and not lost and context.invalid.isdisjoint(context.index.users(step)):
-                yield Finding(f"{step.name} is never finished", NAME, "add its done", step)
-        for chain in chains.values():
-            if context.invalid.isdisjoint(chain) and all(_bound(step) for step in chain[:-1]):
-                yield from self._chain_faults(chain)
+            users = context.index.users(step)
+            if misuser := next((user for user in users if not self._may_use(user)), None):
+                message = f"{step.name} is unfinished, so {misuser.opcode} cannot use it"
+                yield Finding(message, part=misuser.operands.index(step), help="use the result of its done", at=misuser)
+            elif step not in finished and all_followed and context.invalid.isdisjoint(users):
+                yield Finding(f"{step.name} is never finished", part=NAME, help="add its done", at=step)
 
     @staticmethod
     def _may_use(user: Instruction) -> bool:
@@ -139,68 +158,81 @@ class _Chains:
         return reached
 
     def _chain_to(self, done: Instruction) -> list[Instruction]:
+        """The steps from a start to `done`. Empty if there is no start."""
         chain = {done: None}
         step = done
-        while step := next((s for s in self._earlier.get(step, ()) if s not in chain), None):  # type: ignore[assignment]
+        while earlier := [one for one in self._earlier.get(step, ()) if one not in chain]:
+            step = earlier[0]
             chain[step] = None
             if async_step(step) == "start":
                 return list(reversed(chain))
         return []
 
-    def _chain_faults(self, chain: list[Instruction]) -> Findings:
-        start, done, fit = chain[0], chain[-1], self._fit
+    def _chain_errors(self, chain: list[Instruction]) -> Findings:
+        start, done = chain[0], chain[-1]
+        fit = self._fit
         bounds = [bound for step in chain[:-1] if (bound := _bound(step))]
         for step in chain[1:]:
             if disagreement := self._disagreement(start, step):
-                yield Finding(f"{disagreement} {start.name}", OPCODE, "", step, [(f"{start.name} is here", start)])
+                yield Finding(
+                    f"{disagreement} {start.name}", part=OPCODE, at=step, related=[(f"{start.name} is here", start)]
+                )
                 return
         for update, before, after in zip(chain[1:], bounds, bounds[1:]):
             if not all(_is_prefix(a, b, fit) for a, b in zip(before, after)):
                 yield Finding(
-                    "an update may add to the operands and result bound so far, but not change them", SHAPE, at=update
+                    "an update may add to the operands and result bound so far, but not change them",
+                    part=SHAPE,
+                    at=update,
                 )
                 return
-            yield from _operand_faults(update, 1, after[0].elements[len(before[0].elements) :], fit)
+            yield from _operand_errors(update, 1, after[0].elements[len(before[0].elements) :], fit)
         operands, result = bounds[-1]
         if start.opcode != "async-start":
             gives = done.shape if _is_prefix(result, done.shape, fit) else result
-            yield from self._inner_faults(start, operands, gives)
+            yield from self._inner_errors(start, operands, gives)
         elif (callee := self._context.module.callee(start, "calls")) and (program := callee.program_shape):
-            takes, gives = TupleShape(program.parameters), program.result
+            takes = TupleShape(program.parameters)
+            gives = program.result
             if callee.root in self._context.misdeclared:
                 return
             if not _is_prefix(operands, takes, fit) or len(operands.elements) < len(takes.elements):
                 yield Finding(
-                    fit.contrast("the operands are", operands, f"{callee.name} takes", takes), SHAPE, at=chain[-2]
+                    fit.contrast("the operands are", operands, f"{callee.name} takes", takes), part=SHAPE, at=chain[-2]
                 )
             elif not _is_prefix(result, gives, fit):
-                yield Finding(fit.contrast("the result is", result, f"{callee.name} gives", gives), SHAPE, at=chain[-2])
+                yield Finding(
+                    fit.contrast("the result is", result, f"{callee.name} gives", gives), part=SHAPE, at=chain[-2]
+                )
         else:
             return
         if not fit(gives, done.shape):
-            yield Finding(fit.contrast(f"{start.name} gives", gives, "this is declared as", done.shape), SHAPE, at=done)
+            yield Finding(
+                fit.contrast(f"{start.name} gives", gives, "this is declared as", done.shape), part=SHAPE, at=done
+            )
 
     def _disagreement(self, start: Instruction, step: Instruction) -> str:
         callee = self._context.module.callee(start, "calls") if start.opcode == "async-start" else None
         wraps = callee.root.opcode if callee else OPCODES[start.opcode].wraps
         if wraps and OPCODES[step.opcode].wraps not in ("", wraps):
             return f"{step.opcode} cannot follow the {wraps} begun by"
-        for key, default in (("calls", None), ("async_execution_thread", "main")):
-            if key in step.attributes and step.attributes[key] != start.attributes.get(key, default):
-                return f"{key} differs from that of"
+        ours, theirs = step.attributes, start.attributes
+        if "calls" in ours and ours.calls != theirs.calls:
+            return "calls differs from that of"
+        if "async_execution_thread" in ours and ours.async_execution_thread != theirs.async_execution_thread:
+            return "async_execution_thread differs from that of"
         return ""
 
-    def _inner_faults(self, start: Instruction, operands: TupleShape, result: Shape) -> Findings:
-        """A short form stands for a computation of one instruction, which has its own rules."""
+    def _inner_errors(self, start: Instruction, operands: TupleShape, result: Shape) -> Findings:
+        """The findings on the one instruction that a short form stands for."""
         inner = OPCODES[OPCODES[start.opcode].wraps]
-        key = inner.name, start.attributes.cache_key, start.attributes.callees
-        if key not in self._inner_attributes:
-            own = {*inner.required, *inner.optional, "frontend_attributes"} - {"output_to_operand_aliasing"}
-            self._inner_attributes[key] = Attributes(a for a in start.attributes.written if a.key in own)
-        stand_ins = tuple(Instruction("", "parameter", shape, (), NO_ATTRIBUTES, 0, 0) for shape in operands.elements)
-        implied = replace(
-            start, opcode=inner.name, shape=result, operands=stand_ins, attributes=self._inner_attributes[key]
+        own = {*inner.required, *inner.optional, "frontend_attributes"} - {"output_to_operand_aliasing"}
+        attributes = Attributes(attribute for attribute in start.attributes.written if attribute.key in own)
+        stand_ins = tuple(
+            Instruction(name="", opcode="parameter", shape=shape, operands=(), attributes=NO_ATTRIBUTES, start=0, end=0)
+            for shape in operands.elements
         )
+        implied = replace(start, opcode=inner.name, shape=result, operands=stand_ins, attributes=attributes)
         return [finding._replace(at=start) for finding in self._context.check_implied(implied)]
 
 
@@ -215,7 +247,7 @@ def async_chain(context: RuleContext) -> Findings:
         start = ((f32[4]), f32[4]) negate-start(x)
         done = f32[8] negate-done(start)
     """
-    return _Chains(context).faults()
+    return _Chains(context).errors()
 
 
 @module_rule("async-computation", Level.ERROR, Phase.ASYNC)
@@ -238,24 +270,30 @@ def async_computation(context: RuleContext) -> Findings:
     for start in context.valid_instructions("async-start"):
         if (callee := context.module.callee(start, "calls")) and callee.fully_parsed:
             starts_of.setdefault(callee, []).append(start)
-    threads = execution_threads(context) if starts_of else {}
+    if not starts_of:
+        return
+    threads = execution_threads(context)
     for callee, starts in starts_of.items():
         related = [(f"{starts[0].name} starts it", starts[0])]
         for caller in context.index.callers(callee):
             if not caller.opcode.startswith("async-") and caller.opcode in OPCODES:
                 yield Finding(
-                    f"{callee.name} is asynchronous, so {caller.opcode} cannot call it", None, "", caller, related
+                    f"{callee.name} is asynchronous, so {caller.opcode} cannot call it", at=caller, related=related
                 )
         grouped = len(starts) == 1 and starts[0].attributes.frontend("_collectives_group") is not None
         if grouped or callee in threads or all(inst.opcode in _TRANSFER_GROUP for inst in callee.instructions):
             continue
         extra = [
-            i
-            for i in callee.instructions
-            if i is not callee.root and i.opcode not in ("parameter", "get-tuple-element")
+            inst
+            for inst in callee.instructions
+            if inst is not callee.root and inst.opcode not in ("parameter", "get-tuple-element")
         ]
         if extra:
             message = f"{callee.name} holds {extra[0].name} besides its root, which thread main does not allow"
             yield Finding(
-                message, "calls", "wrap the work in a call or a fusion", starts[0], [("it is here", extra[0])]
+                message,
+                part="calls",
+                help="wrap the work in a call or a fusion",
+                at=starts[0],
+                related=[("it is here", extra[0])],
             )

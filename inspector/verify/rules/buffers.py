@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from inspector.analysis.dataflow.value_tracing import Part
-from inspector.ir.custom_calls import custom_call_target
+from inspector.ir.custom_calls import Role, custom_call_target, role_of
 from inspector.ir.diagnostics import NAME, SHAPE
 from inspector.ir.formatting import braced
-from inspector.ir.module import Instruction
+from inspector.ir.module import Computation, Instruction
 from inspector.ir.shape import ArrayShape, BufferShape, Shape, ShapeIndex, leaves
 from inspector.ir.shape_equality import Relation, same
 from inspector.ir.traits import async_step
@@ -27,32 +26,31 @@ def _buffers(shape: Shape) -> list[ShapeIndex]:
 
 
 def _may_hold_buffers(inst: Instruction, context: RuleContext) -> bool:
-    home = context.index.parent[inst]
+    parent = context.index.parent[inst]
     if inst.opcode in ("custom-call", "tuple", "get-tuple-element", "while") or async_step(inst):
         return True
-    if any(map(async_step, context.index.callers(home))):
+    if any(map(async_step, context.index.callers(parent))):
         return True
     if inst.opcode == "dynamic-update-slice":
         return not any(_buffers(operand.shape) for operand in inst.operands[1:])
     if inst.opcode == "call":
         return inst.attributes.frontend("_xla_stream_annotation") is not None
-    return inst.opcode == "parameter" and home is not context.module.entry
+    return inst.opcode == "parameter" and parent is not context.module.entry
 
 
-def _custom_call_fault(inst: Instruction) -> str:
-    target, aliases = custom_call_target(inst), inst.attributes.get(_ALIASING, ())
+def _custom_call_error(inst: Instruction) -> str:
+    role = role_of(inst)
+    aliases = inst.attributes.output_to_operand_aliasing
     shapes = [*(operand.shape for operand in inst.operands), inst.shape]
-    if target == "CreateBuffer":
-        return (
-            ""
-            if len(shapes) == 1 and isinstance(inst.shape, BufferShape)
-            else "CreateBuffer takes nothing, and gives a buffer"
-        )
-    if target in ("Pin", "Unpin"):
-        array, buffer = (shapes[0], shapes[-1]) if target == "Pin" else (shapes[-1], shapes[0])
+    if role is Role.CREATE_BUFFER:
+        if inst.operands or not isinstance(inst.shape, BufferShape):
+            return "CreateBuffer takes nothing, and gives a buffer"
+        return ""
+    if role in (Role.PIN, Role.UNPIN):
+        array, buffer = (shapes[0], shapes[-1]) if role is Role.PIN else (shapes[-1], shapes[0])
         if len(shapes) != 2 or not isinstance(array, ArrayShape) or not _same_bounds(BufferShape(array), buffer):
             return "Pin turns one array into a buffer of its shape, and Unpin does the reverse"
-        return "" if len(aliases) == 1 else f"{target} needs exactly one entry in {_ALIASING}"
+        return "" if len(aliases) == 1 else f"{custom_call_target(inst)} needs exactly one entry in {_ALIASING}"
     for index in _buffers(inst.shape):
         if sum(alias.output_index == index for alias in aliases) != 1:
             return f"the buffer at {braced(index)} of the result must be in exactly one entry of {_ALIASING}"
@@ -63,7 +61,7 @@ def _custom_call_fault(inst: Instruction) -> str:
     return ""
 
 
-def _written_by(inst: Instruction) -> Iterator[Part]:
+def _written_by(inst: Instruction) -> Iterator[tuple[Instruction, ShapeIndex]]:
     """Each buffer among the operands, where it was last given a value."""
     for operand in inst.operands:
         for index in _buffers(operand.shape):
@@ -72,8 +70,14 @@ def _written_by(inst: Instruction) -> Iterator[Part]:
                 if source.opcode == "tuple":
                     source, path = source.operands[path[0]], path[1:]
                 else:
-                    source, path = source.operands[0], (source.attributes["index"], *path)
+                    source, path = source.operands[0], (source.attributes.index, *path)
             yield source, path
+
+
+def _writes_buffers(inst: Instruction, computation: Computation, context: RuleContext) -> bool:
+    if inst is computation.root and inst.opcode == "tuple":  # it hands them to the next iteration
+        return any(caller.opcode == "while" for caller in context.index.callers(computation))
+    return inst.opcode in _WRITERS
 
 
 @module_rule("buffer", Level.ERROR, Phase.BUFFERS)
@@ -92,28 +96,34 @@ def buffer(context: RuleContext) -> Findings:
     }
     with_buffers = {key for key, shape in shapes.items() if not isinstance(shape, ArrayShape) and _buffers(shape)}
     for inst in context.valid_instructions("custom-call"):
-        if (with_buffers or custom_call_target(inst) in ("CreateBuffer", "Pin", "Unpin")) and (
-            fault := _custom_call_fault(inst)
-        ):
-            yield Finding(fault, at=inst)
-    writers: dict[Part, Instruction] = {}
-    for computation, inst in context.module.sites() if with_buffers else ():
+        if not with_buffers and role_of(inst) not in (Role.CREATE_BUFFER, Role.PIN, Role.UNPIN):
+            continue
+        if error := _custom_call_error(inst):
+            yield Finding(error, at=inst)
+    if with_buffers:
+        for computation in context.module.computations:
+            yield from _use_errors(computation, with_buffers, context)
+
+
+def _use_errors(computation: Computation, with_buffers: set[int], context: RuleContext) -> Findings:
+    """`with_buffers` has the ids of the shapes that hold a buffer."""
+    is_traceable = computation.in_order and context.invalid.isdisjoint(computation.instructions)
+    writers: dict[tuple[Instruction, ShapeIndex], Instruction] = {}
+    for inst in computation.instructions:
         if inst in context.invalid or with_buffers.isdisjoint(id(one.shape) for one in (inst, *inst.operands)):
             continue
         if not _may_hold_buffers(inst, context):
             where = "a parameter of the entry" if inst.opcode == "parameter" else inst.opcode
-            yield Finding(f"{where} cannot take or give a buffer", SHAPE, "Unpin it first", inst)
-            continue
-        ends_loop = inst is computation.root and inst.opcode == "tuple"
-        ends_loop = ends_loop and any(caller.opcode == "while" for caller in context.index.callers(computation))
-        if (
-            (inst.opcode in _WRITERS or ends_loop)
-            and computation.in_order
-            and context.invalid.isdisjoint(computation.instructions)
-        ):
-            for source in _written_by(inst):
-                if (first := writers.setdefault(source, inst)) is not inst:
-                    message = f"the buffer from {source[0].name} is written by both {first.name} and {inst.name}"
+            yield Finding(f"{where} cannot take or give a buffer", part=SHAPE, help="Unpin it first", at=inst)
+        elif is_traceable and _writes_buffers(inst, computation, context):
+            for source, path in _written_by(inst):
+                first = writers.setdefault((source, path), inst)
+                if first is not inst:
+                    message = f"the buffer from {source.name} is written by both {first.name} and {inst.name}"
                     yield Finding(
-                        message, NAME, "hand the first one's result to the second", inst, [("written here too", first)]
+                        message,
+                        part=NAME,
+                        help="hand the first one's result to the second",
+                        at=inst,
+                        related=[("written here too", first)],
                     )

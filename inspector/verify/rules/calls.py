@@ -12,6 +12,7 @@ from inspector.verify.checks import (
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level
 
+# These two follow XLA's own test for a side effect.
 _ALWAYS_EFFECTFUL = frozenset(
     "send recv send-done recv-done infeed outfeed rng rng-get-and-update-state collective-broadcast trace"
     " all-reduce-start all-reduce-done all-gather-start all-gather-done collective-permute-start"
@@ -24,18 +25,16 @@ def _has_side_effect(inst: Instruction, context: RuleContext) -> bool:
     def by_itself(one: Instruction) -> bool:
         if one.opcode in _EFFECTFUL_ON_A_CHANNEL:
             lone = one.channel_id is not None and context.module.topology.partitions == 1
-            return lone or bool(one.attributes.get("constrain_layout"))
+            return lone or one.attributes.constrain_layout
         return (
-            one.opcode in _ALWAYS_EFFECTFUL
-            or one.opcode not in OPCODES
-            or bool(one.attributes.get("custom_call_has_side_effect"))
+            one.opcode in _ALWAYS_EFFECTFUL or one.opcode not in OPCODES or one.attributes.custom_call_has_side_effect
         )
 
     called = context.index.transitive_callees(context.module.callees(inst))
     return by_itself(inst) or any(by_itself(inner) for computation in called for inner in computation.instructions)
 
 
-def _fused_body_faults(body: Computation, fusion: Instruction, context: RuleContext) -> Findings:
+def _fused_body_errors(body: Computation, fusion: Instruction, context: RuleContext) -> Findings:
     used = {operand for inst in body.instructions for operand in inst.operands}
     if len(used) == len(body.instructions) - 1 and body.root not in used:
         return
@@ -43,12 +42,18 @@ def _fused_body_faults(body: Computation, fusion: Instruction, context: RuleCont
         return
     related = [(f"{body.name} is fused here", fusion)]
     if body.root in used:
-        yield Finding("the root of a fused computation cannot have users", NAME, "", body.root, related)
+        yield Finding("the root of a fused computation cannot have users", part=NAME, at=body.root, related=related)
         return
     for inst in body.instructions:
         if inst not in used and inst is not body.root and not _has_side_effect(inst, context):
             help = "remove it, and its operand of the fusion" if inst.opcode == "parameter" else "remove it"
-            yield Finding(f"nothing uses {inst.name}, and a fusion cannot hold dead code", NAME, help, inst, related)
+            yield Finding(
+                f"nothing uses {inst.name}, and a fusion cannot hold dead code",
+                part=NAME,
+                help=help,
+                at=inst,
+                related=related,
+            )
 
 
 @module_rule("fusion", Level.ERROR, Phase.CALLS)
@@ -74,11 +79,13 @@ def fusion(context: RuleContext) -> Findings:
         owner = owners.setdefault(body, inst)
         if owner is not inst:
             message = f"{body.name} already belongs to the fusion {owner.name}"
-            yield Finding(message, "calls", "give each fusion its own copy", inst, [("which is here", owner)])
+            yield Finding(
+                message, part="calls", help="give each fusion its own copy", at=inst, related=[("which is here", owner)]
+            )
         elif body is context.module.entry:
-            yield Finding("the entry cannot be a fused computation", "calls", at=inst)
+            yield Finding("the entry cannot be a fused computation", part="calls", at=inst)
         else:
-            yield from _fused_body_faults(body, inst, context)
+            yield from _fused_body_errors(body, inst, context)
 
 
 @instruction_rule("loop-state", Level.MISSED, Phase.CALLS, opcodes={"while"})
@@ -103,15 +110,16 @@ def loop_state(inst: Instruction, context: RuleContext) -> Findings:
     if body and body.fully_parsed and len(body.parameters) == 1:
         takes, gives = body.parameters[0].shape, body.root.shape
         if same(takes, inst.operands[0].shape) and same(gives, inst.shape) and not same(takes, gives):
-            yield Finding(same.contrast(f"the body {body.name} takes", takes, "gives", gives), "body")
+            yield Finding(same.contrast(f"the body {body.name} takes", takes, "gives", gives), part="body")
 
 
 def execution_threads(context: RuleContext) -> dict[Computation, str]:
-    """Those that are not on `main`. An asynchronous start moves all that it reaches to its own thread."""
-    module, index = context.module, context.index
-    threads = {c: c.attributes["execution_thread"] for c in module.computations if "execution_thread" in c.attributes}
+    """The thread of each computation that is not on `main`. A start moves all that it reaches to its own."""
+    module = context.module
+    index = context.index
+    threads = {c: c.attributes.execution_thread for c in module.computations if "execution_thread" in c.attributes}
     for start in index.instructions(*(name for name in ASYNC_STEPS if name.endswith("-start"))):
-        thread = start.attributes.get("async_execution_thread", "main")
+        thread = start.attributes.async_execution_thread
         if start.attributes.callees and (threads or thread != "main"):
             threads.update(dict.fromkeys(index.transitive_callees(module.callees(start)), thread))
     return {computation: thread for computation, thread in threads.items() if thread != "main"}
@@ -131,11 +139,14 @@ def execution_thread(context: RuleContext) -> Findings:
         }
     """
     threads = execution_threads(context)
-    for inst in context.valid_instructions("while", "conditional", "fusion") if threads else ():
+    if not threads:
+        return
+    for inst in context.valid_instructions("while", "conditional", "fusion"):
         ours = threads.get(context.index.parent[inst], "main")
         for callee in context.module.callees(inst):
-            if threads.get(callee, "main") != ours:
-                message = (
-                    f'{callee.name} is on thread "{threads.get(callee, "main")}", but this {inst.opcode} is on "{ours}"'
+            theirs = threads.get(callee, "main")
+            if theirs != ours:
+                message = f'{callee.name} is on thread "{theirs}", but this {inst.opcode} is on "{ours}"'
+                yield Finding(
+                    message, help="cross threads with async-start", at=inst, related=[("it is defined here", callee)]
                 )
-                yield Finding(message, None, "cross threads with async-start", inst, [("it is defined here", callee)])

@@ -18,19 +18,17 @@ def _host_difference(first: Instruction, other: Instruction) -> str:
     for a, b in zip((first, *first.operands), (other, *other.operands)):
         if not exact(a.shape, b.shape):
             return exact.contrast(f"{first.name} has", payload(first), f"{other.name} has", payload(other))
-    keys = [
-        key
-        for key in ("frontend_attributes", "backend_config")
-        if first.attributes.get(key) != other.attributes.get(key)
-    ]
-    return f"their {keys[0]} differ" if keys else ""
+    for key in ("frontend_attributes", "backend_config"):
+        if first.attributes.get(key) != other.attributes.get(key):
+            return f"their {key} differ"
+    return ""
 
 
 def _host_clashes(context: RuleContext) -> dict[Instruction, tuple[Instruction, str]]:
     firsts: dict[int, Instruction] = {}
     clashes = {}
     for inst in context.valid_instructions("send", "recv"):
-        if inst.attributes.get("is_host_transfer") and inst.channel_id is not None:
+        if inst.attributes.is_host_transfer and inst.channel_id is not None:
             first = firsts.setdefault(inst.channel_id, inst)
             if difference := _host_difference(first, inst):
                 clashes[inst] = first, difference
@@ -51,7 +49,13 @@ def host_channel(context: RuleContext) -> Findings:
     """
     for inst, (first, difference) in _host_clashes(context).items():
         message = f"host channel {inst.channel_id} carries both {first.name} and {inst.name}: {difference}"
-        yield Finding(message, "channel_id", "give each its own channel id", inst, [(f"{first.name} is here", first)])
+        yield Finding(
+            message,
+            part="channel_id",
+            help="give each its own channel id",
+            at=inst,
+            related=[(f"{first.name} is here", first)],
+        )
 
 
 @module_rule("channel-reuse", Level.DROPPED, Phase.CHANNELS)
@@ -68,12 +72,18 @@ def channel_reuse(context: RuleContext) -> Findings:
         z = f32[8] all-gather(y), dimensions={0}, replica_groups={{0,1}}, channel_id=1, use_global_device_ids=true
     """
     channels = channel_members(context.index)
-    told = {inst.channel_id for inst in _host_clashes(context)}
+    reported = {inst.channel_id for inst in _host_clashes(context)}
     help = f"the next free channel id is {max([0, *channels]) + 1}"
     for number, members in channels.items():
-        if len(members) > 1 and number not in told and (clash := clash_on(members)):
+        if len(members) > 1 and number not in reported and (clash := clash_on(members)):
             related = [(f"{clash.earlier.name} has it too", clash.earlier)]
-            yield Finding(f"channel {number} is used for {clash.reason}", "channel_id", help, clash.later, related)
+            yield Finding(
+                f"channel {number} is used for {clash.reason}",
+                part="channel_id",
+                help=help,
+                at=clash.later,
+                related=related,
+            )
 
 
 @module_rule("unmatched-transfer", Level.WARNING, Phase.CHANNELS)
@@ -89,16 +99,18 @@ def unmatched_transfer(context: RuleContext) -> Findings:
         out = (f32[4], u32[], token[]) send(x, t), channel_id=1
         sent = token[] send-done(out), channel_id=1
     """
+    if not context.options.alone or not context.module.fully_parsed:
+        return
     transfers = [inst for inst in context.index.instructions("send", "recv") if is_device_transfer(inst)]
     ends = {(inst.opcode, inst.channel_id): inst for inst in reversed(transfers)}
-    for inst in transfers if context.options.alone and context.module.fully_parsed else ():
+    for inst in transfers:
         wanted = "recv" if inst.opcode == "send" else "send"
         other = ends.get((wanted, inst.channel_id))
         if written_pairs(inst) is not None or inst.channel_id is None or not context.users_are_known(inst):
             continue
         if other is None:
             help = "if it is in another rank's module, use --ranks"
-            yield Finding(f"there is no {wanted} on channel {inst.channel_id}", "channel_id", help, inst)
+            yield Finding(f"there is no {wanted} on channel {inst.channel_id}", part="channel_id", help=help, at=inst)
         elif wanted == "send" and not same(payload(inst), payload(other)):
             message = same.contrast("this receives", payload(inst), f"{other.name} sends", payload(other))
-            yield Finding(message, None, "", inst, [("the send is here", other)])
+            yield Finding(message, at=inst, related=[("the send is here", other)])

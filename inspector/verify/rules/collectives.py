@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from inspector.analysis.devices.participants import groups_of, mode_of
+from inspector.analysis.devices.participants import mode_of
 from inspector.inference import Mismatch, Operation
 from inspector.inference.collectives import group_size, resize_factor
 from inspector.ir.formatting import id_ranges, plural
@@ -33,8 +33,8 @@ def _count_of_zero(mode: GroupMode, context: RuleContext) -> str | None:
     return next((count for count in counts if context.module.attributes.get(count) == 0), None)
 
 
-def _group_fault(groups: ReplicaGroups, total: int, noun: str, even: bool) -> str:
-    """`total` is 1 where the header does not say."""
+def _group_error(groups: ReplicaGroups, total: int, noun: str, even: bool) -> str:
+    """What is wrong with the groups, or else empty. `total` is 1 where the header does not say."""
     if groups.order is None:
         times = Counter(member for group in groups.listed for member in group)
         if not all(groups.listed):
@@ -43,11 +43,9 @@ def _group_fault(groups: ReplicaGroups, total: int, noun: str, even: bool) -> st
             return f"{noun} {id_ranges(repeated)} is listed more than once"
         count = total if total > 1 else len(times)
         if stray := [member for member in times if not 0 <= member < count]:
-            reason = (
-                f"there are {plural(total, noun)}"
-                if total > 1
-                else f"{plural(count, 'id')} must run from 0 to {count - 1}"
-            )
+            reason = f"{plural(count, 'id')} must run from 0 to {count - 1}"
+            if total > 1:
+                reason = f"there are {plural(total, noun)}"
             return f"{noun} {id_ranges(stray)} is out of range: {reason}"
         if len(times) < count <= len(times) + 100_000:
             return (
@@ -73,20 +71,22 @@ def replica_groups(inst: Instruction, context: RuleContext) -> Findings:
         x = f32[4] parameter(0)
         y = f32[8] all-gather(x), dimensions={0}, replica_groups={{0,1},{1,2}}
     """
-    groups, mode, key = groups_of(inst), mode_of(inst), "use_global_device_ids"
-    if inst.attributes.get(key) and inst.channel_id is None:
-        yield Finding(f"{key}=true needs a channel_id", key)
+    groups = inst.attributes.replica_groups
+    mode = mode_of(inst)
+    key = "use_global_device_ids"
+    if inst.attributes.use_global_device_ids and inst.channel_id is None:
+        yield Finding(f"{key}=true needs a channel_id", part=key)
     elif groups.everyone and mode is GroupMode.FLATTENED:
-        yield Finding(f"with {key}=true the groups must be written out", key)
+        yield Finding(f"with {key}=true the groups must be written out", part=key)
     elif not groups.everyone:
         total = context.module.topology.id_count(mode)
         if zero := _count_of_zero(mode, context):
-            yield Finding(f"the header has {zero}=0, so there is nobody to put in a group", "replica_groups")
-        elif fault := _group_fault(groups, total, _noun(mode), even=inst.opcode not in _UNEVEN_ALLOWED):
+            yield Finding(f"the header has {zero}=0, so there is nobody to put in a group", part="replica_groups")
+        elif error := _group_error(groups, total, _noun(mode), even=inst.opcode not in _UNEVEN_ALLOWED):
             if inst.opcode != "collective-broadcast":
-                yield Finding(fault, "replica_groups")
-            elif not fault.startswith(("no group", "the groups")):  # a device may be left out of a broadcast
-                yield Finding(fault, "replica_groups", level=Level.WARNING)
+                yield Finding(error, part="replica_groups")
+            elif not error.startswith(("no group", "the groups")):  # a device may be left out of a broadcast
+                yield Finding(error, part="replica_groups", level=Level.WARNING)
 
 
 @instruction_rule(
@@ -99,26 +99,36 @@ def source_target_pairs(inst: Instruction, context: RuleContext) -> Findings:
         x = f32[4] parameter(0)
         y = f32[4] collective-permute(x), source_target_pairs={{0,2},{1,2}}
     """
-    key, mode = "source_target_pairs", mode_of(inst)
-    total, noun, pairs = context.module.topology.id_count(mode), _noun(mode), inst.attributes[key]
+    key = "source_target_pairs"
+    mode = mode_of(inst)
+    noun = _noun(mode)
+    total = context.module.topology.id_count(mode)
+    pairs = inst.attributes.source_target_pairs or ()
     if pairs and (zero := _count_of_zero(mode, context)):
-        yield Finding(f"the header has {zero}=0, so there is nobody to pair", key)
+        yield Finding(f"the header has {zero}=0, so there is nobody to pair", part=key)
         return
     if stray := {end for pair in pairs for end in pair if end < 0 or 1 < total <= end}:
-        yield Finding(
-            f"{noun} {id_ranges(stray)} is out of range" + f": there are {plural(total, noun)}" * (total > 1), key
-        )
+        message = f"{noun} {id_ranges(stray)} is out of range"
+        if total > 1:
+            message += f": there are {plural(total, noun)}"
+        yield Finding(message, part=key)
         return
-    most = 1
-    if "slice_sizes" in inst.attributes and len(inst.operands) == 4:
-        offsets = unpacked(inst.operands[2].shape)
-        most = len(unpacked(offsets[0]) if offsets and isinstance(inst.operands[0].shape, TupleShape) else offsets)
+    allowed = _slices_per_device(inst)
     for role, ends in zip(("source", "target"), zip(*pairs)):
-        if repeated := [end for end, times in Counter(ends).items() if times > most]:
-            yield Finding(
-                f"{noun} {id_ranges(repeated)} is a {role} more than {'once' if most == 1 else f'{most} times'}", key
-            )
+        if repeated := [end for end, times in Counter(ends).items() if times > allowed]:
+            limit = "once" if allowed == 1 else f"{allowed} times"
+            yield Finding(f"{noun} {id_ranges(repeated)} is a {role} more than {limit}", part=key)
             return
+
+
+def _slices_per_device(permute: Instruction) -> int:
+    """How often a device may be a source or a target: once, or in an in-place permute once for each slice."""
+    if "slice_sizes" not in permute.attributes or len(permute.operands) != 4:
+        return 1
+    offsets = unpacked(permute.operands[2].shape)
+    if offsets and isinstance(permute.operands[0].shape, TupleShape):
+        return len(unpacked(offsets[0]))
+    return len(offsets)
 
 
 @module_rule("constrain-layout", Level.ERROR, Phase.COLLECTIVES)
@@ -139,11 +149,17 @@ def constrain_layout(context: RuleContext) -> Findings:
     """
     first: dict[bool, Instruction] = {}
     for inst in context.valid_instructions("all-reduce", "all-reduce-start"):
-        first.setdefault(bool(inst.attributes.get("constrain_layout")), inst)
+        first.setdefault(inst.attributes.constrain_layout, inst)
     if len(first) > 1:
         earlier, later = first.values()
         message = f"{first[True].name} has constrain_layout=true, but {first[False].name} does not"
-        yield Finding(message, "constrain_layout", "set it on all or on none", later, [("the other is here", earlier)])
+        yield Finding(
+            message,
+            part="constrain_layout",
+            help="set it on all or on none",
+            at=later,
+            related=[("the other is here", earlier)],
+        )
 
 
 @instruction_rule(
@@ -167,18 +183,18 @@ def collective_reducer(inst: Instruction, context: RuleContext) -> Findings:
         }
     """
     reducer = context.module.callee(inst, "to_apply")
-    program = reducer and reducer.program_shape
+    program = reducer.program_shape if reducer else None
     if not reducer or not program:
         return
     if len(program.parameters) not in (2, 2 * len(inst.operands)) or not program.parameters:
         yield Finding(
-            f"the reducer {reducer.name} takes {plural(len(program.parameters), 'parameter')}, not 2", "to_apply"
+            f"the reducer {reducer.name} takes {plural(len(program.parameters), 'parameter')}, not 2", part="to_apply"
         )
     elif len(inst.operands) == 1 and isinstance(operand := inst.operands[0].shape, ArrayShape):
         scalar = ArrayShape(operand.element)
         if odd := next((shape for shape in (*program.parameters, program.result) if not loose(shape, scalar)), None):
             message = loose.contrast(f"the reducer {reducer.name} works on", odd, "the elements are", scalar)
-            yield Finding(message, "to_apply", level=Level.WARNING)
+            yield Finding(message, part="to_apply", level=Level.WARNING)
 
 
 @instruction_rule(
@@ -196,7 +212,7 @@ def lone_group(inst: Instruction, context: RuleContext) -> Findings:
         y = f32[8] all-gather(x), dimensions={0}, replica_groups={{0},{1}}
     """
     operation = Operation.of(inst, context.setting)
-    unknown = groups_of(inst).everyone or mode_of(inst) is GroupMode.CROSS_REPLICA_AND_PARTITION
+    unknown = inst.attributes.replica_groups.everyone or mode_of(inst) is GroupMode.CROSS_REPLICA_AND_PARTITION
     if unknown or group_size(operation) != 1 or not all(map(is_known, (inst.shape, *operation.operands))):
         return
     try:
@@ -204,4 +220,6 @@ def lone_group(inst: Instruction, context: RuleContext) -> Findings:
     except Mismatch:
         return
     if factor > 1:
-        yield Finding(f"the shapes differ by a factor of {factor}, but each group has one device", "replica_groups")
+        yield Finding(
+            f"the shapes differ by a factor of {factor}, but each group has one device", part="replica_groups"
+        )

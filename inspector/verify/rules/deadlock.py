@@ -17,12 +17,14 @@ _RULE_OF = {
 
 
 def finding_of(hazard: Hazard) -> Finding:
-    return Finding(hazard.message, None, hazard.help, hazard.inst, hazard.others, _RULE_OF[hazard.outcome])
+    return Finding(
+        hazard.message, help=hazard.help, at=hazard.inst, related=hazard.others, rule=_RULE_OF[hazard.outcome]
+    )
 
 
 @module_rule("deadlock", Level.MISSED, Phase.DEADLOCK)
 def deadlock(context: RuleContext) -> Findings:
-    """No device may wait for ever: for a send that never comes, or in a collective that its group does not join.
+    """No device may wait forever: for a send that never comes, or in a collective that its group does not join.
 
     Each device is followed through the module, knowing only constants, device ids and loop counters. The k-th send
     between two devices meets their k-th recv, whatever the channel ids. The order of the text binds only if the module
@@ -64,7 +66,7 @@ describe(
 describe(
     "deadlock-undecided",
     Level.NOTE,
-    """Whether the devices deadlock cannot be told from the text, as when data decides a branch round a collective.
+    """Whether the devices deadlock cannot be told from the text, as when data decides a branch around a collective.
 
     Example:
         gather {

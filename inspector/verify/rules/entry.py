@@ -16,7 +16,7 @@ from inspector.verify.checks import (
 )
 from inspector.verify.context import Options, RuleContext
 from inspector.verify.registry import Finding, Findings, Level, Profile
-from inspector.verify.rules.shapes import INFERENCE_RULES, layout_fault
+from inspector.verify.rules.shapes import INFERENCE_RULES, layout_error
 
 _KEY = "entry_computation_layout"
 _PAST_THE_PARSER = INFERENCE_RULES - {"data-movement"}  # XLA's parser checks reshapes and broadcasts
@@ -25,19 +25,19 @@ _PAST_THE_PARSER = INFERENCE_RULES - {"data-movement"}  # XLA's parser checks re
 def _invalid_layout(array: ArrayShape) -> str:
     layout = array.written_layout
     if layout is None or not layout.is_permutation:
-        return layout_fault(array)
+        return layout_error(array)
     if any(size < 1 and size != MERGED for tile in layout.tiles for size in tile):
         return f"a tile of {array} has a size below 1"
-    for axis, cuts in layout.splits:
-        inside = axis < array.rank and (0, *cuts, array.dims[layout.minor_to_major[-1 - axis]])
-        if not inside or any(low >= high for low, high in pairwise(inside)):
+    for axis, splits in layout.splits:
+        bounds = (0, *splits, array.dims[layout.minor_to_major[-1 - axis]]) if axis < array.rank else ()
+        if not bounds or any(low >= high for low, high in pairwise(bounds)):
             return f"the splits of {array} do not ascend within their dimension"
     return ""
 
 
 def _resets_layouts(module: Module) -> bool:
-    """With these in a header that has no entry layout, XLA's parser expects row-major layouts, not the entry's own."""
-    is_configured = module.topology.devices > 1 or module.attributes.get("alias_passthrough_params")
+    """Whether the header makes XLA's parser expect row-major layouts, and not the entry's own."""
+    is_configured = module.topology.devices > 1 or module.attributes.alias_passthrough_params
     return _KEY not in module.attributes and (
         is_configured or any(key.startswith("allow_spmd") for key in module.attributes)
     )
@@ -59,13 +59,14 @@ def entry_layout(context: RuleContext) -> Findings:
           ROOT x = f32[4] parameter(0)
         }
     """
-    layout, entry = context.module.entry_layout, context.module.entry
+    layout = context.module.entry_layout
+    entry = context.module.entry
     if layout is None or not entry.fully_parsed:
         return
     if len(layout.parameters) != len(entry.parameters):
         listed = plural(len(layout.parameters), "parameter")
         yield Finding(
-            f"{_KEY} lists {listed}, but {entry.name} has {len(entry.parameters)}", _KEY, related=[("here", entry)]
+            f"{_KEY} lists {listed}, but {entry.name} has {len(entry.parameters)}", part=_KEY, related=[("here", entry)]
         )
         return
     fit = exact_but("tiles", "tail_alignment", "memory_space") if context.setting.layout_sensitive else same
@@ -75,17 +76,21 @@ def entry_layout(context: RuleContext) -> Findings:
     roles = [*(f"parameter {number} is" for number in range(len(entry.parameters))), "the root is"]
     for role, inst, shape in zip(roles, [*entry.parameters, entry.root], [*layout.parameters, layout.result]):
         if not fit(inst.shape, shape) and inst not in context.misdeclared:
-            yield Finding(fit.contrast(role, inst.shape, f"{_KEY} has", shape), SHAPE, "correct one of them", inst)
-        for fault in filter(None, (_invalid_layout(array) for _, array in arrays(shape))):
-            part, at = (_KEY, None) if written else (SHAPE, inst)
-            yield Finding(fault, part, at=at, rule="layout", level=Level.ERROR)
+            yield Finding(
+                fit.contrast(role, inst.shape, f"{_KEY} has", shape), part=SHAPE, help="correct one of them", at=inst
+            )
+        for error in filter(None, (_invalid_layout(array) for _, array in arrays(shape))):
+            if written:
+                yield Finding(error, part=_KEY, rule="layout", level=Level.ERROR)
+            else:
+                yield Finding(error, part=SHAPE, at=inst, rule="layout", level=Level.ERROR)
 
 
 @module_rule("recovery-module", Level.NOVEL, Phase.ENTRY)
 def recovery_module(context: RuleContext) -> Findings:
     """Each string in `origin_recovery_table` must be a valid module.
 
-    XLA parses these but does not verify them, so wrong shapes in one are only a warning. A fault of
+    XLA parses these but does not verify them, so wrong shapes in one are only a warning. An error of
     `data-movement` keeps its severity, since XLA's parser checks some of those.
 
     Example:
@@ -94,13 +99,14 @@ def recovery_module(context: RuleContext) -> Findings:
           ROOT x = f32[4] parameter(0)
         }
     """
-    for text in context.module.attributes.get(key := "origin_recovery_table", ()):
+    key = "origin_recovery_table"
+    for text in context.module.attributes.origin_recovery_table:
         try:
             found = [d for module in parse_text(text) for d in context.verify_embedded(module, Options(profile="xla"))]
-            faults = [(d.rule, d.message) for d in found if d.severity is Severity.ERROR]
-        except InputError as error:
-            faults = [("syntax", str(error))]
-        if faults:
-            rule, message = next((fault for fault in faults if fault[0] not in _PAST_THE_PARSER), faults[0])
+            errors = [(d.rule, d.message) for d in found if d.severity is Severity.ERROR]
+        except InputError as unreadable:
+            errors = [("syntax", str(unreadable))]
+        if errors:
+            rule, message = next((error for error in errors if error[0] not in _PAST_THE_PARSER), errors[0])
             level = Level.WARNING if rule in _PAST_THE_PARSER else None
-            yield Finding(f"in a module of {key}, {message}", key, level=level)
+            yield Finding(f"in a module of {key}, {message}", part=key, level=level)

@@ -1,10 +1,11 @@
 """Shardings that pass XLA's verifier, and then stop or slow its SPMD partitioner."""
 
 from math import prod
+from typing import TypeAlias
 
 from inspector.analysis.sharding.annotations import shapes_are_local
 from inspector.analysis.sharding.manual_regions import is_manual_boundary, manual_axes
-from inspector.ir.custom_calls import ENTERS_MANUAL, custom_call_target, role_of
+from inspector.ir.custom_calls import ENTERS_MANUAL, Role, role_of
 from inspector.ir.formatting import format_bytes, joined, listed
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, Family
@@ -17,6 +18,11 @@ from inspector.verify.checks import (
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Category, Finding, Findings, Level
 
+_GSPMD_BOUNDARIES = (Role.GSPMD_ENTER_MANUAL, Role.GSPMD_LEAVE_MANUAL)
+_SHARDY_BOUNDARIES = (Role.SHARDY_ENTER_MANUAL, Role.SHARDY_LEAVE_MANUAL)
+
+_ManualAxes: TypeAlias = frozenset[str] | None  # None if they are not known
+
 
 def _manual_degree(sharding: Sharding | None) -> float | None:
     """Over how many devices a value is manual."""
@@ -25,7 +31,7 @@ def _manual_degree(sharding: Sharding | None) -> float | None:
     return float("inf") if sharding.placement is Placement.MANUAL else sharding.subgroup(Placement.MANUAL)
 
 
-def _gspmd_fault(boundary: Instruction) -> str:
+def _gspmd_error(boundary: Instruction) -> str:
     source = boundary.operands[0]
     before, after = _manual_degree(source.sharding), _manual_degree(boundary.sharding)
     if before is None or after is None or (before == after and source.shape.plain == boundary.shape.plain):
@@ -39,37 +45,51 @@ def _gspmd_fault(boundary: Instruction) -> str:
     return "this leaves a manual region, but its sharding is still manual" if after >= before else ""
 
 
-def _shardy_faults(context: RuleContext) -> Findings:
-    """Follows, from the entry down, the axes that each value is manual over. None stands for any."""
+def _wrong_axes(boundary: Instruction, before: _ManualAxes) -> frozenset[str]:
+    """The axes that it enters though they are manual already, or leaves though they are not."""
+    axes = manual_axes(boundary)
+    if before is None or axes is None:
+        return frozenset()
+    return axes & before if role_of(boundary) in ENTERS_MANUAL else axes - before
+
+
+def _boundary_finding(boundary: Instruction, wrong: frozenset[str]) -> Finding:
+    axes = listed(sorted(wrong))
+    if role_of(boundary) in ENTERS_MANUAL:
+        message = f"this enters a manual region over {axes}, but its operand is already manual there"
+    else:
+        message = f"this leaves a manual region over {axes}, but its operand is not manual there"
+    return Finding(
+        message, part=0, help="each region must be left once, over the axes that it was entered over", at=boundary
+    )
+
+
+def _common_axes(inst: Instruction, axes_of: dict[Instruction, _ManualAxes]) -> _ManualAxes:
+    known = {axes for operand in inst.operands if (axes := axes_of.get(operand)) is not None}
+    return known.pop() if len(known) == 1 else None
+
+
+def _shardy_errors(context: RuleContext) -> Findings:
+    """The findings from following, from the entry down, the axes that each value is manual over."""
     module = context.module
-    given: dict[Computation, frozenset[str] | None] = {module.entry: frozenset()}
+    on_entry: dict[Computation, _ManualAxes] = {module.entry: frozenset()}
     for computation in reversed(module.computations):
-        state: dict[Instruction, frozenset[str] | None] = {}
-        for inst in computation.instructions if computation in given else ():
-            known = {axes for operand in inst.operands if (axes := state.get(operand)) is not None}
-            inside = given[computation] if inst.opcode == "parameter" else known.pop() if len(known) == 1 else None
-            target = custom_call_target(inst)
-            if target.startswith("xla.sdy.") and is_manual_boundary(inst):
+        if computation not in on_entry:
+            continue
+        axes_of: dict[Instruction, _ManualAxes] = {}
+        for inst in computation.instructions:
+            inside = on_entry[computation] if inst.opcode == "parameter" else _common_axes(inst, axes_of)
+            if role_of(inst) in _SHARDY_BOUNDARIES:
                 axes = manual_axes(inst)
-                wrong = (
-                    inside is not None and axes and (axes & inside if role_of(inst) in ENTERS_MANUAL else axes - inside)
-                )
-                if wrong:
-                    verb, how = ("enters", "already") if role_of(inst) in ENTERS_MANUAL else ("leaves", "not")
-                    message = (
-                        f"this {verb} a manual region over {listed(sorted(wrong))},"
-                        f" but its operand is {how} manual there"
-                    )
-                    yield Finding(
-                        message, 0, "each region must be left once, over the axes that it was entered over", inst
-                    )
+                if wrong := _wrong_axes(inst, inside):
+                    yield _boundary_finding(inst, wrong)
                 inside = None if wrong or inside is None or axes is None else inside ^ axes
-            state[inst] = inside
+            axes_of[inst] = inside
             for callee in module.callees(inst):
-                given[callee] = inside if given.get(callee, inside) == inside else None
-        if computation is module.entry and (left := state.get(computation.root)):
+                on_entry[callee] = inside if on_entry.get(callee, inside) == inside else None
+        if computation is module.entry and (left := axes_of.get(computation.root)):
             message = f"the result is still manual over {listed(sorted(left))}"
-            yield Finding(message, None, "leave the region with xla.sdy.LocalToGlobalShape", computation.root)
+            yield Finding(message, help="leave the region with xla.sdy.LocalToGlobalShape", at=computation.root)
 
 
 @module_rule("manual-region", Level.MISSED, Phase.PARTITIONING)
@@ -82,14 +102,16 @@ def manual_region(context: RuleContext) -> Findings:
     """
     boundaries = list(filter(is_manual_boundary, context.valid_instructions("custom-call")))
     for boundary in boundaries:
-        if custom_call_target(boundary).startswith("SPMD") and boundary.operands and (fault := _gspmd_fault(boundary)):
-            yield Finding(fault, 0, "pair each SPMDFullToShardShape with an SPMDShardToFullShape", boundary)
+        if role_of(boundary) in _GSPMD_BOUNDARIES and boundary.operands and (error := _gspmd_error(boundary)):
+            yield Finding(
+                error, part=0, help="pair each SPMDFullToShardShape with an SPMDShardToFullShape", at=boundary
+            )
     if not context.has_errors and any(map(manual_axes, boundaries)):
-        yield from _shardy_faults(context)
+        yield from _shardy_errors(context)
 
 
 def _is_cheap(old: tuple[int, ...], new: tuple[int, ...]) -> bool:
-    """A permute, a slice, a gather, or an all-to-all between two dimensions."""
+    """Whether the change takes only a permute, a slice, a gather, or an all-to-all between two dimensions."""
     changed = [(a, b) for a, b in zip(old, new) if a != b]
     if all(b % a == 0 for a, b in changed) or all(a % b == 0 for a, b in changed):
         return True
@@ -103,7 +125,7 @@ def _tiling(inst: Instruction) -> tuple[int, ...] | None:
     sharding = inst.sharding
     if sharding is None or sharding.placement is not Placement.TILED or sharding.is_manual:
         return None
-    return None if "unspecified_dims" in inst.attributes.get("backend_config", "") else sharding.counts
+    return None if "unspecified_dims" in inst.attributes.backend_config else sharding.counts
 
 
 @module_rule("full-copy", Level.WARNING, Phase.PARTITIONING, category=Category.SUSPICIOUS)
@@ -122,12 +144,12 @@ def full_copy(context: RuleContext) -> Findings:
     joining = [name for name, row in OPCODES.items() if row.family is Family.ELEMENTWISE and not row.step]
     candidates = (inst for name in (*joining, "copy", "custom-call") for inst in context.index.by_opcode.get(name, ()))
     for inst in candidates:
-        new = _tiling(inst) if "sharding" in inst.attributes and inst not in context.invalid else None
-        if (
-            new is None
-            or not isinstance(inst.shape, ArrayShape)
-            or (inst.opcode == "custom-call" and custom_call_target(inst) != "Sharding")
-        ):
+        if "sharding" not in inst.attributes or inst in context.invalid:
+            continue
+        if inst.opcode == "custom-call" and role_of(inst) is not Role.SHARDING_CONSTRAINT:
+            continue
+        new = _tiling(inst)
+        if new is None or not isinstance(inst.shape, ArrayShape):
             continue
         for operand in inst.operands:
             old = _tiling(operand)
@@ -137,5 +159,11 @@ def full_copy(context: RuleContext) -> Findings:
                     f" may make every device gather all {format_bytes(inst.shape.bytes)}"
                 )
                 help = "move one mesh axis at a time, with a sharding constraint between"
-                yield Finding(message, "sharding", help, inst, [(f"{operand.name} has {operand.sharding}", operand)])
+                yield Finding(
+                    message,
+                    part="sharding",
+                    help=help,
+                    at=inst,
+                    related=[(f"{operand.name} has {operand.sharding}", operand)],
+                )
                 break

@@ -44,7 +44,7 @@ _FAMILY_EXAMPLES = {
         'y = f32[] custom-call(x), custom_call_target="f", operand_layout_constraints={}',
     ),
     Family.COMMUNICATION: (
-        "collectives, transfers, infeed and outfeed",
+        "collectives, send, recv, infeed and outfeed",
         "y = f32[6,4] all-gather(x), dimensions={0}, replica_groups={{0,1}}",
     ),
 }
@@ -94,11 +94,14 @@ def unknown_type(inst: Instruction, context: RuleContext) -> Findings:
         if isinstance(leaf, AtomShape) and not leaf.known and leaf is not UNKNOWN:
             name = leaf.plain.partition("[")[0]
             yield Finding(
-                f"there is no element type {shortened(name)}", SHAPE, did_you_mean(name, ELEMENT_TYPES), once=name
+                f"there is no element type {shortened(name)}",
+                part=SHAPE,
+                help=did_you_mean(name, ELEMENT_TYPES),
+                once=name,
             )
 
 
-def layout_fault(array: ArrayShape) -> str:
+def layout_error(array: ArrayShape) -> str:
     layout = array.written_layout
     if layout is None or layout.is_permutation:
         return ""
@@ -114,9 +117,9 @@ def array_size(inst: Instruction, context: RuleContext) -> Findings:
     """
     for _, array in arrays(inst.shape):
         if UNBOUNDED in array.dims:
-            yield Finding(f"{array.plain} has an unbounded dimension", SHAPE, "give it a bound, as in <=128")
+            yield Finding(f"{array.plain} has an unbounded dimension", part=SHAPE, help="give it a bound, as in <=128")
         elif array.bytes >> 63 or max(array.dims, default=0) >> 63:
-            yield Finding(f"{shortened(array.plain)} is too large to have a size", SHAPE)
+            yield Finding(f"{shortened(array.plain)} is too large to have a size", part=SHAPE)
 
 
 @instruction_rule("layout", Level.MISSED, Phase.SHAPES)
@@ -130,11 +133,11 @@ def layout(inst: Instruction, context: RuleContext) -> Findings:
         y = f32[2,4]{0,0} negate(x)
         z = f32[2,4] negate(y)
     """
-    if fault := next(filter(None, (layout_fault(array) for _, array in arrays(inst.shape))), ""):
-        advice = "it runs from the fastest-varying dimension to the slowest, as in {1,0}"
-        may_be_inferred = any(layout_fault(array) for operand in inst.operands for _, array in arrays(operand.shape))
+    if error := next(filter(None, (layout_error(array) for _, array in arrays(inst.shape))), ""):
+        advice = "it runs from the most minor dimension to the most major, as in {1,0}"
+        may_be_inferred = any(layout_error(array) for operand in inst.operands for _, array in arrays(operand.shape))
         is_refused = not (is_readable_by_xla(inst.shape) or may_be_inferred)
-        yield Finding(fault, SHAPE, advice, level=Level.ERROR if is_refused else None)
+        yield Finding(error, part=SHAPE, help=advice, level=Level.ERROR if is_refused else None)
 
 
 @instruction_rule("literal", Level.ERROR, Phase.SHAPES, opcodes={"constant"})
@@ -148,7 +151,7 @@ def literal(inst: Instruction, context: RuleContext) -> Findings:
         if is_known(inst.shape):
             check_literal(inst.literal, inst.shape)
     except HloError as error:
-        yield Finding(str(error), LITERAL)
+        yield Finding(str(error), part=LITERAL)
 
 
 @instruction_rule("leaf-annotation", Level.ERROR, Phase.SHAPES)
@@ -158,21 +161,23 @@ def leaf_annotation(inst: Instruction, context: RuleContext) -> Findings:
     Example:
         x = (f32[4], f32[4]) parameter(0), parameter_replication={true}
     """
-    replication, origin = inst.attributes.get("parameter_replication"), inst.attributes.get("origin")
+    replication = inst.attributes.parameter_replication
+    origin = inst.attributes.origin
     if (replication is None and origin is None) or not is_known(inst.shape):
         return
     positions = tuple(index for index, _ in leaves(inst.shape))
     if replication is not None and inst.opcode != "parameter":
-        yield Finding("only a parameter takes parameter_replication", "parameter_replication")
+        yield Finding("only a parameter takes parameter_replication", part="parameter_replication")
     elif replication is not None and len(replication) != len(positions):
         message = f"there are {plural(len(replication), 'entry', 'entries')}, but {plural(len(positions), 'array')}"
-        yield Finding(message, "parameter_replication")
+        yield Finding(message, part="parameter_replication")
     if origin is not None and origin.positions not in (None, positions):
         yield Finding(
-            f"the origin must have leaves at {listed(list(map(braced, positions)))}, as the shape has", "origin"
+            f"the origin must have leaves at {listed(list(map(braced, positions)))}, as the shape has", part="origin"
         )
 
 
+# XLA's own list of the opcodes that may mix floating-point types.
 _MIXES_FREELY = frozenset(
     "dot dot-general ragged-dot scaled-dot convolution reduce-window reduce-precision sort all-reduce all-reduce-start"
     " all-reduce-done all-gather all-gather-start all-gather-done collective-permute collective-permute-start"
@@ -211,5 +216,5 @@ def mixed_precision(inst: Instruction, context: RuleContext) -> Findings:
         types |= _float_types(operand.shape)
         if len(types) > 1:
             message = f"{inst.opcode} mixes {' and '.join(sorted(types))} operands"
-            yield Finding(message, number, "convert one of them", level=Level.ERROR if strict else None)
+            yield Finding(message, part=number, help="convert one of them", level=Level.ERROR if strict else None)
             return

@@ -1,8 +1,9 @@
-"""Whether a sharding suits its shape, the module's devices, and the control flow round it."""
+"""Whether a sharding suits its shape, the module's devices, and the control flow around it."""
 
+from inspector.ir.control_flow import loop_of
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import shortened
-from inspector.ir.module import Instruction
+from inspector.ir.module import Instruction, Module
 from inspector.ir.sharding import Placement, Sharding
 from inspector.verify.checks import (
     Phase,
@@ -22,16 +23,16 @@ def sharding(inst: Instruction, context: RuleContext) -> Findings:
     Example:
         x = f32[8,8] parameter(0), sharding={devices=[2,2]0,0,2,3}
     """
-    written, devices = inst.sharding, context.devices
+    written = inst.sharding
     if written is None:
         return
-    for count in (None, devices):
+    for count in (None, context.devices):
         try:
             written.validate(inst.shape, count)
         except HloError as error:
             parts = written.elements or (written,)
             miscounted = count and any(p.placement is Placement.TILED and p.order.size != count for p in parts)
-            yield Finding(str(error), "sharding", rule="sharding-devices" if miscounted else "")
+            yield Finding(str(error), part="sharding", rule="sharding-devices" if miscounted else "")
             return
 
 
@@ -55,6 +56,15 @@ def _leaf_shardings(inst: Instruction) -> list[Sharding]:
     return [leaf for _, _, leaf in inst.sharding.for_leaves(inst.shape)] if inst.sharding else []
 
 
+def _same_value(inst: Instruction, module: Module) -> list[Instruction]:
+    """The instructions in its callees that hold the value of a loop or a conditional."""
+    if inst.opcode == "conditional":
+        return [branch.root for branch in module.callees(inst)]
+    if loop := loop_of(module, inst):
+        return [*loop.body.parameters, loop.body.root, *loop.condition.parameters]
+    return []
+
+
 @module_rule("sharding-agreement", Level.ERROR, Phase.SHARDINGS)
 def sharding_agreement(context: RuleContext) -> Findings:
     """A loop and its state must have one sharding, and so must a conditional and its branches' roots.
@@ -73,13 +83,8 @@ def sharding_agreement(context: RuleContext) -> Findings:
           ROOT y = f32[4] while(x), condition=again, body=step, sharding={devices=[2]<=[2]}
         }
     """
-    module = context.module
     for inst in context.valid_instructions("while", "conditional"):
-        if inst.opcode == "conditional":
-            tied = [callee.root for callee in module.callees(inst)]
-        else:
-            body, condition = module.callee(inst, "body"), module.callee(inst, "condition")
-            tied = [*body.parameters, body.root, *condition.parameters] if body and condition else []
+        tied = _same_value(inst, context.module)
         sharded = [one for one in (inst, *tied) if one.sharding and one not in context.invalid]
         for other in sharded[1:]:
             pairs = zip(_leaf_shardings(sharded[0]), _leaf_shardings(other))
@@ -87,5 +92,5 @@ def sharding_agreement(context: RuleContext) -> Findings:
                 ours, theirs = map(shortened, differing)
                 message = f"{sharded[0].name} has {ours}, but {other.name}, the same value, has {theirs}"
                 related = [(f"{one.name} is here", one) for one in (sharded[0], other) if one is not inst]
-                yield Finding(message, "sharding", "give them one sharding", inst, related)
+                yield Finding(message, part="sharding", help="give them one sharding", at=inst, related=related)
                 break

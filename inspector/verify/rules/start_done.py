@@ -1,7 +1,7 @@
 """Starts and dones that have opcodes of their own: send, recv, copy and three collectives."""
 
 from inspector.analysis.dataflow.value_tracing import handle_origins
-from inspector.ir.custom_calls import custom_call_target
+from inspector.ir.custom_calls import Role, role_of
 from inspector.ir.diagnostics import NAME
 from inspector.ir.formatting import listed
 from inspector.ir.module import Instruction
@@ -15,15 +15,20 @@ from inspector.verify.context import RuleContext
 from inspector.verify.registry import Category, Finding, Findings, Level, describe
 
 
-def _start_faults(start: Instruction, context: RuleContext) -> Findings:
-    index, done = context.index, DONE_OF[start.opcode]
+def _hands_on(user: Instruction) -> bool:
+    return carries_handles(user) or user.opcode == "while"
+
+
+def _start_errors(start: Instruction, context: RuleContext) -> Findings:
+    index = context.index
+    done = DONE_OF[start.opcode]
     users = index.users(start)
     if len(users) == 1 and users[0].opcode == done:
         return
     if start.opcode not in TRANSFERS or start.channel_id is None:
-        users = [user for user in users if custom_call_target(user) != "control_dep"]
-    home = index.parent[start]
-    wrapped = start.opcode in TRANSFERS and start is home.root and any(map(async_step, index.callers(home)))
+        users = [user for user in users if role_of(user) is not Role.CONTROL_DEPENDENCY]
+    parent = index.parent[start]
+    wrapped = start.opcode in TRANSFERS and start is parent.root and any(map(async_step, index.callers(parent)))
     if (
         wrapped
         or not context.users_are_known(start)
@@ -32,25 +37,33 @@ def _start_faults(start: Instruction, context: RuleContext) -> Findings:
         return
     related = [(f"{user.name} uses it", user) for user in users]
     if not users:
-        yield Finding(f"{start.name} is never finished", NAME, f"add a {done}", start)
+        yield Finding(f"{start.name} is never finished", part=NAME, help=f"add a {done}", at=start)
     elif len(users) > 1:
         names = listed([user.name for user in users])
         yield Finding(
-            f"a {start.opcode} has one user, its {done}, but this is used by {names}", NAME, "", start, related
+            f"a {start.opcode} has one user, its {done}, but this is used by {names}",
+            part=NAME,
+            at=start,
+            related=related,
         )
-    elif users[0].opcode != done and not carries_handles(users[0]) and users[0].opcode != "while":
-        if users[0].opcode not in START_OF:  # the wrong kind of done is told there
-            yield Finding(f"a {start.opcode} goes to its {done}, not to {users[0].opcode}", NAME, "", start, related)
+    elif users[0].opcode != done and not _hands_on(users[0]):
+        if users[0].opcode not in START_OF:  # the wrong kind of done is reported there
+            yield Finding(
+                f"a {start.opcode} goes to its {done}, not to {users[0].opcode}", part=NAME, at=start, related=related
+            )
     elif users[0].opcode != done and start.opcode in TRANSFERS and start.channel_id is not None:
         message = f"the user of a {start.opcode} is its {done}, not {users[0].opcode}"
-        yield Finding(message, NAME, "only a pipelined loop needs this", start, related, "indirect-done")
+        yield Finding(
+            message, part=NAME, help="only a pipelined loop needs this", at=start, related=related, rule="indirect-done"
+        )
 
 
-def _done_faults(done: Instruction, context: RuleContext) -> Findings:
-    wanted, source = START_OF[done.opcode], done.operands[0]
+def _done_errors(done: Instruction, context: RuleContext) -> Findings:
+    wanted = START_OF[done.opcode]
+    source = done.operands[0]
     if source.opcode == wanted:
         if done.opcode in TRANSFERS and source not in context.invalid:
-            yield from _transfer_faults(source, done)
+            yield from _transfer_errors(source, done)
         return
     if done.opcode in TRANSFERS or done.opcode == "copy-done":
         found = source.opcode not in OPCODES or (source.opcode == "get-tuple-element" and done.opcode in TRANSFERS)
@@ -59,37 +72,39 @@ def _done_faults(done: Instruction, context: RuleContext) -> Findings:
             origin.opcode == wanted or origin.opcode not in OPCODES for origin in handle_origins(context.index, source)
         )
     if not found:
-        yield Finding(f"a {done.opcode} finishes a {wanted}, but {source.name} is a {source.opcode}", 0, at=done)
+        yield Finding(f"a {done.opcode} finishes a {wanted}, but {source.name} is a {source.opcode}", part=0, at=done)
 
 
-def _transfer_faults(start: Instruction, done: Instruction) -> Findings:
+def _transfer_errors(start: Instruction, done: Instruction) -> Findings:
     related = [(f"{start.name} is here", start)]
     if start.channel_id != done.channel_id:
         ours, theirs = ("no channel" if i.channel_id is None else f"channel {i.channel_id}" for i in (done, start))
         yield Finding(
-            f"this has {ours}, but {start.name} has {theirs}", "channel_id", "give both one id", done, related
+            f"this has {ours}, but {start.name} has {theirs}",
+            part="channel_id",
+            help="give both one id",
+            at=done,
+            related=related,
         )
-    elif done.channel_id is not None and len({bool(i.attributes.get("is_host_transfer")) for i in (start, done)}) > 1:
-        yield Finding(f"this and {start.name} disagree on is_host_transfer", "is_host_transfer", "", done, related)
+    elif done.channel_id is not None and start.attributes.is_host_transfer != done.attributes.is_host_transfer:
+        yield Finding(
+            f"this and {start.name} disagree on is_host_transfer", part="is_host_transfer", at=done, related=related
+        )
 
 
 def _unfinished(starts: list[Instruction], dones: list[Instruction], context: RuleContext) -> Findings:
     finished = {done.operands[0] for done in dones}
-    carried = [
-        s
-        for s in starts
-        if s not in finished and any(carries_handles(u) or u.opcode == "while" for u in context.index.users(s))
-    ]
+    carried = [start for start in starts if start not in finished and any(map(_hands_on, context.index.users(start)))]
     if not carried or context.invalid or not context.module.fully_parsed:
         return
     for done in dones:
         finished.update(handle_origins(context.index, done.operands[0]))
     for start in carried:
-        home = context.index.parent[start]
-        escapes = any(caller.opcode != "while" for caller in context.index.callers(home))  # calls are not followed
+        parent = context.index.parent[start]
+        escapes = any(caller.opcode != "while" for caller in context.index.callers(parent))  # calls are not followed
         if start not in finished and not escapes:
             message = f"{start.name} is handed on, but reaches no {DONE_OF[start.opcode]}"
-            yield Finding(message, NAME, at=start, rule="unfinished-start")
+            yield Finding(message, part=NAME, at=start, rule="unfinished-start")
 
 
 @module_rule("start-done", Level.ERROR, Phase.CHANNELS)
@@ -103,13 +118,14 @@ def start_done(context: RuleContext) -> Findings:
         start = (f32[4], f32[4], u32[]) copy-start(x)
         y = f32[4] negate(x)
     """
-    starts, dones = context.valid_instructions(*DONE_OF), context.index.instructions(*START_OF)
+    starts = context.valid_instructions(*DONE_OF)
+    dones = context.index.instructions(*START_OF)
     for start in starts:
         if not start.attributes.retired:
-            yield from _start_faults(start, context)
+            yield from _start_errors(start, context)
     for done in dones:
         if done not in context.invalid:
-            yield from _done_faults(done, context)
+            yield from _done_errors(done, context)
     yield from _unfinished(starts, dones, context)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from inspector.analysis.graph.dependence import dependence_graph
 from inspector.analysis.graph.digraph import Digraph
-from inspector.ir.attributes import CALLEE_KEYS
 from inspector.ir.diagnostics import LITERAL, NAME, Part
 from inspector.ir.formatting import did_you_mean, plural
 from inspector.ir.module import Computation, Instruction
@@ -53,14 +52,24 @@ def cycle(computation: Computation, context: RuleContext) -> Findings:
             for source, user in zip(path, path[1 : _MAX_STEPS_SHOWN + 1])
         ]
         message = f"{first.name} depends on itself: {_path_text([inst.name for inst in path])}"
-        yield Finding(message, _edge_part(first, path[-1]), "remove one of these edges", first, steps)
+        yield Finding(
+            message, part=_edge_part(first, path[-1]), help="remove one of these edges", at=first, related=steps
+        )
     defined = set()
     for inst in computation.instructions:
         for source in dict.fromkeys(inst.inputs):
             if source not in defined and source in graph and not graph.together(source, inst):
-                message, related = f"{source.name} is used before it is defined", [("defined here", source)]
+                message = f"{source.name} is used before it is defined"
+                related = [("defined here", source)]
                 help = f"move {source.name} above {inst.name}"
-                yield Finding(message, _edge_part(inst, source), help, inst, related, "forward-reference")
+                yield Finding(
+                    message,
+                    part=_edge_part(inst, source),
+                    help=help,
+                    at=inst,
+                    related=related,
+                    rule="forward-reference",
+                )
         defined.add(inst)
 
 
@@ -89,7 +98,13 @@ def parameter_number(computation: Computation, context: RuleContext) -> Findings
         number = int(parameter.literal)
         if previous and number == int(previous.literal):
             related = [(f"{previous.name} has it too", previous)]
-            yield Finding(f"there are two parameters numbered {number}", LITERAL, "renumber one", parameter, related)
+            yield Finding(
+                f"there are two parameters numbered {number}",
+                part=LITERAL,
+                help="renumber one",
+                at=parameter,
+                related=related,
+            )
             return
         if (
             number != expected
@@ -97,7 +112,9 @@ def parameter_number(computation: Computation, context: RuleContext) -> Findings
             and len({p.literal for p in computation.parameters}) == len(computation.parameters)
         ):
             help = "number them from 0, with no gap"
-            yield Finding(f"there is a parameter {number}, but no parameter {expected}", LITERAL, help, parameter)
+            yield Finding(
+                f"there is a parameter {number}, but no parameter {expected}", part=LITERAL, help=help, at=parameter
+            )
             return
         previous = parameter
 
@@ -113,14 +130,18 @@ def signature(computation: Computation, context: RuleContext) -> Findings:
           ROOT x = f32[4] parameter(0)
         }
     """
-    declared, root, parameters = computation.declared, computation.root, computation.parameters
+    declared = computation.declared
+    root = computation.root
+    parameters = computation.parameters
     if declared is None or not computation.fully_parsed:
         return
     if not same(declared.result, root.shape) and root not in context.misdeclared:
         message = same.contrast(
             "the root is", root.shape, f"the signature of {computation.name} gives", declared.result
         )
-        yield Finding(message, NAME, "correct one of them", root, [("the signature is here", computation)])
+        yield Finding(
+            message, part=NAME, help="correct one of them", at=root, related=[("the signature is here", computation)]
+        )
     if len(declared.parameters) != len(parameters):
         message = (
             f"the signature lists {plural(len(declared.parameters), 'parameter')}, but there are {len(parameters)}"
@@ -130,7 +151,9 @@ def signature(computation: Computation, context: RuleContext) -> Findings:
     for written, parameter in zip(declared.parameters, parameters):
         if written is not parameter.shape and not same(written, parameter.shape):
             message = same.contrast(f"{parameter.name} is", parameter.shape, "the signature has", written)
-            yield Finding(message, NAME, "", parameter, [("the signature is here", computation)], level=Level.WARNING)
+            yield Finding(
+                message, part=NAME, at=parameter, related=[("the signature is here", computation)], level=Level.WARNING
+            )
 
 
 @module_rule("duplicate-name", Level.ERROR, Phase.STRUCTURE)
@@ -145,7 +168,7 @@ def duplicate_name(context: RuleContext) -> Findings:
         first = context.module.by_name[computation.name]
         if first is not computation:
             message = f"there are two computations named {computation.name}"
-            yield Finding(message, None, "rename one of them", computation, [("the first is here", first)])
+            yield Finding(message, help="rename one of them", at=computation, related=[("the first is here", first)])
 
 
 @module_rule("entry", Level.ERROR, Phase.STRUCTURE)
@@ -159,13 +182,15 @@ def entry(context: RuleContext) -> Findings:
     entries = [computation for computation in context.module.computations if computation.is_entry]
     for other in entries[1:]:
         yield Finding(
-            "a module has one ENTRY", None, "remove one of the marks", other, [("the first is here", entries[0])]
+            "a module has one ENTRY",
+            help="remove one of the marks",
+            at=other,
+            related=[("the first is here", entries[0])],
         )
 
 
 def _key_naming(inst: Instruction, name: str) -> Part:
-    values = ((key, inst.attributes[key]) for key in inst.attributes if key in CALLEE_KEYS)
-    return next(key for key, value in values if name in ([value] if isinstance(value, str) else value))
+    return next(key for key, names in inst.attributes.callees_by_key().items() if name in names)
 
 
 @module_rule("undefined-computation", Level.ERROR, Phase.STRUCTURE)
@@ -176,7 +201,9 @@ def undefined_computation(context: RuleContext) -> Findings:
         x = f32[4] parameter(0)
         y = f32[4] call(x), to_apply=helper
     """
-    module, missing, early = context.module, set(), []
+    module = context.module
+    missing = set()
+    early = []
     above: set[str] = set()
     for computation, calling in context.index.calls.items():
         for inst in calling:
@@ -189,7 +216,10 @@ def undefined_computation(context: RuleContext) -> Findings:
                     missing.add(name)
                     help = did_you_mean(name, module.by_name) if len(missing) < _MAX_SUGGESTIONS else ""
                     yield Finding(
-                        f"there is no computation {name}", _key_naming(inst, name), help or "define it above", inst
+                        f"there is no computation {name}",
+                        part=_key_naming(inst, name),
+                        help=help or "define it above",
+                        at=inst,
                     )
         above.add(computation.name)
     if early:
@@ -197,16 +227,30 @@ def undefined_computation(context: RuleContext) -> Findings:
 
 
 def _calls_out_of_order(early: list[tuple[Computation, Instruction, Computation]], context: RuleContext) -> Findings:
-    graph, told = Digraph(context.module.computations, context.index.callees), set()
+    graph = Digraph(context.module.computations, context.index.callees)
+    reported = set()
     for caller, inst, callee in early:
-        part, related = _key_naming(inst, callee.name), [(f"{callee.name} is defined here", callee)]
+        part = _key_naming(inst, callee.name)
+        related = [(f"{callee.name} is defined here", callee)]
         if not graph.together(caller, callee):
             help = f"move {callee.name} above {caller.name}"
             yield Finding(
-                f"{callee.name} is called before it is defined", part, help, inst, related, "forward-reference"
+                f"{callee.name} is called before it is defined",
+                part=part,
+                help=help,
+                at=inst,
+                related=related,
+                rule="forward-reference",
             )
-        elif caller not in told:
+        elif caller not in reported:
             path = [caller, *graph.path_to_any(caller, [callee])[:0:-1]]
-            told.update(path)
+            reported.update(path)
             message = f"{caller.name} calls itself: {_path_text([computation.name for computation in path])}"
-            yield Finding(message, part, "HLO has no recursion: use a while loop", inst, related, "cycle")
+            yield Finding(
+                message,
+                part=part,
+                help="HLO has no recursion: use a while loop",
+                at=inst,
+                related=related,
+                rule="cycle",
+            )

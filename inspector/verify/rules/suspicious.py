@@ -17,14 +17,10 @@ from inspector.verify.context import RuleContext
 from inspector.verify.registry import Category, Finding, Findings, Level
 
 _INTEGER_ONLY = ("shift-left", "shift-right-arithmetic", "shift-right-logical", "mulhi")
-_BATCHING_KEYS = {
-    "gather": ("operand_batching_dims", "start_indices_batching_dims"),
-    "scatter": ("input_batching_dims", "scatter_indices_batching_dims"),
-}
 
 
 def _operand_arrays(inst: Instruction) -> Sequence[ArrayShape]:
-    """Empty unless all are arrays; otherwise another rule speaks."""
+    """The operands' shapes, or none unless all are arrays: another rule reports that."""
     found = [operand.shape for operand in inst.operands if isinstance(operand.shape, ArrayShape)]
     return found if len(found) == len(inst.operands) else ()
 
@@ -45,7 +41,7 @@ def bitcast_size(inst: Instruction, context: RuleContext) -> Findings:
         message = (
             f"bitcast turns {shortened(source)}, of {plain[0]:,} bytes, into {shortened(inst.shape)}, of {plain[1]:,}"
         )
-        yield Finding(message, SHAPE, "use slice or pad to change the size")
+        yield Finding(message, part=SHAPE, help="use slice or pad to change the size")
 
 
 @module_rule("bitcast-memory", Level.ERROR, Phase.SUSPICIOUS)
@@ -57,15 +53,22 @@ def bitcast_memory(context: RuleContext) -> Findings:
         x = f32[4]{0} parameter(0)
         y = f32[4]{0:S(5)} bitcast(x)
     """
-    for inst in context.valid_instructions("bitcast") if context.setting.layout_sensitive else ():
+    if not context.setting.layout_sensitive:
+        return
+    for inst in context.valid_instructions("bitcast"):
         source = inst.operands[0]
-        on_host = {
-            isinstance(one.shape, ArrayShape) and one.shape.memory_space == HOST_MEMORY for one in (inst, source)
-        }
-        while len(on_host) > 1 and source.opcode == "copy" and source.operands and context.index.parent[inst].in_order:
+        if _is_on_host(inst) == _is_on_host(source):
+            continue
+        while source.opcode == "copy" and source.operands and context.index.parent[inst].in_order:
             source = source.operands[0]
-        if len(on_host) > 1 and source.opcode != "constant":
-            yield Finding("a bitcast cannot move an array between host and device memory", SHAPE, "use a copy", inst)
+        if source.opcode != "constant":
+            yield Finding(
+                "a bitcast cannot move an array between host and device memory", part=SHAPE, help="use a copy", at=inst
+            )
+
+
+def _is_on_host(inst: Instruction) -> bool:
+    return isinstance(inst.shape, ArrayShape) and inst.shape.memory_space == HOST_MEMORY
 
 
 @instruction_rule(
@@ -86,7 +89,7 @@ def token_operand(inst: Instruction, context: RuleContext) -> Findings:
     for number, operand in enumerate(inst.operands[first:], first):
         if not same(operand.shape, TOKEN):
             yield Finding(
-                f"{inst.opcode} takes a token here, but {operand.name} is {shortened(operand.shape.plain)}", number
+                f"{inst.opcode} takes a token here, but {operand.name} is {shortened(operand.shape.plain)}", part=number
             )
 
 
@@ -114,27 +117,34 @@ def dubious_type(inst: Instruction, context: RuleContext) -> Findings:
     if inst.opcode != "compare":
         if element.kind in Kind.INEXACT:
             what = "offsets and sizes" if inst.opcode == "ragged-all-to-all" else "operands"
-            yield Finding(f"{inst.opcode} needs integer {what}, but these are {element}", OPCODE)
-    elif element.kind is Kind.COMPLEX and inst.attributes["direction"] not in ("EQ", "NE"):
-        yield Finding("complex numbers have no order", "direction")
-    elif (written := inst.attributes.get("type")) in ("SIGNED", "UNSIGNED"):
+            yield Finding(f"{inst.opcode} needs integer {what}, but these are {element}", part=OPCODE)
+    elif element.kind is Kind.COMPLEX and inst.attributes.direction not in ("EQ", "NE"):
+        yield Finding("complex numbers have no order", part="direction")
+    elif (written := inst.attributes.type) in ("SIGNED", "UNSIGNED"):
         if element.kind not in (Kind.SIGNED if written == "SIGNED" else Kind.UNSIGNED | Kind.PRED):
-            yield Finding(f"type={written} does not describe {element} operands", "type", "leave it out")
+            yield Finding(f"type={written} does not describe {element} operands", part="type", help="leave it out")
 
 
 def _indexing_oddities(inst: Instruction, operands: Sequence[ArrayShape]) -> Findings:
     count = len(operands) // 2
-    ours, theirs = _BATCHING_KEYS[inst.opcode]
     indices = operands[count]
-    for axis, index_axis in zip(inst.attributes.get(ours, ()), inst.attributes.get(theirs, ())):
-        sizes = operands[0].dims[axis : axis + 1], indices.dims[index_axis : index_axis + 1]
-        if all(sizes) and sizes[0] != sizes[1]:
+    attributes = inst.attributes
+    if inst.opcode == "gather":
+        key = "operand_batching_dims"
+        batching = zip(attributes.operand_batching_dims, attributes.start_indices_batching_dims)
+    else:
+        key = "input_batching_dims"
+        batching = zip(attributes.input_batching_dims, attributes.scatter_indices_batching_dims)
+    for axis, index_axis in batching:
+        ours = operands[0].dims[axis : axis + 1]  # empty if out of range, which another rule reports
+        theirs = indices.dims[index_axis : index_axis + 1]
+        if ours and theirs and ours != theirs:
             yield Finding(
-                f"batching dimension {axis} has size {sizes[0][0]}, but that of the indices has {sizes[1][0]}", ours
+                f"batching dimension {axis} has size {ours[0]}, but that of the indices has {theirs[0]}", part=key
             )
     for number, other in enumerate(operands[:count]):
         if other.dims != operands[0].dims:
-            yield Finding(f"operand 0 is {operands[0].plain}, but operand {number} is {other.plain}", number)
+            yield Finding(f"operand 0 is {operands[0].plain}, but operand {number} is {other.plain}", part=number)
 
 
 @instruction_rule(
@@ -154,19 +164,22 @@ def dubious_dimensions(inst: Instruction, context: RuleContext) -> Findings:
         x = f32[4,4] parameter(0)
         y = f32[4,4] broadcast(x), dimensions={0,0}
     """
-    operands, attributes = _operand_arrays(inst), inst.attributes
-    axes = attributes.get("dimensions", ())
+    operands = _operand_arrays(inst)
+    attributes = inst.attributes
+    axes = attributes.dimensions
     if len(set(axes)) < len(axes) or min(axes, default=0) < 0:
-        yield Finding("dimensions should be distinct, and 0 or more", "dimensions")
+        yield Finding("dimensions should be distinct, and 0 or more", part="dimensions")
     elif (
         inst.opcode == "dot"
         and len(operands) > 2
         and not {"sparsity_config", "block_scaling_config"} & attributes.keys()
     ):
-        yield Finding("dot has no use for a third operand", 2)
-    elif inst.opcode in _BATCHING_KEYS and operands:
+        yield Finding("dot has no use for a third operand", part=2)
+    elif inst.opcode in ("gather", "scatter") and operands:
         yield from _indexing_oddities(inst, operands)
-    elif operands and attributes.get("fft_type") in ("FFT", "IFFT"):
-        lengths = attributes["fft_length"]
+    elif operands and attributes.fft_type in ("FFT", "IFFT"):
+        lengths = attributes.fft_length
         if operands[0].dims[-len(lengths) :] != lengths:
-            yield Finding(f"fft_length is [{joined(lengths)}], but the operand is {operands[0].plain}", "fft_length")
+            yield Finding(
+                f"fft_length is [{joined(lengths)}], but the operand is {operands[0].plain}", part="fft_length"
+            )

@@ -41,7 +41,7 @@ describe(
     Level.ERROR,
     """The text must follow HLO's grammar.
 
-    LoadOptions resumes at the next instruction, and the users of the unreadable one are left alone.
+    Parsing resumes at the next instruction, and the users of the unreadable one are left alone.
 
     Example:
         x = f32[4] parameter(0)
@@ -160,4 +160,6 @@ def elided_constant(context: RuleContext) -> Findings:
     for constant in context.index.by_opcode.get("constant", ()):
         if is_elided(constant.literal):
             help = "to keep them, dump with --xla_dump_large_constants"
-            yield Finding("the values of this constant were left out of the dump", None, help, constant, once="elided")
+            yield Finding(
+                "the values of this constant were left out of the dump", help=help, at=constant, once="elided"
+            )

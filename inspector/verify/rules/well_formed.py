@@ -1,4 +1,4 @@
-"""Whether an instruction can be judged at all: its opcode, attributes and operand count."""
+"""Whether an instruction can be checked at all: its opcode, attributes and operand count."""
 
 from collections.abc import Collection
 
@@ -36,28 +36,32 @@ def unknown_opcode(inst: Instruction, context: RuleContext) -> Findings:
     """
     if inst.opcode not in OPCODES:
         help = did_you_mean(inst.opcode, PLAIN_OPCODES) or _UNCHECKED
-        yield Finding(f"there is no opcode {shortened(inst.opcode)}", OPCODE, help, once=inst.opcode)
+        yield Finding(f"there is no opcode {shortened(inst.opcode)}", part=OPCODE, help=help, once=inst.opcode)
 
 
-def _attribute_faults(attributes: Attributes, owner: str, allowed: Collection[str]) -> Findings:
+def _attribute_errors(attributes: Attributes, owner: str, allowed: Collection[str]) -> Findings:
     seen = set()
     for key, _, value, flaw in attributes.written:
         if key not in allowed:
             help = did_you_mean(key, allowed) or _UNCHECKED
-            yield Finding(f"{owner} has no attribute {shortened(key)}", key, help, rule="unknown-attribute", once=key)
+            yield Finding(
+                f"{owner} has no attribute {shortened(key)}", part=key, help=help, rule="unknown-attribute", once=key
+            )
         elif key in seen:
-            yield Finding(f"{key} is given twice", key, "remove one of them", rule="attribute-value")
+            yield Finding(f"{key} is given twice", part=key, help="remove one of them", rule="attribute-value")
         elif flaw:
             rule = "unknown-attribute" if flaw.unknown else "attribute-value"
             level = Level.MISSED if flaw.tolerated else None
             yield Finding(
-                f"in {key}, {flaw.message}", key, rule=rule, level=level, offset=flaw.offset, once=flaw.message
+                f"in {key}, {flaw.message}", part=key, rule=rule, level=level, offset=flaw.offset, once=flaw.message
             )
         elif words := accepted_words(owner, key):
-            for word in [value] if isinstance(value, str) else value:
+            for word in map(str, value if isinstance(value, tuple) else (value,)):
                 if word not in words and word.lower() not in words:
                     help = did_you_mean(word, words) or f"it is one of {listed(words)}"
-                    yield Finding(f"{key} cannot be {shortened(word)}", key, help, rule="unknown-attribute", once=word)
+                    yield Finding(
+                        f"{key} cannot be {shortened(word)}", part=key, help=help, rule="unknown-attribute", once=word
+                    )
         seen.add(key)
 
 
@@ -73,7 +77,7 @@ def unknown_attribute(inst: Instruction, context: RuleContext) -> Findings:
     """
     row = OPCODES[inst.opcode]
     allowed = (*row.required, *row.optional, *COMMON_KEYS)
-    return _attribute_faults(inst.attributes, row.wraps or inst.opcode, allowed)
+    return _attribute_errors(inst.attributes, row.wraps or inst.opcode, allowed)
 
 
 @form_rule("arity", Level.ERROR, opcodes=OPCODES)
@@ -85,10 +89,10 @@ def arity(inst: Instruction, context: RuleContext) -> Findings:
         y = f32[4] add(x)
     """
     row = OPCODES[inst.opcode]
-    misspelt = any(key not in (*row.required, *row.optional, *COMMON_KEYS) for key, *_ in inst.attributes.written)
-    for fault in form_faults(row, len(inst.operands), inst.attributes):
-        if not (misspelt and fault.rule == "missing-attribute"):
-            yield Finding.of(fault)
+    misspelled = any(key not in (*row.required, *row.optional, *COMMON_KEYS) for key, *_ in inst.attributes.written)
+    for error in form_faults(row, len(inst.operands), inst.attributes):
+        if not (misspelled and error.rule == "missing-attribute"):
+            yield Finding.of(error)
 
 
 @instruction_rule(
@@ -103,7 +107,9 @@ def spare_operand(inst: Instruction, context: RuleContext) -> Findings:
         done = f32[4] negate-done(start, x)
     """
     if len(inst.operands) > 1:
-        yield Finding(f"{inst.opcode} takes 1 operand, but has {len(inst.operands)}", 1, "remove all but the first")
+        yield Finding(
+            f"{inst.opcode} takes 1 operand, but has {len(inst.operands)}", part=1, help="remove all but the first"
+        )
 
 
 describe(
@@ -125,14 +131,14 @@ def header_attributes(context: RuleContext) -> Findings:
     Example:
         x = f32[4] parameter(0), sharding={devices=[2]<=[4]}
     """
-    return _attribute_faults(context.module.attributes, "a module", HEADER_KEYS)
+    return _attribute_errors(context.module.attributes, "a module", HEADER_KEYS)
 
 
 def _computation_attributes(computation: Computation, context: RuleContext) -> Findings:
     if not computation.attributes.written:
         return ()
     return (
-        f._replace(at=computation) for f in _attribute_faults(computation.attributes, "a computation", COMPUTATION_KEYS)
+        f._replace(at=computation) for f in _attribute_errors(computation.attributes, "a computation", COMPUTATION_KEYS)
     )
 
 
