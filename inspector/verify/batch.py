@@ -48,35 +48,52 @@ def _excerpt(source: Source, start: Position, end: Position) -> Excerpt:
     if min(last, first + _EXCERPT_WIDTH // 2) > left + _EXCERPT_WIDTH:
         left = first - _EXCERPT_WIDTH // 3
     right = min(line.end, left + _EXCERPT_WIDTH)
-    opening, closing = "…" * (left > line.start), "…" * (right < line.end)
+    opening = "…" if left > line.start else ""
+    closing = "…" if right < line.end else ""
     text = opening + printable(source.file_text[left:right]) + closing
     return Excerpt(text, len(opening) + first - left, max(1, min(last, right) - first))
 
 
-def result_of(verdict: VerifyResult, others: Mapping[str, Source] = {}) -> Result:
-    module, excerpts = verdict.module, {}
-    for diagnostic in verdict.diagnostics:
-        places = [
-            (module.source.path, diagnostic.start, diagnostic.end),
-            *((r.path, r.start, r.end) for r in diagnostic.related),
-        ]
+def result_of(verified: VerifyResult, others: Mapping[str, Source] = {}) -> Result:
+    """The result with its excerpts. `others` holds, by path, the other files that its diagnostics point into."""
+    module = verified.module
+    sources = {**others, module.source.path: module.source}
+    excerpts = {}
+    for diagnostic in verified.diagnostics:
+        places = [(module.source.path, diagnostic.start, diagnostic.end)]
+        places += [(related.path, related.start, related.end) for related in diagnostic.related]
         for path, start, end in places:
-            excerpts[path, start, end] = _excerpt(
-                module.source if path == module.source.path else others[path], start, end
-            )
+            excerpts[path, start, end] = _excerpt(sources[path], start, end)
     return Result(
-        module.source.path, module.name, verdict.profile, module.instruction_count, verdict.diagnostics, excerpts
+        path=module.source.path,
+        module=module.name,
+        profile=verified.profile,
+        instructions=module.instruction_count,
+        diagnostics=verified.diagnostics,
+        excerpts=excerpts,
     )
 
 
-def failure(path: str, error: Exception, options: Options) -> Result:
+def _diagnostic_for(error: Exception) -> Diagnostic:
+    if isinstance(error, LimitError):
+        return Diagnostic("limit", Severity.ERROR, str(error))
     if isinstance(error, HloError):
-        rule, message = "limit" if isinstance(error, LimitError) else "input", str(error)
-    elif isinstance(error, MemoryError):
-        rule, message = "limit", "there is not enough memory to check it"
-    else:
-        rule, message = "internal-error", f"reading it failed: {type(error).__name__}: {error}"
-    return Result(display_name(path), None, options.profile, 0, [Diagnostic(rule, Severity.ERROR, message)], {})
+        return Diagnostic("input", Severity.ERROR, str(error))
+    if isinstance(error, MemoryError):
+        return Diagnostic("limit", Severity.ERROR, "there is not enough memory to check it")
+    return Diagnostic("internal-error", Severity.ERROR, f"reading it failed: {type(error).__name__}: {error}")
+
+
+def failure(path: str, error: Exception, options: Options) -> Result:
+    """The result for a file that could not be read."""
+    return Result(
+        path=display_name(path),
+        module=None,
+        profile=options.profile,
+        instructions=0,
+        diagnostics=[_diagnostic_for(error)],
+        excerpts={},
+    )
 
 
 def verify_file(path: str, options: Options) -> list[Result]:
@@ -89,9 +106,10 @@ def verify_file(path: str, options: Options) -> list[Result]:
 
 
 def verify_ranks(paths: Sequence[str], options: Options) -> list[Result]:
-    from inspector.analysis.deadlock.ranks import compare_ranks
-
-    options, indexes, failures = options._replace(alone=False), list[ModuleIndex](), []
+    """One result for each module, with the ways that it disagrees with the other ranks."""
+    options = options._replace(alone=False)
+    indexes: list[ModuleIndex] = []
+    failures = []
     for path in paths:
         try:
             indexes += map(ModuleIndex, read_modules(path))
@@ -99,19 +117,26 @@ def verify_ranks(paths: Sequence[str], options: Options) -> list[Result]:
             failures.append(failure(path, error, options))
     if len(indexes) < 2 and not failures:
         raise HloError("--ranks needs two or more modules")
-    verdicts = [Verifier(options).verify(index.module, index) for index in indexes]
-    sound = not failures and not any(verdict.is_broken for verdict in verdicts)
-    for hazard in compare_ranks(indexes) if sound else ():
+    results = [Verifier(options).verify(index.module, index) for index in indexes]
+    if not failures and not any(result.is_broken for result in results):
+        _add_rank_mismatches(indexes, results, options)
+    sources = {index.module.source.path: index.module.source for index in indexes}
+    return [*(result_of(result, sources) for result in results), *failures]
+
+
+def _add_rank_mismatches(indexes: list[ModuleIndex], results: list[VerifyResult], options: Options) -> None:
+    from inspector.analysis.deadlock.ranks import compare_ranks
+
+    for hazard in compare_ranks(indexes):
         finding = finding_of(hazard)._replace(related=())
         if hazard.outcome is Outcome.DEADLOCK:
             finding = finding._replace(rule="rank-mismatch")
+        if finding.rule in options.ignore:
+            continue
         related = tuple(
             related_place(label, at, index) for label, at in hazard.others for index in indexes if at in index.parent
         )
-        for index, verdict in zip(indexes, verdicts):
-            if hazard.inst in index.parent and finding.rule not in options.ignore:
-                verdict.diagnostics.append(
-                    diagnostic_of(finding, severity_of(finding, verdict.profile), index)._replace(related=related)
-                )
-    sources = {index.module.source.path: index.module.source for index in indexes}
-    return [*(result_of(verdict, sources) for verdict in verdicts), *failures]
+        for index, result in zip(indexes, results):
+            if hazard.inst in index.parent:
+                diagnostic = diagnostic_of(finding, severity_of(finding, result.profile), index)
+                result.diagnostics.append(diagnostic._replace(related=related))

@@ -51,31 +51,42 @@ def _census(path: str) -> Census:
     try:
         index = ModuleIndex(read_modules(path)[0])
     except HloError as error:
-        return Census(0, Counter(), None, {"input": str(error)}, 1, 0, b"")
-    module, numbering = index.module, _Digests()
-    verdict, prints = Verifier().verify(module, index), Fingerprints(index, numbering)
-    errors = {d.rule: d.message for d in reversed(verdict.diagnostics) if d.severity is Severity.ERROR}
-    digest = numbering.number((numbering.of_attributes(module.attributes), *sorted(prints.of_computation.values())))
+        return Census(
+            instructions=0,
+            opcodes=Counter(),
+            collectives=None,
+            errors={"input": str(error)},
+            error_count=1,
+            warnings=0,
+            digest=b"",
+        )
+    module = index.module
+    result = Verifier().verify(module, index)
+    numbering = _Digests()
+    fingerprints = Fingerprints(index, numbering).of_computation.values()
+    digest = numbering.number((numbering.of_attributes(module.attributes), *sorted(fingerprints)))
     return Census(
-        module.instruction_count,
-        Counter({opcode: len(found) for opcode, found in index.by_opcode.items()}),
-        None if verdict.is_broken else len(traffic_of(index).collectives),
-        errors,
-        verdict.count(Severity.ERROR),
-        verdict.count(Severity.WARNING),
-        digest.to_bytes(8),
+        instructions=module.instruction_count,
+        opcodes=Counter({opcode: len(found) for opcode, found in index.by_opcode.items()}),
+        collectives=None if result.is_broken else len(traffic_of(index).collectives),
+        errors={d.rule: d.message for d in reversed(result.diagnostics) if d.severity is Severity.ERROR},
+        error_count=result.count(Severity.ERROR),
+        warnings=result.count(Severity.WARNING),
+        digest=digest.to_bytes(8),
     )
 
 
 def _enclosing(stages: Sequence[Stage]) -> dict[int, int]:
-    """For a step inside a nested pipeline, the later step at which the pass round that pipeline has finished."""
+    """For a step inside a nested pipeline, the later step at which the pass around that pipeline has finished."""
     enclosing: dict[int, int] = {}
     stack: list[tuple[str, list[int]]] = []
     for number, stage in enumerate(stages):
         if stage.step is None:
             continue
-        names = [name for name, _ in stack]
-        if stage.pipeline not in (names[-1:] if stage.after == PIPELINE_START else names):
+        resumable = [name for name, _ in stack]
+        if stage.after == PIPELINE_START:
+            resumable = resumable[-1:]
+        if stage.pipeline not in resumable:
             stack.append((stage.pipeline, []))
         while stack[-1][0] != stage.pipeline:
             enclosing.update(dict.fromkeys(stack.pop()[1], number))
@@ -94,20 +105,25 @@ def _blamed(stage: Stage, outer: Stage | None, changed: bool) -> str:
 
 
 def pass_steps(stages: Sequence[Stage], watch: Callable[[Iterable[Census]], Iterable[Census]] = iter) -> list[PassStep]:
-    """`watch` may show progress."""
+    """A step for each stage that has a known place in the order. `watch` may show progress."""
     if any(stage.step is not None for stage in stages):  # a named stage in the middle has no known place among them
         stages = [stage for stage in stages if "spmd" not in stage.name or stage.step is not None]
     censuses = list(watch(map_files(_census, [stage.path for stage in stages])))
-    enclosing, steps, told = _enclosing(stages), [], set[str]()
+    enclosing = _enclosing(stages)
+    steps = []
+    reported: set[str] = set()
     for number, (stage, census) in enumerate(zip(stages, censuses)):
-        changed, last = not number or census.digest != censuses[number - 1].digest, number
+        changed = number == 0 or census.digest != censuses[number - 1].digest
+        last = number
         while last in enclosing:
             last = enclosing[last]
         lasting = [rule for rule in census.errors if all(rule in later.errors for later in censuses[number : last + 1])]
-        broke = next((census.errors[rule] for rule in lasting if rule not in told), "")
-        told = told.union(lasting).intersection(census.errors)
+        broke = next((census.errors[rule] for rule in lasting if rule not in reported), "")
+        reported = reported.union(lasting).intersection(census.errors)
         outer = stages[enclosing[number]] if number in enclosing else None
-        steps.append(PassStep(stage, _blamed(stage, outer, changed), census, changed, broke))
+        steps.append(
+            PassStep(stage=stage, blamed=_blamed(stage, outer, changed), census=census, changed=changed, broke=broke)
+        )
     return steps
 
 

@@ -61,7 +61,7 @@ class Finding(NamedTuple):
 
     @staticmethod
     def of(mismatch: Mismatch, rule: str = "") -> "Finding":
-        return Finding(mismatch.message, mismatch.part, mismatch.help, rule=mismatch.rule or rule)
+        return Finding(mismatch.message, part=mismatch.part, help=mismatch.help, rule=mismatch.rule or rule)
 
 
 Findings: TypeAlias = Iterable[Finding]

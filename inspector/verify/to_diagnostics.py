@@ -13,7 +13,7 @@ from inspector.verify.context import RuleContext
 from inspector.verify.registry import RULES, Finding, Place, Profile
 
 _MAX_RELATED = 12
-_BY_GRAVITY = list(Severity)
+_WORST_FIRST = list(Severity)
 
 
 def severity_of(finding: Finding, profile: Profile) -> Severity:
@@ -21,22 +21,24 @@ def severity_of(finding: Finding, profile: Profile) -> Severity:
 
 
 def diagnostics_of(findings: list[Finding], context: RuleContext) -> list[Diagnostic]:
+    """The diagnostics in the order of the text, and at one place the worst first."""
     rated = [(severity_of(f, context.profile), f) for f in findings if f.rule not in context.options.ignore]
-    rated.sort(key=lambda pair: _BY_GRAVITY.index(pair[0]))
-    placed = [diagnostic_of(finding, severity, context.index) for severity, finding in _worth_telling(rated)]
+    rated.sort(key=lambda pair: _WORST_FIRST.index(pair[0]))
+    placed = [diagnostic_of(finding, severity, context.index) for severity, finding in _worth_reporting(rated)]
     return sorted(placed, key=lambda diagnostic: (diagnostic.line, diagnostic.column))
 
 
-def _worth_telling(rated: list[tuple[Severity, Finding]]) -> Iterator[tuple[Severity, Finding]]:
-    """Leaves out repeats, and warnings on an instruction that has an error."""
+def _worth_reporting(rated: list[tuple[Severity, Finding]]) -> Iterator[tuple[Severity, Finding]]:
+    """The findings, less repeats and less warnings on an instruction that has an error."""
     wrong = {f.at for severity, f in rated if severity is Severity.ERROR and isinstance(f.at, Instruction)}
     alike: dict[object, list[tuple[Severity, Finding]]] = {}
     for severity, finding in rated:
-        if severity is not Severity.WARNING or finding.at not in wrong:
-            same_kind = severity is not Severity.ERROR and finding.once
-            alike.setdefault((finding.rule, same_kind or (finding.at, finding.message, finding.span)), []).append(
-                (severity, finding)
-            )
+        if severity is Severity.WARNING and finding.at in wrong:
+            continue
+        key: object = (finding.rule, finding.at, finding.message, finding.span)
+        if finding.once and severity is not Severity.ERROR:
+            key = (finding.rule, finding.once)
+        alike.setdefault(key, []).append((severity, finding))
     for (severity, first), *others in alike.values():
         more = f" (and {len(others):,} more like it)" if others and first.once else ""
         yield severity, first._replace(message=first.message + more)
@@ -47,7 +49,8 @@ def _computation_of(place: Place, index: ModuleIndex) -> Computation | None:
 
 
 def _span(finding: Finding, index: ModuleIndex) -> Span:
-    module, at = index.module, finding.at
+    module = index.module
+    at = finding.at
     computation = _computation_of(at, index)
     start = module.starts[computation] if computation else module.span.start
     if finding.span:
@@ -63,40 +66,56 @@ def _span(finding: Finding, index: ModuleIndex) -> Span:
 
 def _implied_places(finding: Finding, index: ModuleIndex) -> Iterable[tuple[str, Instruction | Computation]]:
     """The operand or the callee that a finding points at is its other place."""
-    inst, part = finding.at, finding.part
-    if isinstance(inst, Instruction):
-        if isinstance(part, int) and part < len(inst.operands):
-            return [(f"{inst.operands[part].name} is defined here", inst.operands[part])]
-        if (
-            part in CALLEE_KEYS
-            and isinstance(name := inst.attributes.get(str(part)), str)
-            and name in index.module.by_name
-        ):
+    inst = finding.at
+    part = finding.part
+    if not isinstance(inst, Instruction):
+        return []
+    if isinstance(part, int) and part < len(inst.operands):
+        return [(f"{inst.operands[part].name} is defined here", inst.operands[part])]
+    if isinstance(part, str) and part in CALLEE_KEYS:
+        name = inst.attributes.get(part)
+        if isinstance(name, str) and name in index.module.by_name:
             return [(f"{name} is defined here", index.module.by_name[name])]
     return []
 
 
 def related_place(message: str, place: Instruction | Computation, index: ModuleIndex) -> Related:
-    span, source = _span(Finding("", NAME, at=place), index), index.module.source
-    home, name = (index.parent[place].name, place.name) if isinstance(place, Instruction) else (place.name, None)
-    return Related(message, source.position(span.start), source.end_position(span), home, name, source.path)
+    source = index.module.source
+    span = _span(Finding("", part=NAME, at=place), index)
+    computation = index.parent[place] if isinstance(place, Instruction) else place
+    return Related(
+        message=message,
+        start=source.position(span.start),
+        end=source.end_position(span),
+        computation=computation.name,
+        instruction=place.name if isinstance(place, Instruction) else None,
+        path=source.path,
+    )
 
 
 def diagnostic_of(finding: Finding, severity: Severity, index: ModuleIndex) -> Diagnostic:
-    span, source = _span(finding, index), index.module.source
+    span = _span(finding, index)
+    start = index.module.source.position(span.start)
+    end = index.module.source.end_position(span)
     computation = _computation_of(finding.at, index)
     inst = finding.at if isinstance(finding.at, Instruction) else None
-    frame = inst and source_line(index.module, inst)
-    others = finding.related[:_MAX_RELATED] or _implied_places(finding, index)
+    frame = source_line(index.module, inst) if inst else None
+    related = [
+        related_place(label, place, index)
+        for label, place in finding.related[:_MAX_RELATED] or _implied_places(finding, index)
+        if isinstance(place, Computation) or place in index.parent
+    ]
     return Diagnostic(
-        finding.rule,
-        severity,
-        finding.message,
-        *source.position(span.start),
-        *source.end_position(span),
-        computation.name if computation else None,
-        (inst.name or None) if inst else None,
-        finding.help,
-        tuple(related_place(label, p, index) for label, p in others if isinstance(p, Computation) or p in index.parent),
-        str(frame) if frame else None,
+        rule=finding.rule,
+        severity=severity,
+        message=finding.message,
+        line=start.line,
+        column=start.column,
+        end_line=end.line,
+        end_column=end.column,
+        computation=computation.name if computation else None,
+        instruction=inst.name if inst and inst.name else None,
+        help=finding.help,
+        related=tuple(related),
+        source=str(frame) if frame else None,
     )
