@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from functools import partial
 
+from inspector.gc_policy import collector_for_ui
 from inspector.ir.errors import HloError
 from inspector.ir.module import Module
 from inspector.loading.dump_folder import SelectedFile, choose_file
@@ -41,7 +42,8 @@ def _run(app: Inspector) -> None:
     interval = sys.getswitchinterval()
     sys.setswitchinterval(0.0005)  # so that a key does not wait behind a thread that is loading
     try:
-        failure = app.run()
+        with collector_for_ui():
+            failure = app.run()
     finally:
         sys.setswitchinterval(interval)
     if failure or app.return_code:

@@ -1,8 +1,6 @@
 """Work that must not hold up a key. Each lane runs one job at a time, and only its newest is kept."""
 
-import gc
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,11 +8,10 @@ from typing import Any, TypeVar
 from textual.message import Message
 from textual.message_pump import MessagePump
 
+from inspector.gc_policy import as_ui_job
 from inspector.ir.errors import HloError
 
 Result = TypeVar("Result")
-
-_SECONDS_OF_A_LARGE_JOB = 0.2
 
 
 @dataclass
@@ -55,7 +52,7 @@ class Background:
         failed: Callable[[str], None],
         holds_keys: bool = False,
     ) -> None:
-        self._newest[lane] = Job(lane, work, done, failed, holds_keys)
+        self._newest[lane] = Job(lane=lane, work=work, done=done, failed=failed, holds_keys=holds_keys)
         if lane not in self._running:
             self._start(self._newest[lane])
 
@@ -64,28 +61,28 @@ class Background:
 
     def _start(self, job: Job) -> None:
         self._running.add(job.lane)
-        gc.disable()  # a collection stops every thread for as long as it takes to walk the module
-        threading.Thread(target=self._do, args=(job,), daemon=True).start()  # a daemon, so that quitting never waits
+        # A daemon, so that quitting never waits.
+        threading.Thread(target=self._run_in_thread, args=(job, as_ui_job(job.work)), daemon=True).start()
 
-    def _do(self, job: Job) -> None:
-        started = time.monotonic()
+    def _run_in_thread(self, job: Job, work: Callable[[], Any]) -> None:
         try:
-            finished = Finished(job, job.work())
+            finished = Finished(job, work())
         except HloError as error:
             finished = Finished(job, failure=str(error))
         except Exception as error:  # it shows where the result would have, and the app goes on
             finished = Finished(job, failure=f"internal error: {type(error).__name__}: {error}")
-        if time.monotonic() - started > _SECONDS_OF_A_LARGE_JOB:
-            gc.freeze()
         self._owner.post_message(finished)
 
     def deliver(self, finished: Finished) -> None:
-        job, newest = finished.job, self._newest.get(finished.job.lane)
+        """Hands the result to its callback, or starts the newer job that has replaced it."""
+        job = finished.job
+        newest = self._newest.get(job.lane)
         self._running.discard(job.lane)
         if newest is job:
             del self._newest[job.lane]
-            job.failed(finished.failure) if finished.failure else job.done(finished.result)
+            if finished.failure:
+                job.failed(finished.failure)
+            else:
+                job.done(finished.result)
         elif newest:
             self._start(newest)
-        if not self._running:
-            gc.enable()
