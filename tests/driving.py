@@ -3,10 +3,11 @@
 from contextlib import asynccontextmanager
 
 from textual import events
-from textual.keys import _character_to_key
 
 from inspector.loading.dump_folder import choose_file
 from widgets.launch import app_for
+
+KEY_NAMES = {"/": "slash", "?": "question_mark", "[": "left_square_bracket"}
 
 
 class Driver:
@@ -15,7 +16,7 @@ class Driver:
 
     async def settle(self):
         await self.pilot.pause()
-        while self.app.state.background.is_busy:
+        while self.app.state.background.is_busy or self.app.waiting_keys:
             await self.pilot.pause()
         await self.pilot.pause()
 
@@ -33,9 +34,7 @@ class Driver:
         """All at once, as over a slow link. A word that is no key's name is typed."""
         for key in keys:
             for one in [key] if key in ("enter", "backspace", "home") or "+" in key else key:
-                self.app.post_message(
-                    events.Key(_character_to_key(one) if len(one) == 1 else one, one if len(one) == 1 else None)
-                )
+                self.app.post_message(events.Key(KEY_NAMES.get(one, one), one if len(one) == 1 else None))
         for _ in range(3):
             await self.settle()
 
@@ -63,7 +62,7 @@ class Driver:
     @property
     def selected(self):
         """The instruction on the row that the source pane's cursor is on."""
-        pane = self.app.main.source
+        pane = self.app.main.panes.source
         return next(piece.text for piece in pane.rows[pane.cursor] if piece.role == "name").lstrip("%")
 
 

@@ -10,14 +10,14 @@ GOOD = sample("reachability").read_text()
 BAD = GOOD.replace("middle = f32[16]", "middle = f32[17]")
 
 
-async def test_a_saved_fault_appears_and_goes_and_the_selection_stays(saved):
+async def test_a_saved_error_appears_and_goes_and_the_selection_stays(saved):
     path = saved(GOOD)
     async with opened(path) as ui:
         await ui.press("j", "j", "j")
         saved("// a line more\n" + BAD, "replacement").replace(path)
         await ui.until("1 new: result-shape on middle")
         await ui.settle()
-        assert (ui.selected, ui.app.main.panel.TITLE) == ("last", "Problems")
+        assert (ui.selected, ui.app.main.panes.panel.TITLE) == ("last", "Problems")
         path.unlink()
         await ui.until("the file is gone")
         saved("")
@@ -29,7 +29,7 @@ async def test_a_saved_fault_appears_and_goes_and_the_selection_stays(saved):
         assert ui.selected == "last"
 
 
-async def test_an_edit_is_judged_as_it_is_typed_and_can_be_undone(saved):
+async def test_an_edit_is_checked_as_it_is_typed_and_can_be_undone(saved):
     path = saved(GOOD)
     async with opened(path) as ui:
         await ui.press("j", "i", "backspace", "backspace")
@@ -66,7 +66,7 @@ async def test_saving_keeps_every_other_byte(saved):
         await ui.press("n", "ctrl+s")
         assert path.read_bytes() == original.replace(b"exponential(x)", b"exponential(x), sharding={replicated}")
         await ui.pilot.press("q")
-        assert ui.app._exit
+        assert ui.app.return_code == 0
 
 
 @pytest.mark.parametrize(

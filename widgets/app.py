@@ -1,68 +1,25 @@
-"""The app, and its one screen with every action bound."""
-
-from collections import deque
-from collections.abc import Callable
+"""The app: it hands keys, results and the panes' messages to its one screen, in order."""
 
 from textual import events
 from textual.app import App
-from textual.theme import Theme
 
 from inspector.loading.dump_folder import SelectedFile
-from inspector.report.render.model import Piece
-from inspector.session.document import Document, LoadOptions
+from inspector.session.document import LoadOptions
 from inspector.session.open_file import FileState
-from inspector.text.parser import Progress
-from widgets import keys
-from widgets.dialogs import Sheet
-from widgets.files import Loaded
-from widgets.outside import Outside
+from widgets.controllers.opening import Startup
+from widgets.key_queue import KeyDone, KeyQueue, Typed
+from widgets.main_screen import MainScreen
+from widgets.messages import CommandChosen, TargetChosen
 from widgets.prompt import LineInput
 from widgets.state import State
+from widgets.styles import DARK_THEME, LIGHT_THEME
 from widgets.workers import Background, Finished
 
-_THEMES = (
-    Theme(
-        "night", "#82aaff", foreground="#d3d8e6", background="#15181f", surface="#15181f", panel="#232836", dark=True
-    ),
-    Theme("day", "#1f55c4", foreground="#1f2430", background="#fcfcfd", surface="#fcfcfd", panel="#e6e9f0", dark=False),
-)
-_NEEDS_NO_MODULE = ("leave", "help", "theme")
 
-
-class Main(Outside):
-    BINDINGS = keys.at_once(
-        {key.keys: key.action for key in keys.ACTIONS}
-        | {str((number + 1) % 10): f"panel_at({number})" for number in range(10)}
-        | {"tab": "turn_pane(1)", "shift+tab": "turn_pane(-1)"}
-    )
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return not self.prompt.request and (self.state.version is not None or action in _NEEDS_NO_MODULE)
-
-    def action_turn_pane(self, steps: int) -> None:
-        self.focus_next() if steps > 0 else self.focus_previous()
-
-    def action_help(self) -> None:
-        self.app.push_screen(Sheet("Keys (Esc closes)", keys.help_lines(), ["question_mark", "q"]))
-
-    def action_theme(self) -> None:
-        self.app.theme = _THEMES[self.app.current_theme.dark].name
-
-    def action_leave(self) -> None:
-        def answered(key: str | None) -> None:
-            if key == "s":
-                self.action_save()
-            if key == "y" or (key == "s" and not self.state.is_edited):
-                self.app.exit()
-
-        if self.state.is_edited:
-            question = [
-                [Piece(" There are unsaved edits. Quit?")],
-                [Piece(" s save and quit   y quit and lose them   n stay", "opcode")],
-            ]
-            self.app.push_screen(Sheet("Unsaved edits", question, "syn"), answered)
-        else:
-            self.app.exit()
+def _text_of(event: Typed) -> str | None:
+    if isinstance(event, events.Paste):
+        return event.text
+    return event.character if event.is_printable else None
 
 
 class Inspector(App[str]):
@@ -72,56 +29,54 @@ class Inspector(App[str]):
     TITLE = "hlo-inspect"
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(
-        self,
-        chosen: SelectedFile,
-        reading: LoadOptions,
-        read: Callable[[Progress], Loaded],
-        panel: str | None = None,
-        baseline: Callable[[], Document] | None = None,
-    ) -> None:
+    def __init__(self, file: SelectedFile, options: LoadOptions, startup: Startup) -> None:
         super().__init__()
-        self.state = State(Background(self), reading, FileState(chosen))
-        self._read, self._panel, self._baseline = read, panel, baseline
-        self._held = deque[events.Key | events.Paste]()  # typed ahead of a key that is still being carried out
-        for theme in _THEMES:
-            self.register_theme(theme)
-        self.theme = _THEMES[0].name
+        self.state = State(background=Background(self), load_options=options, origin=FileState(file))
+        self.waiting_keys = KeyQueue(self.state.background)
+        self._startup = startup
+        self.register_theme(DARK_THEME)
+        self.register_theme(LIGHT_THEME)
+        self.theme = DARK_THEME.name
 
-    def get_default_screen(self) -> Main:
-        self.main = Main(self.state)
-        self.main.first_panel, self.main.read_baseline = self._panel, self._baseline
+    def get_default_screen(self) -> MainScreen:
+        self.main = MainScreen(self.state, self._startup)
         return self.main
 
     def on_mount(self) -> None:
-        self.main.start_watching()
-        self.main.load(self._read, self.main.opened)
-
-    async def on_finished(self, finished: Finished) -> None:
-        with self.main._context():  # timers that the result sets belong to the screen
-            self.state.background.deliver(finished)
-        while self._held and not self.state.background.holds_keys:
-            await self._take(self._held.popleft())
+        self.main.start()
 
     async def on_event(self, event: events.Event) -> None:
-        if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
-            await super().on_event(event)
-        elif isinstance(event, events.Key) and event.key == "ctrl+c":
-            self._held.clear()
-            await self._take(event)
-        elif self._held or self.state.background.holds_keys:
-            self._held.append(event)
+        if isinstance(event, Typed) and not event.is_forwarded:
+            self.waiting_keys.add(event)
+            await self._take_next_key()
         else:
-            await self._take(event)
+            await super().on_event(event)
 
-    async def _take(self, event: events.Key | events.Paste) -> None:
-        if self.main.message and not self.main.prompt.request:
-            self.main.say("")
-        typed = event.text if isinstance(event, events.Paste) else event.character if event.is_printable else None
-        if typed and isinstance(self.focused, LineInput):
-            self.focused.insert_typed(typed)
+    async def on_key_done(self) -> None:
+        self.waiting_keys.key_done()
+        await self._take_next_key()
+
+    async def on_finished(self, finished: Finished) -> None:
+        self.state.background.deliver(finished)
+        await self._take_next_key()
+
+    def on_target_chosen(self, message: TargetChosen) -> None:
+        self.main.go_to(message.target, message.is_jump)
+
+    async def on_command_chosen(self, message: CommandChosen) -> None:
+        await self.main.run_command(message.name)
+
+    async def _take_next_key(self) -> None:
+        event = self.waiting_keys.take()
+        if event is None:
+            return
+        self.main.clear_message()
+        text = _text_of(event)
+        if text and isinstance(self.focused, LineInput):
+            self.focused.insert_typed(text)
         else:
             await super().on_event(event)
+        self.post_message(KeyDone())
 
     async def action_quit(self) -> None:
-        self.main.action_leave()
+        await self.main.action_command("quit")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
+from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
@@ -14,11 +15,12 @@ from inspector.ir.formatting import printable
 from inspector.report.render.model import Line, Piece, lazily
 from inspector.report.render.panel_rows import wrapped
 from inspector.session.search import fuzzy
-from widgets.keys import at_once
+from widgets.keys import at_once, help_lines
 from widgets.prompt import LineInput
 from widgets.row_list import RowList
 from widgets.workers import Background, Finished
 
+_DIALOG_WIDTH = 96  # as in app.tcss
 _MAX_OFFERED = 5000
 _MAX_MATCHED_AT_ONCE = 3000  # more names than this are matched in the background
 
@@ -28,11 +30,14 @@ class Choice(NamedTuple):
     take: Callable[[], Any]
 
 
-class _Choices(RowList, can_focus=False):
+class ChoiceList(RowList, can_focus=False):
     always_shows_cursor = True
 
+    class Clicked(Message):
+        """It is handled once the list has put the cursor on the row."""
+
     def on_click(self) -> None:  # type: ignore[override]
-        self.call_next(self.screen.run_action, "take")
+        self.post_message(self.Clicked())
 
 
 class Picker(ModalScreen[None]):
@@ -51,26 +56,31 @@ class Picker(ModalScreen[None]):
 
     def __init__(self, title: str, names: Sequence[str], choice: Callable[[int], Choice]) -> None:
         super().__init__()
-        self._title, self._names, self._choice = title, names, choice
-        self._list, self._offered, self._query = _Choices(), list[int](), ""
+        self._heading = title
+        self._names = names
+        self._choice = choice
+        self._list = ChoiceList()
+        self._offered: list[int] = []  # positions in `names`
+        self._query = ""
         self._input = LineInput("type to narrow down")
         self.background = Background(self)
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
-            box.border_title = Text(printable(self._title))
+            box.border_title = Text(printable(self._heading))
             yield self._input
             yield self._list
 
     def on_mount(self) -> None:
         self.set_focus(self._input)
-        self._offer(("", fuzzy("", self._names, _MAX_OFFERED)))
+        self._offer(self._match(""))
+
+    def _row(self, position: int) -> Line:
+        return [Piece(f" {self._names[position]}"), Piece(f"  {self._choice(position).detail}", "faint")]
 
     def _offer(self, found: tuple[str, list[int]]) -> None:
         self._query, self._offered = found
-        rows = lazily(
-            self._offered, lambda at: [Piece(f" {self._names[at]}"), Piece(f"  {self._choice(at).detail}", "faint")]
-        )
+        rows = lazily(self._offered, self._row)
         self._list.show(rows or [[Piece(" Nothing matches.", "faint")]], 0)
 
     def _match(self, query: str) -> tuple[str, list[int]]:
@@ -92,6 +102,9 @@ class Picker(ModalScreen[None]):
         finished.stop()
         self.background.deliver(finished)
 
+    async def on_choice_list_clicked(self) -> None:
+        await self.action_take()
+
     def action_move(self, rows: int) -> None:
         self._catch_up()
         self._list.action_move(rows)
@@ -106,24 +119,42 @@ class Picker(ModalScreen[None]):
 
 
 class Sheet(ModalScreen[str]):
-    """Closes on Escape or on any key of `answers`, which it gives."""
+    """A page of text. It closes with an answer, for which a subclass binds keys."""
 
-    def __init__(self, title: str, lines: Sequence[Line], answers: Sequence[str]) -> None:
+    BINDINGS = at_once({"escape": "answer('cancel')"})
+
+    def __init__(self, title: str, lines: Sequence[Line]) -> None:
         super().__init__()
-        self._title, self._lines = title, lines
-        for key in (*answers, "escape"):
-            self._bindings.bind(key, f"answer({key!r})", priority=True)
+        self._heading = title
+        self._lines = lines
+        self._list = RowList()
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
-            box.border_title, box.styles.max_height = Text(self._title), len(self._lines) + 2
-            yield RowList()
+            box.border_title = Text(self._heading)
+            box.styles.max_height = len(self._lines) + 2
+            yield self._list
 
     def on_mount(self) -> None:
-        self.query_one(RowList).show(
-            [part for line in self._lines for part in wrapped(line, min(self.app.size.width, 96) - 3)]
-        )
+        width = min(self.app.size.width, _DIALOG_WIDTH) - 3
+        self._list.show([part for line in self._lines for part in wrapped(line, width)])
 
-    def action_answer(self, key: str) -> None:
+    def action_answer(self, answer: str) -> None:
         if self.is_current:
-            self.dismiss(key)
+            self.dismiss(answer)
+
+
+class Help(Sheet):
+    BINDINGS = at_once({"question_mark,q": "answer('cancel')"})
+
+    def __init__(self) -> None:
+        super().__init__("Keys (Esc closes)", help_lines())
+
+
+class UnsavedEdits(Sheet):
+    BINDINGS = at_once({"s": "answer('save')", "y": "answer('discard')", "n": "answer('cancel')"})
+
+    def __init__(self) -> None:
+        question = [Piece(" There are unsaved edits. Quit?")]
+        answers = [Piece(" s save and quit   y quit and lose them   n stay", "opcode")]
+        super().__init__("Unsaved edits", [question, answers])

@@ -1,16 +1,21 @@
-"""Every action once: the bindings, the help and the palette all come from this table."""
+"""Every key once: the bindings, the help and the palette all come from this table."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
 
 from inspector.report.render.model import Line, Piece
 
+Commands = dict[str, Callable[[], object]]  # by name; what one returns is awaited if it can be
+
+NUMBERED_TABS = 10
+
 
 class Key(NamedTuple):
     keys: str  # as Textual names them
     shown: str
-    action: str  # empty for a key that a pane handles itself
+    command: str  # a name in some controller's `commands`; empty for a row that is only help
     text: str
 
 
@@ -20,31 +25,31 @@ KEYS = {
         Key("", "← → h l", "", "Scroll sideways; fold the tree; walk the graph, the plot or the devices"),
         Key("", "Tab", "", "Go to the next pane"),
         Key("", "Enter", "", "Follow the call or else an operand; in a panel, go to the row's instruction"),
-        Key("o", "o", "follow('operands')", "Follow an operand"),
-        Key("u", "u", "follow('users')", "Follow a user"),
-        Key("c", "c", "follow('callees')", "Follow a called computation"),
-        Key("backspace,left_square_bracket,ctrl+o", "⌫ [", "retrace(-1)", "Go back"),
-        Key("right_square_bracket", "]", "retrace(1)", "Go forward"),
+        Key("o", "o", "follow_operand", "Follow an operand"),
+        Key("u", "u", "follow_user", "Follow a user"),
+        Key("c", "c", "follow_callee", "Follow a called computation"),
+        Key("backspace,left_square_bracket,ctrl+o", "⌫ [", "back", "Go back"),
+        Key("right_square_bracket", "]", "forward", "Go forward"),
         Key("slash", "/", "search", "Search by regular expression or field, such as op:all-gather"),
-        Key("n", "n", "step(1)", "Next match, change or problem"),
-        Key("N", "N", "step(-1)", "Previous match, change or problem"),
-        Key("p", "p", "problem(1)", "Next problem"),
-        Key("P", "P", "problem(-1)", "Previous problem"),
+        Key("n", "n", "next", "Next match, change or problem"),
+        Key("N", "N", "previous", "Previous match, change or problem"),
+        Key("p", "p", "next_problem", "Next problem"),
+        Key("P", "P", "previous_problem", "Previous problem"),
         Key("ctrl+p,colon", "^P :", "palette", "Find an instruction, a computation or an action by name"),
     ],
     "Looking": [
         Key("", "1-9 0", "", "Show a panel"),
-        Key("full_stop", ".", "turn_panel(1)", "Next panel"),
-        Key("comma", ",", "turn_panel(-1)", "Previous panel"),
-        Key("s", "s", "sort(False)", "Sort the panel's table by the next column"),
-        Key("S", "S", "sort(True)", "Reverse the sorting"),
+        Key("full_stop", ".", "next_panel", "Next panel"),
+        Key("comma", ",", "previous_panel", "Previous panel"),
+        Key("s", "s", "sort", "Sort the panel's table by the next column"),
+        Key("S", "S", "reverse_sort", "Reverse the sorting"),
         Key("f", "f", "filter", "Filter the panel's rows"),
         Key("z", "z", "fold", "Open or fold metadata, backend_config, layouts and long tuples"),
         Key("m", "m", "mark", "Mark: light up what the instruction depends on (↑) and its dependents (↓)"),
         Key("plus,F", "+ F", "zoom", "Let the pane fill the screen, or put it back"),
         Key("t", "t", "theme", "Switch between the dark and the light theme"),
-        Key("right_parenthesis", ")", "pass_step(1)", "Next pass of a dump folder, following the instruction"),
-        Key("left_parenthesis", "(", "pass_step(-1)", "Previous pass"),
+        Key("right_parenthesis", ")", "next_pass", "Next pass of a dump folder, following the instruction"),
+        Key("left_parenthesis", "(", "previous_pass", "Previous pass"),
         Key("escape", "Esc", "clear", "Clear the search, the mark, the filter, the device and the zoom"),
     ],
     "Changing and keeping": [
@@ -52,26 +57,42 @@ KEYS = {
         Key("U,ctrl+z", "U ^Z", "undo", "Undo an edit"),
         Key("ctrl+s,W", "^S W", "save", "Save the edits to the file"),
         Key("R", "R", "reload", "Read the file again, dropping any edits"),
-        Key("e", "e", "editor(False)", "Open $EDITOR at this line"),
-        Key("E", "E", "editor(True)", "Open $EDITOR at the Python line"),
+        Key("e", "e", "open_in_editor", "Open $EDITOR at this line"),
+        Key("E", "E", "open_python_line", "Open $EDITOR at the Python line"),
         Key("y", "y", "copy", "Copy the instruction or the row, over SSH too"),
         Key("x", "x", "export", "Export the graph or the devices as SVG"),
-        Key("X", "X", "photograph", "Export the screen as SVG"),
+        Key("X", "X", "export_screen", "Export the screen as SVG"),
         Key("question_mark", "?", "help", "List the keys"),
-        Key("q,ctrl+q,ctrl+c", "q", "leave", "Quit"),
+        Key("q,ctrl+q,ctrl+c", "q", "quit", "Quit"),
     ],
 }
-ACTIONS = [key for keys in KEYS.values() for key in keys if key.action]
+COMMAND_KEYS = [key for keys in KEYS.values() for key in keys if key.command]
+
+
+def tab_key(position: int) -> str:
+    return str((position + 1) % NUMBERED_TABS)
+
+
+def tab_command(position: int) -> str:
+    return f"show_tab_{position}"
+
+
+COMMAND_OF_KEYS = {
+    **{key.keys: key.command for key in COMMAND_KEYS},
+    **{tab_key(position): tab_command(position) for position in range(NUMBERED_TABS)},
+    "tab": "next_pane",
+    "shift+tab": "previous_pane",
+}
 
 
 def at_once(actions: dict[str, str]) -> list[BindingType]:
-    """With priority, each key has had its whole effect before the next is looked at, however fast they come."""
+    """Returns bindings with priority, which the app runs as it takes the key, so that no later key overtakes them."""
     return [Binding(keys, action, priority=True) for keys, action in actions.items()]
 
 
 def help_lines() -> list[Line]:
-    sections = (
-        [[Piece(title, "heading")], *([Piece(f" {key.shown:<9}", "opcode"), Piece(key.text)] for key in keys)]
-        for title, keys in KEYS.items()
-    )
-    return [line for section in sections for line in section]
+    lines: list[Line] = []
+    for title, keys in KEYS.items():
+        lines.append([Piece(title, "heading")])
+        lines += [[Piece(f" {key.shown:<9}", "opcode"), Piece(key.text)] for key in keys]
+    return lines

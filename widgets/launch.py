@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 
 from inspector.gc_policy import collector_for_ui
@@ -14,6 +14,7 @@ from inspector.session.document import Document, LoadOptions
 from inspector.session.open_file import FileState
 from inspector.session.opening import open_document
 from widgets.app import Inspector
+from widgets.controllers.opening import Startup
 from widgets.panels import PANELS
 from widgets.snapshot import Snapshot, read_snapshot
 
@@ -21,17 +22,18 @@ _TERMINAL = "/dev/tty"
 
 
 def has_keyboard() -> bool:
-    with suppress(OSError):
-        return sys.stdin.isatty() or not os.close(os.open(_TERMINAL, os.O_RDONLY))  # type: ignore[func-returns-value]
-    return False
+    try:
+        if not sys.stdin.isatty():
+            os.close(os.open(_TERMINAL, os.O_RDONLY))
+    except OSError:
+        return False
+    return True
 
 
-def _piped(chosen: SelectedFile | None) -> bytes | None:
-    """A pipe can be read only once, and has to be read before the keyboard takes its place."""
-    is_pipe = chosen and (
-        chosen.path == STANDARD_INPUT or (os.path.exists(chosen.path) and not os.path.isfile(chosen.path))
-    )
-    return read_bytes(chosen.path) if chosen and is_pipe else None
+def _read_if_piped(file: SelectedFile) -> bytes | None:
+    """Returns a pipe's bytes: it can be read only once, and has to be read before the keyboard takes its place."""
+    is_pipe = file.path == STANDARD_INPUT or (os.path.exists(file.path) and not os.path.isfile(file.path))
+    return read_bytes(file.path) if is_pipe else None
 
 
 def _run(app: Inspector) -> None:
@@ -50,30 +52,34 @@ def _run(app: Inspector) -> None:
         raise HloError(failure or "the UI failed")
 
 
+def _baseline_reader(file: SelectedFile, options: LoadOptions) -> Callable[[], Document]:
+    data = _read_if_piped(file)
+    return lambda: Snapshot.of(open_document(file, options, data)).document
+
+
 def app_for(
-    chosen: SelectedFile,
-    reading: LoadOptions = LoadOptions(),
-    panel: str | None = None,
-    old: SelectedFile | None = None,
-) -> Inspector:  # noqa: B008
-    data, old_data = _piped(chosen), _piped(old)
-    baseline = (lambda: Snapshot.of(open_document(old, reading, old_data)).document) if old else None
-    return Inspector(chosen, reading, partial(read_snapshot, chosen, reading, data), panel, baseline)
+    file: SelectedFile, options: LoadOptions | None = None, panel: str | None = None, old: SelectedFile | None = None
+) -> Inspector:
+    options = options or LoadOptions()
+    startup = Startup(
+        read=partial(read_snapshot, file, options, _read_if_piped(file)),
+        panel=panel,
+        read_baseline=_baseline_reader(old, options) if old else None,
+    )
+    return Inspector(file, options, startup)
 
 
-def launch(
-    chosen: SelectedFile, reading: LoadOptions, panel: str | None = None, old: SelectedFile | None = None
-) -> None:
-    _run(app_for(chosen, reading, panel, old))
+def launch(file: SelectedFile, options: LoadOptions, panel: str | None = None, old: SelectedFile | None = None) -> None:
+    _run(app_for(file, options, panel, old))
 
 
 def view(source: Module | str, panel: str | None) -> None:
-    if panel is not None and panel not in (names := [one.TITLE.lower() for one in PANELS]):
+    names = [known.TITLE.lower() for known in PANELS]
+    if panel is not None and panel not in names:
         raise HloError(f"there is no panel {panel}; choose from {', '.join(names)}")
     if isinstance(source, Module):
-        chosen = SelectedFile(source.source.path)
-        _run(
-            Inspector(chosen, LoadOptions(), lambda progress: (Snapshot.of(Document(source)), FileState(chosen)), panel)
-        )
+        file = SelectedFile(source.source.path)
+        startup = Startup(read=lambda progress: (Snapshot.of(Document(source)), FileState(file)), panel=panel)
+        _run(Inspector(file, LoadOptions(), startup))
     else:
         launch(choose_file(source), LoadOptions(), panel)

@@ -39,19 +39,24 @@ class Prompt(LineInput):
     request: Request | None = None
     _return_to: Widget | None = None
 
+    @property
+    def is_open(self) -> bool:
+        return self.request is not None
+
     def open(self, value: str, placeholder: str, request: Request) -> None:
         with self.prevent(Input.Changed):
-            self.value, self.placeholder = value, placeholder
-        self.request, self._return_to, self.display, self.cursor_position = (
-            request,
-            self.screen.focused,
-            True,
-            len(value),
-        )
+            self.value = value
+        self.placeholder = placeholder
+        self.request = request
+        self._return_to = self.screen.focused
+        self.display = True
+        self.cursor_position = len(value)
         self.screen.set_focus(self)
 
     def _close(self) -> Request | None:
-        request, self.request = self.request, None
+        """Returns the request that was open, if any."""
+        request = self.request
+        self.request = None
         if request:
             self.screen.set_focus(self._return_to)
             self.display = False

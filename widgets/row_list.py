@@ -1,7 +1,6 @@
 """Any number of rows for the cost of the visible ones. Text is drawn as it is, never read as markup."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -15,24 +14,25 @@ from textual.widget import Widget
 from inspector.ir.formatting import printable
 from inspector.report.render.model import Line, Piece, Target
 from widgets.keys import at_once
+from widgets.messages import TargetChosen
 from widgets.styles import style_of
-
-if TYPE_CHECKING:
-    from widgets.main_screen import Workspace
 
 _SIDEWAYS = 16  # columns that one key scrolls
 
 
 def strip_of(line: Line, widget: Widget, base: Style, left: int, width: int) -> Strip:
-    """The part of `line` from column `left`. Clipping comes before styling, since a line may be very long."""
-    segments, at, is_dark = [], 0, widget.app.current_theme.dark
+    """Returns the part of `line` from column `left`. Clipping comes before styling, since a line may be very long."""
+    is_dark = widget.app.current_theme.dark
+    segments = []
+    used = 0
     for text, role, _ in line:
-        if at + len(text) * (1 if text.isascii() else 2) > left:
-            segments.append(Segment(printable(text[: left + width - at]), base + style_of(role, is_dark)))
-        else:
+        max_cells = len(text) if text.isascii() else 2 * len(text)
+        if used + max_cells <= left:
             left -= cell_len(text)
             continue
-        if (at := at + len(text)) >= left + width:
+        segments.append(Segment(printable(text[: left + width - used]), base + style_of(role, is_dark)))
+        used += len(text)
+        if used >= left + width:
             break
     return Strip(segments).crop_extend(left, left + width, base)
 
@@ -41,23 +41,10 @@ def target_of(line: Line) -> Target:
     return next((piece.target for piece in line if piece.target is not None), None)
 
 
-class Bar(Widget):
-    """A line or a few."""
-
-    lines: tuple[Line, ...] = ((),)
-
-    def show(self, *lines: Line) -> None:
-        if lines != self.lines:
-            self.lines, self.styles.height = lines, len(lines)
-            self.refresh()
-
-    def render_line(self, y: int) -> Strip:
-        return strip_of(self.lines[y] if y < len(self.lines) else (), self, self.rich_style, 0, self.size.width)
-
-
 def piece_at(line: Line, column: int) -> Piece | None:
     for piece in line:
-        if (column := column - cell_len(piece.text)) < 0:
+        column -= cell_len(piece.text)
+        if column < 0:
             return piece
     return None
 
@@ -84,29 +71,35 @@ class RowList(ScrollView, can_focus=True):
 
     def show(self, rows: Sequence[Line], cursor: int | None = None) -> None:
         self.rows = rows
-        self.virtual_size = Size(
-            max(1, self.scroll_offset.x + self.size.width if self.scroll_offset.x else 1), len(rows)
-        )
+        self._allow_scroll_to(self.scroll_offset.x)
         self.put_cursor(self.cursor if cursor is None else cursor)
         self.refresh()
+
+    def _allow_scroll_to(self, left: int) -> None:
+        """The widest row is not known, so the list claims just the width that this column needs."""
+        self.virtual_size = Size(left + self.size.width if left else 1, len(self.rows))
 
     def show_text(self, text: str, role: str = "faint") -> None:
         self.show([[Piece(line, role)] for line in text.split("\n")], 0)
 
     def put_cursor(self, row: int) -> None:
-        earlier, self.cursor = self.cursor, max(0, min(row, len(self.rows) - 1))
-        top, height = self.scroll_offset.y, self.scrollable_content_region.height
+        earlier = self.cursor
+        self.cursor = max(0, min(row, len(self.rows) - 1))
+        top = self.scroll_offset.y
+        height = self.scrollable_content_region.height
         margin = min(2, max(0, height - 3) // 2)
         if abs(self.cursor - earlier) > height and not top <= self.cursor < top + height:
             top = self.cursor - height // 2
-        top = max(0, min(max(top, self.cursor + margin + 1 - height), self.cursor - margin, len(self.rows) - height))
+        top = max(top, self.cursor + margin + 1 - height)
+        top = min(top, self.cursor - margin, len(self.rows) - height)
+        top = max(top, 0)
         if top != self.scroll_offset.y and height:
             self.scroll_target_y = self.scroll_y = top
         self.refresh(*(Region(0, y - top, self.size.width, 1) for y in (earlier, self.cursor)))
 
     def lead_to(self, target: Target, is_jump: bool = True) -> None:
         """Only a jump is remembered for going back."""
-        cast("Workspace", self.screen).select(target, is_jump)
+        TargetChosen(target, is_jump).send(self)
 
     def moved(self) -> None:
         """The user has moved the cursor."""
@@ -123,15 +116,10 @@ class RowList(ScrollView, can_focus=True):
 
     def action_sideways(self, steps: int) -> None:
         top = self.scroll_offset.y
-        widest = max(
-            (
-                sum(len(piece.text) for piece in self.rows[row])
-                for row in range(top, min(top + self.size.height, len(self.rows)))
-            ),
-            default=1,
-        )
+        visible = range(top, min(top + self.size.height, len(self.rows)))
+        widest = max((sum(len(piece.text) for piece in self.rows[row]) for row in visible), default=1)
         left = max(0, min(self.scroll_offset.x + steps * _SIDEWAYS, widest - self.size.width + 2))
-        self.virtual_size = Size(left + self.size.width if left else 1, len(self.rows))
+        self._allow_scroll_to(left)
         self.scroll_target_x = self.scroll_x = left
 
     def action_choose(self) -> None:
@@ -156,17 +144,19 @@ class RowList(ScrollView, can_focus=True):
     def on_blur(self) -> None:
         self.refresh()
 
+    def _cursor_style(self) -> Style:
+        if self.app.no_color:
+            return Style(reverse=self.has_focus, bold=True)
+        return Style(bgcolor=self.get_component_rich_style("row-list--cursor").bgcolor)
+
     def render_line(self, y: int) -> Strip:
         left, top = self.scroll_offset
-        base, width = self.rich_style, self.size.width
+        base = self.rich_style
+        width = self.size.width
         if top + y >= len(self.rows):
             return Strip.blank(width, base)
         if top + y == self.cursor and (self.has_focus or self.always_shows_cursor):
-            base += (
-                Style(reverse=self.has_focus, bold=True)
-                if self.app.no_color
-                else Style(bgcolor=self.get_component_rich_style("row-list--cursor").bgcolor)
-            )
+            base += self._cursor_style()
         try:
             line = self.rows[top + y]
         except Exception as error:  # rows are made as they are drawn, and one that fails must not end the app

@@ -6,21 +6,24 @@ from inspector.ir.formatting import printable
 from inspector.ir.module import Site
 from inspector.report.views.source_rows import Overlay, SourceRows
 from inspector.session.document import Document
+from widgets.messages import CommandChosen
 from widgets.row_list import RowList
+from widgets.state import Place
 
 
 class SourcePane(RowList):
+    HINTS = "1-9 panels  ⏎ follow  u users  ⌫ back  / search  n next  i edit  z unfold"
+
     always_shows_cursor = True
     _shown: tuple[object, ...] = ()
     _source: SourceRows | None = None
 
-    def present(
-        self, document: Document, place: Site | int, is_folded: bool, overlay: Overlay, title: str = ""
-    ) -> None:
+    def present(self, document: Document, place: Place, is_folded: bool, overlay: Overlay, title: str = "") -> None:
         computation = place.computation if isinstance(place, Site) else None
         wanted = (document, computation, is_folded, overlay)
         if self._source is None or any(a is not b for a, b in zip(wanted, self._shown)):
-            self._shown, self._source = wanted, SourceRows(document, computation, is_folded, overlay)
+            self._shown = wanted
+            self._source = SourceRows(document, computation, is_folded, overlay)
             self.border_title = Text(printable(title + (computation.name if computation else "module header")))
             self.show(self._source)
         if (self._source.site_at(self.cursor) or self._source.line_number(self.cursor)) != place:
@@ -38,5 +41,5 @@ class SourcePane(RowList):
             row = self._source.row_of(computation.instructions[row])
         super().action_jump(row)
 
-    async def action_choose(self) -> None:  # type: ignore[override]
-        await self.screen.run_action("follow('any')")
+    def action_choose(self) -> None:
+        CommandChosen("follow").send(self)

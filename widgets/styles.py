@@ -1,8 +1,22 @@
-"""The colour of each role that a piece of text can have, on dark and on light."""
+"""The two themes, and the colour of each role that a piece of text can have, on dark and on light."""
 
 from functools import cache
 
 from rich.style import Style
+from textual.theme import Theme
+
+DARK_THEME = Theme(
+    "night",
+    primary="#82aaff",
+    foreground="#d3d8e6",
+    background="#15181f",
+    surface="#15181f",
+    panel="#232836",
+    dark=True,
+)
+LIGHT_THEME = Theme(
+    "day", primary="#1f55c4", foreground="#1f2430", background="#fcfcfd", surface="#fcfcfd", panel="#e6e9f0", dark=False
+)
 
 _INKS = {  # on dark, on light
     "error": ("bold #ff6b76", "bold #c4162a"),
@@ -35,4 +49,7 @@ _TILES = ("#87afd7", "#d7af87", "#afd7af", "#d7afd7", "#d7d787", "#87d7d7", "#ff
 def style_of(role: str, is_dark: bool) -> Style:
     if role.startswith("tile"):
         return Style(color="#15181f", bgcolor=_TILES[int(role.removeprefix("tile"))])
-    return Style.parse(_INKS[role][not is_dark]) if role in _INKS else Style.null()
+    if role not in _INKS:
+        return Style.null()
+    on_dark, on_light = _INKS[role]
+    return Style.parse(on_dark if is_dark else on_light)

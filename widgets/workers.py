@@ -34,11 +34,11 @@ class Background:
     def __init__(self, owner: MessagePump) -> None:
         self._owner = owner
         self._newest: dict[str, Job] = {}
-        self._running: set[str] = set()
+        self._busy_lanes: set[str] = set()
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._running)
+        return bool(self._busy_lanes)
 
     @property
     def holds_keys(self) -> bool:
@@ -53,14 +53,14 @@ class Background:
         holds_keys: bool = False,
     ) -> None:
         self._newest[lane] = Job(lane=lane, work=work, done=done, failed=failed, holds_keys=holds_keys)
-        if lane not in self._running:
+        if lane not in self._busy_lanes:
             self._start(self._newest[lane])
 
     def cancel(self, lane: str) -> None:
         self._newest.pop(lane, None)
 
     def _start(self, job: Job) -> None:
-        self._running.add(job.lane)
+        self._busy_lanes.add(job.lane)
         # A daemon, so that quitting never waits.
         threading.Thread(target=self._run_in_thread, args=(job, as_ui_job(job.work)), daemon=True).start()
 
@@ -77,7 +77,7 @@ class Background:
         """Hands the result to its callback, or starts the newer job that has replaced it."""
         job = finished.job
         newest = self._newest.get(job.lane)
-        self._running.discard(job.lane)
+        self._busy_lanes.discard(job.lane)
         if newest is job:
             del self._newest[job.lane]
             if finished.failure:

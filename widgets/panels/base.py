@@ -11,6 +11,7 @@ from widgets.row_list import RowList, target_of
 from widgets.state import State
 
 _SECONDS_UNTIL_PROGRESS = 0.25
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _ROWS_SEARCHED = 12  # for the first one that leads somewhere
 
 
@@ -20,32 +21,41 @@ class Panel(RowList):
 
     def __init__(self, state: State) -> None:
         super().__init__(id=self.TITLE.lower())
-        self.state, self.arrangement = state, Arrangement()
+        self.state = state
+        self.arrangement = Arrangement()
+        self.progress = ""  # shown while the report is being built
         self._wanted: Hashable = None
         self._shown: Hashable = None
-        self._is_new, self._asked_at, self.progress = True, 0.0, ""
+        self._is_new = True  # the next page starts at its first row, and not where the cursor is
+        self._asked_at = 0.0
 
     def inputs(self) -> Hashable:
-        """What the report depends on besides the document."""
+        """Returns what the report depends on besides the document."""
         return None
 
     def builder(self) -> Callable[[], Report]:
-        """Reads the state now. What it returns runs in another thread."""
+        """Returns a function for another thread to run, so read the state now and not in it."""
         raise NotImplementedError
 
     def present(self) -> None:
-        wanted = self.state.document, self.inputs(), self.arrangement, (width := self.size.width - 1)
+        width = self.size.width - 1
+        arrangement = self.arrangement
+        wanted = (self.state.document, self.inputs(), arrangement, width)
         if wanted == self._wanted or width < 0:  # it is asked again once it has a size
             return
-        self._wanted, build, how = wanted, self.builder(), self.arrangement
-        self.state.background.run(f"panel {self.id}", lambda: Page(build(), how, width), self._built, self._failed)
+        self._wanted = wanted
+        build = self.builder()
+        self.state.background.run(
+            f"panel {self.id}", lambda: Page(build(), arrangement, width), self._built, self._failed
+        )
         self._asked_at = time.monotonic()
 
     def show_progress(self) -> None:
         waited = time.monotonic() - self._asked_at
         if self._wanted != self._shown and waited > _SECONDS_UNTIL_PROGRESS:
             self._is_new = True
-            self.show_text(f"{'⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏'[int(waited * 10) % 10]} Working out {self.TITLE.lower()}…{self.progress}")
+            spinner = _SPINNER[int(waited * 10) % len(_SPINNER)]
+            self.show_text(f"{spinner} Working out {self.TITLE.lower()}…{self.progress}")
 
     def on_blur(self) -> None:
         self.scroll_target_x = self.scroll_x = 0
@@ -55,42 +65,37 @@ class Panel(RowList):
             self.present()
 
     def _built(self, page: Page) -> None:
-        self._shown, self.rows = self._wanted, page
+        self._shown = self._wanted
+        self.rows = page
         self.show(page, self.first_row(page) if self._is_new else None)
         self._is_new = False
 
     def _failed(self, message: str) -> None:
-        self._shown, self._is_new = self._wanted, True
-        self.show(
-            wrapped(
-                [Piece(message[0].upper() + message[1:], "error" * message.startswith("internal"))], self.size.width - 1
-            ),
-            0,
-        )
+        self._shown = self._wanted
+        self._is_new = True
+        role = "error" if message.startswith("internal") else ""
+        self.show(wrapped([Piece(message[0].upper() + message[1:], role)], self.size.width - 1), 0)
 
     def first_row(self, page: Page) -> int:
-        return next(
-            (
-                row
-                for row in range(min(len(page), _ROWS_SEARCHED, self.size.height - 2))
-                if target_of(page[row]) is not None
-            ),
-            0,
-        )
+        """Returns the row that the cursor starts on."""
+        searched = range(min(len(page), _ROWS_SEARCHED, self.size.height - 2))
+        return next((row for row in searched if target_of(page[row]) is not None), 0)
 
     def moved(self) -> None:
         if self.rows and isinstance(target := target_of(self.rows[self.cursor]), Site | int):
             self.lead_to(target, is_jump=False)
 
-    def sort(self, is_reversing: bool) -> None:
-        how, columns = (
-            self.arrangement,
-            [*(sortable_columns(self.rows.report) if isinstance(self.rows, Page) else ()), ""],
-        )
-        following = columns[(columns.index(how.column) + 1) % len(columns)] if how.column in columns else ""
-        self.arrangement = (
-            how._replace(is_reversed=not how.is_reversed)
-            if is_reversing
-            else how._replace(column=following, is_reversed=False)
-        )
+    def sort_by_next_column(self) -> None:
+        """After the last column comes the report's own order, which has no column."""
+        columns = [""]
+        if isinstance(self.rows, Page):
+            columns += sortable_columns(self.rows.report)
+        following = ""
+        if self.arrangement.column in columns:
+            following = columns[(columns.index(self.arrangement.column) + 1) % len(columns)]
+        self.arrangement = self.arrangement._replace(column=following, is_reversed=False)
+        self.present()
+
+    def reverse_sort(self) -> None:
+        self.arrangement = self.arrangement._replace(is_reversed=not self.arrangement.is_reversed)
         self.present()

@@ -12,7 +12,7 @@ from widgets.panels.base import Panel
 class Graph(Panel):
     TITLE = "Graph"
     HINTS = "← operand  → user  ↑↓ which  x export"
-    BINDINGS = at_once({"space": "round_cycle"})
+    BINDINGS = at_once({"space": "step_around_cycle"})
 
     _drawn: Neighbourhood | None = None
 
@@ -20,7 +20,9 @@ class Graph(Panel):
         return self.state.site
 
     def builder(self) -> Callable[[], Report]:
-        document, site, width = self.state.document, self.state.selected, self.size.width - 1
+        document = self.state.document
+        site = self.state.selected
+        width = self.size.width - 1
         self._is_new = True
 
         def build() -> Report:
@@ -36,22 +38,24 @@ class Graph(Panel):
         """Up and down only choose which neighbour left or right goes to."""
 
     def _current(self) -> Neighbourhood | None:
-        """Keys may come faster than drawings."""
-        is_stale = not self._drawn or self._drawn.site != self.state.site
-        return (
-            neighbourhood(self.state.document, self.state.selected, self.size.width)
-            if is_stale and self.state.site
-            else self._drawn
-        )
+        """Returns the selection's neighbourhood even if it is not drawn yet, since keys may come faster."""
+        if not self.state.site:
+            return None
+        if self._drawn and self._drawn.site == self.state.site:
+            return self._drawn
+        return neighbourhood(self.state.document, self.state.site, self.size.width)
 
     def action_sideways(self, steps: int) -> None:
-        if (drawn := self._current()) and (sites := drawn.users if steps > 0 else drawn.operands):
-            row = self.cursor - drawn.first_row if drawn is self._drawn else 0
+        current = self._current()
+        if not current:
+            return
+        sites = current.users if steps > 0 else current.operands
+        if sites:
+            row = self.cursor - current.first_row if current is self._drawn else 0
             self.lead_to(sites[max(0, min(row, len(sites) - 1))])
 
-    def action_round_cycle(self) -> None:
-        if (drawn := self._current()) and (cycle := drawn.cycle):
-            self.lead_to(
-                Site(drawn.site.computation, cycle[(cycle.index(drawn.site.instruction) + 1) % len(cycle)]),
-                is_jump=False,
-            )
+    def action_step_around_cycle(self) -> None:
+        current = self._current()
+        if current and current.cycle:
+            position = (current.cycle.index(current.site.instruction) + 1) % len(current.cycle)
+            self.lead_to(Site(current.site.computation, current.cycle[position]), is_jump=False)

@@ -22,6 +22,10 @@ class Node(NamedTuple):
     depth: int
     computation: Computation | None = None
 
+    @property
+    def is_group(self) -> bool:
+        return self.computation is None and self.key != ""
+
 
 class CallTree:
     """Each computation appears once, under the first that calls it."""

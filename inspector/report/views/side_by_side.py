@@ -1,5 +1,7 @@
 """Two versions of a module side by side: what is marked on each, and which place answers to which."""
 
+from typing import NamedTuple
+
 from inspector.analysis.diff.changes import diff_of
 from inspector.ir.module import Instruction, Site
 from inspector.report.render.model import Piece
@@ -7,6 +9,13 @@ from inspector.report.views.source_rows import Overlay
 from inspector.session.document import Document
 
 _CHANGED, _ADDED, _REMOVED = Piece("~", "warning"), Piece("+", "good"), Piece("-", "error")
+
+
+class Stop(NamedTuple):
+    """A change to step to."""
+
+    offset: int  # in the new text
+    site: Site
 
 
 def _nearest_kept(
@@ -38,10 +47,10 @@ class Comparison:
         self.new_overlay = Overlay(
             {s.instruction: _ADDED for s in diff.added} | {c.new.instruction: _CHANGED for c in diff.changed}
         )
-        stops = [(new.module.span_of(site).start, site) for site in (*diff.added, *(c.new for c in diff.changed))]
-        for site in diff.removed:  # each beside an operand that was kept
-            stops.append((self._place_of_removed(site), site))
-        self.stops = sorted(stops, key=lambda stop: stop[0])  # each change, by where it is in the new text
+        in_new = (*diff.added, *(change.new for change in diff.changed))
+        stops = [Stop(new.module.span_of(site).start, site) for site in in_new]
+        stops += [Stop(self._place_of_removed(site), site) for site in diff.removed]
+        self.stops = sorted(stops, key=lambda stop: stop.offset)
 
     def _place_of_removed(self, site: Site) -> int:
         kept = next((self.diff.counterparts[o] for o in site.instruction.operands if o in self.diff.counterparts), None)

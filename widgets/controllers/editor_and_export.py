@@ -1,0 +1,159 @@
+"""What reaches outside the app: the editor, the clipboard and exported pictures."""
+
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from textual.app import App, SuspendNotSupported
+
+from inspector.ir.formatting import plural
+from inspector.ir.module import Site
+from inspector.loading.atomic_write import write_whole
+from inspector.session.document import Document
+from inspector.text.metadata import python_stack
+from widgets.bars import StatusBar
+from widgets.keys import Commands
+from widgets.panels.base import Panel
+from widgets.panes import Panes
+from widgets.state import State
+
+# These take `file:line`, where the others take `+line file`.
+_EDITORS_WITH_GOTO = ("code", "codium", "cursor")
+_EDITORS_WITH_COLON = ("subl", "hx", "zed")
+_MAX_STEM_LENGTH = 120
+
+
+def editor_command(path: str, line: int) -> list[str]:
+    command = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "") or ["vi"]
+    editor = Path(command[0]).name
+    path = os.path.abspath(path)  # so that it cannot pass for an option
+    if editor in _EDITORS_WITH_GOTO:
+        return [*command, "--goto", f"{path}:{line}"]
+    if editor in _EDITORS_WITH_COLON:
+        return [*command, f"{path}:{line}"]
+    return [*command, f"+{line}", path]
+
+
+def _unused_svg_path(stem: str) -> str:
+    path = f"{stem}.svg"
+    number = 0
+    while os.path.lexists(path):
+        number += 1
+        path = f"{stem}.{number}.svg"
+    return os.path.abspath(path)
+
+
+def _draw(panel: str | None, document: Document, site: Site, device: int | None) -> bytes:
+    """Returns the SVG that goes with the panel in front."""
+    from inspector.draw.rendering import render
+    from inspector.report.topics import pictures
+
+    if panel == "devices":
+        return render(pictures.of_devices(document, device), "svg")
+    if panel == "graph":
+        return render(pictures.of_neighbourhood(document, site, 2), "svg")
+    return render(pictures.of_computation(document, site.computation), "svg")
+
+
+class EditorAndExport:
+    def __init__(self, app: App[str], state: State, panes: Panes, status: StatusBar) -> None:
+        self._app = app
+        self._state = state
+        self._panes = panes
+        self._status = status
+
+    def commands(self) -> Commands:
+        return {
+            "open_in_editor": self.open_in_editor,
+            "open_python_line": self.open_python_line,
+            "copy": self.copy,
+            "export": self.export,
+            "export_screen": self.export_screen,
+        }
+
+    def open_in_editor(self) -> None:
+        state = self._state
+        if state.origin.stamp:
+            self._run_editor(
+                state.origin.chosen.path, state.header_line or state.document.module.line_of(state.selected)
+            )
+        else:
+            self._status.complain("there is no file to open")
+
+    def open_python_line(self) -> None:
+        state = self._state
+        stack = python_stack(state.document.module, state.selected.instruction)
+        if not stack:
+            self._status.complain("the instruction has no Python line")
+            return
+        for frame in stack:
+            for folder in (Path(), Path(state.origin.chosen.path).parent):
+                if os.path.isfile(folder / frame.file):
+                    self._run_editor(str(folder / frame.file), frame.line)
+                    return
+        self._status.complain(f"{stack[0].file} is not on this machine")
+
+    def _run_editor(self, path: str, line: int) -> None:
+        failure = None
+        try:
+            with self._app.suspend():
+                try:
+                    subprocess.run(editor_command(path, line), check=False)
+                except (OSError, ValueError) as error:  # caught in here, or the app would stay suspended
+                    failure = f"cannot run $EDITOR: {error}"
+        except SuspendNotSupported:
+            failure = "this terminal cannot be handed to an editor"
+        if failure:
+            self._status.complain(failure)
+        else:
+            self._app.screen.refresh()
+
+    def _text_at_cursor(self) -> str:
+        pane = self._panes.focused
+        if isinstance(pane, Panel) and pane.rows:
+            return "".join(piece.text for piece in pane.rows[pane.cursor]).strip()
+        module = self._state.document.module
+        if self._state.header_line:
+            return module.source.text[module.span.start : module.header_end]
+        span = module.span_of(self._state.selected)
+        return module.source.text[span.start : span.end]
+
+    def copy(self) -> None:
+        text = self._text_at_cursor()
+        self._app.copy_to_clipboard(text)
+        self._status.say(f"copied {plural(len(text), 'character')}")
+
+    def export(self) -> None:
+        panel = self._panes.panel
+        site = self._state.selected
+        draw = partial(_draw, panel.id, self._state.document, site, self._state.device)
+        if panel.id == "devices":
+            self._write_svg("devices", draw)
+        elif panel.id == "graph":
+            self._write_svg(site.instruction.name, draw)
+        elif self._panes.focused is panel:
+            self.export_screen()
+        else:
+            self._write_svg(site.computation.name, draw)
+
+    def export_screen(self) -> None:
+        svg = self._app.export_screenshot(title="hlo-inspect")
+        self._write_svg(str(self._panes.panel.id), svg.encode)
+
+    def _write_svg(self, subject: str, draw: Callable[[], bytes]) -> None:
+        stem = re.sub(r"[^\w.-]", "_", f"{self._state.document.module.name}.{subject}")[:_MAX_STEM_LENGTH]
+
+        def work() -> str:
+            svg = draw()
+            path = _unused_svg_path(stem)
+            write_whole(path, svg)
+            return path
+
+        self._status.say("drawing…")
+        self._state.background.run(
+            "export", work, lambda path: self._status.say(f"wrote {path}", "good"), self._status.complain
+        )

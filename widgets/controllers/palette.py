@@ -1,0 +1,62 @@
+"""Finding a command, a panel, a computation or an instruction by name."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from textual.app import App
+
+from inspector.ir.formatting import plural
+from inspector.ir.module import Site
+from inspector.report.views.ascii_graph import brief
+from widgets.controllers.selection import Selection
+from widgets.dialogs import Choice, Picker
+from widgets.keys import COMMAND_KEYS, Commands
+from widgets.panes import Panes
+from widgets.state import State
+
+
+class Palette:
+    def __init__(
+        self,
+        app: App[str],
+        state: State,
+        panes: Panes,
+        selection: Selection,
+        run_command: Callable[[str], Awaitable[None]],
+    ) -> None:
+        self._app = app
+        self._state = state
+        self._panes = panes
+        self._selection = selection
+        self._run_command = run_command
+
+    def commands(self) -> Commands:
+        return {"palette": self.open}
+
+    def _actions(self) -> dict[str, Choice]:
+        actions = {key.text: Choice(key.shown, partial(self._run_command, key.command)) for key in COMMAND_KEYS}
+        for name in self._panes.panels:
+            actions[f"Show the {name} panel"] = Choice("", partial(self._panes.show_panel, name, takes_focus=True))
+        return actions
+
+    async def open(self) -> None:
+        document = self._state.document
+        actions = self._actions()
+        computations = document.module.computations
+        instructions = list(document.index.parent)
+        names = [*actions, *(computation.name for computation in computations), *(inst.name for inst in instructions)]
+
+        def choice(position: int) -> Choice:
+            if position < len(actions):
+                return actions[names[position]]
+            position -= len(actions)
+            if position < len(computations):
+                computation = computations[position]
+                site = Site(computation, computation.instructions[0])
+                detail = f"computation of {plural(len(computation.instructions), 'instruction')}"
+            else:
+                site = document.index.site(instructions[position - len(computations)])
+                detail = f"{brief(site.instruction)} in {site.computation.name}"
+            return Choice(detail, partial(self._selection.select, site))
+
+        await self._app.push_screen(Picker("Find", names, choice))

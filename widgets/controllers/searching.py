@@ -1,0 +1,74 @@
+"""Searching the instructions, and stepping through the matches."""
+
+from typing import NamedTuple
+
+from inspector.ir.formatting import plural
+from inspector.ir.module import Site
+from inspector.session.document import Document
+from inspector.session.search import SEARCH_HINT, search
+from widgets.bars import StatusBar
+from widgets.controllers.selection import Selection
+from widgets.keys import Commands
+from widgets.prompt import Prompt, Request
+from widgets.state import State
+
+
+class _Found(NamedTuple):
+    document: Document
+    query: str
+    matches: list[Site]
+
+
+class Searching:
+    def __init__(self, state: State, status: StatusBar, prompt: Prompt, selection: Selection) -> None:
+        self._state = state
+        self._status = status
+        self._prompt = prompt
+        self._selection = selection
+        self.query = ""
+        self._found: _Found | None = None
+
+    def commands(self) -> Commands:
+        return {"search": self.ask}
+
+    def ask(self) -> None:
+        request = Request(
+            changed=self._search,
+            accepted=lambda query: self._search(query, direction=1, from_here=True),
+            cancelled=lambda: self._search(""),
+        )
+        self._prompt.open("", f"search: {SEARCH_HINT}", request)
+
+    def step(self, direction: int) -> None:
+        self._search(self.query, direction)
+
+    def end(self) -> None:
+        self.query = ""
+
+    def _search(self, query: str, direction: int | None = None, from_here: bool = False) -> None:
+        """With no direction, it only counts."""
+        state = self._state
+        document = state.document
+        self.query = query
+
+        def show(matches: list[Site]) -> None:
+            self._found = _Found(document, query, matches)
+            if matches and direction and document is state.document:
+                position = self._selection.step_through(matches, direction, from_here)
+                self._status.say(
+                    f"match {position + 1:,} of {len(matches):,} for {query}; n is the next, and Esc ends the search"
+                )
+            elif query:
+                count = plural(len(matches), "instruction matches", "instructions match")
+                self._status.say(count, "" if matches else "warning")
+            else:
+                self._status.say("")
+
+        def find() -> list[Site]:
+            return search(document.module, query, lambda: self.query != query)
+
+        if self._found and self._found.document is document and self._found.query == query:
+            state.background.cancel("search")
+            show(self._found.matches)
+        else:
+            state.background.run("search", find, show, self._status.complain, holds_keys=direction is not None)

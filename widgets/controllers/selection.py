@@ -1,0 +1,105 @@
+"""The one selection that all panes share, and the way back through its jumps."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+from inspector.ir.module import Site
+from inspector.report.render.model import Device, Target
+from inspector.report.views.source_rows import Overlay
+from inspector.session.edits import same_place
+from widgets.bars import StatusBar
+from widgets.keys import Commands
+from widgets.panes import Panes
+from widgets.snapshot import Snapshot
+from widgets.state import Place, State
+
+_MAX_REMEMBERED = 500
+
+
+class Selection:
+    def __init__(self, state: State, panes: Panes, status: StatusBar) -> None:
+        self._state = state
+        self._panes = panes
+        self._status = status
+        self._earlier: list[Place] = []
+        self._later: list[Place] = []
+
+    def commands(self) -> Commands:
+        return {
+            "back": lambda: self._retrace(self._earlier, self._later, "back"),
+            "forward": lambda: self._retrace(self._later, self._earlier, "forward"),
+        }
+
+    def select(self, target: Target, is_jump: bool = True) -> None:
+        """Only a jump is remembered for going back."""
+        state = self._state
+        if isinstance(target, Device):
+            state.device = target.number
+        elif isinstance(target, Site | int):
+            if is_jump and target != state.place:
+                self._earlier = [*self._earlier[-_MAX_REMEMBERED:], state.place]
+                self._later = []
+            state.old_site = None
+            if isinstance(target, Site):
+                state.header_line = None
+                self._select_site(target)
+            else:
+                state.header_line = target
+        self._panes.present()
+
+    def _select_site(self, site: Site) -> None:
+        """It may be of the old side of a diff, or of a snapshot that has been replaced."""
+        state = self._state
+        comparison = state.comparison
+        if site.instruction in state.document.index.parent:
+            state.site = site
+        elif comparison and self._panes.is_comparing and site.instruction in comparison.old.index.parent:
+            state.old_site = site
+            state.site = comparison.in_new(site)
+        else:
+            state.site = same_place(site, state.document)
+
+    def _retrace(self, source: list[Place], destination: list[Place], direction: str) -> None:
+        if source:
+            destination.append(self._state.place)
+            self.select(source.pop(), is_jump=False)
+        else:
+            self._status.say(f"there is nowhere to go {direction} to")
+
+    def text_order(self, place: Place) -> tuple[int, int]:
+        """Returns a key that sorts places as they are in the text, where the header comes first."""
+        if isinstance(place, Site):
+            return 1, self._state.document.module.span_of(place).start
+        return 0, place
+
+    def step_through(self, places: Sequence[Place], direction: int, from_here: bool = False) -> int:
+        """Returns the position of the next of `places`, which are in the order of the text, and selects it."""
+        here = self.text_order(self._state.place)
+        if direction < 0:
+            position = bisect_left(places, here, key=self.text_order) - 1
+        elif from_here:
+            position = bisect_left(places, here, key=self.text_order)
+        else:
+            position = bisect_right(places, here, key=self.text_order)
+        position %= len(places)
+        self.select(places[position])
+        return position
+
+    def show_snapshot(self, snapshot: Snapshot, site: Site | None = None) -> None:
+        """Shows another version of the module, with the selection at `site` or else where it was."""
+        state = self._state
+        document = snapshot.document
+        if site:
+            state.site = site
+        elif state.site:
+            state.site = same_place(state.site, document)
+        else:
+            state.site = Site(document.module.entry, document.module.entry.instructions[0])
+        state.version = snapshot
+        state.overlay = Overlay()
+        state.draft = None
+        state.old_site = None
+        if state.device is not None and state.device >= document.devices:
+            state.device = None
+        self._panes.arrange()
+        self._panes.present()

@@ -1,0 +1,25 @@
+"""What a pane asks for. It knows nothing of who acts on it."""
+
+from dataclasses import dataclass
+
+from textual.message import Message
+from textual.widget import Widget
+
+from inspector.report.render.model import Target
+
+
+class PaneMessage(Message):
+    def send(self, sender: Widget) -> None:
+        """Straight to the app, which takes no further key until it has acted. Bubbling would let a key overtake it."""
+        sender.app.post_message(self)
+
+
+@dataclass
+class TargetChosen(PaneMessage):
+    target: Target
+    is_jump: bool  # only a jump is remembered for going back
+
+
+@dataclass
+class CommandChosen(PaneMessage):
+    name: str
