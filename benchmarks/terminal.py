@@ -41,7 +41,7 @@ class Terminal:
         self.seen = ""
 
     def until(self, pattern):
-        """Seconds since the last key, or since the start."""
+        """Returns the seconds from the last key, or from the start, until `pattern` is drawn."""
         while not re.search(pattern, ESCAPES.sub("", self.seen)):
             if not select.select([self.fd], [], [], 60)[0]:
                 raise SystemExit(f"{pattern} was never drawn")
@@ -51,7 +51,8 @@ class Terminal:
     def press(self, keys, quiet=0.1):
         while select.select([self.fd], [], [], quiet)[0]:
             os.read(self.fd, 1 << 20)
-        self.seen, self.started = "", time.perf_counter()
+        self.seen = ""
+        self.started = time.perf_counter()
         os.write(self.fd, keys.encode())
         return self
 
@@ -71,7 +72,8 @@ def main():
     usable = small.until("instructions")
     small.close()
     llama = Terminal(LLAMA)
-    first, ready = llama.until("reading|verifying"), llama.until("parameter")
+    first = llama.until("reading|verifying")
+    ready = llama.until("parameter")
     print(
         f"Llama: first frame {first:.2f} s, usable {ready:.2f} s ({ready / usable:.1f} times a sample's {usable:.2f} s)"
     )
@@ -85,12 +87,12 @@ def main():
             answered = large.press(key, quiet=0.3).until(f"{words}|Working out")
             print(f"panel {key}: open or showing progress in {answered:.2f} s, filled in {large.until(words):.2f} s")
         large.press("1").press("1").press("i")
-        judged = [
+        checked = [
             large.press(keys, quiet=0.2).until(words)
             for keys, words in [(",", "expected an attribute"), ("\x7f", "is valid")] * 5
         ]
         print(
-            f"an edit is judged in at most {1000 * max(judged):.0f} ms, and with the"
+            f"an edit is checked in at most {1000 * max(checked):.0f} ms, and with the"
             f" whole module in {large.until('no problem is new'):.2f} s"
         )
         large.close()

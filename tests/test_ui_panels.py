@@ -44,7 +44,7 @@ async def test_problems_are_in_front_and_marked_in_the_source():
         assert all(words in ui.screen for words in ("✖↻ 6", " ↻ 8", "scaled -> shifted -> squared -> scaled"))
 
 
-async def test_the_graph_is_walked_and_a_cycle_stepped_round():
+async def test_the_graph_is_walked_and_a_cycle_stepped_around():
     async with opened(sample("broken_cycle")) as ui:
         await ui.press("6", "space", "space")
         assert "╭─▶ scaled ─▶ shifted ─▶ [squared] ─╮" in ui.screen

@@ -13,26 +13,35 @@ from inspector.report.views.source_rows import Overlay
 from inspector.session.document import Document
 
 _MAX_IN_LOOP = 12
+_OPERANDS_MEASURED = 200  # for the width of their column
+_PASSES_OPERANDS_IN_ORDER = ("fusion", "call", "while", "async-start")
+
+
+def _passed_by(caller: Instruction, parameter: Instruction) -> Instruction:
+    """Returns the caller itself if no one operand of it is known to be the parameter."""
+    if caller.opcode in _PASSES_OPERANDS_IN_ORDER:
+        number = int(parameter.literal)
+        if 0 <= number < len(caller.operands):
+            return caller.operands[number]
+    return caller
 
 
 def operands_of(document: Document, site: Site) -> list[Site]:
-    """A parameter leads out, to what its callers pass."""
-    inst, index = site.instruction, document.index
+    """Returns the instruction's inputs, and for a parameter what its callers pass."""
+    inst = site.instruction
+    index = document.index
     found = list(inst.inputs)
-    for caller in index.callers(site.computation) if inst.opcode == "parameter" else ():
-        passed = (
-            caller.operands[int(inst.literal) : int(inst.literal) + 1]
-            if caller.opcode in ("fusion", "call", "while", "async-start")
-            else ()
-        )
-        found += passed or [caller]
+    if inst.opcode == "parameter":
+        found += [_passed_by(caller, inst) for caller in index.callers(site.computation)]
     return [index.site(one) for one in dict.fromkeys(found) if one in index.parent]
 
 
 def users_of(document: Document, site: Site) -> list[Site]:
-    """A root leads out, to its callers."""
-    callers = document.index.callers(site.computation) if site.instruction is site.computation.root else []
-    return list(map(document.index.site, [*document.index.users(site.instruction), *callers]))
+    """Returns the instruction's users, and for a root its callers."""
+    found = list(document.index.users(site.instruction))
+    if site.instruction is site.computation.root:
+        found += document.index.callers(site.computation)
+    return [document.index.site(one) for one in found]
 
 
 def callees_of(document: Document, site: Site) -> list[Site]:
@@ -40,7 +49,7 @@ def callees_of(document: Document, site: Site) -> list[Site]:
 
 
 def cycle_of(document: Document, site: Site) -> list[Instruction]:
-    """From the member that comes first in the text, so that it stays put as one steps round."""
+    """Returns a cycle through the instruction from its first member in the text, so that stepping keeps it still."""
     if site.instruction not in document.on_cycles:
         return []
     cycle = dependence_graph(site.computation).cycle_through(site.instruction)
@@ -54,14 +63,17 @@ def brief(inst: Instruction) -> str:
 
 
 def dependence_overlay(site: Site) -> tuple[Overlay, str]:
-    """Signs for what the instruction depends on and what depends on it, and their counts in words."""
-    inst, graph = site.instruction, Reachability(site.computation)
-    before, after = graph.dependencies(inst), graph.dependents(inst)
-    signs = dict.fromkeys(before, Piece("↑", "note")) | dict.fromkeys(after, Piece("↓", "good"))
-    signs |= dict.fromkeys(set(before).intersection(after), Piece("↻", "error")) | {inst: Piece("◆", "strong")}
-    return Overlay(
-        signs, dims_others=True
-    ), f"{inst.name} depends on {len(before):,} (↑), and {len(after):,} depend on it (↓); Esc clears"
+    """Returns signs for what the instruction depends on and what depends on it, and their counts in words."""
+    inst = site.instruction
+    graph = Reachability(site.computation)
+    before = graph.dependencies(inst)
+    after = graph.dependents(inst)
+    signs = dict.fromkeys(before, Piece("↑", "note"))
+    signs |= dict.fromkeys(after, Piece("↓", "good"))
+    signs |= dict.fromkeys(set(before).intersection(after), Piece("↻", "error"))
+    signs[inst] = Piece("◆", "strong")
+    counts = f"{inst.name} depends on {len(before):,} (↑), and {len(after):,} depend on it (↓); Esc clears"
+    return Overlay(signs, dims_others=True), counts
 
 
 class Neighbourhood(NamedTuple):
@@ -74,91 +86,117 @@ class Neighbourhood(NamedTuple):
 
 
 def _loop_lines(site: Site, cycle: list[Instruction]) -> list[Line]:
-    at = cycle.index(site.instruction)
-    start = max(0, min(at - _MAX_IN_LOOP // 2, len(cycle) - _MAX_IN_LOOP))
-    top = [Piece("╭─▶ " + "… ─▶ " * bool(start), "error")]
-    for inst in cycle[start : start + _MAX_IN_LOOP]:
-        is_here = inst is site.instruction
-        top += [
-            Piece(
-                f"[{inst.name}]" if is_here else inst.name, "name" if is_here else "link", Site(site.computation, inst)
-            ),
-            Piece(" ─▶ ", "error"),
-        ]
-    top[-1] = Piece(" ─▶ …" * (start + _MAX_IN_LOOP < len(cycle)) + " ─╮", "error")
+    position = cycle.index(site.instruction)
+    start = max(0, min(position - _MAX_IN_LOOP // 2, len(cycle) - _MAX_IN_LOOP))
+    end = start + _MAX_IN_LOOP
+    top = [Piece("╭─▶ … ─▶ " if start else "╭─▶ ", "error")]
+    for inst in cycle[start:end]:
+        target = Site(site.computation, inst)
+        if inst is site.instruction:
+            top.append(Piece(f"[{inst.name}]", "name", target))
+        else:
+            top.append(Piece(inst.name, "link", target))
+        top.append(Piece(" ─▶ ", "error"))
+    top[-1] = Piece(" ─▶ … ─╮" if end < len(cycle) else " ─╮", "error")
     bottom = "╰" + "─" * (sum(len(piece.text) for piece in top) - 2) + "╯"
-    return [top, [Piece(bottom, "error"), Piece(f" a cycle of {len(cycle):,}; space steps round it", "faint")]]
+    return [top, [Piece(bottom, "error"), Piece(f" a cycle of {len(cycle):,}; space steps around it", "faint")]]
+
+
+def _operand_arrow(row: int, count: int) -> str:
+    if row >= count:
+        return "     "
+    if row == 0:
+        return " ───▶" if count == 1 else " ─┬─▶"
+    return " ─┘  " if row == count - 1 else " ─┤  "
+
+
+def _user_arrow(row: int, count: int) -> str:
+    if row >= count:
+        return "      "
+    if row == 0:
+        return "────▶ " if count == 1 else "──┬─▶ "
+    return "  └─▶ " if row == count - 1 else "  ├─▶ "
+
+
+class _Drawing:
+    """Three columns: the operands, the instruction in a box, and the users."""
+
+    def __init__(self, document: Document, site: Site, width: int) -> None:
+        inst = site.instruction
+        self._site = site
+        self._on_cycles = document.on_cycles
+        self.operands = self._cycle_members_first(operands_of(document, site))
+        self.users = self._cycle_members_first(users_of(document, site))
+        self._box_width = min(max(len(inst.name), len(brief(inst))), max(12, width // 3))
+        self._users_width = max(10, (width - self._box_width - 16) // 2)
+        measured = [operand.instruction for operand in self.operands[:_OPERANDS_MEASURED]]
+        widest = max((len(f"{operand.name} {brief(operand)}") for operand in measured), default=11)
+        self._operands_width = min(self._users_width, widest)
+        self._frame = "error" if inst in document.faulty or inst in document.on_cycles else "bar"
+
+    def _cycle_members_first(self, sites: list[Site]) -> list[Site]:
+        return sorted(sites, key=lambda site: site.instruction not in self._on_cycles)
+
+    def _neighbour(self, sites: list[Site], row: int, width: int) -> Line:
+        if row >= len(sites):
+            return [Piece(" " * width)]
+        inst = sites[row].instruction
+        name = shortened(inst.name, width)
+        detail = f" {brief(inst)}"
+        if sites[row].computation is not self._site.computation:
+            detail += " (outside)"
+        room = width - len(name)
+        return [
+            Piece(name, "error" if inst in self._on_cycles else "link", sites[row]),
+            Piece(shortened(detail, max(1, room)).ljust(room)[:room], "faint"),
+        ]
+
+    def _box_text(self, text: str, role: str, right_edge: str) -> Line:
+        inside = shortened(text, self._box_width).ljust(self._box_width)
+        return [Piece("│ ", self._frame), Piece(inside, role), Piece(f" {right_edge}", self._frame)]
+
+    def _box(self, row: int) -> Line:
+        inst = self._site.instruction
+        if row == 0:
+            return self._box_text(inst.name, "name", "├" if self.users else "│")
+        if row == 1:
+            return self._box_text(brief(inst), "opcode", "│")
+        if row == 2:
+            return [Piece("╰" + "─" * (self._box_width + 2) + "╯", self._frame)]
+        return [Piece(" " * (self._box_width + 4), self._frame)]
+
+    def heading(self) -> Line:
+        return [
+            Piece(plural(len(self.operands), "operand").ljust(self._operands_width + 5), "faint"),
+            Piece("╭" + "─" * (self._box_width + 2) + "╮", self._frame),
+            Piece(f"      {plural(len(self.users), 'user')}", "faint"),
+        ]
+
+    def row(self, row: int) -> Line:
+        return [
+            *self._neighbour(self.operands, row, self._operands_width),
+            Piece(_operand_arrow(row, len(self.operands)), "faint"),
+            *self._box(row),
+            Piece(_user_arrow(row, len(self.users)), "faint"),
+            *self._neighbour(self.users, row, self._users_width),
+        ]
 
 
 def neighbourhood(document: Document, site: Site, width: int) -> Neighbourhood:
-    inst, cycle = site.instruction, cycle_of(document, site)
-    operands, users = (
-        sorted(sites, key=lambda one: one.instruction not in document.on_cycles)
-        for sites in (operands_of(document, site), users_of(document, site))
-    )
-    inner = min(max(len(inst.name), len(brief(inst))), max(12, width // 3))
-    side = max(10, (width - inner - 16) // 2)
-    left = min(
-        side, max((len(one.instruction.name) + len(brief(one.instruction)) + 1 for one in operands[:200]), default=11)
-    )
-    frame = "error" if inst in document.faulty or cycle else "bar"
-
-    def neighbour(sites: list[Site], row: int, room: int) -> list[Piece]:
-        if not 0 <= row < len(sites):
-            return [Piece(" " * room)]
-        other = sites[row].instruction
-        name = shortened(other.name, room)
-        rest = shortened(
-            f" {brief(other)}" + " (outside)" * (sites[row].computation is not site.computation),
-            max(1, room - len(name)),
-        )
-        return [
-            Piece(name, "error" if other in document.on_cycles else "link", sites[row]),
-            Piece(rest.ljust(room - len(name))[: room - len(name)], "faint"),
-        ]
-
-    def joint(count: int, row: int, shapes: str) -> str:
-        """`shapes`: for the only one, the first, one in the middle and the last."""
-        return (
-            " "
-            if not 0 <= row < count
-            else shapes[0]
-            if count == 1
-            else shapes[1]
-            if not row
-            else shapes[2 + (row == count - 1)]
-        )
+    cycle = cycle_of(document, site)
+    drawing = _Drawing(document, site, width)
+    above = _loop_lines(site, cycle) if cycle else []
+    above.append(drawing.heading())
 
     def line(number: int) -> Line:
-        row, has_in, has_out = number - 1, 0 <= number - 1 < len(operands), 0 <= number - 1 < len(users)
-        inward = (" ─" if has_in else "  ") + joint(len(operands), row, "─┬┤┘") + ("─▶" if has_in and not row else "  ")
-        outward = (
-            ("──" if has_out and not row else "  ") + joint(len(users), row, "─┬├└") + ("─▶ " if has_out else "   ")
-        )
-        if row in (0, 1):
-            box = [
-                Piece("│ ", frame),
-                Piece(shortened(brief(inst) if row else inst.name, inner).ljust(inner), "opcode" if row else "name"),
-                Piece(" ├" if has_out and not row else " │", frame),
-            ]
-        else:
-            box = [Piece({-1: "╭{}╮", 2: "╰{}╯"}.get(row, "").format("─" * (inner + 2)).ljust(inner + 4), frame)]
-        if row < 0:
-            return [
-                Piece(plural(len(operands), "operand").ljust(left + 5), "faint"),
-                *box,
-                Piece(f"      {plural(len(users), 'user')}", "faint"),
-            ]
-        return [
-            *neighbour(operands, row, left),
-            Piece(inward, "faint"),
-            *box,
-            Piece(outward, "faint"),
-            *neighbour(users, row, side),
-        ]
+        return above[number] if number < len(above) else drawing.row(number - len(above))
 
-    loop = _loop_lines(site, cycle) if cycle else []
-    lines = Lazy(
-        len(loop) + 1 + max(3, len(operands), len(users)), lambda n: loop[n] if n < len(loop) else line(n - len(loop))
+    height = len(above) + max(3, len(drawing.operands), len(drawing.users))
+    return Neighbourhood(
+        site=site,
+        cycle=cycle,
+        operands=drawing.operands,
+        users=drawing.users,
+        first_row=len(above),
+        lines=Lazy(height, line),
     )
-    return Neighbourhood(site, cycle, operands, users, len(loop) + 1, lines)

@@ -11,15 +11,15 @@ from inspector.report.render.model import Line, Piece
 from inspector.report.topics.problems import SIGNS
 from inspector.session.document import Document
 
-_FEWEST_GROUPED = 3
-_DEEPEST_INDENT = 6
+_MIN_GROUPED = 3
+_MAX_INDENT = 6
 _CONTROL = ("while", "call", "conditional")
 
 
 class Node(NamedTuple):
     key: str  # a computation's name, or a group's; "" is the module's header
     label: str
-    depth: int
+    depth: int = 0
     computation: Computation | None = None
 
     @property
@@ -27,50 +27,73 @@ class Node(NamedTuple):
         return self.computation is None and self.key != ""
 
 
+def _kind_of_callee(caller: Instruction) -> str:
+    """Returns "" for control flow, whose computations are never grouped."""
+    if caller.opcode in _CONTROL:
+        return ""
+    if caller.opcode == "fusion":
+        return "fusion"
+    return "async body" if "calls" in caller.attributes else "reducer"
+
+
+def _group_label(kind: str, count: int) -> str:
+    if kind == "async body":
+        return plural(count, kind, "async bodies")
+    return plural(count, kind)
+
+
 class CallTree:
     """Each computation appears once, under the first that calls it."""
 
     def __init__(self, document: Document) -> None:
-        module, self._children, self._parent = document.module, dict[str, list[Node]](), dict[str, str]()
-        self._roots = [Node("", "module header", 0), Node(module.entry.name, module.entry.name, 0, module.entry)]
-        placed, waiting = {module.entry}, [self._roots[1]]
-        for node in waiting:
-            kinds: dict[str, list[Computation]] = {"": []}
-            for inst in document.index.calls[node.computation] if node.computation else ():
-                kind = (
-                    ""
-                    if inst.opcode in _CONTROL
-                    else "fusion"
-                    if inst.opcode == "fusion"
-                    else "async body"
-                    if "calls" in inst.attributes
-                    else "reducer"
-                )
-                kinds.setdefault(kind, []).extend(
-                    callee for callee in dict.fromkeys(module.callees(inst)) if callee not in placed
-                )
-                placed.update(module.callees(inst))
-            for kind, callees in kinds.items():
-                label = plural(len(callees), kind, "async bodies" * (kind == "async body"))
-                waiting += self._add(
-                    self._add(node, [Node(f"{node.key}/{kind}", label, 0)])[0]
-                    if kind and len(callees) >= _FEWEST_GROUPED
-                    else node,
-                    _nodes(callees),
-                )
+        module = document.module
+        self._children: dict[str, list[Node]] = {}
+        self._parent: dict[str, str] = {}
+        self._entry = _node(module.entry)
+        self._roots = [Node(key="", label="module header"), self._entry]
+        placed = self._add_called(document)
         if uncalled := [computation for computation in module.computations if computation not in placed]:
-            self._roots.append(Node("/uncalled", f"{len(uncalled):,} not called", 0))
-            self._add(self._roots[-1], _nodes(uncalled))
-        self._badges: dict[str, Counter[Severity]] = {}
-        for at, diagnostics in document.marks.items():
-            holder = document.index.parent[at] if isinstance(at, Instruction) else at
-            for key in (holder.name, *self.ancestors(holder.name)) if holder else ("",):
-                self._badges.setdefault(key, Counter()).update(d.severity for d in diagnostics)
+            group = Node(key="/uncalled", label=f"{len(uncalled):,} not called")
+            self._roots.append(group)
+            self._add(group, [_node(computation) for computation in uncalled])
+        self._badges = self._count_problems(document)
+
+    def _add_called(self, document: Document) -> set[Computation]:
+        """Returns the computations that the entry reaches, having added them breadth first."""
+        module = document.module
+        placed = {module.entry}
+        waiting = [self._entry]
+        for node in waiting:
+            assert node.computation
+            by_kind: dict[str, list[Node]] = {"": []}
+            for caller in document.index.calls[node.computation]:
+                of_kind = by_kind.setdefault(_kind_of_callee(caller), [])
+                for callee in module.callees(caller):
+                    if callee not in placed:
+                        placed.add(callee)
+                        of_kind.append(_node(callee))
+            for kind, callees in by_kind.items():
+                parent = node
+                if kind and len(callees) >= _MIN_GROUPED:
+                    [parent] = self._add(node, [Node(key=f"{node.key}/{kind}", label=_group_label(kind, len(callees)))])
+                waiting += self._add(parent, callees)
+        return placed
+
+    def _count_problems(self, document: Document) -> dict[str, Counter[Severity]]:
+        """Returns, by key, the problems in each node and in all that lie under it."""
+        counts: dict[str, Counter[Severity]] = {}
+        for marked, diagnostics in document.marks.items():
+            computation = document.index.parent[marked] if isinstance(marked, Instruction) else marked
+            keys = [computation.name, *self.ancestors(computation.name)] if computation else [""]
+            for key in keys:
+                counts.setdefault(key, Counter()).update(diagnostic.severity for diagnostic in diagnostics)
+        return counts
 
     def _add(self, parent: Node, children: list[Node]) -> list[Node]:
+        """Returns the children, with their depth."""
         children = [child._replace(depth=parent.depth + 1) for child in children]
         self._children.setdefault(parent.key, []).extend(children)
-        self._parent.update((child.key, parent.key) for child in children if child.key != self._roots[1].key)
+        self._parent.update((child.key, parent.key) for child in children if child.key != self._entry.key)
         return children
 
     def ancestors(self, key: str) -> list[str]:
@@ -83,31 +106,31 @@ class CallTree:
         return bool(self._children.get(key))
 
     def visible(self, opened: Collection[str]) -> list[Node]:
-        rows, waiting, entered = [], self._roots[::-1], set()
+        rows = []
+        waiting = self._roots[::-1]
+        entered = set()
         while waiting:
-            rows.append(node := waiting.pop())
+            node = waiting.pop()
+            rows.append(node)
             if node.key in opened and node.key not in entered:
                 entered.add(node.key)
                 waiting += self._children.get(node.key, [])[::-1]
         return rows
 
     def line(self, node: Node, is_open: bool, width: int) -> Line:
-        """A badge counts the problems in the computation and in all that lie under it."""
         counts = self._badges.get(node.key, Counter())
         worst = next((severity for severity in (Severity.ERROR, Severity.WARNING) if counts[severity]), None)
-        badge, size = (
-            f" {SIGNS[worst]}{counts[worst]}" if worst else "",
-            f" {len(node.computation.instructions):,}" if node.computation else "",
-        )
-        opening = " " * min(node.depth, _DEEPEST_INDENT) + (
-            "  " if not self.has_children(node.key) else "▾ " if is_open else "▸ "
-        )
+        badge = f" {SIGNS[worst]}{counts[worst]}" if worst else ""
+        size = f" {len(node.computation.instructions):,}" if node.computation else ""
+        arrow = " "
+        if self.has_children(node.key):
+            arrow = "▾" if is_open else "▸"
+        opening = " " * min(node.depth, _MAX_INDENT) + f"{arrow} "
         room = max(4, width - len(opening) - len(badge) - len(size))
-        name = (
-            node.label
-            if len(node.label) <= room
-            else shortened(node.label, room - room // 3) + node.label[-(room // 3) :]
-        )
+        name = node.label
+        if len(name) > room:  # names often differ only at the end
+            tail = room // 3
+            name = shortened(name, room - tail) + name[-tail:]
         return [
             Piece(opening, "faint"),
             Piece(name.ljust(room), "" if node.computation else "comment"),
@@ -116,5 +139,5 @@ class CallTree:
         ]
 
 
-def _nodes(computations: list[Computation]) -> list[Node]:
-    return [Node(computation.name, computation.name, 0, computation) for computation in computations]
+def _node(computation: Computation) -> Node:
+    return Node(key=computation.name, label=computation.name, computation=computation)

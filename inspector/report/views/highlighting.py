@@ -16,41 +16,43 @@ from inspector.text.scanner import WORD, InstructionSpans, ScanError, Scanner
 _FOLDED_KEYS = frozenset({"metadata", "backend_config", "frontend_attributes", "origin", "statistics"})
 _LAYOUT = re.compile(r"(?<=\])\{[^{}]*+\}|/\*index=[0-9]++\*/")
 _MAX_FOLDED = 6  # elements of a tuple, or operands, that a folded line shows
-_LONGEST_FOLDED, _LONGEST_OPEN = 72, 20_000  # characters of one value
+_MAX_FOLDED_LENGTH = 72  # characters of one value
+_MAX_OPEN_LENGTH = 20_000
+
+
+def _value_text(text: str, folded: bool) -> str:
+    return shortened(text, _MAX_FOLDED_LENGTH if folded else _MAX_OPEN_LENGTH)
 
 
 def _shape_text(text: str, inst: Instruction, folded: bool) -> str:
     shape = inst.shape
     if folded and isinstance(shape, TupleShape) and len(shape.elements) > 3:
         return f"({shortened(shape.elements[0].plain, 40)}, … {len(shape.elements) - 1:,} more)"
-    return shortened(_LAYOUT.sub("", text), _LONGEST_FOLDED) if folded else text
+    return shortened(_LAYOUT.sub("", text), _MAX_FOLDED_LENGTH) if folded else text
 
 
-def _operands(scanner: Scanner, cut: InstructionSpans, site: Site, folded: bool) -> Iterator[tuple[Span, Piece]]:
-    for number, (written, operand) in enumerate(zip(cut.operands, site.instruction.operands)):
-        if folded and number == _MAX_FOLDED < len(cut.operands) - 1:
+def _operands(scanner: Scanner, spans: InstructionSpans, site: Site, folded: bool) -> Iterator[tuple[Span, Piece]]:
+    for number, (written, operand) in enumerate(zip(spans.operands, site.instruction.operands)):
+        if folded and number == _MAX_FOLDED < len(spans.operands) - 1:
             yield (
-                Span(cut.operands[number - 1].span.end, cut.inside.end),
-                Piece(f", … {len(cut.operands) - number:,} more", "faint"),
+                Span(spans.operands[number - 1].span.end, spans.inside.end),
+                Piece(f", … {len(spans.operands) - number:,} more", "faint"),
             )
             return
-        is_defined = site.computation.by_name.get(operand.name) is not None
-        text = (
-            scanner[Span(written.shape.end, written.span.end)].strip()
-            if folded and written.shape and written.name
-            else scanner[written.span]
-        )
-        yield (
-            written.span,
-            Piece(text, "link" if is_defined else "error", Site(site.computation, operand) if is_defined else None),
-        )
+        text = scanner[written.span]
+        if folded and written.shape and written.name:
+            text = scanner[Span(written.shape.end, written.span.end)].strip()
+        if operand.name in site.computation.by_name:
+            yield written.span, Piece(text, "link", Site(site.computation, operand))
+        else:
+            yield written.span, Piece(text, "error")
 
 
 def _attributes(
-    scanner: Scanner, cut: InstructionSpans, folded: bool, find: Callable[[str, str], Target]
+    scanner: Scanner, spans: InstructionSpans, folded: bool, find: Callable[[str, str], Target]
 ) -> Iterator[tuple[Span, Piece]]:
-    end = cut.inside.end + 1
-    for key, start, value in cut.attributes:
+    end = spans.inside.end + 1
+    for key, start, value in spans.attributes:
         if folded and key in _FOLDED_KEYS:
             yield Span(end, value.end), Piece(f", {key}=…", "faint")
         else:
@@ -59,19 +61,14 @@ def _attributes(
                 names = re.compile(rf"%?({WORD})").finditer(scanner.text, *value)
                 yield from ((Span(*name.span()), Piece(name[0], "link", find(key, name[1]))) for name in names)
             else:
-                yield (
-                    value,
-                    Piece(
-                        shortened(scanner[value], _LONGEST_FOLDED if folded else _LONGEST_OPEN),
-                        "sharding" if key == "sharding" else "",
-                    ),
-                )
+                yield value, Piece(_value_text(scanner[value], folded), "sharding" if key == "sharding" else "")
         end = value.end
 
 
 def highlighted(module: Module, site: Site, folded: bool) -> Line:
-    """On one line, however many it is written on."""
-    inst, scanner = site.instruction, Scanner(module.source.text[slice(*module.span_of(site))])
+    """Returns the instruction on one line, however many it is written on."""
+    inst = site.instruction
+    scanner = Scanner(module.source.text[slice(*module.span_of(site))])
 
     def find(key: str, name: str) -> Target:
         if key in CALLEE_KEYS:
@@ -79,31 +76,26 @@ def highlighted(module: Module, site: Site, folded: bool) -> Line:
         return Site(site.computation, found) if (found := site.computation.by_name.get(name)) else None
 
     try:
-        head, cut = cut_instruction(scanner, 0)
+        head, spans = cut_instruction(scanner, 0)
     except ScanError:
-        return [Piece(" ".join(scanner.text[:_LONGEST_OPEN].split()))]
-    parts = (
-        [
-            (Span(0, head.span.start), Piece("ROOT " * head.is_root, "keyword")),
-            (head.span, Piece(scanner[head.span], "name")),
-        ]
-        if head
-        else []
-    )
-    parts += [(cut.shape, Piece(_shape_text(scanner[cut.shape], inst, folded), "shape"))] if cut.shape else []
-    parts += [(cut.opcode, Piece(scanner[cut.opcode], "opcode"))]
-    parts += (
-        [(cut.inside, Piece(shortened(scanner[cut.inside], _LONGEST_FOLDED if folded else _LONGEST_OPEN), "literal"))]
-        if inst.literal
-        else []
-    )
-    pieces, at = [], 0
-    for span, piece in (
-        *parts,
-        *_operands(scanner, cut, site, folded),
-        *_attributes(scanner, cut, folded, find),
-        (Span(cut.end, len(scanner.text)), Piece(scanner.text[cut.end : cut.end + _LONGEST_OPEN], "error")),
-    ):
+        return [Piece(" ".join(scanner.text[:_MAX_OPEN_LENGTH].split()))]
+    parts = []
+    if head:
+        parts.append((Span(0, head.span.start), Piece("ROOT " if head.is_root else "", "keyword")))
+        parts.append((head.span, Piece(scanner[head.span], "name")))
+    if spans.shape:
+        parts.append((spans.shape, Piece(_shape_text(scanner[spans.shape], inst, folded), "shape")))
+    parts.append((spans.opcode, Piece(scanner[spans.opcode], "opcode")))
+    if inst.literal:
+        parts.append((spans.inside, Piece(_value_text(scanner[spans.inside], folded), "literal")))
+    parts += _operands(scanner, spans, site, folded)
+    parts += _attributes(scanner, spans, folded, find)
+    unreadable = scanner.text[spans.end : spans.end + _MAX_OPEN_LENGTH]
+    parts.append((Span(spans.end, len(scanner.text)), Piece(unreadable, "error")))
+
+    pieces = []
+    at = 0
+    for span, piece in parts:
         between = scanner[Span(at, span.start)]
         pieces += [
             Piece(one_line(_LAYOUT.sub("", between) if folded else between), "faint"),

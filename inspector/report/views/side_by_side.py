@@ -1,4 +1,4 @@
-"""Two versions of a module side by side: what is marked on each, and which place answers to which."""
+"""Two versions of a module side by side: what is marked on each, and which place matches which."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,9 @@ from inspector.report.render.model import Piece
 from inspector.report.views.source_rows import Overlay
 from inspector.session.document import Document
 
-_CHANGED, _ADDED, _REMOVED = Piece("~", "warning"), Piece("+", "good"), Piece("-", "error")
+_CHANGED = Piece("~", "warning")
+_ADDED = Piece("+", "good")
+_REMOVED = Piece("-", "error")
 
 
 class Stop(NamedTuple):
@@ -21,15 +23,16 @@ class Stop(NamedTuple):
 def _nearest_kept(
     document: Document, other: Document, counterparts: dict[Instruction, Instruction], site: Site
 ) -> Site:
-    """The counterpart of the instruction; or one of its name; or that of the nearest that has any, users first."""
-    waiting, seen = [site.instruction], {site.instruction}
+    """Returns the instruction's counterpart, or its namesake, or the counterpart of the nearest, users first."""
+    waiting = [site.instruction]
+    seen = {site.instruction}
     for inst in waiting:
         if inst in counterparts:
             return other.index.site(counterparts[inst])
-        if inst is site.instruction and (
-            named := next((c for c in other.module.computations if inst.name in c.by_name), None)
-        ):
-            return Site(named, named.by_name[inst.name])
+        if inst is site.instruction:
+            for computation in other.module.computations:
+                if inst.name in computation.by_name:
+                    return Site(computation, computation.by_name[inst.name])
         near = (*document.index.users(inst), *inst.operands, *document.index.callers(document.index.parent[inst]))
         waiting += [one for one in dict.fromkeys(near) if one not in seen and one in document.index.parent]
         seen.update(near)
@@ -38,8 +41,9 @@ def _nearest_kept(
 
 class Comparison:
     def __init__(self, old: Document, new: Document) -> None:
-        self.old, self.new, self.diff = old, new, diff_of(old.index, new.index)
-        diff = self.diff
+        self.old = old
+        self.new = new
+        self.diff = diff = diff_of(old.index, new.index)
         self._backward = {after: before for before, after in diff.counterparts.items()}
         self.old_overlay = Overlay(
             {s.instruction: _REMOVED for s in diff.removed} | {c.old.instruction: _CHANGED for c in diff.changed}
@@ -53,6 +57,7 @@ class Comparison:
         self.stops = sorted(stops, key=lambda stop: stop.offset)
 
     def _place_of_removed(self, site: Site) -> int:
+        """Returns the offset in the new text of an operand that was kept, or else the end."""
         kept = next((self.diff.counterparts[o] for o in site.instruction.operands if o in self.diff.counterparts), None)
         return self.new.index.offset(kept) if kept else self.new.module.span.end
 
@@ -63,10 +68,10 @@ class Comparison:
         return _nearest_kept(self.new, self.old, self._backward, site)
 
     def fate_of(self, site: Site) -> str:
-        name, now = site.instruction.name, self.in_new(site).instruction.name
+        """Returns in words what became of an instruction of the old side."""
+        name = site.instruction.name
+        now = self.in_new(site).instruction.name
         if site.instruction not in self.diff.counterparts:
             return f"{name} has moved" if now == name else f"{name} is gone; the nearest is {now}"
-        return (
-            f"{name} is {'changed' if site.instruction in self.old_overlay.signs else 'unchanged'}"
-            + f", now {now}" * (now != name)
-        )
+        fate = "changed" if site.instruction in self.old_overlay.signs else "unchanged"
+        return f"{name} is {fate}" if now == name else f"{name} is {fate}, now {now}"

@@ -19,7 +19,7 @@ _COMMENT_LINE = re.compile(r"^([ \t]*+//[^\r\n]*+)", re.MULTILINE)
 _ANY_LINE = re.compile(r"^([ \t]*+\S[^\r\n]*+)", re.MULTILINE)  # for text that could not be read
 _TRAILING_COMMENT = re.compile(r"[ \t]*+//[^\r\n]*+")
 _HEADER_PART = re.compile(r"[^\r\n]{1,4000}?(?:(?=, [a-z_]++=[{0-9tf])|(?=[\r\n])|\Z)|[^\r\n]{4000}")
-_LONGEST_SIGNATURE = 100
+_MAX_SIGNATURE_LENGTH = 100
 
 
 class Overlay(NamedTuple):
@@ -36,8 +36,12 @@ class _Text(NamedTuple):
 
 class SourceRows(Sequence[Line]):
     def __init__(self, document: Document, computation: Computation | None, folded: bool, overlay: Overlay) -> None:
-        self.document, self.computation, self._folded, self._overlay = document, computation, folded, overlay
-        self._module, self._text = document.module, document.module.source.text
+        self.document = document
+        self.computation = computation
+        self._folded = folded
+        self._overlay = overlay
+        self._module = document.module
+        self._text = document.module.source.text
         self._entries = list(self._of_computation(computation) if computation else self._of_header())
         self._number_width = len(str(len(self._module.source.file_lines)))
         self._line = lru_cache(maxsize=1024)(self._build)
@@ -46,13 +50,16 @@ class SourceRows(Sequence[Line]):
         return (_Text(Span(*found.span(1)), "comment") for found in pattern.finditer(self._text, start, end))
 
     def _of_header(self) -> Iterator[Instruction | _Text]:
-        start, end = self._module.span.start, min(self._module.starts.values())
-        yield from self._comments(0, start) if "HloModule" not in self._text[:start] else ()
+        start = self._module.span.start
+        end = min(self._module.starts.values())
+        if "HloModule" not in self._text[:start]:
+            yield from self._comments(0, start)
         parts = [_Text(Span(*found.span()), "") for found in _HEADER_PART.finditer(self._text, start, end)]
         yield from parts or [_Text(Span(start, start), "")]
 
     def _of_computation(self, computation: Computation) -> Iterator[Instruction | _Text]:
-        start, text = self._module.starts[computation], self._text
+        text = self._text
+        start = self._module.starts[computation]
         end = start + computation.length
         yield from self._comments(max(text.rfind("\n\n", 0, start), text.rfind("\n}", 0, start), 0), start)
         yield _Text(Span(start, start + computation.header_end), "keyword")
@@ -60,7 +67,8 @@ class SourceRows(Sequence[Line]):
         if computation.fully_parsed and text.find("//", start, end) < 0:
             yield from computation.instructions
         else:
-            at, between = start + computation.header_end, _COMMENT_LINE if computation.fully_parsed else _ANY_LINE
+            at = start + computation.header_end
+            between = _COMMENT_LINE if computation.fully_parsed else _ANY_LINE
             for inst in computation.instructions:
                 yield from self._comments(at, start + inst.start, between)
                 yield inst
@@ -74,7 +82,7 @@ class SourceRows(Sequence[Line]):
         return dict(zip(self._entries, range(len(self._entries))))
 
     def row_of(self, place: Instruction | int) -> int:
-        """Of an instruction, or of a line of the header."""
+        """Returns the row of an instruction, or of a line of the header."""
         if isinstance(place, Instruction):
             return self._row_of.get(place, 0)
         return next((row for row in range(len(self)) if self.line_number(row) >= place), 0)
@@ -91,7 +99,9 @@ class SourceRows(Sequence[Line]):
         return self._module.source.position(self._span(row).start).line
 
     def _problems(self, row: int) -> Sequence[Diagnostic]:
-        entry, marks, source = self._entries[row], self.document.marks, self._module.source
+        entry = self._entries[row]
+        marks = self.document.marks
+        source = self._module.source
         if isinstance(entry, Instruction):
             return marks.get(entry, ())
         return [
@@ -101,7 +111,9 @@ class SourceRows(Sequence[Line]):
         ]
 
     def _instruction_pieces(self, site: Site) -> tuple[Piece, Line]:
-        inst, signs = site.instruction, self._overlay.signs
+        """Returns the overlay's sign for the gutter, and the text."""
+        inst = site.instruction
+        signs = self._overlay.signs
         comment = _TRAILING_COMMENT.match(self._text, self._module.span_of(site).end)
         body = [
             Piece("  "),
@@ -112,20 +124,22 @@ class SourceRows(Sequence[Line]):
             body = [piece._replace(role="faint") for piece in body]
         return signs.get(inst) or Piece("↻" if inst in self.document.on_cycles else " ", "error"), body
 
-    def _text_pieces(self, entry: _Text) -> tuple[Piece, Line]:
+    def _text_pieces(self, entry: _Text) -> Line:
         text = one_line(self._text[entry.span.start : entry.span.end])
-        is_cut = self._folded and entry.role == "keyword"
-        return Piece(" "), [Piece(shortened(text, _LONGEST_SIGNATURE) if is_cut else text, entry.role)]
+        if self._folded and entry.role == "keyword":
+            text = shortened(text, _MAX_SIGNATURE_LENGTH)
+        return [Piece(text, entry.role)]
 
     def _build(self, row: int) -> Line:
-        entry, problems = self._entries[row], self._problems(row)
+        entry = self._entries[row]
+        problems = self._problems(row)
         sign = Piece(SIGNS[problems[0].severity], problems[0].severity) if problems else Piece(" ", "faint")
-        extra, body = (
-            self._text_pieces(entry)
-            if isinstance(entry, _Text)
-            else self._instruction_pieces(self.document.index.site(entry))
-        )
-        return [sign, extra, Piece(f"{self.line_number(row):>{self._number_width}} ", sign.role), *body]
+        if isinstance(entry, _Text):
+            overlay_sign = Piece(" ")
+            body = self._text_pieces(entry)
+        else:
+            overlay_sign, body = self._instruction_pieces(self.document.index.site(entry))
+        return [sign, overlay_sign, Piece(f"{self.line_number(row):>{self._number_width}} ", sign.role), *body]
 
     def __len__(self) -> int:
         return len(self._entries)
