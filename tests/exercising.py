@@ -117,7 +117,7 @@ def _jobs(version, site):
         _checked,
     ):
         yield partial(report, document)
-    yield partial(memory.memory_report, document, 60)
+    yield partial(memory.memory_report, document)
     yield partial(instruction.show_report, document, site)
     yield partial(shardings.sharding_view, document, site, 0)
     yield partial(shardings.tiles_report, document, site)

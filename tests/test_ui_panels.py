@@ -21,7 +21,7 @@ def test_the_flag_offers_every_panel():
         ("aliases", "1", "No problems"),
         ("channels", "2", "0→1"),
         ("aliases", "2", "No instruction has a channel_id"),
-        ("broken_aliases", "3", "Faulty aliases"),
+        ("broken_aliases", "3", "Invalid aliases"),
         ("sharded_mlp", "4", "data=1 [128:256]"),
         ("train_step", "5", "▶       0  ·  ██ ·  ·  ░░"),
         ("halo_convolution", "5", "256 B"),

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import printable
@@ -15,9 +15,14 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
-FINDINGS, FAILED = 1, 2  # exit statuses
-INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports those signals
+# Exit statuses. The last two are as a shell reports those signals.
+FINDINGS = 1
+FAILED = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
 _ROWS_ON_A_TERMINAL = 25
+_MAX_FIGURE_WIDTH = 120
 
 
 def paint(stream: TextIO | None = None) -> Paint:
@@ -36,7 +41,7 @@ def print_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
         raise HloError(f"cannot write the output: {error.strerror}") from None
 
 
-def print_json(data: dict[str, Any]) -> None:
+def print_json(data: dict[str, object]) -> None:
     import json
 
     print_lines([json.dumps({"schema": 1, **data}, indent=1 if sys.stdout.isatty() else None)])
@@ -45,19 +50,28 @@ def print_json(data: dict[str, Any]) -> None:
 def print_report(
     report: "Report", format_: str, all_rows: bool, document: "Document | None" = None, stream: TextIO | None = None
 ) -> None:
-    """Only a terminal gets tables cut short: a pipe may be searched."""
-    from inspector.report.render.model import report_lines
+    """Only a terminal gets tables shortened: a pipe may be searched."""
+    import shutil
+
+    from inspector.cli.hints import REPORT_HINTS
+    from inspector.report.render.text import report_lines
 
     if format_ == "json":
-        about = (
-            {"file": document.module.source.path, "module": document.module.name, "profile": document.verdict.profile}
-            if document
-            else {}
-        )
+        about: dict[str, object] = {}
+        if document:
+            module = document.module
+            about = {"file": module.source.path, "module": module.name, "profile": document.verdict.profile}
         print_json(about | report.data())
-    else:
-        is_whole = all_rows or (stream is None and not sys.stdout.isatty())
-        print_lines(report_lines(report, paint(stream), None if is_whole else _ROWS_ON_A_TERMINAL), stream)
+        return
+    is_whole = all_rows or (stream is None and not sys.stdout.isatty())
+    lines = report_lines(
+        report,
+        paint(stream),
+        width=min(_MAX_FIGURE_WIDTH, shutil.get_terminal_size().columns - 1),
+        hints=REPORT_HINTS,
+        max_rows=None if is_whole else _ROWS_ON_A_TERMINAL,
+    )
+    print_lines(lines, stream)
 
 
 def tell(message: str) -> None:

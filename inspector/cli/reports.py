@@ -1,6 +1,5 @@
 """The commands that answer a question about one module."""
 
-import shutil
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any
@@ -132,4 +131,4 @@ def memory(document: "Document") -> "Report":
     """An estimate of peak memory, and the buffers live at the peak."""
     from inspector.report.topics.memory import memory_report
 
-    return memory_report(document, min(120, shutil.get_terminal_size().columns - 1))
+    return memory_report(document)

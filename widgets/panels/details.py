@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Hashable
 
+from inspector.report.render.figure_lines import figure_lines
 from inspector.report.render.model import Report
 from inspector.report.render.panel_rows import wrapped
-from inspector.report.topics.instruction import detail_lines
+from inspector.report.topics.instruction import details_of
 from widgets.panels.base import Panel
 
 
@@ -16,11 +17,16 @@ class Details(Panel):
         return self.state.site
 
     def builder(self) -> Callable[[], Report]:
-        document, site, width = self.state.document, self.state.selected, self.size.width - 1
+        document = self.state.document
+        site = self.state.selected
+        width = self.size.width - 1
         self._is_new = True
-        return lambda: Report(
-            [], [], figure=[part for line in detail_lines(document, site) for part in wrapped(line, width)]
-        )
+
+        def build() -> Report:
+            lines = figure_lines(details_of(document, site), width)
+            return Report(figure=[part for line in lines for part in wrapped(line, width)])
+
+        return build
 
     def first_row(self, page: object) -> int:
         return 0

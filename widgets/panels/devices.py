@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 
 from inspector.report.render.model import Device, Report
 from inspector.report.topics.devices import devices_report
+from inspector.report.topics.summary import total_devices
 from widgets.keys import at_once
 from widgets.panels.base import Panel
 
@@ -17,11 +18,10 @@ class Devices(Panel):
         return self.state.device
 
     def builder(self) -> Callable[[], Report]:
-        document, device, width = self.state.document, self.state.device or 0, self.size.width
-        return lambda: devices_report(document, device, width)
+        document = self.state.document
+        device = self.state.device or 0
+        return lambda: devices_report(document, device)
 
     def action_turn(self, steps: int) -> None:
-        document = self.state.document
-        self.lead_to(
-            Device(((self.state.device or 0) + steps) % (document.devices * document.module.topology.replicas))
-        )
+        device = self.state.device or 0
+        self.lead_to(Device((device + steps) % total_devices(self.state.document)))

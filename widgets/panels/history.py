@@ -15,8 +15,8 @@ class _Stages(Panel):
 
     def first_row(self, page: Page) -> int:
         """That of the file that is open."""
-        chosen = self.state.origin.chosen
-        return next((row for row in range(len(page)) if target_of(page[row]) == chosen), 0)
+        selected = self.state.origin.chosen
+        return next((row for row in range(len(page)) if target_of(page[row]) == selected), 0)
 
     def present(self) -> None:
         self._is_new |= self._shown_path != self.state.origin.chosen.path
@@ -29,8 +29,8 @@ class Files(_Stages):
     HINTS = "⏎ open  s sort  f filter"
 
     def builder(self) -> Callable[[], Report]:
-        chosen = self.state.origin.chosen
-        return lambda: modules_report(chosen)
+        selected = self.state.origin.chosen
+        return lambda: modules_report(selected)
 
 
 class Passes(_Stages):
@@ -38,10 +38,10 @@ class Passes(_Stages):
     HINTS = "⏎ open  ( ) previous and next pass"
 
     def builder(self) -> Callable[[], Report]:
-        chosen = self.state.origin.chosen
-        if not chosen.dumped:
-            return lambda: Report(["Open a dump folder to see what each pass did."], [])
-        return lambda: passes_report(chosen, steps_of(chosen, self._count))
+        selected = self.state.origin.chosen
+        if not selected.dumped:
+            return lambda: Report(["Open a dump folder to see what each pass did."])
+        return lambda: passes_report(selected, steps_of(selected, self._count))
 
     def _count(self, done: int, total: int) -> None:
         self.progress = f" {done} of {total} files"
@@ -62,7 +62,7 @@ class Diff(Panel):
             else "Nothing to compare with: run `hlo-inspect diff OLD NEW --ui`, or step through a dump folder."
         )
         if not comparison:
-            return lambda: Report([waiting], [])
+            return lambda: Report([waiting])
 
         def changes_first() -> Report:
             report = diff_report(comparison.old, comparison.new, comparison.diff)

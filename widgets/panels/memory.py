@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Hashable
 
+from inspector.report.render.figure_lines import figure_lines, plot_columns
 from inspector.report.render.model import Report
-from inspector.report.topics.memory import memory_report, plot_steps
+from inspector.report.topics.memory import memory_plot, memory_report
 from widgets.panels.base import Panel
 
 
@@ -11,14 +12,22 @@ class Memory(Panel):
     TITLE = "Memory"
     HINTS = "← → along the plot  ⏎ go to  s sort  f filter"
 
-    _column: int | None = None  # None is the peak
+    _step: int | None = None  # None is the peak
 
     def inputs(self) -> Hashable:
-        return self.size.height, self._column
+        return self.size.height, self._step
 
     def builder(self) -> Callable[[], Report]:
-        document, (width, height), column = self.state.document, self.size, self._column
-        return lambda: memory_report(document, width - 1, max(2, min(10, height // 2 - 1)), column)
+        document = self.state.document
+        step = self._step
+        width = self.size.width - 1
+        height = max(2, min(10, self.size.height // 2 - 1))
+
+        def build() -> Report:
+            report = memory_report(document, step)
+            return report._replace(figure=figure_lines(report.figure, width, height))
+
+        return build
 
     def first_row(self, page: object) -> int:
         return 0
@@ -30,14 +39,8 @@ class Memory(Panel):
     def action_sideways(self, steps: int) -> None:
         if not self.state.version or "memory" not in vars(self.state.document):
             return
-        estimate = self.state.document.memory
-        live = estimate.spaces[0].live_bytes
-        columns = plot_steps(live, self.size.width - 1)
-        at = (
-            max(range(len(columns)), key=lambda n: live[columns[n]])
-            if self._column is None
-            else min(self._column, len(columns) - 1)
-        )
-        onward = range(at + steps, len(columns) if steps > 0 else -1, steps)
-        self._column = next((n for n in onward if columns[n] != columns[at]), at)
-        self.lead_to(estimate.schedule[columns[self._column]], is_jump=False)
+        plot = memory_plot(self.state.document.memory, self._step)
+        shown, marked = plot_columns(plot, self.size.width - 1)
+        onward = (step for step in shown[marked::steps] if step != shown[marked])
+        self._step = next(onward, shown[marked])
+        self.lead_to(plot.schedule[self._step], is_jump=False)

@@ -13,14 +13,17 @@ class Sharding(Panel):
     HINTS = "⏎ pick a device or array  Esc all devices  s sort  f filter"
 
     def _site(self) -> Site:
-        site, draft = self.state.selected, self.state.draft
+        site = self.state.selected
+        draft = self.state.draft
         return Site(site.computation, draft.instruction) if draft and draft.instruction else site
 
     def inputs(self) -> Hashable:
         return self._site(), self.state.device
 
     def builder(self) -> Callable[[], Report]:
-        document, site, device = self.state.document, self._site(), self.state.device
+        document = self.state.document
+        site = self._site()
+        device = self.state.device
         self._is_new = not self.has_focus
         return lambda: sharding_view(document, site, device)
 

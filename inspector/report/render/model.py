@@ -1,49 +1,42 @@
 """The form that every answer takes: tables for people, and the same facts as data for programs."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, TypeAlias, TypeVar, overload
 
-from inspector.ir.formatting import format_bytes, printable, shortened
 from inspector.ir.module import Site
 from inspector.loading.dump_folder import SelectedFile
-from inspector.report.render.ansi import Paint
+from inspector.report.render.columns import Cell, Column
+from inspector.report.render.figures import DeviceMatrix, MemoryPlot, TileGrids
 
 Given = TypeVar("Given")
 Item = TypeVar("Item")
 
-_WIDEST_CELL = 64
-_ROWS_MEASURED = 500
-
-
-class Bytes(int):
-    """A cell that reads as KiB or GiB, and sorts as a number."""
-
-
-Cell: TypeAlias = str | int | None  # None reads "unknown"
-
-
-def size_cell(count: int | None) -> Cell:
-    return None if count is None else Bytes(count)
-
-
-def cell_text(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return printable(cell)
-    return format_bytes(cell) if cell is None or isinstance(cell, Bytes) else f"{cell:,}"
+JsonObject: TypeAlias = dict[str, object]
 
 
 class Lazy(Sequence[Item]):
     """A list whose items are made when they are looked at."""
 
     def __init__(self, length: int, make: Callable[[int], Item]) -> None:
-        self._length, self._make = length, make
+        self._length = length
+        self._make = make
 
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, at: Any) -> Any:
-        chosen = range(self._length)[at]
-        return list(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)
+    @overload
+    def __getitem__(self, at: int) -> Item: ...
+
+    @overload
+    def __getitem__(self, at: slice) -> list[Item]: ...
+
+    def __getitem__(self, at: int | slice) -> Item | list[Item]:
+        positions = range(self._length)
+        if isinstance(at, slice):
+            return [self._make(position) for position in positions[at]]
+        return self._make(positions[at])
 
 
 def lazily(items: Sequence[Given], make: Callable[[Given], Item]) -> Sequence[Item]:
@@ -70,68 +63,57 @@ Line: TypeAlias = Sequence[Piece]
 class Row(NamedTuple):
     cells: Sequence[Cell]
     target: Target = None
-    role: str = ""  # "error", "warning", "note" or "faint"
+    role: str = ""  # "error", "warning", "note", "good" or "faint"
+    children: Sequence["Row"] = ()
 
 
 class Table(NamedTuple):
-    """A title that starts with `>` marks a column of numbers."""
-
-    title: str
-    columns: Sequence[str]
+    columns: Sequence[Column]
     rows: Sequence[Row]
+    title: str = ""
     empty: str = ""  # why there is no row; with none, an empty table is left out
 
-    def widths(self) -> list[int]:
-        """Of a long table, the first rows and a spread of the others are measured."""
-        sample = [*self.rows[:_ROWS_MEASURED], *self.rows[_ROWS_MEASURED :: len(self.rows) // _ROWS_MEASURED + 1]]
-        return [
-            min(_WIDEST_CELL, max([len(title.lstrip(">")), *(len(cell_text(row.cells[column])) for row in sample)]))
-            for column, title in enumerate(self.columns)
-        ]
 
-    def line(self, cells: Sequence[Cell], widths: Sequence[int]) -> str:
-        """The last cell is never cut."""
-        texts = [shortened(cell_text(cell), _WIDEST_CELL) for cell in cells[:-1]] + [cell_text(cells[-1])]
-        aligned = zip(texts, self.columns, widths)
-        return "  ".join(
-            text.rjust(width) if title[:1] == ">" else text.ljust(width) for text, title, width in aligned
-        ).rstrip()
+class Fact(NamedTuple):
+    label: str
+    text: str
 
-    def heading(self, widths: Sequence[int]) -> str:
-        return self.line([title.lstrip(">") for title in self.columns], widths)
+
+class Section(NamedTuple):
+    title: str
+    lines: Sequence[Line]
+    has_more: bool = False  # than the lines given
+
+
+@dataclass(frozen=True)
+class Sections:
+    """Lines with links and styles, grouped under titles."""
+
+    opening: Sequence[Line]
+    sections: Sequence[Section]
+
+
+Figure: TypeAlias = MemoryPlot | DeviceMatrix | TileGrids | Sections | Sequence[Line]
+
+
+class Hint(Enum):
+    """Something more that the reader could ask for. Each front end says how in its own terms, or says nothing."""
+
+    AXES_CAN_BE_NAMED = auto()
+    MORE_ROWS = auto()
+    MORE_TILES = auto()
 
 
 class Report(NamedTuple):
-    lines: Sequence[str]  # what to know first
-    tables: Sequence[Table]
-    data: Callable[[], dict[str, Any]] = dict  # built only if JSON is asked for
-    figure: Sequence[Line] = ()  # between the lines and the tables
+    """Shown in this order: lines, facts, hints, figure, tables."""
+
+    lines: Sequence[str] = ()  # what to know first
+    tables: Sequence[Table] = ()
+    data: Callable[[], JsonObject] = dict  # built only if JSON is asked for
+    figure: Figure = ()
+    facts: Sequence[Fact] = ()
+    hints: Sequence[Hint] = ()
 
 
-def site_data(site: Site) -> dict[str, Any]:
+def site_data(site: Site) -> JsonObject:
     return {"computation": site.computation.name, "instruction": site.instruction.name}
-
-
-def report_lines(report: Report, paint: Paint, most_rows: int | None = None) -> Iterator[str]:
-    yield from map(printable, report.lines)
-    if report.figure and report.lines:
-        yield ""
-    for line in report.figure[: most_rows and 2 * most_rows]:
-        yield "".join(paint(printable(piece.text), piece.role) for piece in line).rstrip()
-    if most_rows and len(report.figure) > 2 * most_rows:
-        yield paint("… and more; --all shows the rest", "faint")
-    for number, table in enumerate(table for table in report.tables if table.rows or table.empty):
-        if number or report.lines or report.figure:
-            yield ""
-        if table.title:
-            yield paint(printable(table.title), "strong")
-        if not table.rows:
-            yield printable(table.empty)
-            continue
-        shown = table._replace(rows=table.rows[:most_rows])
-        widths = shown.widths()
-        if heading := shown.heading(widths):
-            yield paint(heading, "faint")
-        yield from (paint(shown.line(row.cells, widths), row.role) for row in shown.rows)
-        if len(shown.rows) < len(table.rows):
-            yield paint(f"… and {len(table.rows) - len(shown.rows):,} more; --all lists them", "faint")

@@ -4,11 +4,14 @@ import textwrap
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from inspector.report.render.model import Cell, Line, Piece, Report, Row, Table, cell_text, lazily
+from inspector.report.render.columns import PROSE, Cell, Column
+from inspector.report.render.figure_lines import figure_lines
+from inspector.report.render.model import Lazy, Line, Piece, Report, Row, Table, lazily
+from inspector.report.render.nested_rows import flat_rows
+from inspector.report.render.text import TableLayout, fact_lines
 
-_PROSE = ("message", "fault")  # last columns that are wrapped, as they have to be read to the end
 _MAX_WRAPPED = 500
 
 
@@ -21,66 +24,88 @@ class Arrangement(NamedTuple):
 def sortable_columns(report: Report) -> list[str]:
     """Those of the longest table first."""
     tables = sorted(report.tables, key=lambda table: -len(table.rows))
-    return [
-        title
-        for title in dict.fromkeys(title.lstrip(">") for table in tables if table.rows for title in table.columns)
-        if title
-    ]
+    titles = [column.title for table in tables if table.rows for column in table.columns if column.title]
+    return list(dict.fromkeys(titles))
 
 
-def _order(cell: Cell) -> tuple[int, Any]:
-    return (0, -cell) if isinstance(cell, int) else (1, cell) if cell else (2, "")
+def _sort_key(cell: Cell) -> tuple[int, float, str]:
+    """Numbers, largest first; then words; then what is blank or unknown."""
+    if isinstance(cell, int | float):
+        return 0, -cell, ""
+    if cell:
+        return 1, 0, cell
+    return 2, 0, ""
 
 
 def _arranged(table: Table, how: Arrangement) -> Table:
-    rows, titles = table.rows, [title.lstrip(">") for title in table.columns]
-    if wanted := how.text.lower():
-        rows = [row for row in rows if wanted in " ".join(map(cell_text, row.cells)).lower()]
-    if how.column and how.column in titles:
-        at = titles.index(how.column)
-        rows = sorted(rows, key=lambda row: _order(row.cells[at]), reverse=how.is_reversed)
-        table = table._replace(
-            columns=[title + "↓↑"[how.is_reversed] * (n == at) for n, title in enumerate(table.columns)]
-        )
-    return table._replace(rows=rows, empty=f"No row holds {how.text}" if wanted and table.rows else table.empty)
+    """The table with flat rows, and an arrow on the column that they are sorted by."""
+    wanted = how.text.lower()
+    columns = list(table.columns)
+    sorted_by = next((at for at, column in enumerate(columns) if how.column and column.title == how.column), None)
+
+    def matches(row: Row) -> bool:
+        return wanted in " ".join(map(Column.text_of, table.columns, row.cells)).lower()
+
+    def order(rows: Sequence[Row]) -> Sequence[Row]:
+        if sorted_by is None:
+            return rows
+        return sorted(rows, key=lambda row: _sort_key(row.cells[sorted_by]), reverse=how.is_reversed)
+
+    if sorted_by is not None:
+        arrow = "↑" if how.is_reversed else "↓"
+        columns[sorted_by] = columns[sorted_by]._replace(title=how.column + arrow)
+    return table._replace(
+        columns=columns,
+        rows=flat_rows(table, order, matches if wanted else None),
+        empty=f"No row holds {how.text}" if wanted and table.rows else table.empty,
+    )
 
 
-def _blocks(table: Table, width: int) -> list[Sequence[Line]]:
-    widths, title = table.widths(), [[Piece(table.title, "strong")]] * bool(table.title)
+def _table_blocks(table: Table, width: int) -> list[Sequence[Line]]:
+    layout = TableLayout(table.columns, table.rows)
 
     def line(row: Row) -> Line:
-        return [Piece(table.line(row.cells, widths), row.role, row.target)]
+        return [Piece(layout.line(row), row.role, row.target)]
 
-    def broken(row: Row) -> list[Line]:
-        whole, last = table.line(row.cells, widths), cell_text(row.cells[-1]).rstrip()
-        parts = wrapped([Piece(whole.removesuffix(last), row.role), Piece(last, row.role)], width)
+    def wrapped_lines(row: Row) -> list[Line]:
+        prose = table.columns[-1].text_of(row.cells[-1]).rstrip()
+        parts = wrapped([Piece(layout.line(row).removesuffix(prose), row.role), Piece(prose, row.role)], width)
         return [[piece._replace(target=row.target) for piece in part] for part in parts]
 
+    opening: list[Line] = []
+    if table.title:
+        opening.append([Piece(table.title, "strong")])
     if not table.rows:
-        return [title, wrapped([Piece(table.empty)], width)]
-    heading, is_prose = table.heading(widths), table.columns[-1].startswith(_PROSE) and len(table.rows) <= _MAX_WRAPPED
-    lines = [part for row in table.rows for part in broken(row)] if is_prose else lazily(table.rows, line)
-    return [title, [[Piece(heading, "heading")]] * bool(heading), lines]
+        return [opening, wrapped([Piece(table.empty)], width)]
+    if heading := layout.heading():
+        opening.append([Piece(heading, "heading")])
+    if table.columns[-1].kind is PROSE and len(table.rows) <= _MAX_WRAPPED:
+        return [opening, [part for row in table.rows for part in wrapped_lines(row)]]
+    return [opening, lazily(table.rows, line)]
 
 
-class Page(Sequence[Line]):
+class Page(Lazy[Line]):
     def __init__(self, report: Report, how: Arrangement, width: int) -> None:
         self.report = report
-        self._blocks: list[Sequence[Line]] = [
-            [part for text in report.lines for part in wrapped([Piece(text)], width)],
-            report.figure,
+        texts = [*report.lines, *fact_lines(report.facts)]
+        blocks: list[Sequence[Line]] = [
+            [part for text in texts for part in wrapped([Piece(text)], width)],
+            figure_lines(report.figure, width),
         ]
         tables = [_arranged(table, how) for table in report.tables if table.rows or table.empty]
-        for table in [table for table in tables if table.rows or not how.text] or tables[-1:]:
-            self._blocks += [[[]] * any(self._blocks), *_blocks(table, width)]
-        self._starts = list(accumulate(map(len, self._blocks), initial=0))
+        if how.text:  # if nothing matches, one table stays to say so
+            tables = [table for table in tables if table.rows] or tables[-1:]
+        for table in tables:
+            if any(blocks):
+                blocks.append([[]])
+            blocks += _table_blocks(table, width)
+        starts = list(accumulate(map(len, blocks), initial=0))
 
-    def __len__(self) -> int:
-        return self._starts[-1]
+        def line(row: int) -> Line:
+            block = bisect_right(starts, row) - 1
+            return blocks[block][row - starts[block]]
 
-    def __getitem__(self, row: Any) -> Any:
-        block = bisect_right(self._starts, range(len(self))[row]) - 1
-        return self._blocks[block][row - self._starts[block]]
+        super().__init__(starts[-1], line)
 
 
 def wrapped(line: Line, width: int) -> list[Line]:

@@ -1,11 +1,12 @@
 """Layouts and attributes in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from inspector.analysis.communication.collective_axes import routes_of
 from inspector.analysis.dataflow.trip_count import trip_count
 from inspector.analysis.devices.participants import implied_topology, mode_of
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.attributes import Attributes
 from inspector.ir.devices import Mesh
 from inspector.ir.formatting import format_bytes, listed, plural
 from inspector.ir.module import Instruction
@@ -22,20 +23,17 @@ def layout_words(shape: ArrayShape) -> Iterator[str]:
         return
     order = layout.minor_to_major
     if shape.rank > 1:
-        usual = {tuple(sorted(order)): "column-major: ", tuple(sorted(order, reverse=True)): "row-major: "}.get(
-            order, ""
-        )
-        yield f"{usual}dimension {order[0]} is contiguous, then {listed(order[1:])}"
+        usual = {tuple(sorted(order)): "column-major: ", tuple(sorted(order, reverse=True)): "row-major: "}
+        yield f"{usual.get(order, '')}dimension {order[0]} is contiguous, then {listed(order[1:])}"
     if layout.tiles:
         first, *inner = ("×".join("*" if size == MERGED else str(size) for size in tile) for tile in layout.tiles)
         yield f"stored in tiles of {first}" + "".join(f", packed as {tile}" for tile in inner)
         wasted = shape.padded_bytes - shape.bytes
-        yield (
-            f"padding wastes {format_bytes(wasted)} of {format_bytes(shape.padded_bytes)}"
-            f" ({100 * wasted // shape.padded_bytes}%)"
-            if wasted > 0
-            else "no padding"
-        )
+        if wasted > 0:
+            percent = 100 * wasted // shape.padded_bytes
+            yield f"padding wastes {format_bytes(wasted)} of {format_bytes(shape.padded_bytes)} ({percent}%)"
+        else:
+            yield "no padding"
     if layout.element_bits:
         yield f"{plural(layout.element_bits, 'bit')} to an element"
     if layout.memory_space:
@@ -48,16 +46,40 @@ def _sized(shape: ArrayShape, axes: Sequence[int]) -> str:
     )
 
 
-def _window_words(window: Sequence[WindowDimension]) -> Iterator[str]:
-    def each(field: str) -> str:
-        return "×".join(str(getattr(one, field)) for one in window)
+def _by(sizes: Iterable[int]) -> str:
+    return "×".join(map(str, sizes))
 
-    yield f"a {each('size')} window, moved by {each('stride')}"
-    if any(one.low or one.high for one in window):
-        yield "padded by " + ", ".join(f"{one.low} before and {one.high} after" for one in window)
-    for field, words in (("base_dilation", "input elements {} apart"), ("window_dilation", "window elements {} apart")):
-        if any(getattr(one, field) > 1 for one in window):
-            yield words.format(each(field))
+
+def _window_words(window: Sequence[WindowDimension]) -> Iterator[str]:
+    yield f"a {_by(dim.size for dim in window)} window, moved by {_by(dim.stride for dim in window)}"
+    if any(dim.low or dim.high for dim in window):
+        yield "padded by " + ", ".join(f"{dim.low} before and {dim.high} after" for dim in window)
+    if any(dim.base_dilation > 1 for dim in window):
+        yield f"input elements {_by(dim.base_dilation for dim in window)} apart"
+    if any(dim.window_dilation > 1 for dim in window):
+        yield f"window elements {_by(dim.window_dilation for dim in window)} apart"
+
+
+def _dot_words(attributes: Attributes, lhs: ArrayShape, rhs: ArrayShape) -> Iterator[str]:
+    for verb, left, right in (
+        ("sums over", attributes.lhs_contracting_dims, attributes.rhs_contracting_dims),
+        ("is batched over", attributes.lhs_batch_dims, attributes.rhs_batch_dims),
+    ):
+        if left:
+            yield f"{verb} dimension {_sized(lhs, left)} of the left and {_sized(rhs, right)} of the right"
+
+
+def _label_words(attributes: Attributes) -> Iterator[str]:
+    roles = (
+        ("input", "batch", "b", "features", "f"),
+        ("kernel", "inputs", "i", "outputs", "o"),
+        ("output", "batch", "b", "features", "f"),
+    )
+    for labels, (name, first, first_label, second, second_label) in zip(attributes.dim_labels, roles):
+        yield (
+            f"{name}: {first} in dimension {labels.index(first_label)}, {second} in {labels.index(second_label)},"
+            f" space in {listed(spatial_dimensions(labels)) or 'none'}"
+        )
 
 
 def _route_words(index: ModuleIndex, inst: Instruction, mesh: Mesh | None) -> Iterator[str]:
@@ -74,29 +96,16 @@ def _route_words(index: ModuleIndex, inst: Instruction, mesh: Mesh | None) -> It
 def attribute_words(index: ModuleIndex, inst: Instruction, mesh: Mesh | None) -> Iterator[str]:
     if not index.is_well_formed(inst):
         return
-    get, shapes = inst.attributes.get, [o.shape for o in inst.operands if isinstance(o.shape, ArrayShape)]
-    if get("lhs_contracting_dims") and len(shapes) > 1:
-        for verb, kind in (("sums over", "contracting"), ("is batched over", "batch")):
-            if get(f"lhs_{kind}_dims"):
-                yield (
-                    f"{verb} dimension {_sized(shapes[0], get(f'lhs_{kind}_dims', ()))} of the left"
-                    f" and {_sized(shapes[1], get(f'rhs_{kind}_dims', ()))} of the right"
-                )
-    if labels := get("dim_labels"):
-        roles = (
-            ("input", "batch", "b", "features", "f"),
-            ("kernel", "inputs", "i", "outputs", "o"),
-            ("output", "batch", "b", "features", "f"),
-        )
-        for part, (name, first, a, second, b) in zip(labels, roles):
-            yield (
-                f"{name}: {first} in dimension {part.index(a)}, {second} in {part.index(b)},"
-                f" space in {listed(spatial_dimensions(part)) or 'none'}"
-            )
-    if get("window"):
-        yield from _window_words(inst.attributes["window"])
+    attributes = inst.attributes
+    shapes = [operand.shape for operand in inst.operands if isinstance(operand.shape, ArrayShape)]
+    if attributes.lhs_contracting_dims and len(shapes) > 1:
+        yield from _dot_words(attributes, shapes[0], shapes[1])
+    if "dim_labels" in attributes:
+        yield from _label_words(attributes)
+    if attributes.window:
+        yield from _window_words(attributes.window)
     if inst.opcode == "reduce" and shapes:
-        yield f"reduces dimension {_sized(shapes[0], inst.attributes['dimensions'])}"
+        yield f"reduces dimension {_sized(shapes[0], attributes.dimensions)}"
     if inst.opcode == "while":
         trips = trip_count(index, inst)
         yield "runs an unknown number of times" if trips is None else f"runs {plural(trips, 'time')}"

@@ -1,12 +1,20 @@
-"""What is communicated: totals first, and then each transfer."""
+"""What is communicated: totals first, and then each collective."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from inspector.analysis.communication.collectives import Collective, Total, Traffic, total_of
 from inspector.analysis.sharding.annotations import awaits_partitioning
 from inspector.ir.formatting import format_bytes, plural, shortened
-from inspector.report.render.model import Bytes, Cell, Report, Row, Table, lazily, size_cell
+from inspector.report.render.columns import BYTES, COUNT, Cell, Column
+from inspector.report.render.model import (
+    Hint,
+    JsonObject,
+    Report,
+    Row,
+    Table,
+    lazily,
+)
 from inspector.session.document import Document
 from inspector.text.metadata import metadata
 
@@ -19,21 +27,31 @@ def axes_text(collective: Collective) -> str:
     return "irregular" if collective.axes is None else ",".join(collective.axes) or "none"
 
 
-def grouped(
-    collectives: list[Collective], key: Callable[[Collective], str]
-) -> list[tuple[str, Total, list[Collective]]]:
+class _Group(NamedTuple):
+    name: str
+    total: Total
+    members: list[Collective]
+
+
+def _heaviest_first(collectives: list[Collective]) -> list[Collective]:
+    return sorted(collectives, key=lambda collective: -collective.runs.times * (collective.bytes_sent or 0))
+
+
+def _grouped(collectives: list[Collective], key: Callable[[Collective], str]) -> list[_Group]:
     """The most bytes first, in the groups and within each."""
-    groups: dict[str, list[Collective]] = {}
-    for collective in sorted(collectives, key=lambda c: -c.runs.times * (c.bytes_sent or 0)):
-        groups.setdefault(key(collective), []).append(collective)
-    return sorted(
-        ((name, total_of(members), members) for name, members in groups.items()), key=lambda group: -group[1].bytes_sent
-    )
+    by_name: dict[str, list[Collective]] = {}
+    for collective in _heaviest_first(collectives):
+        by_name.setdefault(key(collective), []).append(collective)
+    groups = [_Group(name, total_of(members), members) for name, members in by_name.items()]
+    return sorted(groups, key=lambda group: -group.total.bytes_sent)
+
+
+def sent_text(total: Total) -> str:
+    return f"each device sends {total.bound}{format_bytes(total.bytes_sent)}"
 
 
 def traffic_line(traffic: Traffic) -> str:
-    total = total_of(traffic.collectives)
-    return f"{plural(total.transfers, 'transfer')}; each device sends {total.bound}{format_bytes(total.bytes_sent)}"
+    return f"{plural(len(traffic.collectives), 'collective')}; {sent_text(total_of(traffic.collectives))}"
 
 
 def _origin(collective: Collective) -> str:
@@ -48,90 +66,101 @@ def _hidden_behind(collective: Collective) -> str:
     return f"{plural(count, 'op')}, {format_bytes(written)}" if count else "nothing"
 
 
-def _data(collective: Collective) -> dict[str, Any]:
+def _data(collective: Collective) -> JsonObject:
     return {key: getattr(collective, key) for key in _JSON_KEYS} | {
         "shape": collective.shape.plain,
         "overlap": collective.overlap and collective.overlap._asdict(),
     }
 
 
-def _notes(document: Document) -> list[str]:
-    traffic, total = document.traffic, total_of(document.traffic.collectives)
-    notes = [
-        (total.transfers, f"{traffic_line(traffic)} by the ring model"),
-        (total.transfers and traffic.is_named, f"Mesh {traffic.mesh}"),
-        (
-            total.transfers and not traffic.is_named and traffic.mesh.axes,
-            f"Mesh {traffic.mesh}, recovered from the groups; --mesh data=2,model=4 names the axes",
-        ),
-        (total.at_least, "A trip count or a size is unknown, so totals are lower bounds: such a loop is counted once"),
-        (
-            any(c.conditional for c in traffic.collectives),
-            "Transfers in the branches of a conditional are counted as if every branch were taken",
-        ),
-        (
-            awaits_partitioning(document.module),
-            "The module is not partitioned yet: XLA adds most collectives when it compiles it",
-        ),
+def _has_unnamed_axes(traffic: Traffic) -> bool:
+    return bool(traffic.collectives and traffic.mesh.axes) and not traffic.is_named
+
+
+def _notes(document: Document) -> Iterator[str]:
+    traffic = document.traffic
+    if traffic.collectives:
+        yield f"{traffic_line(traffic)} by the ring model"
+        if traffic.is_named:
+            yield f"Mesh {traffic.mesh}"
+    if _has_unnamed_axes(traffic):
+        yield f"Mesh {traffic.mesh}, recovered from the groups"
+    if total_of(traffic.collectives).at_least:
+        yield "A trip count or a size is unknown, so totals are lower bounds: such a loop is counted once"
+    if any(collective.conditional for collective in traffic.collectives):
+        yield "Collectives in the branches of a conditional are counted as if every branch were taken"
+    if awaits_partitioning(document.module):
+        yield "The module is not partitioned yet: XLA adds most collectives when it compiles it"
+
+
+def _totals_table(title: str, groups: list[_Group]) -> Table:
+    def row(group: _Group) -> Row:
+        name, total, members = group
+        if len(name) > 60:
+            name = f"…{name[-59:]}"  # the end of a path says most
+        cells: list[Cell] = [name, len(members), total.executions, total.result_bytes, total.bytes_sent, total.bound]
+        return Row(cells, members[0].site)
+
+    columns = [
+        Column(f"by {title}"),
+        Column("count", COUNT),
+        Column("runs", COUNT),
+        Column("results", BYTES),
+        Column("sent", BYTES),
+        Column(""),
     ]
-    return [text for holds, text in notes if holds]
+    return Table(columns, lazily(groups, row))
+
+
+def _collectives_table(collectives: list[Collective], is_scheduled: bool) -> Table:
+    def row(collective: Collective) -> Row:
+        cells: list[Cell] = [
+            collective.instruction,
+            collective.opcode,
+            shortened(collective.shape.plain, 32),
+            collective.group_size,
+            axes_text(collective),
+            collective.bytes_sent,
+            collective.executions,
+        ]
+        if is_scheduled:
+            cells.append(_hidden_behind(collective))
+        is_exposed = collective.overlap is not None and not collective.overlap.instructions
+        return Row([*cells, _origin(collective)], collective.site, "warning" if is_exposed else "")
+
+    columns = [
+        Column("instruction"),
+        Column("kind"),
+        Column("shape"),
+        Column("group", COUNT),
+        Column("axes"),
+        Column("sent", BYTES),
+        Column("runs", COUNT),
+    ]
+    if is_scheduled:
+        columns.append(Column("overlaps with"))
+    return Table(
+        [*columns, Column("source")],
+        lazily(_heaviest_first(collectives), row),
+        empty="The module has no collective, and no send between devices.",
+    )
 
 
 def collectives_report(document: Document) -> Report:
-    collectives, is_scheduled = document.traffic.collectives, document.module.is_scheduled
-    keys: dict[str, Callable[[Collective], str]] = {"kind": lambda c: c.opcode, "axes": axes_text, "source": _origin}
-    totals = {title: grouped(collectives, key) for title, key in keys.items()}
-
-    def total_row(group: tuple[str, Total, list[Collective]]) -> Row:
-        name, total, members = group
-        name = name if len(name) <= 60 else f"…{name[-59:]}"  # the end of a path says most
-        return Row(
-            [
-                name,
-                total.transfers,
-                total.executions,
-                Bytes(total.result_bytes),
-                Bytes(total.bytes_sent),
-                total.bound,
-            ],
-            members[0].site,
-        )
-
-    def row(c: Collective) -> Row:
-        cells: list[Cell] = [
-            c.instruction,
-            c.opcode,
-            shortened(c.shape.plain, 32),
-            c.group_size,
-            axes_text(c),
-            size_cell(c.bytes_sent),
-            c.executions,
-        ]
-        is_exposed = c.overlap is not None and not c.overlap.instructions
-        return Row([*cells, *[_hidden_behind(c)] * is_scheduled, _origin(c)], c.site, "warning" if is_exposed else "")
-
-    columns = [
-        "instruction",
-        "kind",
-        "shape",
-        ">group",
-        "axes",
-        ">sent",
-        ">runs",
-        *["overlaps with"] * is_scheduled,
-        "source",
-    ]
-    ordered = [c for _, _, members in grouped(collectives, lambda c: "") for c in members]
+    collectives = document.traffic.collectives
+    totals = {
+        "kind": _grouped(collectives, lambda collective: collective.opcode),
+        "axes": _grouped(collectives, axes_text),
+        "source": _grouped(collectives, _origin),
+    }
     return Report(
-        _notes(document),
-        [
-            *(
-                Table("", [f"by {title}", ">transfers", ">runs", ">results", ">sent", ""], lazily(groups, total_row))
-                for title, groups in totals.items()
-            ),
-            Table("", columns, lazily(ordered, row), "The module has no collective, and no send between devices."),
+        lines=list(_notes(document)),
+        hints=[Hint.AXES_CAN_BE_NAMED] if _has_unnamed_axes(document.traffic) else [],
+        tables=[
+            *(_totals_table(title, groups) for title, groups in totals.items()),
+            _collectives_table(collectives, document.module.is_scheduled),
         ],
-        lambda: {
+        data=lambda: {
             "mesh": {axis.name: axis.size for axis in document.traffic.mesh.axes},
             "collectives": list(map(_data, collectives)),
             "total": total_of(collectives)._asdict(),

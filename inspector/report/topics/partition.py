@@ -1,11 +1,20 @@
 """What partitioning a module did."""
 
-from typing import TYPE_CHECKING, Any
+from math import isfinite
+from typing import TYPE_CHECKING
 
 from inspector.ir.formatting import format_bytes, id_ranges, plural
 from inspector.partition.exchange import Purpose, Transfer
 from inspector.partition.partitioner import Partitioned, Placed
-from inspector.report.render.model import Bytes, Report, Row, Table, lazily, site_data
+from inspector.report.render.columns import BYTES, COUNT, Column
+from inspector.report.render.model import (
+    JsonObject,
+    Report,
+    Row,
+    Table,
+    lazily,
+    site_data,
+)
 
 if TYPE_CHECKING:
     from inspector.evaluate.comparison import Comparison
@@ -13,7 +22,7 @@ if TYPE_CHECKING:
 
 def check_line(check: "Comparison") -> str:
     verdict = "Check passed" if check.passed else "Check FAILED"
-    caveat = f"; {check.not_finite:,} are not finite in the original" * bool(check.not_finite)
+    caveat = f"; {check.not_finite:,} are not finite in the original" if check.not_finite else ""
     return (
         f"{verdict}: the largest difference is {check.largest_difference:.3g}"
         f" over {plural(check.elements, 'element')}{caveat}"
@@ -22,27 +31,36 @@ def check_line(check: "Comparison") -> str:
 
 def moved_line(result: Partitioned) -> str:
     moved = format_bytes(sum(transfer.bytes for transfer in result.transfers))
-    channels = f" (channel ids {id_ranges(transfer.channel for transfer in result.transfers)})" * bool(result.transfers)
-    return f"{plural(result.devices, 'device')}; {moved} moved in {plural(len(result.transfers), 'transfer')}{channels}"
+    line = f"{plural(result.devices, 'device')}; {moved} moved in {plural(len(result.transfers), 'transfer')}"
+    if result.transfers:
+        line += f" (channel ids {id_ranges(transfer.channel for transfer in result.transfers)})"
+    return line
 
 
 def fallback_table(result: Partitioned) -> Table:
     rows = [
-        Row([f.site.instruction.name, Bytes(f.bytes), f.reason], f.site, "warning")
+        Row([f.site.instruction.name, f.bytes, f.reason], f.site, "warning")
         for f in sorted(result.fallbacks, key=lambda f: -f.bytes)
     ]
-    return Table("These gather their operands", ["instruction", ">moves", "why"], rows)
+    return Table(
+        [Column("instruction"), Column("moves", BYTES), Column("why")], rows, title="These gather their operands"
+    )
 
 
-def _transfer_data(transfer: Transfer) -> dict[str, Any]:
+def _transfer_data(transfer: Transfer) -> JsonObject:
     fields = {key: getattr(transfer, key) for key in ("channel", "source", "target", "bytes", "purpose")}
     return site_data(transfer.consumer.site) | fields
+
+
+def _check_data(check: "Comparison") -> JsonObject:
+    numbers = {key: value if isfinite(value) else None for key, value in check._asdict().items()}
+    return {**numbers, "passed": check.passed}
 
 
 def partition_report(result: Partitioned, check: "Comparison | None" = None) -> Report:
     by_purpose = {purpose: [t for t in result.transfers if t.purpose is purpose] for purpose in Purpose}
     totals = [
-        Row([purpose, len(found), Bytes(sum(t.bytes for t in found))], found[0].consumer.site)
+        Row([purpose, len(found), sum(t.bytes for t in found)], found[0].consumer.site)
         for purpose, found in by_purpose.items()
         if found
     ]
@@ -57,18 +75,18 @@ def partition_report(result: Partitioned, check: "Comparison | None" = None) -> 
         ]
         return Row(cells, placed.site, "faint" if placed.is_inferred else "")
 
+    lines = [moved_line(result), f"{inferred:,} of {plural(len(result.shardings), 'sharding')} inferred"]
+    if check:
+        lines.append(check_line(check))
+    sharding_columns = [Column("instruction"), Column("shape"), Column("origin"), Column("sharding")]
     return Report(
-        [
-            moved_line(result),
-            f"{inferred:,} of {plural(len(result.shardings), 'sharding')} inferred",
-            *([check_line(check)] if check else []),
-        ],
-        [
-            Table("", ["purpose", ">transfers", ">bytes"], totals),
+        lines=lines,
+        tables=[
+            Table([Column("purpose"), Column("transfers", COUNT), Column("bytes", BYTES)], totals),
             fallback_table(result),
-            Table("", ["instruction", "shape", "origin", "sharding"], lazily(result.shardings, row)),
+            Table(sharding_columns, lazily(result.shardings, row)),
         ],
-        lambda: {
+        data=lambda: {
             "devices": result.devices,
             "bytes": sum(transfer.bytes for transfer in result.transfers),
             "transfers": list(map(_transfer_data, result.transfers)),
@@ -76,8 +94,6 @@ def partition_report(result: Partitioned, check: "Comparison | None" = None) -> 
             "shardings": [
                 site_data(p.site) | {"sharding": str(p.sharding), "inferred": p.is_inferred} for p in result.shardings
             ],
-            "check": check
-            and {key: value if abs(value) < float("inf") else None for key, value in check._asdict().items()}
-            | {"passed": check.passed},
+            "check": _check_data(check) if check else None,
         },
     )

@@ -3,40 +3,56 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from inspector.ir.formatting import plural
 from inspector.loading.dump_folder import SelectedFile, Stage
 from inspector.report.diagnostics.terminal import tally
-from inspector.report.render.model import Bytes, Cell, Report, Row, Table
+from inspector.report.render.columns import BYTES, COUNT, Cell, Column
+from inspector.report.render.model import (
+    JsonObject,
+    Report,
+    Row,
+    Table,
+)
 from inspector.verify.pass_timeline import Census, PassStep, first_with, pass_steps
 
+_MODULE_COLUMNS = (Column(""), Column("module"), Column("size", BYTES), Column("stage"))
+_STEP_COLUMNS = (
+    Column(""),
+    Column("step", COUNT),
+    Column("pass"),
+    Column("pipeline"),
+    Column("instructions", COUNT),
+    Column("change", COUNT),
+    Column("collectives", COUNT),
+    Column("problems"),
+)
 
-def modules_report(chosen: SelectedFile) -> Report:
+
+def _mark(selected: SelectedFile, stage: Stage) -> str:
+    return "▶" if stage.path == selected.path else ""
+
+
+def modules_report(selected: SelectedFile) -> Report:
     rows = []
-    for module in chosen.modules:
+    for module in selected.modules:
         between = sum(stage.step is not None for stage in module.stages)
-        for stage in (
-            stage for stage in module.stages if stage.step is None or stage.path in (module.final.path, chosen.path)
-        ):
-            more = f" (and {plural(between, 'step')} between passes)" if between and stage is module.final else ""
-            rows.append(
-                Row(
-                    ["▶" * (stage.path == chosen.path), str(module), Bytes(stage.bytes), stage.name + more],
-                    chosen.at(module, stage),
-                )
-            )
-    return Report(
-        [], [Table("", ["", "module", ">size", "stage"], rows, "Open a dump folder to list its modules here.")]
-    )
+        for stage in module.stages:
+            if stage.step is not None and stage.path not in (module.final.path, selected.path):
+                continue
+            name = stage.name
+            if between and stage is module.final:
+                name += f" (and {plural(between, 'step')} between passes)"
+            rows.append(Row([_mark(selected, stage), str(module), stage.bytes, name], selected.at(module, stage)))
+    return Report(tables=[Table(_MODULE_COLUMNS, rows, empty="Open a dump folder to list its modules here.")])
 
 
 _timelines: dict[tuple[Stage, ...], list[PassStep]] = {}  # the UI comes back to one at every step
 
 
-def steps_of(chosen: SelectedFile, count: Callable[[int, int], None] = lambda done, total: None) -> list[PassStep]:
-    assert chosen.dumped
-    stages = tuple(chosen.dumped.stages)
+def steps_of(selected: SelectedFile, count: Callable[[int, int], None] = lambda done, total: None) -> list[PassStep]:
+    assert selected.dumped
+    stages = tuple(selected.dumped.stages)
 
     def counted(censuses: Iterable[Census]) -> Iterator[Census]:
         for done, census in enumerate(censuses, 1):
@@ -48,16 +64,16 @@ def steps_of(chosen: SelectedFile, count: Callable[[int, int], None] = lambda do
     return _timelines[stages]
 
 
-def next_change(chosen: SelectedFile, direction: int) -> SelectedFile:
+def next_change(selected: SelectedFile, direction: int) -> SelectedFile:
     """The next stage, in either direction, past those that are known to have changed nothing."""
-    assert chosen.dumped
-    stages = chosen.dumped.stages[::direction]
-    quiet = {step.stage.path for step in _timelines.get(tuple(chosen.dumped.stages), ()) if not step.changed}
-    onward = stages[[stage.path for stage in stages].index(chosen.path) + 1 :]
-    return chosen.at(chosen.dumped, next((stage for stage in onward if stage.path not in quiet), stages[-1]))
+    assert selected.dumped
+    stages = selected.dumped.stages[::direction]
+    quiet = {step.stage.path for step in _timelines.get(tuple(selected.dumped.stages), ()) if not step.changed}
+    onward = stages[[stage.path for stage in stages].index(selected.path) + 1 :]
+    return selected.at(selected.dumped, next((stage for stage in onward if stage.path not in quiet), stages[-1]))
 
 
-def _step_data(step: PassStep) -> dict[str, Any]:
+def _step_data(step: PassStep) -> JsonObject:
     return {
         "file": Path(step.stage.path).name,
         "path": step.stage.path,
@@ -72,61 +88,68 @@ def _step_data(step: PassStep) -> dict[str, Any]:
     }
 
 
-def _rows(chosen: SelectedFile, steps: Sequence[PassStep], folded: bool) -> Iterator[Row]:
+def _problems(step: PassStep) -> str:
+    if step.broke:
+        return f"first error: {step.broke}"
+    if step.census.error_count or step.census.warnings:
+        return tally(step.census.error_count, step.census.warnings)
+    return ""
+
+
+def _step_row(selected: SelectedFile, step: PassStep, growth: int) -> Row:
+    stage = step.stage
+    cells: list[Cell] = [
+        _mark(selected, stage),
+        "" if stage.step is None else str(stage.step),
+        step.blamed,
+        stage.pipeline,
+        step.census.instructions,
+        f"{growth:+,}" if growth else "",
+        step.census.collectives,
+        _problems(step),
+    ]
+    target = selected.at(selected.dumped, stage) if selected.dumped else None
+    return Row(cells, target, "error" if step.broke else "")
+
+
+def _rows(selected: SelectedFile, steps: Sequence[PassStep], folded: bool) -> Iterator[Row]:
+    def is_folded(step: PassStep) -> bool:
+        return folded and not step.changed and not step.broke and step.stage.path != selected.path
+
     before = steps[0].census.instructions
-    for is_quiet, run in groupby(
-        steps, lambda step: folded and not step.changed and not step.broke and step.stage.path != chosen.path
-    ):
-        for step in [list(run)] if is_quiet else run:
-            if isinstance(step, list):
-                yield Row(["", "", f"({plural(len(step), 'step')} with no change)", "", "", "", "", ""], None, "faint")
-                continue
-            census, stage = step.census, step.stage
-            problems = (
-                f"first error: {step.broke}"
-                if step.broke
-                else tally(census.error_count, census.warnings)
-                if census.error_count or census.warnings
-                else ""
-            )
-            cells: list[Cell] = [
-                "▶" * (stage.path == chosen.path),
-                "" if stage.step is None else str(stage.step),
-                step.blamed,
-                stage.pipeline,
-                census.instructions,
-            ]
-            growth = f"{census.instructions - before:+,}" if census.instructions != before else ""
-            yield Row(
-                [*cells, growth, census.collectives, problems],
-                chosen.dumped and chosen.at(chosen.dumped, stage),
-                "error" if step.broke else "",
-            )
-            before = census.instructions
+    for is_quiet, run in groupby(steps, is_folded):
+        if is_quiet:
+            yield Row(["", "", f"({plural(len(list(run)), 'step')} with no change)", "", "", "", "", ""], role="faint")
+            continue
+        for step in run:
+            yield _step_row(selected, step, step.census.instructions - before)
+            before = step.census.instructions
+
+
+def _first_seen_line(opcode: str, first: PassStep | None, steps: Sequence[PassStep]) -> str:
+    if first is None:
+        return f"{opcode} never appears"
+    how = "is in the input already" if first is steps[0] else f"is introduced by {first.blamed}"
+    return f"{opcode} {how}, first seen in {Path(first.stage.path).name}"
 
 
 def passes_report(
-    chosen: SelectedFile, steps: Sequence[PassStep], opcode: str | None = None, folded: bool = True
+    selected: SelectedFile, steps: Sequence[PassStep], opcode: str | None = None, folded: bool = True
 ) -> Report:
     first = first_with(steps, opcode) if opcode else None
     lines = [
-        f"{chosen.dumped}: {plural(len(steps), 'step')},"
+        f"{selected.dumped}: {plural(len(steps), 'step')},"
         f" of which {sum(step.changed for step in steps[1:]):,} changed the module"
     ]
     if all(step.stage.step is None for step in steps):
         lines.append("For a file after each pass, add --xla_dump_hlo_pass_re=.* to XLA_FLAGS")
     if opcode:
-        how = (
-            "is in the input already"
-            if first is steps[0]
-            else f"is introduced by {first.blamed}"
-            if first
-            else "never appears"
-        )
-        lines.append(f"{opcode} {how}" + (f", first seen in {Path(first.stage.path).name}" if first else ""))
-    columns = ["", ">step", "pass", "pipeline", ">instructions", ">change", ">collectives", "problems"]
-    return Report(
-        lines,
-        [Table("", columns, list(_rows(chosen, steps, folded)))],
-        lambda: {"steps": list(map(_step_data, steps))} | ({"first": first and _step_data(first)} if opcode else {}),
-    )
+        lines.append(_first_seen_line(opcode, first, steps))
+
+    def data() -> JsonObject:
+        result: JsonObject = {"steps": list(map(_step_data, steps))}
+        if opcode:
+            result["first"] = _step_data(first) if first else None
+        return result
+
+    return Report(lines=lines, tables=[Table(_STEP_COLUMNS, list(_rows(selected, steps, folded)))], data=data)

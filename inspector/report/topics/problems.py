@@ -2,10 +2,12 @@
 
 from inspector.ir.diagnostics import Diagnostic, Severity
 from inspector.report.diagnostics.terminal import tally
+from inspector.report.render.columns import COUNT, PROSE, Column
 from inspector.report.render.model import Report, Row, Table, lazily
 from inspector.session.document import Document
 
 SIGNS = {Severity.ERROR: "✖", Severity.WARNING: "▲", Severity.NOTE: "•"}
+_COLUMNS = (Column(""), Column("line", COUNT), Column("rule"), Column("message", PROSE))
 
 
 def problems_report(document: Document) -> Report:
@@ -18,7 +20,7 @@ def problems_report(document: Document) -> Report:
 
     ordered = sorted(document.verdict.diagnostics, key=lambda d: list(Severity).index(d.severity))
     empty = f"No problems: the module passes every rule of the {document.verdict.profile} profile."
-    return Report([], [Table("", ["", ">line", "rule", "message"], lazily(ordered, row), empty)])
+    return Report(tables=[Table(_COLUMNS, lazily(ordered, row), empty=empty)])
 
 
 def changed_problems(before: Document, after: Document) -> str:
@@ -32,7 +34,9 @@ def changed_problems(before: Document, after: Document) -> str:
         names = [
             d.rule + (f" on {d.instruction}" if d.instruction else "") for key, d in these.items() if key not in others
         ]
-        parts += [f"{len(names)} {word}: {', '.join(names[:3])}{', …' * (len(names) > 3)}"] if names else []
+        if names:
+            shown = [*names[:3], "…"] if len(names) > 3 else names
+            parts.append(f"{len(names)} {word}: {', '.join(shown)}")
     return "; ".join(parts) or "no problem is new or fixed"
 
 

@@ -2,12 +2,18 @@
 
 from textwrap import indent
 
-from inspector.report.render.model import Report, Row, Table
+from inspector.report.render.columns import Column
+from inspector.report.render.model import (
+    JsonObject,
+    Report,
+    Row,
+    Table,
+)
 from inspector.verify import rules  # noqa: F401  (importing the rules enters them)
 from inspector.verify.registry import RULES, Profile, Rule, rule_named
 
 
-def _rule_data(rule: Rule) -> dict[str, object]:
+def _rule_data(rule: Rule) -> JsonObject:
     severities = {profile: rule.level.under(profile) for profile in Profile}
     return {
         "rule": rule.name,
@@ -21,9 +27,8 @@ def _rule_data(rule: Rule) -> dict[str, object]:
 def rules_report() -> Report:
     ordered = sorted(RULES.values())
     rows = [Row([rule.name, *rule.level.value, rule.summary]) for rule in ordered]
-    return Report(
-        [], [Table("", ["rule", *Profile, "what it asks"], rows)], lambda: {"rules": list(map(_rule_data, ordered))}
-    )
+    columns = [Column("rule"), *map(Column, Profile), Column("what it asks")]
+    return Report(tables=[Table(columns, rows)], data=lambda: {"rules": list(map(_rule_data, ordered))})
 
 
 def rule_report(name: str) -> Report:
@@ -31,4 +36,4 @@ def rule_report(name: str) -> Report:
     severities = ", ".join(f"{rule.level.under(profile)} under {profile}" for profile in Profile)
     example = f"\n\nThis breaks it:\n\n{indent(rule.example, '    ')}" if rule.example else ""
     text = f"{rule.name}: {severities}\n\n{rule.explanation}{example}"
-    return Report(text.splitlines(), [], lambda: {"rules": [_rule_data(rule)]})
+    return Report(text.splitlines(), data=lambda: {"rules": [_rule_data(rule)]})

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 from inspector.analysis.memory.donation import argument_name
 from inspector.analysis.sharding.annotations import (
@@ -15,18 +14,37 @@ from inspector.analysis.sharding.annotations import (
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import braced, format_bytes, id_ranges, plural
 from inspector.ir.module import Site
-from inspector.ir.sharding import Placement, Sharding, Tile
+from inspector.ir.sharding import Sharding, Tile
 from inspector.partition.boxes import box_text
-from inspector.report.render.model import Bytes, Cell, Device, Line, Piece, Report, Row, Table, lazily
-from inspector.report.topics.tile_grid import tile_grid
+from inspector.report.render.columns import BYTES, COUNT, Cell, Column
+from inspector.report.render.figures import ArrayTiles, TileGrids
+from inspector.report.render.model import (
+    Device,
+    Hint,
+    JsonObject,
+    Report,
+    Row,
+    Table,
+    lazily,
+)
+from inspector.report.topics.tile_grid import tiles_of
 from inspector.session.document import Document
 
 _MAX_GRIDS = 8  # for the arrays of one tuple
+_ARRAY_COLUMNS = (
+    Column("array"),
+    Column("whole"),
+    Column("per device"),
+    Column("bytes", BYTES),
+    Column("spec"),
+    Column("sharding"),
+)
+_TILE_COLUMNS = (Column("holds"), Column("shape"), Column("bytes", BYTES), Column(""))
 
 
-def _reading_line(document: Document) -> str:
+def _shapes_line(document: Document) -> str:
     if document.load_options.shapes:
-        why = "as --shapes says"
+        why = "as you asked"
     else:
         why = f"since {why_local(document.module) or 'nothing shows that the module has been partitioned'}"
     if document.shapes_are_local:
@@ -35,25 +53,27 @@ def _reading_line(document: Document) -> str:
 
 
 def _name(site: Site, array: ArraySharding) -> str:
-    return (
-        argument_name(site.instruction)
-        if site.instruction.opcode == "parameter" and not array.index
-        else array.instruction + (braced(array.index) if array.index else "")
-    )
+    if array.index:
+        return array.instruction + braced(array.index)
+    if site.instruction.opcode == "parameter":
+        return argument_name(site.instruction)
+    return array.instruction
 
 
-def _tile_bytes(array: ArraySharding, tile: Tile) -> Bytes:
-    return Bytes(array.shape.with_dims(tile.dims).bytes)
+def _tile_bytes(array: ArraySharding, tile: Tile) -> int:
+    return array.shape.with_dims(tile.dims).bytes
 
 
 def _tile_cells(array: ArraySharding, tile: Tile) -> list[str | int]:
-    size, allocated = _tile_bytes(array, tile), array.local_shape.bytes
-    note = "" if size == allocated else f"{'uneven' if size else 'empty'}, padded to {format_bytes(allocated)}"
+    size = _tile_bytes(array, tile)
+    note = ""
+    if size != array.local_shape.bytes:
+        note = f"{'uneven' if size else 'empty'}, padded to {format_bytes(array.local_shape.bytes)}"
     return [box_text(tuple(zip(tile.offset, tile.limit))), array.shape.with_dims(tile.dims).plain, size, note]
 
 
-def _data(document: Document, array: ArraySharding, tiles: Sequence[Tile] | None = None) -> dict[str, Any]:
-    data = {
+def _data(document: Document, array: ArraySharding, tiles: Sequence[Tile] | None = None) -> JsonObject:
+    data: JsonObject = {
         "computation": array.computation,
         "instruction": array.instruction,
         "index": array.index,
@@ -62,14 +82,12 @@ def _data(document: Document, array: ArraySharding, tiles: Sequence[Tile] | None
         "global_shape": array.shape.plain,
         "local_shape": array.local_shape.plain,
     }
-    return (
-        data
-        if tiles is None
-        else data | {"tiles": [tile._asdict() | {"bytes": _tile_bytes(array, tile)} for tile in tiles]}
-    )
+    if tiles is not None:
+        data["tiles"] = [tile._asdict() | {"bytes": _tile_bytes(array, tile)} for tile in tiles]
+    return data
 
 
-def _common_data(document: Document) -> dict[str, Any]:
+def _common_data(document: Document) -> JsonObject:
     mesh = document.mesh and {axis.name: axis.size for axis in document.mesh.axes}
     return {"shapes": "local" if document.shapes_are_local else "global", "devices": document.devices, "mesh": mesh}
 
@@ -86,18 +104,17 @@ def shardings_report(document: Document) -> Report:
 
     def row(pair: tuple[Site, ArraySharding]) -> Row:
         site, array = pair
-        sizes: list[Cell] = [array.shape.plain, array.local_shape.plain, Bytes(array.local_shape.bytes)]
+        sizes: list[Cell] = [array.shape.plain, array.local_shape.plain, array.local_shape.bytes]
         return Row([_name(site, array), *sizes, spec(array.sharding, array.sharding.named), str(array.sharding)], site)
 
     arrays = document.sharded_arrays
-    opening = f"{plural(len(arrays), 'sharded array')} on {plural(document.devices, 'device')}" + (
-        f", mesh {document.mesh}" if document.mesh else ""
-    )
-    columns = ["array", "whole", "per device", ">bytes", "spec", "sharding"]
+    opening = f"{plural(len(arrays), 'sharded array')} on {plural(document.devices, 'device')}"
+    if document.mesh:
+        opening += f", mesh {document.mesh}"
     return Report(
-        [opening, _reading_line(document)] if arrays else [],
-        [Table("", columns, lazily(arrays, row), "No instruction has a sharding.")],
-        lambda: _common_data(document) | {"shardings": [_data(document, array) for _, array in arrays]},
+        lines=[opening, _shapes_line(document)] if arrays else [],
+        tables=[Table(_ARRAY_COLUMNS, lazily(arrays, row), empty="No instruction has a sharding.")],
+        data=lambda: _common_data(document) | {"shardings": [_data(document, array) for _, array in arrays]},
     )
 
 
@@ -116,24 +133,29 @@ def device_report(document: Document, device: int) -> Report:
         for site, array, tile in held
         if site.instruction.opcode == "parameter" and site.computation is document.module.entry
     )
-    rows = lazily(
-        held, lambda one: Row([_name(one[0], one[1]), one[1].shape.plain, *_tile_cells(one[1], one[2])], one[0])
-    )
+
+    def row(entry: tuple[Site, ArraySharding, Tile]) -> Row:
+        site, array, tile = entry
+        return Row([_name(site, array), array.shape.plain, *_tile_cells(array, tile)], site)
+
     return Report(
-        [
+        lines=[
             f"Device {device} holds a part of {plural(len(held), 'sharded array')};"
             f" the entry's parameters take {format_bytes(size)} of it",
-            _reading_line(document),
+            _shapes_line(document),
         ],
-        [Table("", ["array", "whole", "holds", "shape", ">bytes", ""], rows)],
-        lambda: _common_data(document) | {"shardings": [_data(document, array, [tile]) for _, array, tile in held]},
+        tables=[Table([Column("array"), Column("whole"), *_TILE_COLUMNS], lazily(held, row))],
+        data=lambda: (
+            _common_data(document) | {"shardings": [_data(document, array, [tile]) for _, array, tile in held]}
+        ),
     )
 
 
 def _tiles_table(array: ArraySharding, tiles: list[Tile], device: int | None) -> Table:
     copies: dict[object, list[int]] = {}
-    for tile in tiles if array.sharding.subgroups else ():
-        copies.setdefault(tile[1:], []).append(tile.device)
+    if array.sharding.subgroups:
+        for tile in tiles:
+            copies.setdefault(tile[1:], []).append(tile.device)
 
     def row(tile: Tile) -> Row:
         *cells, note = _tile_cells(array, tile)
@@ -141,21 +163,25 @@ def _tiles_table(array: ArraySharding, tiles: list[Tile], device: int | None) ->
         return Row([tile.device, *cells, "; ".join(filter(None, (str(note), shared)))], Device(tile.device))
 
     title = f"Element {braced(array.index)}" if array.index else ""
-    return Table(
-        title,
-        [">device", "holds", "shape", ">bytes", ""],
-        lazily([t for t in tiles if device in (None, t.device)], row),
-    )
+    return Table([Column("device", COUNT), *_TILE_COLUMNS], lazily(_held_by(device, tiles), row), title=title)
 
 
-def _why_no_tiles(array: ArraySharding) -> str:
-    if array.sharding.placement is Placement.TILED:
-        return "The sharding does not have the array's rank, so it gives no tiles."
-    return (
-        "Each device has a value of its own here, so there are no tiles."
-        if array.sharding.is_manual
-        else "The sharding is left to the compiler."
-    )
+def _held_by(device: int | None, tiles: list[Tile]) -> list[Tile]:
+    return [tile for tile in tiles if device in (None, tile.device)]
+
+
+def _array_tiles(document: Document, site: Site, array: ArraySharding, is_inferred: bool) -> ArrayTiles:
+    name = _name(site, array)
+    if is_inferred:
+        name += " (inferred)"
+    facts = [
+        f"{array.shape.plain} whole",
+        f"{array.local_shape.plain} per device",
+        format_bytes(array.local_shape.bytes),
+    ]
+    if spec := partition_spec(array.sharding, document.mesh):
+        facts.append(spec)
+    return ArrayTiles(name=name, site=site, facts=[*facts, str(array.sharding)], tiles=tiles_of(array, document.mesh))
 
 
 def tiles_report(document: Document, site: Site, device: int | None = None, inferred: Sharding | None = None) -> Report:
@@ -163,48 +189,36 @@ def tiles_report(document: Document, site: Site, device: int | None = None, infe
     if device is not None:
         _require_device(document, device)
     arrays = array_shardings(site, sharding, document.shapes_are_local, document.devices) if sharding else []
-    tiles = lazily(arrays, ArraySharding.tiles)
-    figure: list[Line] = []
-    for array in arrays[:_MAX_GRIDS]:
-        facts = [
-            f"{array.shape.plain} whole",
-            f"{array.local_shape.plain} per device",
-            format_bytes(array.local_shape.bytes),
-            partition_spec(array.sharding, document.mesh),
-        ]
-        told = f"  {' · '.join(filter(None, facts))} · {array.sharding}"
-        figure += [
-            [Piece(_name(site, array) + " (inferred)" * (sharding is inferred), "strong", site), Piece(told)],
-            *(tile_grid(array, document.mesh, device) or [[Piece(_why_no_tiles(array))]]),
-        ]
-    figure += [[Piece(f"… and {len(arrays) - _MAX_GRIDS:,} more arrays, whose tiles --format json lists", "faint")]] * (
-        len(arrays) > _MAX_GRIDS
+
+    def data() -> JsonObject:
+        shardings = [_data(document, array, _held_by(device, array.tiles())) for array in arrays]
+        return _common_data(document) | {"shardings": shardings}
+
+    if not arrays:
+        return Report([f"{site.instruction.name} has no sharded array."], data=data)
+    shown = arrays[:_MAX_GRIDS]
+    notes = []
+    hints = []
+    if len(shown) < len(arrays):
+        notes.append(f"… and {len(arrays) - len(shown):,} more arrays")
+        hints.append(Hint.MORE_TILES)
+    figure = TileGrids(
+        arrays=[_array_tiles(document, site, array, is_inferred=sharding is inferred) for array in shown],
+        selected_device=device,
+        notes=[*notes, _shapes_line(document)],
     )
-    figure += [[Piece(_reading_line(document), "faint")]] if arrays else []
-    return Report(
-        [] if arrays else [f"{site.instruction.name} has no sharded array."],
-        [_tiles_table(array, its, device) for array, its in zip(arrays[:_MAX_GRIDS], tiles)],
-        lambda: (
-            _common_data(document)
-            | {
-                "shardings": [
-                    _data(document, a, [t for t in its if device in (None, t.device)]) for a, its in zip(arrays, tiles)
-                ]
-            }
-        ),
-        figure,
-    )
+    tables = [_tiles_table(array, array.tiles(), device) for array in shown]
+    return Report(figure=figure, tables=tables, hints=hints, data=data)
 
 
 def sharding_view(document: Document, site: Site, device: int | None) -> Report:
     """For a panel: the instruction's tiles, if it has any, above all the arrays or all that one device holds."""
-    inferred = (
-        None if sharding_of(document.module, site.instruction) else document.inferred_shardings.get(site.instruction)
-    )
-    device = device if device is not None and device < document.devices else None
-    own, others = (
-        tiles_report(document, site, device, inferred),
-        shardings_report(document) if device is None else device_report(document, device),
-    )
+    inferred = None
+    if not sharding_of(document.module, site.instruction):
+        inferred = document.inferred_shardings.get(site.instruction)
+    if device is not None and device >= document.devices:
+        device = None
+    own = tiles_report(document, site, device, inferred)
+    others = shardings_report(document) if device is None else device_report(document, device)
     listing = others.tables[0]._replace(title=others.lines[0] if others.lines else "")
-    return Report(own.lines if others.lines else [], [*own.tables, listing], figure=own.figure)
+    return Report(lines=own.lines if others.lines else [], figure=own.figure, tables=[*own.tables, listing])

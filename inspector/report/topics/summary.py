@@ -1,22 +1,32 @@
 """What a module is, at a glance."""
 
 from heapq import nlargest
-from typing import Any
 
+from inspector.analysis.communication.collectives import total_of
 from inspector.analysis.sharding.annotations import awaits_partitioning, why_local
+from inspector.ir.devices import Mesh
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import format_bytes, plural
 from inspector.ir.module import Site
 from inspector.ir.shape import ArrayShape, byte_size
-from inspector.report.render.model import Report, Row, Table, site_data, size_cell
-from inspector.report.topics.collectives import traffic_line
+from inspector.report.render.columns import BYTES, COUNT, Column
+from inspector.report.render.model import (
+    Fact,
+    JsonObject,
+    Report,
+    Row,
+    Table,
+    site_data,
+)
+from inspector.report.topics.collectives import sent_text
 from inspector.report.topics.problems import problem_tally
 from inspector.session.document import Document
 from inspector.text.metadata import source_line
 
 _LARGEST_SHOWN = 10
 _VIEWS = ("get-tuple-element", "bitcast")
+_ARRAY_COLUMNS = (Column("largest arrays"), Column("opcode"), Column("shape"), Column("bytes", BYTES), Column("source"))
 
 
 def total_devices(document: Document) -> int:
@@ -30,49 +40,62 @@ def peak_bytes(document: Document) -> int | None:
         return None
 
 
-def summary_report(document: Document) -> Report:
-    module, index, traffic = document.module, document.index, document.traffic
-    mesh = document.mesh or (traffic.mesh if traffic.collectives and traffic.mesh.axes else None)
-    stage = (
-        "partitioned" if why_local(module) else "sharded, not yet partitioned" if awaits_partitioning(module) else ""
-    )
+def _largest_arrays(document: Document) -> list[Site]:
+    module = document.module
     stored = (
-        Site(c, inst)
-        for c in module.computations
-        if c not in index.fused
-        for inst in c.instructions
+        Site(computation, inst)
+        for computation in module.computations
+        if computation not in document.index.fused
+        for inst in computation.instructions
         if isinstance(inst.shape, ArrayShape)
         and inst.opcode not in _VIEWS
-        and (inst.opcode != "parameter" or c is module.entry)
+        and (inst.opcode != "parameter" or computation is module.entry)
     )
-    largest = nlargest(_LARGEST_SHOWN, stored, key=lambda site: max(0, site.instruction.shape.bytes))  # type: ignore[union-attr]
-    opcodes, peak = sorted(index.by_opcode.items(), key=lambda pair: (-len(pair[1]), pair[0])), peak_bytes(document)
-    facts = {
-        "module": ", ".join(filter(None, (module.name, stage, "scheduled" * module.is_scheduled))),
-        "size": (
-            f"{plural(module.instruction_count, 'instruction')} in {plural(len(module.computations), 'computation')}"
-        ),
-        "devices": f"{total_devices(document):,}"
-        + (f", mesh {mesh}" + " (recovered from the groups)" * (not document.mesh) if mesh else ""),
-        "collectives": traffic_line(traffic),
-        "peak memory": format_bytes(peak) + " (an estimate)" * (peak is not None),
-        "problems": f"{problem_tally(document)} (profile {document.verdict.profile})",
-    }
+    return nlargest(_LARGEST_SHOWN, stored, key=lambda site: byte_size(site.instruction.shape) or 0)
+
+
+def _facts(document: Document, mesh: Mesh | None, peak: int | None) -> list[Fact]:
+    module = document.module
+    about = [module.name]
+    if why_local(module):
+        about.append("partitioned")
+    elif awaits_partitioning(module):
+        about.append("sharded, not yet partitioned")
+    if module.is_scheduled:
+        about.append("scheduled")
+    devices = f"{total_devices(document):,}"
+    if mesh:
+        devices += f", mesh {mesh}"
+        if not document.mesh:
+            devices += " (recovered from the groups)"
+    size = f"{plural(module.instruction_count, 'instruction')} in {plural(len(module.computations), 'computation')}"
+    collectives = document.traffic.collectives
+    return [
+        Fact("module", ", ".join(filter(None, about))),
+        Fact("size", size),
+        Fact("devices", devices),
+        Fact("collectives", f"{len(collectives):,}; {sent_text(total_of(collectives))}"),
+        Fact("peak memory", "unknown" if peak is None else f"{format_bytes(peak)} (an estimate)"),
+        Fact("problems", f"{problem_tally(document)} (profile {document.verdict.profile})"),
+    ]
+
+
+def summary_report(document: Document) -> Report:
+    module = document.module
+    traffic = document.traffic
+    mesh = document.mesh
+    if not mesh and traffic.collectives and traffic.mesh.axes:
+        mesh = traffic.mesh
+    largest = _largest_arrays(document)
+    opcodes = sorted(document.index.by_opcode.items(), key=lambda pair: (-len(pair[1]), pair[0]))
+    peak = peak_bytes(document)
 
     def array_row(site: Site) -> Row:
         inst = site.instruction
-        return Row(
-            [
-                inst.name,
-                inst.opcode,
-                inst.shape.plain,
-                size_cell(byte_size(inst.shape)),
-                str(source_line(module, inst) or ""),
-            ],
-            site,
-        )
+        source = str(source_line(module, inst) or "")
+        return Row([inst.name, inst.opcode, inst.shape.plain, byte_size(inst.shape), source], site)
 
-    def data() -> dict[str, Any]:
+    def data() -> JsonObject:
         return {
             "module": module.name,
             "profile": document.verdict.profile,
@@ -92,13 +115,12 @@ def summary_report(document: Document) -> Report:
             ],
         }
 
+    opcode_rows = [Row([opcode, len(found)], document.index.site(found[0])) for opcode, found in opcodes]
     return Report(
-        [f"{label:<13}{text}" for label, text in facts.items()],
-        [
-            Table("", ["largest arrays", "opcode", "shape", ">bytes", "source"], list(map(array_row, largest))),
-            Table(
-                "", ["opcode", ">count"], [Row([opcode, len(found)], index.site(found[0])) for opcode, found in opcodes]
-            ),
+        facts=_facts(document, mesh, peak),
+        tables=[
+            Table(_ARRAY_COLUMNS, list(map(array_row, largest))),
+            Table([Column("opcode"), Column("count", COUNT)], opcode_rows),
         ],
-        data,
+        data=data,
     )

@@ -2,49 +2,53 @@
 
 from inspector.analysis.performance.cpu_tasks import HOST_CORES, MAX_PARALLELISM, Assignment, assign_tasks
 from inspector.ir.formatting import joined, plural
-from inspector.report.render.model import Report, Row, Table, lazily, size_cell
+from inspector.report.render.columns import BYTES, COUNT, Column
+from inspector.report.render.model import Report, Row, Table, lazily
 from inspector.session.document import Document, Unsound
+
+_COLUMNS = (
+    Column("instruction"),
+    Column("opcode"),
+    Column("flops", COUNT),
+    Column("transcendentals", COUNT),
+    Column("bytes", BYTES),
+    Column("tasks", COUNT),
+    Column("partitions"),
+    Column("why"),
+)
 
 
 def tasks_report(document: Document, max_parallelism: int = MAX_PARALLELISM, host_cores: int = HOST_CORES) -> Report:
     try:
         assignments = assign_tasks(document.sound_index("Task assignment"), max_parallelism, host_cores)
     except Unsound as error:
-        return Report([f"{error}."], [], lambda: {"changed": None, "instructions": []})
-    split = sum(bool(one.partitions) for one in assignments)
+        return Report([f"{error}."], data=lambda: {"changed": None, "instructions": []})
+    split = sum(bool(assignment.partitions) for assignment in assignments)
 
-    def row(one: Assignment) -> Row:
-        site, partitions = (
-            document.site_named(one.computation, one.instruction),
-            f"[{joined(one.partitions)}]" if one.partitions else "",
-        )
+    def row(assignment: Assignment) -> Row:
+        site = document.site_named(assignment.computation, assignment.instruction)
+        partitions = f"[{joined(assignment.partitions)}]" if assignment.partitions else ""
         cells = [
-            one.instruction,
+            assignment.instruction,
             site.instruction.opcode,
-            one.flops,
-            one.transcendentals,
-            size_cell(one.bytes),
-            one.tasks,
+            assignment.flops,
+            assignment.transcendentals,
+            assignment.bytes,
+            assignment.tasks,
             partitions,
-            one.reason,
+            assignment.reason,
         ]
-        return Row(cells, site, "" if one.partitions else "faint")
+        return Row(cells, site, "" if assignment.partitions else "faint")
 
-    ordered = sorted(assignments, key=lambda one: (not one.partitions, -(one.bytes or 0)))
+    ordered = sorted(assignments, key=lambda assignment: (not assignment.partitions, -(assignment.bytes or 0)))
     setting = f"with at most {plural(max_parallelism, 'task')} on {plural(host_cores, 'core')}"
     return Report(
-        [f"XLA's CPU backend would split {split:,} of {plural(len(assignments), 'instruction')}, {setting}"],
-        [
-            Table(
-                "",
-                ["instruction", "opcode", ">flops", ">transcendentals", ">bytes", ">tasks", "partitions", "why"],
-                lazily(ordered, row),
-            )
-        ],
-        lambda: {
+        lines=[f"XLA's CPU backend would split {split:,} of {plural(len(assignments), 'instruction')}, {setting}"],
+        tables=[Table(_COLUMNS, lazily(ordered, row))],
+        data=lambda: {
             "changed": bool(split),
             "max_parallelism": max_parallelism,
             "host_cores": host_cores,
-            "instructions": [one._asdict() for one in assignments],
+            "instructions": [assignment._asdict() for assignment in assignments],
         },
     )

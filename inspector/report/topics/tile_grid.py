@@ -1,65 +1,47 @@
-"""The grid of devices that one array is cut over, at any rank."""
+"""The grid of devices that one array is sharded over, at any rank."""
 
-from collections.abc import Sequence
-from itertools import product
+from itertools import pairwise
 from math import prod
 
 from inspector.analysis.sharding.annotations import ArraySharding, axes_by_dimension
 from inspector.ir.devices import Mesh
-from inspector.ir.formatting import id_ranges
 from inspector.ir.sharding import Placement
-from inspector.report.render.ansi import TILE_COLOURS
-from inspector.report.render.model import Device, Lazy, Line, Piece
-
-_SHADES = "▓▒░"  # so that neighbours differ without colour too
+from inspector.report.render.figures import TileAxis, TileGrid, WholeArray
 
 
-def tile_grid(array: ArraySharding, mesh: Mesh | None, picked: int | None = None) -> Sequence[Line]:
-    """The last dimension that is cut runs across, and all the others down."""
-    sharding, shape = array.sharding, array.shape
+def tiles_of(array: ArraySharding, mesh: Mesh | None) -> TileGrid | WholeArray | str:
+    """Where the array's tiles are, or why it has none."""
+    sharding = array.sharding
+    if sharding.placement is Placement.MAXIMAL:
+        device = sharding.unique_device()
+        return WholeArray(range(device, device + 1))
     if sharding.is_tile_maximal:
-        devices = [sharding.unique_device()] if sharding.placement is Placement.MAXIMAL else range(array.devices)
-        ids = id_ranges(devices) if len(devices) == 1 else f"0-{devices[-1]}"
-        return [[Piece(f"▓ dev {ids}: the whole array ▓", "tile0", Device(devices[0]))]]
-    if sharding.placement is not Placement.TILED or len(sharding.counts) != shape.rank:
-        return []
-    ids_, counts, axes, sizes = (
-        sharding.order.ids(),
-        sharding.counts,
-        axes_by_dimension(sharding, mesh),
-        sharding.tile_dims(shape),
-    )
-    cut, copies = [axis for axis, count in enumerate(counts) if count > 1], len(ids_) // prod(counts)
-    across = cut.pop() if len(cut) > 1 or cut == [shape.rank - 1] else None
-    columns, rows = 1 if across is None else counts[across], list(product(*(range(counts[axis]) for axis in cut)))
+        return WholeArray(range(array.devices))
+    if sharding.placement is Placement.TILED:
+        if len(sharding.counts) != array.shape.rank:
+            return "The sharding does not have the array's rank, so it gives no tiles."
+        return _grid(array, mesh)
+    if sharding.is_manual:
+        return "Each device has a value of its own here, so there are no tiles."
+    return "The sharding is left to the compiler."
 
-    def bounds(axis: int, step: int) -> tuple[int, int]:
-        return min(step * sizes[axis], shape.dims[axis]), min((step + 1) * sizes[axis], shape.dims[axis])
 
-    def label(axis: int, step: int) -> str:
-        name = "·".join(map(str, axes[axis])) if axes and axes[axis] else f"dim{axis}"
-        return "{}={} [{}:{}]".format(name, step, *bounds(axis, step))
+def _grid(array: ArraySharding, mesh: Mesh | None) -> TileGrid:
+    """The last sharded dimension runs across, unless it is the only one and others follow it."""
+    counts = array.sharding.counts
+    mesh_axes = axes_by_dimension(array.sharding, mesh)
+    tile_dims = array.sharding.tile_dims(array.shape)
 
-    def holders(tile: int) -> Sequence[int]:
-        return ids_[tile * copies : (tile + 1) * copies]
+    def axis(dim: int) -> TileAxis:
+        name = "·".join(map(str, mesh_axes[dim])) if mesh_axes and mesh_axes[dim] else f"dim{dim}"
+        edges = [min(step * tile_dims[dim], array.shape.dims[dim]) for step in range(counts[dim] + 1)]
+        return TileAxis(name=name, ranges=list(pairwise(edges)))
 
-    margin = max(len("  ".join(map(label, cut, row))) for row in rows) + 2 * bool(cut)
-    names = [f"dev {id_ranges(holders(tile), 4).replace(', ', ',')}" for tile in range(prod(counts))]
-    headings = [] if across is None else [label(across, step) for step in range(columns)]
-    width = max(*(len(name) + 4 for name in names), *map(len, headings), 14)
-
-    def cell(row: int, column: int) -> Piece:
-        steps, tile = [*zip(cut, rows[row]), *([] if across is None else [(across, column)])], row * columns + column
-        is_empty = any(low == high for low, high in (bounds(*step) for step in steps))
-        edges = "▶◀" if picked in holders(tile) else "∅∅" if is_empty else _SHADES[(row + column) % len(_SHADES)] * 2
-        role = "faint" if is_empty else f"tile{(3 * row + column) % TILE_COLOURS}"
-        return Piece(edges[0] + names[tile].center(width - 2) + edges[1], role, Device(holders(tile)[0]))
-
-    def line(number: int) -> Line:
-        if headings and not number:
-            return [Piece(" " * margin + " ".join(heading.center(width) for heading in headings), "faint")]
-        row = number - bool(headings)
-        cells = (piece for column in range(columns) for piece in (cell(row, column), Piece(" ")))
-        return [Piece("  ".join(map(label, cut, rows[row])).ljust(margin), "faint"), *cells]
-
-    return Lazy(len(rows) + bool(headings), line)
+    sharded = [dim for dim, count in enumerate(counts) if count > 1]
+    across = None
+    if len(sharded) > 1 or sharded == [array.shape.rank - 1]:
+        across = axis(sharded.pop())
+    ids = array.sharding.order.ids()
+    copies = len(ids) // prod(counts)
+    holders = [ids[tile * copies : (tile + 1) * copies] for tile in range(prod(counts))]
+    return TileGrid(down=[axis(dim) for dim in sharded], across=across, holders=holders)

@@ -1,0 +1,59 @@
+"""Figures as data. None has a size: a renderer lays it out for the room that it has."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from inspector.ir.module import Site
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryPlot:
+    schedule: Sequence[Site]
+    live_bytes: Sequence[int]  # at each step of the schedule
+    marked_step: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceMatrix:
+    devices: int
+    bytes_sent: Mapping[tuple[int, int], int]  # by source and target
+    selected_device: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TileAxis:
+    """A sharded dimension."""
+
+    name: str
+    ranges: Sequence[tuple[int, int]]  # the indices that each tile along it holds
+
+
+@dataclass(frozen=True, kw_only=True)
+class TileGrid:
+    """The devices that hold each tile of an array. With no axis, there is one tile."""
+
+    down: Sequence[TileAxis]
+    across: TileAxis | None
+    holders: Sequence[Sequence[int]]  # of each tile, row by row
+
+
+@dataclass(frozen=True)
+class WholeArray:
+    """An array that is on one device, or replicated on all."""
+
+    devices: range
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArrayTiles:
+    name: str
+    site: Site
+    facts: Sequence[str]
+    tiles: TileGrid | WholeArray | str  # a string says why there are none
+
+
+@dataclass(frozen=True, kw_only=True)
+class TileGrids:
+    arrays: Sequence[ArrayTiles]
+    selected_device: int | None
+    notes: Sequence[str]
