@@ -202,3 +202,20 @@ def test_a_module_with_frozen_attributes_can_be_copied(clone):
     assert copied.entry.root.attributes.result_accuracy == {"mode": "highest"}
     with pytest.raises(TypeError):
         copied.entry.parameters[0].attributes["frontend_attributes"]["a"] = "2"
+
+
+DOT = "dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+GATHER = "gather(x, i), offset_dims={0,1}, collapsed_slice_dims={}, start_index_map={0}, index_vector_dim=0"
+
+
+@pytest.mark.parametrize(
+    ("written", "rule"),
+    [
+        (DOT + ", sparsity_config={lhs=3}", "linear-algebra"),
+        (DOT + ", sparsity_config={lhs={sparsity=3}}", "linear-algebra"),
+        (DOT + ", sparsity_config={lhs={sparsity=2x4 dimension=x}}", "linear-algebra"),
+        (GATHER + ", slice_sizes={{4},{4}}", "data-movement"),
+    ],
+)
+def test_a_readable_attribute_of_the_wrong_form_is_an_error_of_its_opcode(written, rule):
+    assert rules_of(module_of(f"x = f32[4,4] parameter(0)  i = s32[1] parameter(1)  y = f32[4,4] {written}")) == [rule]
