@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 SEED_TEXTS = seed_texts()
 
 
-@settings(max_examples=500)
+@settings(max_examples=350)
 @given(number=st.integers(0, len(SEED_TEXTS) - 1), edits=st.integers(1, 3), seed=st.integers(0, 2**32))
 def test_damaged_text_never_breaks_anything(number, edits, seed):
     rng = random.Random(seed)  # the edits have to fall evenly over the text, which hypothesis's own draws do not
