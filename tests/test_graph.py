@@ -47,7 +47,11 @@ def test_a_cycle_is_red(drawn):
 
 def test_past_the_cap_the_faults_or_else_the_root_are_kept(drawn, saved):
     dot, said = drawn(saved(text_of(CHAIN)), "--max-nodes", 5)
-    assert (nodes(dot)[-1], "396 of 401 instructions are left out" in said, "--max-nodes" in dot) == (
+    assert (
+        nodes(dot)[-1],
+        "396 of 401 instructions are left out" in said,
+        "--max-nodes" in said and "--max-nodes" not in dot,
+    ) == (
         "x400",
         True,
         True,

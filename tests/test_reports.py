@@ -14,6 +14,22 @@ def test_every_report_answers_even_on_a_broken_module(cli, command, path):
     assert ("error" in text.err) == path.name.startswith("broken")
 
 
+@pytest.mark.parametrize("command", "summary channels aliases shardings tasks collectives memory".split())
+def test_a_report_uses_the_profile_that_is_asked(cli, command):
+    assert cli(command, sample("train_step"), "--profile", "xla", "--format", "json").data["profile"] == "xla"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("graph", "-o", "out.dot"), ("extract", "x"), ("show", "x"), ("partition",), ("diff", sample("train_step"))],
+)
+def test_the_profile_decides_what_every_command_calls_an_error(cli, saved, arguments):
+    command, *rest = arguments
+    path = saved("x = f32[] parameter(0), novel_attribute=1")
+    assert "`hlo-inspect verify --profile xla`" in cli(command, path, *rest, "--profile", "xla").err
+    assert "(profile" not in cli(command, path, *rest, "--profile", "compiler").err
+
+
 def test_summary(cli):
     data = cli("summary", sample("sharded_mlp"), "--format", "json").data
     assert (data["devices"], data["mesh"], data["opcodes"]["dot"], data["largest"][0]["bytes"]) == (

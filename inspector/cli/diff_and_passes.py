@@ -5,7 +5,7 @@ import sys
 import click
 
 from inspector.cli import options as shared
-from inspector.cli.load import chosen_at, document_at
+from inspector.cli.load import document_at, file_at
 from inspector.cli.output import FINDINGS, print_report, with_progress
 from inspector.ir.errors import HloError
 
@@ -13,22 +13,26 @@ from inspector.ir.errors import HloError
 @click.command()
 @click.argument("old", type=shared.PATH)
 @click.argument("new", type=shared.PATH)
-@shared.together(shared.choice_of_module, shared.text_or_json, shared.all_rows)
+@shared.together(shared.loading, shared.text_or_json, shared.all_rows)
 @click.option("--ui", is_flag=True, help="Show the two side by side in the terminal UI.")
-def diff(old: str, new: str, module: str | None, stage: str | None, format_: str, all_: bool, ui: bool) -> None:
+def diff(
+    old: str, new: str, module: str | None, stage: str | None, profile: str, format_: str, all_: bool, ui: bool
+) -> None:
     """Compare the structure of two modules. The exit status is 1 if they differ."""
     if old == new == "-":
         raise click.UsageError("standard input can be only one of the two")
     if ui:
         from inspector.session.document import LoadOptions
+        from inspector.verify.context import Options
         from widgets.launch import launch
 
-        launch(chosen_at(new, module, stage), LoadOptions(), "diff", chosen_at(old, module, stage))
+        launch(file_at(new, module, stage), LoadOptions(Options(profile=profile)), "diff", file_at(old, module, stage))
         return
     from inspector.analysis.diff.changes import diff_of
     from inspector.report.topics.diff import diff_report
 
-    before, after = document_at(old, module, stage), document_at(new, module, stage)
+    before = document_at(old, module=module, stage=stage, profile=profile)
+    after = document_at(new, module=module, stage=stage, profile=profile)
     found = diff_of(before.index, after.index)
     print_report(diff_report(before, after, found), format_, all_, after)
     sys.exit(FINDINGS if found else 0)
@@ -45,11 +49,11 @@ def passes(folder: str, module: str | None, first: str | None, format_: str, all
     from inspector.report.topics.passes import passes_report
     from inspector.verify.pass_timeline import first_with, pass_steps
 
-    chosen = chosen_at(folder, module, None)
-    if chosen.dumped is None:
+    selected = file_at(folder, module, None)
+    if selected.dumped is None:
         raise HloError(f"{folder} is not a folder; give the one that --xla_dump_to wrote")
-    stages = chosen.dumped.stages
+    stages = selected.dumped.stages
     steps = pass_steps(stages, lambda censuses: with_progress(censuses, len(stages), "reading the passes"))
     if first is not None and first not in OPCODES and not first_with(steps, first):
         raise HloError(f"there is no opcode {first}; {did_you_mean(first, OPCODES) or 'give one such as all-gather'}")
-    print_report(passes_report(chosen._replace(path=""), steps, first, folded=not all_), format_, True)
+    print_report(passes_report(selected._replace(path=""), steps, first, folded=not all_), format_, all_rows=True)

@@ -19,7 +19,7 @@ from inspector.cli.output import tell
 @click.option("--device-graph", is_flag=True, help="Draw the devices and what moves between them.")
 @click.option("--device", type=shared.NUMBER, help="With --device-graph: draw this device and its neighbours.")
 @click.option("--max-nodes", type=shared.COUNT, help="Draw no more than this.  [default: 150]")
-@shared.together(shared.devices, shared.mesh, shared.choice_of_module)
+@shared.together(shared.devices, shared.mesh, shared.loading)
 def graph(
     path: str,
     output: str,
@@ -30,9 +30,10 @@ def graph(
     device_graph: bool,
     device: int | None,
     max_nodes: int | None,
-    **choice: Any,
+    **loading: Any,
 ) -> None:
     """Draw a computation, a neighbourhood, or the devices."""
+    from inspector.cli.hints import PICTURE_HINTS
     from inspector.draw.rendering import format_of, save
     from inspector.report.topics import pictures
 
@@ -41,16 +42,17 @@ def graph(
     if depth is not None and not around:
         raise click.UsageError("--depth goes with --around")
     format_of(output)
-    document, most = document_at(path, **choice), max_nodes or pictures.MAX_NODES
+    document = document_at(path, **loading)
+    max_nodes = max_nodes or pictures.MAX_NODES
     module = document.module
     if device_graph or device is not None:
-        picture = pictures.of_devices(document, device, most)
+        picture = pictures.of_devices(document, device, max_nodes)
     elif around:
-        picture = pictures.of_neighbourhood(document, module.find(around), 2 if depth is None else depth, most)
+        picture = pictures.of_neighbourhood(document, module.find(around), 2 if depth is None else depth, max_nodes)
     elif between:
-        picture = pictures.of_paths(document, *module.find_together(*between), most)
+        picture = pictures.of_paths(document, *module.find_together(*between), max_nodes)
     else:
-        picture = pictures.of_computation(document, module.computation(computation) if computation else None, most)
+        picture = pictures.of_computation(document, module.computation(computation) if computation else None, max_nodes)
     save(picture, output)
-    for note in (*picture.notes, f"wrote {output}"):
+    for note in (*picture.notes, *(PICTURE_HINTS[hint] for hint in picture.hints), f"wrote {output}"):
         tell(note)

@@ -1,9 +1,18 @@
 """How to act on a hint, in terms of flags."""
 
+from inspector.draw.hints import PictureHint
 from inspector.report.render.model import Hint
 
 REPORT_HINTS = {
     Hint.AXES_CAN_BE_NAMED: "--mesh data=2,model=4 names the axes",
     Hint.MORE_ROWS: "--all lists them",
     Hint.MORE_TILES: "--format json lists the tiles of every array",
+}
+
+PICTURE_HINTS = {
+    PictureHint.ANOTHER_COMPUTATION: "--computation NAME draws another computation",
+    PictureHint.ANOTHER_PART: "--around NAME shows another part",
+    PictureHint.ANOTHER_DEVICE: "--device N draws another device and its neighbours",
+    PictureHint.MORE_NODES: "--max-nodes N draws more",
+    PictureHint.ALL_COLLECTIVES: "`hlo-inspect collectives` lists them all",
 }

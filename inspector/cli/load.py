@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from inspector.session.document import Document
 
 
-def chosen_at(path: str, module: str | None, stage: str | None, earliest: bool = False) -> "SelectedFile":
+def file_at(path: str, module: str | None, stage: str | None, earliest: bool = False) -> "SelectedFile":
     from inspector.loading.dump_folder import choose_file
 
     try:
@@ -23,8 +23,10 @@ def chosen_at(path: str, module: str | None, stage: str | None, earliest: bool =
 
 def document_at(
     path: str,
+    *,
     module: str | None = None,
     stage: str | None = None,
+    profile: str = "auto",
     devices: int | None = None,
     mesh: str | None = None,
     shapes: str | None = None,
@@ -35,20 +37,28 @@ def document_at(
     from inspector.session.opening import open_document
     from inspector.verify.context import Options
 
-    chosen = chosen_at(path, module, stage, earliest)
-    if chosen.dumped:
-        others = [other for other in chosen.modules if other is not chosen.dumped and not module]
-        tell(f"reading {chosen.path}" + f"; --module chooses another: {listed(others, 4)}" * bool(others))
+    selected = file_at(path, module, stage, earliest)
+    if selected.dumped:
+        others = [other for other in selected.modules if other is not selected.dumped]
+        if others and not module:
+            tell(f"reading {selected.path}; --module chooses another: {listed(others, 4)}")
+        else:
+            tell(f"reading {selected.path}")
     document = open_document(
-        chosen, LoadOptions(Options(devices=devices), parse_mesh(mesh) if mesh is not None else None, shapes)
+        selected,
+        LoadOptions(Options(profile=profile, devices=devices), parse_mesh(mesh) if mesh is not None else None, shapes),
     )
     count = document.modules_in_file
     if count > 1 and not module:
         tell(f"reading {document.module.name}, the largest of {count} modules in the file; --module chooses another")
-    flag = f" --devices {devices}" if devices else ""
     if errors := document.verdict.count(Severity.ERROR):
+        command = "hlo-inspect verify"
+        if profile != "auto":
+            command += f" --profile {profile}"
+        if devices:
+            command += f" --devices {devices}"
         tell(
             f"{document.module.source.path} has {plural(errors, 'error')} (profile"
-            f" {document.verdict.profile}); `hlo-inspect verify{flag}` shows where"
+            f" {document.verdict.profile}); `{command}` shows where"
         )
     return document

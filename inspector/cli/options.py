@@ -22,13 +22,14 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 devices = click.option("--devices", type=COUNT, help="How many devices there are, if not the header's num_partitions.")
+profile = click.option(
+    "--profile",
+    type=click.Choice(["auto", "strict", "compiler", "xla"]),
+    default="auto",
+    help="Which findings are errors. auto is compiler for a compiler's dump, and strict otherwise.",
+)
 verifier = together(
-    click.option(
-        "--profile",
-        type=click.Choice(["auto", "strict", "compiler", "xla"]),
-        default="auto",
-        help="Which findings are errors. auto is compiler for a compiler's dump, and strict otherwise.",
-    ),
+    profile,
     click.option("--layout-sensitive", is_flag=True, help="Compare layouts too, as XLA does after layout assignment."),
     click.option("--no-mixed-precision", is_flag=True, help="Refuse operands of different floating-point types."),
     devices,
@@ -41,7 +42,8 @@ module = click.option("--module", metavar="NAME", help="Which module of a dump f
 choice_of_module = together(
     module, click.option("--stage", metavar="STAGE", help="Which stage of a dump folder, such as before_optimizations.")
 )
-mesh = click.option("--mesh", metavar="data=2,model=4", help="The names and sizes of the mesh axes, slowest first.")
+loading = together(choice_of_module, profile)
+mesh = click.option("--mesh", metavar="data=2,model=4", help="The names and sizes of the mesh axes, major first.")
 shapes = click.option(
     "--shapes", type=click.Choice(["global", "local"]), help="Read printed shapes as whole arrays, or as one device's."
 )

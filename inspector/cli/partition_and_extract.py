@@ -14,10 +14,10 @@ _output = click.option("-o", "--output", metavar="OUT.hlo", help="Write the modu
 
 
 @click.command()
-@shared.together(shared.path, _output, shared.devices, shared.choice_of_module, shared.text_or_json, shared.all_rows)
+@shared.together(shared.path, _output, shared.devices, shared.loading, shared.text_or_json, shared.all_rows)
 @click.option("--check", is_flag=True, help="Run the original and the result on seeded inputs, and compare them.")
-def partition(path: str, output: str | None, check: bool, format_: str, all_: bool, **choice: Any) -> None:
-    """Cut a sharded module into a computation for each device.
+def partition(path: str, output: str | None, check: bool, format_: str, all_: bool, **loading: Any) -> None:
+    """Split a sharded module into a computation for each device.
 
     The module goes to standard output and a report to standard error; with -o, the report goes to standard output.
     The exit status is 1 if the module is refused or the check fails.
@@ -25,17 +25,19 @@ def partition(path: str, output: str | None, check: bool, format_: str, all_: bo
     from inspector.partition.partitioner import Refusal
     from inspector.report.topics.partition import partition_report
 
-    document, comparison = document_at(path, earliest=True, **choice), None
+    document = document_at(path, earliest=True, **loading)
     try:
         result = document.partitioned
     except Refusal as refusal:
         tell(f"cannot partition {document.module.source.path}: {refusal}")
         sys.exit(FINDINGS)
+    comparison = None
     if check:
         from inspector.evaluate.comparison import compare_runs
 
         comparison = compare_runs(document.module, result.module)
-    failed, report = comparison is not None and not comparison.passed, partition_report(result, comparison)
+    failed = comparison is not None and not comparison.passed
+    report = partition_report(result, comparison)
     if output and not failed:
         write_whole(output, result.text.encode(), keep=document.module.source.path)
     if output or failed:
@@ -49,16 +51,16 @@ def partition(path: str, output: str | None, check: bool, format_: str, all_: bo
 
 
 @click.command()
-@shared.together(shared.path, click.argument("name"), _output, shared.choice_of_module, shared.text_or_json)
+@shared.together(shared.path, click.argument("name"), _output, shared.loading, shared.text_or_json)
 @click.option("--depth", type=shared.NUMBER, default=1, show_default=True, help="How many levels of operands to take.")
 @click.option("--strip-metadata", is_flag=True, help="Leave out file names and scopes.")
 def extract(
-    path: str, name: str, output: str | None, depth: int, strip_metadata: bool, format_: str, **choice: Any
+    path: str, name: str, output: str | None, depth: int, strip_metadata: bool, format_: str, **loading: Any
 ) -> None:
-    """Cut out a small module round one instruction, for a bug report."""
+    """Extract a small module around one instruction, for a bug report."""
     from inspector.analysis.extract import extract_text
 
-    document = document_at(path, **choice)
+    document = document_at(path, **loading)
     text = extract_text(document.index, document.module.find(name), depth, strip_metadata)
     if output:
         write_whole(output, text.encode(), keep=document.module.source.path)

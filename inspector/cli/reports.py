@@ -15,20 +15,18 @@ if TYPE_CHECKING:
     from inspector.report.render.model import Report
     from inspector.session.document import Document
 
+_LOADING_FLAGS = ("module", "stage", "profile", "devices", "mesh", "shapes")
+
 
 def _reporting(build: Callable[..., "Report"]) -> click.Command:
     """Makes a command of a function that is given the document and its own options."""
 
     @wraps(build)
     def command(path: str, format_: str, all_: bool, **flags: Any) -> None:
-        document = document_at(
-            path, **{key: flags.pop(key) for key in ("module", "stage", "devices", "mesh", "shapes") if key in flags}
-        )
+        document = document_at(path, **{key: flags.pop(key) for key in _LOADING_FLAGS if key in flags})
         print_report(build(document, **flags), format_, all_, document)
 
-    return click.command()(
-        shared.together(shared.path, shared.choice_of_module, shared.text_or_json, shared.all_rows)(command)
-    )
+    return click.command()(shared.together(shared.path, shared.loading, shared.text_or_json, shared.all_rows)(command))
 
 
 @_reporting

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from inspector.cli import options as shared
-from inspector.cli.load import chosen_at
+from inspector.cli.load import file_at
 from inspector.cli.verify import run_verify, verifier_options
 
 PANELS = (
@@ -33,7 +33,7 @@ def open_(
     """
     options = verifier_options(**flags)
     if not sys.stdout.isatty():
-        sys.exit(run_verify([chosen_at(path, module, stage).path if module or stage else path], options))
+        sys.exit(run_verify([file_at(path, module, stage).path if module or stage else path], options))
     from inspector.analysis.devices.mesh_axes import parse_mesh
     from inspector.session.document import LoadOptions
     from widgets.launch import has_keyboard, launch
@@ -41,7 +41,7 @@ def open_(
     if not has_keyboard():
         sys.exit(run_verify([path], options))
     launch(
-        chosen_at(path, module, stage),
+        file_at(path, module, stage),
         LoadOptions(options, parse_mesh(mesh) if mesh is not None else None, shapes),
         panel,
     )

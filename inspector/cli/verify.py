@@ -35,7 +35,11 @@ def _files(paths: Sequence[str]) -> list[str]:
         return list(paths)
     from inspector.loading.find_files import hlo_files
 
-    return [file for path in paths for file in (os.path.isdir(path) and hlo_files(path)) or [path]]
+    files = []
+    for path in paths:
+        inside = hlo_files(path) if os.path.isdir(path) else []
+        files += inside or [path]
+    return files
 
 
 def _results(paths: Sequence[str], options: "Options", ranks: bool) -> list["Result"]:
@@ -54,15 +58,19 @@ def _print(results: Sequence["Result"], format_: str, failing: Sequence[Severity
 
     if format_ == "json":
         print_json(terminal.as_data(results))
-    elif format_ in ("text", "concise"):
-        print_lines((terminal.as_text if format_ == "text" else terminal.as_concise)(results, paint()))
+    elif format_ == "text":
+        print_lines(terminal.as_text(results, paint()))
+    elif format_ == "concise":
+        print_lines(terminal.as_concise(results, paint()))
     else:
         from inspector.report.diagnostics import ci_formats
 
         if format_ == "github":
             print_lines(ci_formats.as_github(results))
+        elif format_ == "sarif":
+            print_lines([ci_formats.as_sarif(results)])
         else:
-            print_lines([ci_formats.as_sarif(results) if format_ == "sarif" else ci_formats.as_junit(results, failing)])
+            print_lines([ci_formats.as_junit(results, failing)])
 
 
 def run_verify(
@@ -70,7 +78,7 @@ def run_verify(
 ) -> int:
     from inspector.verify.registry import UNFINISHED_RULES
 
-    failing = [Severity.ERROR, *[Severity.WARNING] * deny_warnings]
+    failing = [Severity.ERROR, Severity.WARNING] if deny_warnings else [Severity.ERROR]
     results = _results(paths, options, ranks)
     _print(results, format_, failing)
     diagnostics = [diagnostic for result in results for diagnostic in result.diagnostics]
@@ -110,7 +118,7 @@ def _watch(paths: Sequence[str], run: Callable[[], int]) -> None:
 def verify(
     paths: Sequence[str], deny_warnings: bool, ranks: bool, watch: bool, budget: str | None, format_: str, **flags: Any
 ) -> None:
-    """Check modules, and report every fault.
+    """Check modules, and report every error.
 
     A path is a file, a folder or -. The exit status is 1 for errors, and 2 if a file could not be checked.
     """
@@ -132,4 +140,4 @@ def rules(rule: str | None, format_: str) -> None:
     """List the verifier's rules, or explain one."""
     from inspector.report.topics.rules import rule_report, rules_report
 
-    print_report(rule_report(rule) if rule else rules_report(), format_, True)
+    print_report(rule_report(rule) if rule else rules_report(), format_, all_rows=True)

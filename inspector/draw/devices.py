@@ -15,7 +15,9 @@ from inspector.partition.exchange import Transfer
 from inspector.partition.partitioner import Partitioned
 
 _MAX_SINGLE_EDGES = 14  # past it, the transfers between two devices share one edge
-_BOX_WIDTH, _LINE_HEIGHT, _GAP = 200, 12, 170  # points
+_BOX_WIDTH = 200  # in points, as are the next two
+_LINE_HEIGHT = 12
+_GAP = 170
 _DASHES = {"dashed": "- -", "dotted": "···", "solid": "—"}
 
 
@@ -69,12 +71,14 @@ def _instruction_by_instruction(graph: graphviz.Digraph, scene: Scene) -> None:
 def _grid_places(result: Partitioned, scene: Scene) -> dict[int, complex] | None:
     """As the tiles of the first array that moves lie, if then only neighbours exchange anything."""
     sharding = next(values_in(scene.transfers[0].origin.result)).sharding
-    cuts = [cut for cut in (sharding and cuts_of(sharding, result.devices)) or () if cut]
-    places = (
-        {d: complex(cuts[-1].of_device[d], -cuts[0].of_device[d] * (len(cuts) > 1)) for d in scene.titles}
-        if cuts
-        else {}
-    )
+    dims = cuts_of(sharding, result.devices) if sharding else None
+    sharded = [dim for dim in dims or () if dim]
+    if not sharded:
+        return None
+    places = {}
+    for device in scene.titles:
+        row = sharded[0].of_device[device] if len(sharded) > 1 else 0
+        places[device] = complex(sharded[-1].of_device[device], -row)
     is_fit = len(set(places.values())) == len(scene.titles) and all(
         abs(places[t.source] - places[t.target]) < 1.5 for t in scene.transfers
     )
@@ -105,12 +109,21 @@ def _grouped(transfers: Iterable[Transfer], by_purpose: bool) -> dict[str, list[
 def _shared_edge(
     graph: graphviz.Digraph, found: list[Transfer], places: dict[int, complex], box: complex, crosses: bool
 ) -> None:
-    source, target, purposes = found[0].source, found[0].target, _grouped(found, by_purpose=True)
+    source, target = found[0].source, found[0].target
+    purposes = _grouped(found, by_purpose=True)
     way = places[target] - places[source]
     inside = way * min(box.real / max(1, abs(way.real)), box.imag / max(1, abs(way.imag))) / 2
-    start, end, tip = places[source] + inside, places[target] - inside, 9 * way / abs(way)
+    start, end = places[source] + inside, places[target] - inside
+    tip = 9 * way / abs(way)
     is_mutual = any(t.source == target for t in found)
-    first, last = start + tip * is_mutual, end - tip
+    first = start + tip if is_mutual else start
+    last = end - tip
+    spline = f"e,{_points(end)} {_points(first, first, last, last)}"
+    if is_mutual:
+        spline = f"s,{_points(start)} {spline}"
+    label_at = 0.5
+    if crosses:  # the labels of two edges that cross would meet in the middle
+        label_at = 0.27 if way.real * way.imag > 0 or way.imag < 0 else 0.73
     lines = (
         f'<tr><td><font color="{LINES[group[0].purpose][0]}">{name}: {_amount(group)}</font></td></tr>'
         for name, group in (purposes if len(purposes) > 1 else _grouped(found, by_purpose=False)).items()
@@ -120,10 +133,8 @@ def _shared_edge(
         f"d{source}",
         f"d{target}",
         f'<<table border="0" cellspacing="0" cellpadding="0" bgcolor="white">{"".join(lines)}</table>>',
-        pos=f"{f's,{_points(start)} ' * is_mutual}e,{_points(end)} {_points(first, first, last, last)}",
-        lp=_points(
-            start + (end - start) * ((0.27 if way.real * way.imag > 0 or way.imag < 0 else 0.73) if crosses else 0.5)
-        ),
+        pos=spline,
+        lp=_points(start + (end - start) * label_at),
         dir="both" if is_mutual else "forward",
         color=ink,
         style=style,
@@ -163,12 +174,14 @@ def _device_by_device(graph: graphviz.Digraph, result: Partitioned, scene: Scene
         _shared_edge(graph, found, places, box, crosses=is_long and scene.centre is None)
 
 
-def draw_devices(result: Partitioned, focus: int | None, most_nodes: int) -> Picture:
+def draw_devices(result: Partitioned, focus: int | None, max_nodes: int) -> Picture:
     if focus is not None and focus >= result.devices:
         raise HloError(f"there is no device {focus}: the module has {plural(result.devices, 'device')}")
-    scene = scene_of(result, focus, most_nodes)
+    scene = scene_of(result, focus, max_nodes)
     is_busy = len(scene.transfers) > _MAX_SINGLE_EDGES
-    notes = scene.notes + ["all the transfers between two devices share one edge"] * is_busy
+    notes = list(scene.notes)
+    if is_busy:
+        notes.append("all the transfers between two devices share one edge")
     used = {t.purpose for t in scene.transfers}
     legend = [
         swatch(f"{_DASHES[style]} {purpose}", ink=ink) for purpose, (ink, style) in LINES.items() if purpose in used
@@ -176,5 +189,8 @@ def draw_devices(result: Partitioned, focus: int | None, most_nodes: int) -> Pic
     moved = f"{plural(len(result.transfers), 'transfer')}, {format_bytes(sum(t.bytes for t in result.transfers))}"
     title = f"{result.original.name} on {plural(result.devices, 'device')}: {moved}"
     graph = new_graph(title, notes, [*legend, swatch("ch: channel id"), swatch("shapes are one device's tile")])
-    _device_by_device(graph, result, scene) if is_busy else _instruction_by_instruction(graph, scene)
-    return Picture(graph.source, notes)
+    if is_busy:
+        _device_by_device(graph, result, scene)
+    else:
+        _instruction_by_instruction(graph, scene)
+    return Picture(graph.source, notes, scene.hints)

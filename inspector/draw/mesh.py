@@ -8,19 +8,25 @@ import graphviz
 
 from inspector.analysis.communication.collective_axes import Route
 from inspector.analysis.communication.collectives import Collective, Traffic, total_of
+from inspector.draw.hints import PictureHint
 from inspector.draw.rendering import FAINT, PALETTE, Picture, label, new_graph, swatch
 from inspector.ir.devices import Mesh
 from inspector.ir.formatting import format_bytes, plural
 from inspector.ir.shape import ceil_div
 
-_MAX_PANELS, _PANELS_ACROSS, _MAX_ALONG = 9, 3, 8
+_MAX_PANELS = 9
+_PANELS_ACROSS = 3
+_MAX_ALONG = 8
 _PITCH = 58  # points between devices
-_GROUP_INK, _PAIR_INK = "#3b6ea5", "#c2570c"
+_GROUP_INK = "#3b6ea5"
+_PAIR_INK = "#c2570c"
 
 
 def _grid(mesh: Mesh) -> tuple[int, int, str]:
     """Rows, columns, and what they stand for."""
-    sizes, names, count = [axis.size for axis in mesh.axes], [axis.name for axis in mesh.axes], mesh.devices.size
+    sizes = [axis.size for axis in mesh.axes]
+    names = [axis.name for axis in mesh.axes]
+    count = mesh.devices.size
     if len(sizes) < 2:
         columns = count if count <= _MAX_ALONG else 1 << (count.bit_length() // 2)
         return ceil_div(count, columns), columns, f"{''.join(names) or 'one device'}, row by row"
@@ -43,20 +49,29 @@ def _kept(count: int, centre: int) -> list[int | None]:
     return kept
 
 
-def _kind_of(c: Collective) -> object:
+def _kind_of(collective: Collective) -> object:
     """Those of one kind share a panel. Sends all do, since each may have pairs of its own."""
-    return "send" if c.opcode == "send" else (c.opcode, c.axes if c.axes and c.route.pairs is None else id(c.route))
+    if collective.opcode == "send":
+        return "send"
+    if collective.axes and collective.route.pairs is None:
+        return collective.opcode, collective.axes
+    return collective.opcode, id(collective.route)
 
 
 def _route_of(members: list[Collective]) -> Route:
     if members[0].opcode != "send":
         return members[0].route
-    return Route((), sorted({pair for c in members for pair in c.route.pairs or ()}), ())
+    return Route((), sorted({pair for collective in members for pair in collective.route.pairs or ()}), ())
 
 
 def _caption(members: list[Collective]) -> str:
-    route, total = _route_of(members), total_of(members)
-    over = "in irregular groups" if route.axes is None else f"over {', '.join(route.axes)}" if route.axes else ""
+    route = _route_of(members)
+    total = total_of(members)
+    over = ""
+    if route.axes is None:
+        over = "in irregular groups"
+    elif route.axes:
+        over = f"over {', '.join(route.axes)}"
     shape = (
         plural(len(route.pairs), "pair")
         if route.pairs is not None
@@ -92,51 +107,56 @@ def _panel(
             fontsize="10",
             **outline,
         )
-    links = (
-        [pair for pair in route.pairs if focus in (None, *pair)]
-        if route.pairs is not None
-        else [pair for group in groups for pair in pairwise(group)]
-    )
-    style = (
-        {"color": _PAIR_INK, "arrowsize": "0.5"} if route.pairs is not None else {"color": _GROUP_INK, "dir": "none"}
-    )
+    if route.pairs is not None:
+        links = [pair for pair in route.pairs if focus in (None, *pair)]
+        style = {"color": _PAIR_INK, "arrowsize": "0.5"}
+    else:
+        links = [pair for group in groups for pair in pairwise(group)]
+        style = {"color": _GROUP_INK, "dir": "none"}
     for source, target in links:
         if source in cells and target in cells and source != target:
             graph.edge(f"{name}_{source}", f"{name}_{target}", penwidth=f"{0.7 + 3.3 * weight:.1f}", **style)
 
 
 def draw_mesh(name: str, traffic: Traffic, focus: int | None, caveats: Sequence[str] = ()) -> Picture:
-    mesh, kinds = traffic.mesh, dict[object, list[Collective]]()
-    for c in traffic.collectives:
-        kinds.setdefault(_kind_of(c), []).append(c)
+    mesh = traffic.mesh
+    kinds: dict[object, list[Collective]] = {}
+    for collective in traffic.collectives:
+        kinds.setdefault(_kind_of(collective), []).append(collective)
     panels: Sequence[list[Collective]] = sorted(kinds.values(), key=lambda members: -total_of(members).bytes_sent)
-    (height, width, meaning), ids = _grid(mesh), mesh.devices.ids()
+    height, width, meaning = _grid(mesh)
+    ids = mesh.devices.ids()
     centre = divmod(ids.index(focus or 0), width)
     rows, columns = _kept(height, centre[0]), _kept(width, centre[1])
-    notes = [f"… stands for devices that are folded away; --device N shows those round one of the {len(ids):,}"] * (
-        None in (*rows, *columns)
-    )
+    notes = []
+    hints = []
+    if None in (*rows, *columns):
+        notes.append(f"… stands for those of the {len(ids):,} devices that are folded away")
+        hints.append(PictureHint.ANOTHER_DEVICE)
     if len(panels) > _MAX_PANELS:
-        notes.append(
-            f"{len(panels) - _MAX_PANELS:,} lighter kinds of traffic are left out; `hlo-inspect collectives` lists them"
-        )
-    notes += caveats or ["the module has no collective, so its devices exchange nothing"] * (not panels)
+        notes.append(f"{len(panels) - _MAX_PANELS:,} lighter kinds of traffic are left out")
+        hints.append(PictureHint.ALL_COLLECTIVES)
+    notes += caveats
+    if not panels and not caveats:
+        notes.append("the module has no collective, so its devices exchange nothing")
     legend = [
         swatch("one colour: one group", PALETTE[0]),
         swatch("— a group", ink=_GROUP_INK),
         swatch("→ a pair", ink=_PAIR_INK),
         swatch("thicker: more bytes"),
     ]
-    title = (
-        f"{name}: {plural(len(ids), 'device')}"
-        + f", mesh {mesh}" * bool(mesh.axes)
-        + f", seen from device {focus}" * (focus is not None)
-    )
+    title = f"{name}: {plural(len(ids), 'device')}"
+    if mesh.axes:
+        title += f", mesh {mesh}"
+    if focus is not None:
+        title += f", seen from device {focus}"
     graph = new_graph(title, [meaning, *notes], legend, layout="nop", splines="true")
     heaviest = max([1, *(total_of(members).bytes_sent for members in panels)])
     for number, members in enumerate(panels[:_MAX_PANELS]):
         down, across = divmod(number, _PANELS_ACROSS)
-        left, top, cells = across * max(250, (len(columns) + 0.8) * _PITCH), -down * (len(rows) * _PITCH + 75), {}
+        left = across * max(250, (len(columns) + 0.8) * _PITCH)
+        top = -down * (len(rows) * _PITCH + 75)
+        cells = {}
         graph.node(
             f"caption{number}",
             _caption(members),
@@ -159,4 +179,4 @@ def draw_mesh(name: str, traffic: Traffic, focus: int | None, caveats: Sequence[
                 elif row * width + column < len(ids):
                     cells[ids[row * width + column]] = place
         _panel(graph, f"p{number}", members, cells, sqrt(total_of(members).bytes_sent / heaviest), focus)
-    return Picture(graph.source, notes)
+    return Picture(graph.source, notes, hints)

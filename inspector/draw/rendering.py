@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import graphviz
 
+from inspector.draw.hints import PictureHint
 from inspector.ir import limits
 from inspector.ir.errors import HloError, LimitError
 from inspector.ir.formatting import printable, shortened
@@ -16,7 +17,9 @@ from inspector.loading.atomic_write import write_whole
 
 FORMATS = ("svg", "png", "pdf", "dot")
 FONT = "Helvetica"
-INK, FAINT, RED = "#1f2430", "#6b7280", "#d11a2a"
+INK = "#1f2430"
+FAINT = "#6b7280"
+RED = "#d11a2a"
 PALETTE = ("#cfe3f7", "#fde2c0", "#d3efd3", "#e9d7f2", "#f7f1bd", "#c9eeee", "#fbd5dc", "#dedff0")
 
 # In a process of its own, since a layout cannot be interrupted in any other way.
@@ -30,7 +33,8 @@ sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
 
 class Picture(NamedTuple):
     dot: str
-    notes: Sequence[str] = ()  # what was left out or folded, and the flag that shows it
+    notes: Sequence[str] = ()  # what was left out or folded
+    hints: Sequence[PictureHint] = ()
 
 
 def escaped(text: object, width: int = 60) -> str:
@@ -56,7 +60,8 @@ def swatch(text: str, fill: str = "white", ink: str = INK) -> str:
 def new_graph(title: str, notes: Iterable[str], legend: Sequence[str], **attributes: str) -> graphviz.Digraph:
     rows = [f'<font point-size="16"><b>{escaped(title, 120)}</b></font>']
     rows += [f'<font point-size="11" color="{FAINT}">{escaped(note, 200)}</font>' for note in notes]
-    rows += [f'<table border="0" cellspacing="4" cellpadding="3"><tr>{"".join(legend)}</tr></table>'] * bool(legend)
+    if legend:
+        rows.append(f'<table border="0" cellspacing="4" cellpadding="3"><tr>{"".join(legend)}</tr></table>')
     heading = f'<<table border="0">{"".join(f"<tr><td>{row}</td></tr>" for row in rows)}</table>>'
     return graphviz.Digraph(
         "hlo",

@@ -10,24 +10,28 @@ _FAN = 6  # neighbours of one instruction that count as near; each further few c
 
 
 def nearest(
-    seeds: Iterable[Instruction], neighbours: Callable[[Instruction], Iterable[Sequence[Instruction]]], most: int
+    seeds: Iterable[Instruction], neighbours: Callable[[Instruction], Iterable[Sequence[Instruction]]], limit: int
 ) -> list[Instruction]:
     """The seeds and then what is nearest, without letting one tuple of a thousand operands fill the picture."""
-    order, chosen = count(), dict[Instruction, None]()
+    order = count()
+    selected: dict[Instruction, None] = {}
     waiting = [(0, next(order), seed) for seed in seeds]
-    while waiting and len(chosen) < most:
+    while waiting and len(selected) < limit:
         distance, _, inst = heappop(waiting)
-        if inst not in chosen:
-            chosen[inst] = None
+        if inst not in selected:
+            selected[inst] = None
             for side in neighbours(inst):
-                for position, other in enumerate(side[:most]):
+                for position, other in enumerate(side[:limit]):
                     heappush(waiting, (distance + 1 + 4 * (position // _FAN), next(order), other))
-    return list(chosen)
+    return list(selected)
 
 
 def within(start: Instruction, step: Callable[[Instruction], Sequence[Instruction]], depth: int) -> set[Instruction]:
-    found, frontier = {start}, {start}
-    while frontier and (depth := depth - 1) >= 0:
+    found = {start}
+    frontier = {start}
+    for _ in range(depth):
         frontier = {other for inst in frontier for other in step(inst)} - found
+        if not frontier:
+            break
         found |= frontier
     return found

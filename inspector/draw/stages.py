@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from inspector.analysis.sharding.inlined_graph import SAME, Step, values_in
+from inspector.draw.hints import PictureHint
 from inspector.ir.formatting import plural
 from inspector.ir.shape import ArrayShape
 from inspector.partition.exchange import Purpose, Transfer
@@ -25,6 +26,7 @@ class Scene(NamedTuple):
     transfers: list[Transfer]
     stages: list[list[Step]]  # only the first step of each receives anything
     notes: list[str]
+    hints: list[PictureHint]
 
 
 def _alike(result: Partitioned) -> list[list[int]]:
@@ -42,34 +44,34 @@ def _alike(result: Partitioned) -> list[list[int]]:
 def _devices(result: Partitioned, focus: int | None) -> tuple[dict[int, str], int | None, list[str]]:
     if focus is None and result.devices <= _MAX_DEVICES:
         return {device: f"device {device}" for device in range(result.devices)}, None, []
-    classes, traffic = _alike(result), Counter[int]()
+    classes = _alike(result)
+    traffic = Counter[int]()
     centre = classes[0][0] if focus is None else focus
     for t in result.transfers:
         if centre in (t.source, t.target):
             traffic[t.source + t.target - centre] += t.bytes
     titles = {device: f"device {device}" for device in sorted([centre, *dict(traffic.most_common(_MAX_DEVICES - 1))])}
-    notes = [f"{plural(len(traffic) + 1 - len(titles), 'lighter neighbour')} of device {centre} left out"] * (
-        len(traffic) >= _MAX_DEVICES
-    )
+    notes = []
+    if len(traffic) >= _MAX_DEVICES:
+        notes.append(f"{plural(len(traffic) + 1 - len(titles), 'lighter neighbour')} of device {centre} left out")
     if focus is None:
-        titles[centre] += f" and {len(classes[0]) - 1:,} like it" * (len(classes[0]) > 1)
+        if len(classes[0]) > 1:
+            titles[centre] += f" and {len(classes[0]) - 1:,} like it"
         kinds = f"the devices are of {plural(len(classes), 'kind')} by what they exchange"
-        notes.insert(0, f"{kinds}; one of the commonest is drawn with its neighbours, and --device N draws another")
+        notes.insert(0, f"{kinds}; one of the commonest is drawn with its neighbours")
     return titles, centre, notes
 
 
-def scene_of(result: Partitioned, focus: int | None, most_nodes: int) -> Scene:
+def scene_of(result: Partitioned, focus: int | None, max_nodes: int) -> Scene:
     titles, centre, notes = _devices(result, focus)
     transfers = [
         t
         for t in result.transfers
         if t.source in titles and t.target in titles and centre in (None, t.source, t.target)
     ]
-    steps, receiving, room = (
-        result.flat.steps,
-        {id(t.consumer) for t in transfers},
-        max(2, most_nodes // max(3 * len(titles), 8)),
-    )
+    steps = result.flat.steps
+    receiving = {id(transfer.consumer) for transfer in transfers}
+    room = max(2, max_nodes // max(3 * len(titles), 8))
     is_folded = len(steps) > room
     stages: list[list[Step]] = []
     for step in steps:
@@ -77,11 +79,15 @@ def scene_of(result: Partitioned, focus: int | None, most_nodes: int) -> Scene:
             stages[-1].append(step)
         else:
             stages.append([step])
-    notes += ["runs of instructions that need no transfer are folded"] * (len(stages) < len(steps))
-    notes += [f"only the first {room} of {len(stages):,} stages are listed; --max-nodes N lists more"] * (
-        len(stages) > room
-    )
-    return Scene(titles, centre, transfers, stages[:room], notes)
+    hints = []
+    if focus is None and centre is not None:
+        hints.append(PictureHint.ANOTHER_DEVICE)
+    if len(stages) < len(steps):
+        notes.append("runs of instructions that need no transfer are folded")
+    if len(stages) > room:
+        notes.append(f"only the first {room} of {len(stages):,} stages are listed")
+        hints.append(PictureHint.MORE_NODES)
+    return Scene(titles=titles, centre=centre, transfers=transfers, stages=stages[:room], notes=notes, hints=hints)
 
 
 def tile_text(step: Step, device: int) -> str:
@@ -90,19 +96,16 @@ def tile_text(step: Step, device: int) -> str:
     for value in values_in(step.result):
         if value.sharding and value.sharding.uses_device(device):
             shape = value.shape
-            texts.append(
-                (
-                    shape.with_dims(value.sharding.tile(shape, device).dims) if isinstance(shape, ArrayShape) else shape
-                ).plain
-            )
+            if isinstance(shape, ArrayShape):
+                shape = shape.with_dims(value.sharding.tile(shape, device).dims)
+            texts.append(shape.plain)
     return ", ".join(texts[:2])
 
 
 def stage_words(stage: Sequence[Step], device: int) -> list[str]:
-    first, more = stage[0], len(stage) - 1
+    first = stage[0]
     kind = "reshard" if first.kind == SAME else first.kind
-    return [
-        first.site.instruction.name,
-        f"{kind} {tile_text(first, device)}",
-        *[f"then {plural(more, 'local instruction')}"] * bool(more),
-    ]
+    words = [first.site.instruction.name, f"{kind} {tile_text(first, device)}"]
+    if len(stage) > 1:
+        words.append(f"then {plural(len(stage) - 1, 'local instruction')}")
+    return words
