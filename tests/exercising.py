@@ -1,5 +1,6 @@
 """Damages HLO text, and runs everything behind the parser on it. Only an `HloError` may come of that."""
 
+import json
 import re
 from contextlib import suppress
 from functools import partial
@@ -100,8 +101,10 @@ def _checked(document):
 
 
 def _jobs(version, site):
-    document, first = version.document, next(version.document.module.sites())
-    module, span = document.module, document.module.span_of(site)
+    document = version.document
+    module = document.module
+    first = next(module.sites())
+    span = module.span_of(site)
     for report in (
         aliases.aliases_report,
         channels.channels_report,
@@ -157,4 +160,5 @@ def exercise(data):
             with suppress(inspector.HloError):
                 if isinstance(report := job(), Report):
                     page = Page(report, Arrangement(), 80)
-                    [page[row] for row in range(min(len(page), 60))], report.data()
+                    assert all(isinstance(piece.text, str) for line in page[:60] for piece in line)
+                    json.dumps(report.data())

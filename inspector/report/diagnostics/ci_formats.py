@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
 
@@ -36,7 +35,7 @@ def as_github(results: Sequence[Result]) -> Iterator[str]:
     yield total_line(results)
 
 
-def _sarif_location(path: str, start: Position, end: Position) -> dict[str, Any]:
+def _sarif_location(path: str, start: Position, end: Position) -> dict[str, object]:
     uri = Path(path).as_uri() if Path(path).is_absolute() else quote(Path(path).as_posix(), errors="replace")
     region = {"startLine": start.line, "startColumn": start.column, "endLine": end.line, "endColumn": end.column}
     return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
@@ -87,9 +86,9 @@ def as_junit(results: Sequence[Result], failing: Sequence[Severity]) -> str:
             suite, "testcase", classname="hlo-inspect", name=name, file=printable(result.path)
         )
         text = "\n".join(printable(f"{result.path}:{d._replace(message=_full_message(d))}") for d in result.diagnostics)
-        if faults := [d for d in result.diagnostics if d.severity in failing]:
-            tag = "error" if any(d.rule in UNFINISHED_RULES for d in faults) else "failure"
-            ElementTree.SubElement(case, tag, message=printable(faults[0].message), type=faults[0].rule).text = text
+        if failures := [d for d in result.diagnostics if d.severity in failing]:
+            tag = "error" if any(d.rule in UNFINISHED_RULES for d in failures) else "failure"
+            ElementTree.SubElement(case, tag, message=printable(failures[0].message), type=failures[0].rule).text = text
         elif text:
             ElementTree.SubElement(case, "system-out").text = text
     for tag in ("failure", "error"):

@@ -1,7 +1,6 @@
 """Diagnostics for people, and as JSON."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from inspector.ir.diagnostics import Diagnostic, Related, Severity
 from inspector.ir.formatting import plural, printable
@@ -17,7 +16,9 @@ def tally(errors: int, warnings: int, notes: int = 0) -> str:
 def _excerpt_lines(result: Result, diagnostic: Diagnostic, paint: Paint) -> Iterator[str]:
     own = Related("", diagnostic.start, diagnostic.end, path=result.path)
     places = sorted((own, *diagnostic.related), key=lambda place: (place.path != result.path, place.path, place.start))
-    width, shown_path, shown_line = max(len(str(place.start.line)) for place in places), result.path, None
+    width = max(len(str(place.start.line)) for place in places)
+    shown_path = result.path
+    shown_line = None
     for place in places:
         excerpt = result.excerpts.get((place.path, place.start, place.end))
         if excerpt is None:
@@ -28,7 +29,8 @@ def _excerpt_lines(result: Result, diagnostic: Diagnostic, paint: Paint) -> Iter
             )
         if (place.path, place.start.line, excerpt.text) != shown_line:
             yield paint(f"{place.start.line:{width}} | ", "place") + excerpt.text
-        shown_path, shown_line = place.path, (place.path, place.start.line, excerpt.text)
+        shown_path = place.path
+        shown_line = (place.path, place.start.line, excerpt.text)
         marks = (
             paint("^" * excerpt.length, diagnostic.severity) if place is own else paint("-" * excerpt.length, "place")
         )
@@ -47,13 +49,18 @@ def _diagnostic_lines(result: Result, diagnostic: Diagnostic, paint: Paint) -> I
     yield ""
 
 
-def _verdict_line(result: Result, paint: Paint) -> str:
+def _outcome_line(result: Result, paint: Paint) -> str:
     counts = [result.count(severity) for severity in Severity]
     if result.module is None:
         return f"{printable(result.path)}: {paint('not checked', 'error')}"
-    verdict = paint(tally(*counts), "error") if counts[0] else paint("ok", "good") + f", {tally(*counts)}" * any(counts)
+    if result.count(Severity.ERROR):
+        outcome = paint(tally(*counts), "error")
+    else:
+        outcome = paint("ok", "good")
+        if any(counts):
+            outcome += f", {tally(*counts)}"
     about = f"{result.module}, {plural(result.instructions, 'instruction')}, profile {result.profile}"
-    return f"{printable(result.path)}: {verdict} ({about})"
+    return f"{printable(result.path)}: {outcome} ({about})"
 
 
 def total_line(results: Sequence[Result]) -> str:
@@ -66,7 +73,7 @@ def as_text(results: Sequence[Result], paint: Paint) -> Iterator[str]:
     for result in results:
         for diagnostic in result.diagnostics:
             yield from _diagnostic_lines(result, diagnostic, paint)
-        yield _verdict_line(result, paint)
+        yield _outcome_line(result, paint)
     if len(results) > 1:
         yield total_line(results)
 
@@ -81,7 +88,7 @@ def as_concise(results: Sequence[Result], paint: Paint) -> Iterator[str]:
     yield total_line(results)
 
 
-def diagnostic_data(diagnostic: Diagnostic) -> dict[str, Any]:
+def diagnostic_data(diagnostic: Diagnostic) -> dict[str, object]:
     related = [
         {
             "message": place.message,
@@ -96,7 +103,7 @@ def diagnostic_data(diagnostic: Diagnostic) -> dict[str, Any]:
     return diagnostic._asdict() | {"help": diagnostic.help or None, "related": related}
 
 
-def as_data(results: Sequence[Result]) -> dict[str, Any]:
+def as_data(results: Sequence[Result]) -> dict[str, object]:
     return {
         "files": [
             {
