@@ -76,3 +76,205 @@ def test_calls_that_double_at_each_level_are_refused():
 def test_only_space_5_is_called_host_memory(cli, saved, space, name):
     path = saved(f"HloModule m\nENTRY main {{\n  ROOT x = f32[4]{{0:S({space})}} parameter(0)\n}}\n")
     assert name in cli("memory", path).out
+
+
+def estimate(body, header="", callees=""):
+    return inspector.memory(module_of(body, f"is_scheduled=true{header}", callees))
+
+
+def live_bytes(body, header="", callees=""):
+    """Of the main memory, at each step."""
+    return list(estimate(body, header, callees).spaces[0].live_bytes)
+
+
+# `x` takes 16 bytes throughout, and `a` 16 more until something takes its place.
+X_AND_A = "x = f32[4] parameter(0)  a = f32[4] reverse(x), dimensions={0}  "
+COMPARE = "less { p = f32[] parameter(0)  q = f32[] parameter(1)  ROOT r = pred[] compare(p, q), direction=LT }"
+
+
+@pytest.mark.parametrize(
+    ("lines", "last"),
+    [
+        ("r = f32[4] negate(a)", 32),
+        ("r = f32[4] add(x, a)", 32),
+        ("r = f32[4] add(a, a)", 32),
+        ("r = s32[4] convert(a)", 48),
+        ("r = f32[4] reverse(a), dimensions={0}", 48),
+        ("r = f32[4] copy(a)", 48),
+        ("r = f32[4] sort(a), dimensions={0}, to_apply=less", 32),
+        ("r = f32[4] all-reduce-start(a), to_apply=sum  d = f32[4] all-reduce-done(r)", 32),
+        ("r = f32[4] collective-permute(a), source_target_pairs={{0,1}}", 48),
+        ('r = f32[4] custom-call(a), custom_call_target="f"', 48),
+        ('r = f32[4] custom-call(a), custom_call_target="f", output_to_operand_aliasing={{}: (0, {})}', 32),
+        ('r = f32[4] custom-call(a), custom_call_target="Sharding", sharding={replicated}', 32),
+        ("b = f32[2,2] bitcast(a)  r = f32[2,2] negate(b)", 32),
+        ("t = (f32[4]) tuple(a)  r = (f32[4]) copy(t)", 32),
+        ("r = f32[4] opt-barrier(a)", 32),
+    ],
+)
+def test_what_may_take_the_place_of_its_operand(lines, last):
+    assert max(live_bytes(X_AND_A + lines, callees=COMPARE)) == last
+
+
+def test_a_value_lives_from_its_definition_to_its_last_use():
+    body = """x = f32[4] parameter(0)  a = f32[8] concatenate(x, x), dimensions={0}  b = f32[2] slice(a), slice={[0:2]}
+        late = f32[1] parameter(1)  c = f32[3] concatenate(b, late), dimensions={0}"""
+    (space,) = estimate(body).spaces
+    assert list(space.live_bytes) == [20, 20 + 32, 20 + 32 + 8, 20 + 8, 20 + 8 + 12]
+    assert (space.peak_bytes, space.at.instruction.name) == (60, "b")
+    assert [(one.instruction, one.bytes) for one in space.live] == [("a", 32), ("x", 16), ("b", 8), ("late", 4)]
+
+
+def test_a_result_takes_the_place_of_only_one_operand():
+    assert live_bytes(X_AND_A + "b = f32[4] reverse(x), dimensions={0}  r = f32[4] add(a, b)") == [16, 32, 48, 48]
+
+
+def test_a_buffer_is_not_reused_across_memory_spaces():
+    aliased = 'custom-call(a), custom_call_target="f", output_to_operand_aliasing={{}: (0, {})}'
+    for result in ("negate(a)", aliased):
+        spaces = estimate(f"{X_AND_A}r = f32[4]{{0:S(5)}} {result}").spaces
+        assert {space.space: list(space.live_bytes) for space in spaces} == {0: [16, 32, 32], 5: [0, 0, 16]}
+
+
+@pytest.mark.parametrize(("operands", "last"), [("a, i, x", 48), ("x, i, a", 64)])
+def test_scatter_overwrites_its_data_and_not_its_updates(operands, last):
+    dims = "update_window_dims={}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=1"
+    body = f"{X_AND_A}i = s32[4] parameter(1)  r = f32[4] scatter({operands}), {dims}, to_apply=sum"
+    assert live_bytes(body)[-1] == last
+
+
+def test_an_in_place_permute_overwrites_its_second_operand():
+    body = f"""{X_AND_A}i = s32[] constant(0)  at = (s32[]) tuple(i)
+        r = f32[4] collective-permute(x, a, at, at), source_target_pairs={{{{0,1}}}}, slice_sizes={{{{2}}}}"""
+    assert live_bytes(body)[-1] == 32
+
+
+UPDATE = "i = s32[] constant(0)  u = f32[1] constant({1})  "
+
+
+@pytest.mark.parametrize(
+    ("kind", "fused", "is_reused"),
+    [
+        ("kLoop", "n = f32[4] negate(p)  r = f32[4] add(n, p)", True),
+        ("kInput", "r = f32[4] negate(p)", True),
+        ("kOutput", "r = f32[4] negate(p)", False),
+        ("kLoop", "n = f32[4] reverse(p), dimensions={0}  r = f32[4] add(n, p)", False),
+        ("kLoop", "n = f32[4] negate(p)  r = f32[4] reverse(n), dimensions={0}", False),
+        ("kLoop", UPDATE + "r = f32[4] dynamic-update-slice(p, u, i)", True),
+        ("kLoop", UPDATE + "d = f32[4] dynamic-update-slice(p, u, i)  r = f32[4] dynamic-update-slice(d, u, i)", True),
+        (
+            "kLoop",
+            UPDATE + "b = f32[4] bitcast(p)  d = f32[4] dynamic-update-slice(b, u, i)  r = f32[4] bitcast(d)",
+            True,
+        ),
+        ("kLoop", UPDATE + "b = f32[4] reverse(p), dimensions={0}  r = f32[4] dynamic-update-slice(b, u, i)", False),
+    ],
+)
+@pytest.mark.parametrize("in_tuple", [False, True])
+def test_which_fusions_overwrite_their_operand(kind, fused, is_reused, in_tuple):
+    shape = "f32[4]"
+    if in_tuple:
+        shape = "(f32[4])"
+        fused += "  t = (f32[4]) tuple(r)"
+    callee = f"f {{ p = f32[4] parameter(0)  {fused} }}"
+    last = live_bytes(f"{X_AND_A}r = {shape} fusion(a), kind={kind}, calls=f", callees=callee)[-1]
+    assert last == (32 if is_reused else 48)
+
+
+@pytest.mark.parametrize(
+    ("result", "header", "expected"),
+    [
+        ("f32[4] negate(x)", "", [16, 32]),
+        ("f32[4] negate(x)", DONATED, [16, 16]),
+        ('f32[4] custom-call(x), custom_call_target="f"', DONATED, [16, 16]),
+        ("f32[4] negate(x)", ", buffer_donor={ (0, {}) }", [16, 16]),
+    ],
+)
+def test_only_a_donated_parameter_is_overwritten(result, header, expected):
+    assert live_bytes(f"x = f32[4] parameter(0)  r = {result}", header) == expected
+
+
+def test_a_donated_parameter_is_free_between_its_last_use_and_its_output():
+    body = """x = f32[4] parameter(0)  a = f32[1] slice(x), slice={[0:1]}
+        b = f32[] reshape(a)  r = f32[4] broadcast(b), dimensions={}"""
+    assert live_bytes(body, DONATED) == [16, 20, 8, 20]
+
+
+@pytest.mark.parametrize(
+    ("start", "done", "result"),
+    [
+        ("(f32[4], f32[8]) all-gather-start(a), dimensions={0}", "f32[8] all-gather-done(s)", 32),
+        (
+            "(f32[4], f32[4]) collective-permute-start(a), source_target_pairs={{0,1}}",
+            "f32[4] collective-permute-done(s)",
+            16,
+        ),
+    ],
+)
+def test_an_asynchronous_operand_lives_until_the_done(start, done, result):
+    body = f"{X_AND_A}s = {start}  c = f32[] constant(0)  d = {done}  t = ({done.split()[0]}) tuple(d)"
+    assert live_bytes(body, ", replica_count=2") == [16, 32, 32 + result, 32 + result, 32 + result, 16 + result]
+
+
+def test_copy_start_has_its_result_first():
+    body = f"""{X_AND_A}s = (f32[4]{{0:S(5)}}, f32[4], u32[]) copy-start(a)
+        d = f32[4]{{0:S(5)}} copy-done(s)  t = (f32[4]) tuple(d)"""
+    assert [list(space.live_bytes) for space in estimate(body).spaces] == [[16, 32, 36, 36, 16], [0, 0, 16, 16, 16]]
+
+
+def test_a_wrappers_result_is_handed_through_its_update_to_its_done():
+    handle = "((f32[4]), f32[8])"
+    callee = "f { p = f32[4] parameter(0)  ROOT g = f32[8] all-gather(p), dimensions={0} }"
+    body = f"""{X_AND_A}s = {handle} async-start(a), calls=f  u = {handle} async-update(s)  d = f32[8] async-done(u)
+        t = (f32[8]) tuple(d)"""
+    steps = live_bytes(body, ", replica_count=2", callee)
+    assert (max(steps), steps[-1]) == (16 + 16 + 32, 16 + 32)
+
+
+def test_recv_allocates_and_its_done_forwards():
+    body = """t = token[] after-all()  r = (f32[4], u32[], token[]) recv(t), channel_id=1, is_host_transfer=true
+        d = (f32[4], token[]) recv-done(r), channel_id=1, is_host_transfer=true
+        v = f32[4] get-tuple-element(d), index=0"""
+    assert live_bytes(body) == [0, 20, 20, 16]
+
+
+SMALL_AND_LARGE = """
+small { p = f32[4] parameter(0)  ROOT n = f32[4] reverse(p), dimensions={0} }
+large { p = f32[4] parameter(0)  wide = f32[8] concatenate(p, p), dimensions={0}
+    ROOT n = f32[4] slice(wide), slice={[0:4]} }
+again { p = f32[4] parameter(0)  ROOT go = pred[] constant(true) }
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "inlined"),
+    [
+        ("call(x), to_apply=large", ["large"]),
+        ("while(x), condition=again, body=large", ["again", "large"]),
+        ("conditional(yes, x, x), true_computation=large, false_computation=small", ["large", "small"]),
+        ("conditional(one, x, x), branch_computations={small, large}", ["small", "large"]),
+    ],
+)
+def test_callees_are_inlined_once(line, inlined):
+    body = f"x = f32[4] parameter(0)  yes = pred[] constant(true)  one = s32[] constant(1)  r = f32[4] {line}"
+    found = estimate(body, callees=SMALL_AND_LARGE)
+    assert list(dict.fromkeys(site.computation.name for site in found.schedule)) == ["main", *inlined]
+    assert (found.spaces[0].peak_bytes, found.spaces[0].at.computation.name) == (16 + 32 + 16, "large")
+
+
+def test_constants_are_listed_apart():
+    found = estimate("k = f32[3] constant({1, 2, 3})  r = f32[3] negate(k)")
+    assert (found.constant_bytes, found.spaces[0].peak_bytes, found.is_complete) == (12, 12, True)
+
+
+def test_a_dynamic_dimension_counts_at_its_bound():
+    assert live_bytes("x = f32[<=4] parameter(0)") == [16]
+
+
+@pytest.mark.parametrize(
+    ("header", "peak"), [("num_partitions=4", 8 + 16), ("is_scheduled=true, num_partitions=4", 64)]
+)
+def test_each_part_of_a_tuple_has_its_own_tiles_until_partitioning(header, peak):
+    sharding = "{{devices=[4]<=[4]}, {devices=[2,2]<=[4] last_tile_dim_replicate}}"
+    module = module_of(f"x = (f32[8], f32[8]) parameter(0), sharding={sharding}", header)
+    assert inspector.memory(module).spaces[0].peak_bytes == peak
