@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from inspector.analysis.dataflow.value_tracing import Through, TracedValue, Tracer
 from inspector.ir.custom_calls import Role, custom_call_target, role_of
 from inspector.ir.diagnostics import NAME, SHAPE
 from inspector.ir.formatting import braced
@@ -61,17 +62,12 @@ def _custom_call_error(inst: Instruction) -> str:
     return ""
 
 
-def _written_by(inst: Instruction) -> Iterator[tuple[Instruction, ShapeIndex]]:
-    """Each buffer among the operands, where it was last given a value."""
+def _written_by(inst: Instruction, context: RuleContext) -> Iterator[TracedValue]:
+    """Each buffer among the operands, where it was last given a value. Only tuples are looked through."""
+    tracer = Tracer(context.index, Through.NOTHING, passes_on=lambda _: False)
     for operand in inst.operands:
         for index in _buffers(operand.shape):
-            source, path = operand, index
-            while source.opcode == "get-tuple-element" or (source.opcode == "tuple" and path):
-                if source.opcode == "tuple":
-                    source, path = source.operands[path[0]], path[1:]
-                else:
-                    source, path = source.operands[0], (source.attributes.index, *path)
-            yield source, path
+            yield from tracer.origins(TracedValue(operand, index))
 
 
 def _writes_buffers(inst: Instruction, computation: Computation, context: RuleContext) -> bool:
@@ -108,7 +104,7 @@ def buffer(context: RuleContext) -> Findings:
 def _use_errors(computation: Computation, with_buffers: set[int], context: RuleContext) -> Findings:
     """`with_buffers` has the ids of the shapes that hold a buffer."""
     is_traceable = computation.in_order and context.invalid.isdisjoint(computation.instructions)
-    writers: dict[tuple[Instruction, ShapeIndex], Instruction] = {}
+    writers: dict[TracedValue, Instruction] = {}
     for inst in computation.instructions:
         if inst in context.invalid or with_buffers.isdisjoint(id(one.shape) for one in (inst, *inst.operands)):
             continue
@@ -116,10 +112,10 @@ def _use_errors(computation: Computation, with_buffers: set[int], context: RuleC
             where = "a parameter of the entry" if inst.opcode == "parameter" else inst.opcode
             yield Finding(f"{where} cannot take or give a buffer", part=SHAPE, help="Unpin it first", at=inst)
         elif is_traceable and _writes_buffers(inst, computation, context):
-            for source, path in _written_by(inst):
-                first = writers.setdefault((source, path), inst)
+            for source in _written_by(inst, context):
+                first = writers.setdefault(source, inst)
                 if first is not inst:
-                    message = f"the buffer from {source.name} is written by both {first.name} and {inst.name}"
+                    message = f"the buffer from {source.inst.name} is written by both {first.name} and {inst.name}"
                     yield Finding(
                         message,
                         part=NAME,
