@@ -87,3 +87,8 @@ def test_a_named_stage_in_the_middle_is_left_out_among_numbered_ones(passes, num
 def test_the_first_step_with_an_opcode_or_its_start(passes, opcode, blamed):
     first = passes(flat(GOOD, OTHER, STARTED, OTHER), "--first", opcode)["first"]
     assert (first and first["pass"]) == blamed
+
+
+def test_a_step_written_from_inside_a_pass_blames_that_pass(passes):
+    data = passes({"0000.main.after_first.before_fusion": GOOD, "0001.fusion.after_merging": OTHER})
+    assert column(data, "pass") == ["first", "fusion"]
