@@ -336,3 +336,19 @@ def test_totals_count_every_execution(cli):
 def test_bytes_between_devices(lines, expected):
     module = module_of(f"x = f32[3] parameter(0)  {lines}", "replica_count=3")
     assert bytes_between(inspector.collectives(module)) == expected
+
+
+def test_a_send_and_a_collective_that_name_no_devices_have_their_own_groups():
+    lines = "s = (f32[4], u32[], token[]) send(x, t), channel_id=1  r = f32[4] all-to-all(x), channel_id=2"
+    module = module_of(f"{SMALL}  {lines}", "num_partitions=4")
+    assert rows(module, "opcode", "group_size") == [("send", 2), ("all-to-all", 4)]
+
+
+def test_a_given_mesh_comes_before_the_modules_own():
+    module = inspector.parse(reduction_over("mesh['a'=2,'b'=4] {'b'}", header=", is_scheduled=true"))
+    assert rows(module, "axes", mesh="data=2,model=4", axis="model") == [(("model",),)]
+
+
+def test_axes_count_as_named_only_if_the_user_named_them(cli):
+    hints = ["--mesh" in cli("collectives", sample("train_step"), *flags).out for flags in ([], ["--mesh", "a=2,b=4"])]
+    assert hints == [True, False]

@@ -121,3 +121,8 @@ def test_what_is_not_known(lines):
 )
 def test_what_may_be_unknown_is_never_wrong(lines, value):
     assert equals(lines, value) is not False
+
+
+def test_a_float_is_not_taken_for_an_integer():
+    lines = "half = f32[] constant(0.5)  whole = f32[] add(half, half)  v = s32[] convert(whole)"
+    assert equals(lines, 1) is not False

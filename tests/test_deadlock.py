@@ -345,3 +345,20 @@ def test_a_start_is_followed_to_its_done_through_a_loop(order, expected):
         w = {state} while(init), condition=cond, body=body  last = {handle} get-tuple-element(w), index=1
         ROOT sent = token[] send-done(last), channel_id=1"""
     assert rules(body, SCHEDULED, callees) == expected
+
+
+def test_transfers_that_name_no_devices_are_not_followed():
+    """With this many devices, an attempt would be undecided."""
+    assert rules(START + transfers("srSR"), "num_partitions=5000") == []
+
+
+def test_a_loop_too_long_to_follow_is_undecided(monkeypatch):
+    monkeypatch.setattr("inspector.ir.limits.SIMULATION_STEPS", 100)
+    work = "x = f32[4] negate(p)  t = token[] after-all()  " + transfers("rsRS", RING) + ALONE
+    body, callees = looping("limit = u32[] constant(1000)", work)
+    assert rules(body, callees=callees) == ["deadlock-undecided"]
+
+
+def test_a_loop_whose_count_the_compiler_knows_is_the_same_on_every_device():
+    body, callees = looping("limit = u32[] parameter(1)", reduction())
+    assert rules(body.rstrip() + ', backend_config={"known_trip_count":{"n":"3"}}', callees=callees) == []

@@ -223,3 +223,14 @@ def test_a_line_that_cannot_be_read_is_compared_as_text():
     old = X + "y = f32[4] negate(x, ,)  z = f32[4] negate(x)"
     assert differences(old, old) == ([], [], {})
     assert differences(old, old.replace("x, ,", ", x,")) == ([], [], {"y": ["attributes"]})
+
+
+def test_parameters_are_paired_by_number_when_nothing_else_is_alike():
+    old = "x = f32[4] parameter(0)  y = f32[8] parameter(1)  ROOT r = f32[] constant(0)"
+    new = "y = s32[2] parameter(0)  x = s32[3] parameter(1)  ROOT r = f32[] constant(0)"
+    assert differences(old, new) == ([], [], {"x": ["shape"], "y": ["shape"]})
+
+
+def test_a_caller_pointed_at_a_new_computation_has_a_version_of_its_old_callee():
+    found = differences(calls("f"), calls("g"), unary("f", "negate"), F_AND_G)
+    assert found == (["f_in", "f_out"], [], {"g_out": ["opcode"]})

@@ -278,3 +278,9 @@ def test_each_part_of_a_tuple_has_its_own_tiles_until_partitioning(header, peak)
     sharding = "{{devices=[4]<=[4]}, {devices=[2,2]<=[4] last_tile_dim_replicate}}"
     module = module_of(f"x = (f32[8], f32[8]) parameter(0), sharding={sharding}", header)
     assert inspector.memory(module).spaces[0].peak_bytes == peak
+
+
+def test_a_predicate_lives_until_its_conditional():
+    body = """x = f32[4] parameter(0)  p = pred[] custom-call(), custom_call_target="f"  c = f32[] constant(0)
+        r = f32[4] conditional(p, x, x), true_computation=small, false_computation=small"""
+    assert live_bytes(body, callees=SMALL_AND_LARGE)[:4] == [16, 17, 17, 17]

@@ -33,9 +33,10 @@ def loop_module(
     state="next, n, r",
     config="",
     counter="s32",
+    helpers=HELPERS,
 ):
     """By default `for (i = 0; i < 5; i++)`, with the limit in the state."""
-    callees = f"""{HELPERS}
+    callees = f"""{helpers}
     cond {{ {UNPACK}  {condition} }}
     body {{ {UNPACK}  one = s32[] constant(1)  {update}
         r = f32[] all-reduce(v), to_apply=sum  ROOT t = {STATE} tuple({state}) }}"""
@@ -239,3 +240,23 @@ def test_a_computation_that_is_both_branches_runs_once():
 )
 def test_a_loop_with_a_part_missing_has_no_count(loop):
     assert executions(module_of(f"p = f32[] parameter(0)  w = f32[] {loop}", "replica_count=2", NESTED)) == {"r": None}
+
+
+@pytest.mark.parametrize(("second", "expected"), [("copy(x)", 5), ("call(x, other), to_apply=run", None)])
+def test_a_limit_is_followed_out_of_a_computation_only_if_it_has_one_caller(second, expected):
+    callees = f"""cond {{ {UNPACK}  ROOT go = pred[] compare(i, n), direction=LT }}
+        body {{ {UNPACK}  one = s32[] constant(1)  next = s32[] add(i, one)
+            r = f32[] all-reduce(v), to_apply=sum  ROOT t = {STATE} tuple(next, n, r) }}
+        run {{ x = f32[] parameter(0)  limit = s32[] parameter(1)  start = s32[] constant(0)
+            init = {STATE} tuple(start, limit, x)  w = {STATE} while(init), condition=cond, body=body
+            ROOT y = f32[] get-tuple-element(w), index=2 }}"""
+    body = f"""x = f32[] parameter(0)  five = s32[] constant(5)  other = s32[] parameter(1)
+        a = f32[] call(x, five), to_apply=run  b = f32[] {second}"""
+    assert executions(module_of(body, "replica_count=2", callees)) == {"r": expected}
+
+
+def test_a_limit_that_an_earlier_loop_computes_is_unknown():
+    limit = "two = s32[] constant(2)  limit = s32[] while(two), condition=small, body=double"
+    callees = """small { a = s32[] parameter(0)  b = s32[] constant(9)  ROOT c = pred[] compare(a, b), direction=LT }
+        double { a = s32[] parameter(0)  ROOT b = s32[] add(a, a) }"""
+    assert trips(limit=limit, helpers=callees) is None
