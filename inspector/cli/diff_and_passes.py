@@ -41,8 +41,8 @@ def diff(
 @click.command()
 @click.argument("folder", type=shared.PATH)
 @click.option("--first", metavar="OPCODE", help="Name the pass that introduced this opcode.")
-@shared.together(shared.module, shared.text_or_json, shared.all_rows)
-def passes(folder: str, module: str | None, first: str | None, format_: str, all_: bool) -> None:
+@shared.together(shared.module, shared.profile, shared.text_or_json, shared.all_rows)
+def passes(folder: str, module: str | None, profile: str, first: str | None, format_: str, all_: bool) -> None:
     """What each compiler pass in a dump folder did."""
     from inspector.ir.formatting import did_you_mean
     from inspector.ir.opcodes import OPCODES
@@ -53,7 +53,7 @@ def passes(folder: str, module: str | None, first: str | None, format_: str, all
     if selected.dumped is None:
         raise HloError(f"{folder} is not a folder; give the one that --xla_dump_to wrote")
     stages = selected.dumped.stages
-    steps = pass_steps(stages, lambda censuses: with_progress(censuses, len(stages), "reading the passes"))
+    steps = pass_steps(stages, lambda censuses: with_progress(censuses, len(stages), "reading the passes"), profile)
     if first is not None and first not in OPCODES and not first_with(steps, first):
         raise HloError(f"there is no opcode {first}; {did_you_mean(first, OPCODES) or 'give one such as all-gather'}")
     print_report(passes_report(selected._replace(path=""), steps, first, folded=not all_), format_, all_rows=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from inspector.ir.errors import HloError
 from inspector.loading.dump_folder import PIPELINE_START, Stage
 from inspector.loading.read import read_modules
 from inspector.loading.worker_pool import map_files
+from inspector.verify.context import Options
 from inspector.verify.engine import Verifier
 
 
@@ -47,7 +49,7 @@ def _ordered(key: object) -> object:
     return tuple(map(_ordered, key)) if type(key) is tuple else key
 
 
-def _census(path: str) -> Census:
+def _census(path: str, profile: str) -> Census:
     try:
         index = ModuleIndex(read_modules(path)[0])
     except HloError as error:
@@ -61,7 +63,7 @@ def _census(path: str) -> Census:
             digest=b"",
         )
     module = index.module
-    result = Verifier().verify(module, index)
+    result = Verifier(Options(profile=profile)).verify(module, index)
     numbering = _Digests()
     fingerprints = Fingerprints(index, numbering).of_computation.values()
     digest = numbering.number((numbering.of_attributes(module.attributes), *sorted(fingerprints)))
@@ -104,11 +106,13 @@ def _blamed(stage: Stage, outer: Stage | None, changed: bool) -> str:
     return stage.after
 
 
-def pass_steps(stages: Sequence[Stage], watch: Callable[[Iterable[Census]], Iterable[Census]] = iter) -> list[PassStep]:
+def pass_steps(
+    stages: Sequence[Stage], watch: Callable[[Iterable[Census]], Iterable[Census]] = iter, profile: str = "auto"
+) -> list[PassStep]:
     """A step for each stage that has a known place in the order. `watch` may show progress."""
     if any(stage.step is not None for stage in stages):  # a named stage in the middle has no known place among them
         stages = [stage for stage in stages if "spmd" not in stage.name or stage.step is not None]
-    censuses = list(watch(map_files(_census, [stage.path for stage in stages])))
+    censuses = list(watch(map_files(partial(_census, profile=profile), [stage.path for stage in stages])))
     enclosing = _enclosing(stages)
     steps = []
     reported: set[str] = set()
