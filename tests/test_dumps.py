@@ -1,8 +1,7 @@
 import pytest
 from dump_folder import write_dump
 from helpers import COMPILED, names, rules_of, sample
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import inspector
 from inspector.loading.dump_folder import dumped_modules

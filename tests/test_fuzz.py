@@ -3,8 +3,7 @@
 import random
 
 from exercising import damaged, exercise, seed_texts
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 SEED_TEXTS = seed_texts()
 

@@ -1,7 +1,6 @@
 import pytest
 from helpers import DATA, module_of, rules_of, sample, text_of
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from random_modules import random_module
 
 import inspector

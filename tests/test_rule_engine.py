@@ -5,8 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from helpers import DATA, SAMPLES, module_of
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 import inspector
 from inspector.analysis.graph.module_index import ModuleIndex

@@ -5,7 +5,7 @@ from math import cos, pi, sin
 
 import graphviz
 
-from inspector.analysis.sharding.dim_sharding import cuts_of
+from inspector.analysis.sharding.dim_sharding import dim_shardings_of
 from inspector.analysis.sharding.inlined_graph import values_in
 from inspector.draw.rendering import FAINT, PALETTE, Picture, escaped, label, new_graph, swatch
 from inspector.draw.stages import LINES, Scene, scene_of, stage_words, tile_text
@@ -71,7 +71,7 @@ def _instruction_by_instruction(graph: graphviz.Digraph, scene: Scene) -> None:
 def _grid_places(result: Partitioned, scene: Scene) -> dict[int, complex] | None:
     """As the tiles of the first array that moves lie, if then only neighbours exchange anything."""
     sharding = next(values_in(scene.transfers[0].origin.result)).sharding
-    dims = cuts_of(sharding, result.devices) if sharding else None
+    dims = dim_shardings_of(sharding, result.devices) if sharding else None
     sharded = [dim for dim in dims or () if dim]
     if not sharded:
         return None

@@ -9,7 +9,7 @@ from inspector.ir.formatting import plural
 from inspector.ir.opcodes import MANY, OPCODES, Opcode
 
 
-def form_faults(opcode: Opcode, operands: int, attributes: Attributes) -> Iterator[Mismatch]:
+def form_errors(opcode: Opcode, operands: int, attributes: Attributes) -> Iterator[Mismatch]:
     if attributes.retired:
         return
     if not opcode.min_operands <= operands <= opcode.max_operands:
@@ -26,7 +26,7 @@ def form_faults(opcode: Opcode, operands: int, attributes: Attributes) -> Iterat
 def is_well_formed(opcode: str, operands: int, attributes: Attributes) -> bool:
     """Whether a shape rule or an analysis can index the operands and attributes without looking."""
     row = OPCODES.get(opcode)
-    if row is None or next(form_faults(row, operands, attributes), None):
+    if row is None or next(form_errors(row, operands, attributes), None):
         return False
     own = row.required + row.optional
     return not any(value is None and key in own for key, _, value, _ in attributes.written)

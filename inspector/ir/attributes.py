@@ -44,7 +44,7 @@ class Flaw(NamedTuple):
 class Attribute(NamedTuple):
     key: str
     text: str  # the value as written
-    value: Any  # what the text means; None if the key is unknown or the text unreadable
+    value: object  # what the text means; None if the key is unknown or the text unreadable
     flaw: Flaw | None = None
 
 
@@ -91,7 +91,7 @@ def _callee() -> _Key[str]:
     return _Key("name", "")
 
 
-class Attributes(FrozenDict[str, Any]):
+class Attributes(FrozenDict[str, object]):
     """The readable attributes of an instruction, a computation or a module.
 
     `attributes.dimensions` is typed and knows the default. Indexing and `in` see only what is written.
@@ -264,7 +264,8 @@ class Attributes(FrozenDict[str, Any]):
 
     def callees_by_key(self) -> dict[str, tuple[str, ...]]:
         """The names that each attribute calls, in the order written."""
-        return {key: (value,) if isinstance(value, str) else value for key, value in self.items() if key in CALLEE_KEYS}
+        named = ((key, value) for key, value in self.items() if key in CALLEE_KEYS)
+        return {key: value if isinstance(value, tuple) else (str(value),) for key, value in named}
 
 
 _set_item = dict.__setitem__

@@ -54,7 +54,7 @@ class Instruction:
         return self.attributes.channel_id
 
 
-class ReadFault(NamedTuple):
+class ParseProblem(NamedTuple):
     """Something that the parser met and went past. `rule` decides how serious it is."""
 
     rule: str
@@ -76,7 +76,7 @@ class Computation:
     is_entry: bool = False  # as marked in the text; see `Module.entry`
     declared: ProgramShape | None = None
     attributes: Attributes = field(default_factory=lambda: NO_ATTRIBUTES)
-    faults: tuple[ReadFault, ...] = ()
+    faults: tuple[ParseProblem, ...] = ()
     in_order: bool = True  # every input of every instruction is defined above it
     fully_parsed: bool = True  # every instruction could be read
     anonymous: bool = False  # written inside an attribute
@@ -149,7 +149,7 @@ class Module:
     span: Span
     header_end: int
     tables: SourceTables = SourceTables()
-    faults: tuple[ReadFault, ...] = ()
+    faults: tuple[ParseProblem, ...] = ()
     fully_parsed: bool = True  # no computation was lost
     inherited_mesh: Mesh | None = None  # names that compiling dropped; on the module, since `load` returns no more
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.dim_mapping import Links, links_of
-from inspector.analysis.sharding.dim_sharding import cuts_of
+from inspector.analysis.sharding.dim_sharding import dim_shardings_of
 from inspector.analysis.sharding.inlined_graph import Step, Tree, Value, values_in
 from inspector.ir.module import Instruction, Site
 from inspector.ir.opcodes import OPCODES, Family
@@ -162,7 +162,9 @@ class Lowering:
         """Whether the first operand's tiles lie as the result's do, so that only their edges have to move."""
         source = next(values_in(step.operands))
         assert source.sharding and result.sharding
-        given, made = (cuts_of(sharding, len(self._programs)) for sharding in (source.sharding, result.sharding))
+        given, made = (
+            dim_shardings_of(sharding, len(self._programs)) for sharding in (source.sharding, result.sharding)
+        )
         if not given or not made:
             return False
         return all(

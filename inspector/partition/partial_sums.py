@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from inspector.analysis.sharding.dim_mapping import Links
-from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, cuts_of
+from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, dim_shardings_of
 from inspector.analysis.sharding.inlined_graph import Step, Value, values_in
 from inspector.ir.element_types import PRED
 from inspector.ir.module import Module
@@ -59,7 +59,7 @@ def split_sum(module: Module, step: Step, links: Links, devices: int) -> SplitSu
     for value, labels in zip(values_in((result, step.operands)), (links.result, *links.operands)):
         assert isinstance(value.shape, ArrayShape) and value.sharding
         for label, size, dim_sharding in zip(
-            labels, value.shape.dims, cuts_of(value.sharding, devices) or [None] * len(labels)
+            labels, value.shape.dims, dim_shardings_of(value.sharding, devices) or [None] * len(labels)
         ):
             offers.setdefault(label, []).append(dim_sharding)
             sizes[label] = size

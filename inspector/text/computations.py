@@ -7,7 +7,7 @@ from inspector.ir.module import UNREADABLE, Computation, Instruction
 from inspector.ir.shape import ProgramShape, Shape, is_readable_by_xla
 from inspector.ir.shape_equality import same
 from inspector.ir.source import Span
-from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder, bare_instruction, cut_instruction
+from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder, bare_instruction, scan_instruction
 from inspector.text.parse_state import CUT_OFF_HELP, ParseState
 from inspector.text.scanner import WORD, ScanError
 
@@ -271,7 +271,7 @@ class ComputationReader:
         earlier_faults = len(builder.faults)
         try:
             if builder.is_fragment:
-                head, spans = cut_instruction(scanner, start)
+                head, spans = scan_instruction(scanner, start)
             else:
                 head = scanner.head(start)
                 spans = scanner.body(head.end)

@@ -8,7 +8,7 @@ from inspector.ir.module import Computation, Instruction, Module, Site
 from inspector.ir.sharding import Sharding
 from inspector.ir.source import Source, Span
 from inspector.text.computations import ComputationReader
-from inspector.text.instructions import InstructionBuilder, cut_instruction
+from inspector.text.instructions import InstructionBuilder, scan_instruction
 from inspector.text.parse_state import ParseState
 from inspector.text.parser import parse_source
 from inspector.text.scanner import ScanError, Scanner
@@ -86,7 +86,7 @@ def with_sharding(module: Module, instruction: str, sharding: Sharding | None) -
     whole = module.span_of(site)
     scanner = Scanner(module.source.text[whole.start : whole.end])
     try:
-        _, spans = cut_instruction(scanner, 0)
+        _, spans = scan_instruction(scanner, 0)
     except ScanError:
         raise HloError(f"{instruction} is not written as an instruction of its own") from None
     ends = [spans.inside.end + 1, *(attribute.value.end for attribute in spans.attributes)]

@@ -4,7 +4,7 @@ import re
 
 from inspector.ir.diagnostics import LITERAL, NAME, OPCODE, SHAPE, Part
 from inspector.ir.source import Span
-from inspector.text.instructions import cut_instruction
+from inspector.text.instructions import scan_instruction
 from inspector.text.scanner import AttributeSpans, ScanError, Scanner
 
 
@@ -22,7 +22,7 @@ def part_span(text: str, whole: Span, part: Part, offset: int | None = None) -> 
     """Where `part` is in the instruction at `whole`. `offset` picks one character of an attribute's value."""
     scanner = Scanner(text[whole.start : whole.end])
     try:
-        head, spans = cut_instruction(scanner, 0)
+        head, spans = scan_instruction(scanner, 0)
     except ScanError:
         return whole
     call = Span(spans.opcode.start, spans.inside.end + 1)

@@ -8,7 +8,7 @@ from inspector.inference.transfers import DERIVED_SHAPE
 from inspector.ir.attributes import CALLEE_KEYS, NO_ATTRIBUTES, Attributes
 from inspector.ir.element_types import ELEMENT_TYPES
 from inspector.ir.formatting import braced, did_you_mean, shortened
-from inspector.ir.module import UNDEFINED, Instruction, ReadFault
+from inspector.ir.module import UNDEFINED, Instruction, ParseProblem
 from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, is_readable_by_xla, subshape
 from inspector.ir.shape_equality import same
@@ -51,7 +51,7 @@ class InstructionBuilder:
         self.scope: dict[str, Instruction] = {}
         self.parameters: list[Instruction] = []
         self.root: Instruction | None = None
-        self.faults: list[ReadFault] = []
+        self.faults: list[ParseProblem] = []
         self.in_order = True
         self.has_keyword_name = False  # then each use of a name has to be looked at for its %
         self.is_fragment = False  # an operand that has a shape and no definition is a parameter
@@ -69,7 +69,9 @@ class InstructionBuilder:
         other: Instruction | None = None,
     ) -> None:
         self.faults.append(
-            ReadFault(rule=rule, message=message, span=span.shifted(-self.base), instruction=at, help=help, other=other)
+            ParseProblem(
+                rule=rule, message=message, span=span.shifted(-self.base), instruction=at, help=help, other=other
+            )
         )
 
     def define(self, instruction: Instruction, head: Head | None = None) -> None:
@@ -306,7 +308,7 @@ def _dot_dimensions_of_2017(lhs: Shape) -> list[tuple[str, str]]:
     return [("lhs_contracting_dims", braced([lhs.rank - 1])), ("rhs_contracting_dims", "{0}")]
 
 
-def cut_instruction(scanner: Scanner, at: int) -> tuple[Head | None, InstructionSpans]:
+def scan_instruction(scanner: Scanner, at: int) -> tuple[Head | None, InstructionSpans]:
     """The parts of the instruction at `at`, which may lack its `name =` if it has a shape."""
     head = None if scanner.shape(at) else scanner.head(at)
     return head, scanner.body(head.end if head else at)

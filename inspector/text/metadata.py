@@ -26,11 +26,6 @@ class Metadata(NamedTuple):
 _NO_METADATA = Metadata()
 
 
-def metadata(instruction: Instruction) -> dict[str, Any]:
-    text = instruction.attributes.metadata
-    return parse_phrase("metadata", text) if text else {}
-
-
 def metadata_of(instruction: Instruction) -> Metadata:
     """Its metadata, which is empty if it has none that can be read."""
     text = instruction.attributes.metadata

@@ -6,7 +6,7 @@ from inspector.inference import Setting
 from inspector.ir import limits
 from inspector.ir.attributes import Attributes
 from inspector.ir.errors import LimitError
-from inspector.ir.module import Computation, ReadFault
+from inspector.ir.module import Computation, ParseProblem
 from inspector.ir.shape import Shape
 from inspector.ir.source import Span
 from inspector.text.attribute_reader import AttributeReader
@@ -59,7 +59,7 @@ class ParseState:
         """The attributes of a module or a computation."""
         return Attributes(self.attributes.attribute(span.key, self.scanner[span.value]) for span in attribute_spans)
 
-    def fault_of(self, error: ScanError, damaged: Span) -> ReadFault:
+    def fault_of(self, error: ScanError, damaged: Span) -> ParseProblem:
         """The diagnostic for text that was skipped, at its place in the whole text."""
         self._syntax_errors += 1
         if self._syntax_errors > limits.SYNTAX_ERRORS:
@@ -67,11 +67,11 @@ class ParseState:
         skipped = self.scanner[damaged].rstrip()
         last = damaged.start + max(0, len(skipped) - 1)
         if error.at >= len(self.text) and damaged.end >= len(self.text):
-            return ReadFault(
+            return ParseProblem(
                 "cut-off", f"the text is cut off: {error.message}", Span(last, last + 1), help=CUT_OFF_HELP
             )
         if dots := _ELLIPSIS.search(re.sub(r'"[^"\n]*+"', lambda found: " " * len(found[0]), skipped)):
             span = Span(*dots.span()).shifted(damaged.start)
-            return ReadFault("cut-off", f"the text was shortened with {dots[0]} here", span, help=CUT_OFF_HELP)
+            return ParseProblem("cut-off", f"the text was shortened with {dots[0]} here", span, help=CUT_OFF_HELP)
         at = min(error.at, last)
-        return ReadFault("syntax", error.message, Span(at, at + 1), help=error.help)
+        return ParseProblem("syntax", error.message, Span(at, at + 1), help=error.help)

@@ -1,4 +1,4 @@
-"""Text to modules. An error becomes a `ReadFault`, and reading goes on after it."""
+"""Text to modules. An error becomes a `ParseProblem`, and reading goes on after it."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from inspector.gc_policy import collector_paused
 from inspector.ir.attributes import NO_ATTRIBUTES
 from inspector.ir.errors import HloError, InputError
-from inspector.ir.module import Frame, Module, ReadFault, SourceTables
+from inspector.ir.module import Frame, Module, ParseProblem, SourceTables
 from inspector.ir.source import Source, Span
 from inspector.text.computations import NEXT_COMPUTATION, ComputationReader
 from inspector.text.parse_state import CUT_OFF_HELP, ParseState
@@ -48,7 +48,7 @@ class _ModuleReader:
         self._source = source
         self._scanner = state.scanner
         self._text = source.text
-        self._faults: list[ReadFault] = []
+        self._faults: list[ParseProblem] = []
         self._start = at
         self._name = ""
         self._attributes = NO_ATTRIBUTES
@@ -85,7 +85,7 @@ class _ModuleReader:
         starts = self._state.starts
         if not starts and not self._faults:
             span = Span(0, header_end - self._start)
-            self._faults.append(ReadFault("cut-off", "the module has no computation", span, help=CUT_OFF_HELP))
+            self._faults.append(ParseProblem("cut-off", "the module has no computation", span, help=CUT_OFF_HELP))
         was_truncated = bool(starts) and any(f.rule == "cut-off" for f in next(reversed(starts)).faults)
         module = Module(
             name=self._name,

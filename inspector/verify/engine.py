@@ -9,7 +9,7 @@ from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.gc_policy import collector_paused
 from inspector.ir.diagnostics import Diagnostic, Severity
 from inspector.ir.errors import HloError
-from inspector.ir.module import Computation, Instruction, Module, ReadFault
+from inspector.ir.module import Computation, Instruction, Module, ParseProblem
 from inspector.ir.shape import Shape
 from inspector.verify import rules  # noqa: F401  (importing the rules registers them)
 from inspector.verify.checks import Schedule
@@ -74,7 +74,7 @@ def _verify_embedded(module: Module, options: Options) -> list[Diagnostic]:
     return Verifier(options).verify(module).diagnostics
 
 
-def _from_parser(error: ReadFault, place: Place) -> Finding:
+def _from_parser(error: ParseProblem, place: Place) -> Finding:
     return Finding(
         error.message,
         help=error.help,

@@ -12,8 +12,6 @@ from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import ShapeIndex
 from inspector.ir.traits import carries_handles, forwards_value
 
-Part = tuple[Instruction, ShapeIndex]
-
 
 class TracedValue(NamedTuple):
     """An instruction's result, or the tuple element of it at `path`."""

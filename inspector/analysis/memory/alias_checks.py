@@ -20,13 +20,13 @@ def input_part(program: ProgramShape, entry: Alias | Donor) -> Shape | None:
     return subshape(program.parameters[entry.parameter], entry.parameter_index)
 
 
-def input_fault(program: ProgramShape, entry: Alias | Donor) -> str:
+def input_error(program: ProgramShape, entry: Alias | Donor) -> str:
     if not 0 <= entry.parameter < len(program.parameters):
         return f"there is no parameter {entry.parameter}: the entry has {plural(len(program.parameters), 'parameter')}"
-    return _part_fault(f"parameter {entry.parameter}", program.parameters[entry.parameter], entry.parameter_index)
+    return _part_error(f"parameter {entry.parameter}", program.parameters[entry.parameter], entry.parameter_index)
 
 
-def _part_fault(name: str, whole: Shape, index: tuple[int, ...]) -> str:
+def _part_error(name: str, whole: Shape, index: tuple[int, ...]) -> str:
     part = subshape(whole, index)
     if isinstance(part, ArrayShape) or not is_known(part or whole):
         return ""
@@ -35,9 +35,9 @@ def _part_fault(name: str, whole: Shape, index: tuple[int, ...]) -> str:
     return f"{name} at {braced(index)} is {shortened(part.plain)}, which is not an array"
 
 
-def end_fault(program: ProgramShape, alias: Alias) -> str:
+def end_error(program: ProgramShape, alias: Alias) -> str:
     """Why one end of the alias is not an array of the program, if it is not."""
-    return input_fault(program, alias) or _part_fault("the output", program.result, alias.output_index)
+    return input_error(program, alias) or _part_error("the output", program.result, alias.output_index)
 
 
 def aliased_arrays(program: ProgramShape, alias: Alias) -> tuple[ArrayShape, ArrayShape] | None:
@@ -48,7 +48,7 @@ def aliased_arrays(program: ProgramShape, alias: Alias) -> tuple[ArrayShape, Arr
     return None
 
 
-def size_fault(program: ProgramShape, alias: Alias, size: SizeFunction) -> str:
+def size_error(program: ProgramShape, alias: Alias, size: SizeFunction) -> str:
     ends = aliased_arrays(program, alias)
     if ends is None or size(ends[0]) == size(ends[1]):
         return ""

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from inspector.analysis.memory.alias_checks import (
     SizeFunction,
     effective_aliases,
-    end_fault,
-    input_fault,
+    end_error,
+    input_error,
     input_name,
-    size_fault,
+    size_error,
 )
 from inspector.ir.aliases import Alias, AliasKind, Donor
 from inspector.ir.errors import HloError
@@ -98,7 +98,7 @@ class AliasConfig:
         program = entry_shapes(module)
         used = set()
         for alias in self:
-            if error := end_fault(program, alias) or size_fault(program, alias, size):
+            if error := end_error(program, alias) or size_error(program, alias, size):
                 raise HloError(error)
             if (alias.parameter, alias.parameter_index) in used:
                 raise HloError(f"{input_name(alias)} is aliased to more than one output")
@@ -166,7 +166,7 @@ class DonorConfig:
         program = entry_shapes(module)
         aliased = {Donor(alias.parameter, alias.parameter_index) for alias in module.aliases}
         for donor in self:
-            if error := input_fault(program, donor):
+            if error := input_error(program, donor):
                 raise HloError(error)
             if donor in aliased:
                 raise HloError(f"{input_name(donor)} is both a donor and aliased")

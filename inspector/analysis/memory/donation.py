@@ -20,6 +20,8 @@ _MAX_TRIED = 63  # inputs of an output's size, in looking for one that feeds it
 
 
 class Donation(StrEnum):
+    """Whether an input is donated, and whether an output can take its memory."""
+
     ALIASED = "aliased"
     OFFERED = "donated, and an output fits"
     UNUSED = "donated, but unused"

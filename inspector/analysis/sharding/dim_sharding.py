@@ -15,7 +15,7 @@ class DimSharding(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def cuts_of(sharding: Sharding, devices: int) -> tuple[DimSharding | None, ...] | None:
+def dim_shardings_of(sharding: Sharding, devices: int) -> tuple[DimSharding | None, ...] | None:
     """One for each dimension, None where it is whole. None unless it is tiled over all the devices."""
     if sharding.placement is not Placement.TILED or sorted(sharding.order.ids()) != list(range(devices)):
         return None

@@ -6,7 +6,7 @@ from inspector.analysis.cache import cached
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.annotations import device_count
 from inspector.analysis.sharding.dim_mapping import Labels, links_of, passes_through
-from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, cuts_of, sharding_from
+from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, dim_shardings_of, sharding_from
 from inspector.analysis.sharding.inlined_graph import Flat, Step, Value, flatten, values_in
 from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape
@@ -26,7 +26,7 @@ def _inherit_devices(step: Step, devices: int) -> None:
     for value in values_in(step.result):
         is_alike = passes_through(step) and step.kind not in ("transpose", "reshape", "bitcast-convert")
         if not value.sharding and (
-            sharding.placement is Placement.MAXIMAL or (is_alike and not cuts_of(sharding, devices))
+            sharding.placement is Placement.MAXIMAL or (is_alike and not dim_shardings_of(sharding, devices))
         ):
             value.sharding = sharding
 
@@ -60,7 +60,7 @@ def propagate(flat: Flat, devices: int) -> None:
         _inherit_devices(step, devices)
         for value in values_in(step.result):
             rank = value.shape.rank if isinstance(value.shape, ArrayShape) else 0
-            known = cuts_of(value.sharding, devices) if value.sharding else None
+            known = dim_shardings_of(value.sharding, devices) if value.sharding else None
             dims_of[value] = list(known or [None] * rank)
         if links := links_of(step):
             linked[number] = list(zip(values_in((step.result, step.operands)), (links.result, *links.operands)))

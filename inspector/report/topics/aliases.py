@@ -1,6 +1,6 @@
 """The donation audit."""
 
-from inspector.analysis.memory.alias_checks import effective_aliases, end_fault, input_name, repeated_inputs, size_fault
+from inspector.analysis.memory.alias_checks import effective_aliases, end_error, input_name, repeated_inputs, size_error
 from inspector.analysis.memory.donation import Donation, Input, donation_audit
 from inspector.ir.formatting import braced, format_bytes, plural
 from inspector.ir.module import Site
@@ -52,7 +52,7 @@ def aliases_report(document: Document) -> Report:
     errors = []
     if program:
         errors = [
-            (alias, end_fault(program, alias) or size_fault(program, alias, lambda array: array.bytes))
+            (alias, end_error(program, alias) or size_error(program, alias, lambda array: array.bytes))
             for alias in aliases
         ]
     error_rows = [

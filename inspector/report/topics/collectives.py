@@ -16,7 +16,7 @@ from inspector.report.render.model import (
     lazily,
 )
 from inspector.session.document import Document
-from inspector.text.metadata import metadata
+from inspector.text.metadata import metadata_of
 
 _JSON_KEYS = (
     "computation instruction opcode group_size axes result_bytes bytes_sent executions conditional source".split()
@@ -56,7 +56,7 @@ def traffic_line(traffic: Traffic) -> str:
 
 def _origin(collective: Collective) -> str:
     """A dump without source lines often still has the scope."""
-    return collective.source or metadata(collective.site.instruction).get("op_name") or "unknown"
+    return collective.source or metadata_of(collective.site.instruction).op_name or "unknown"
 
 
 def _hidden_behind(collective: Collective) -> str:

@@ -20,7 +20,7 @@ from inspector.report.render.model import (
 from inspector.report.topics.attribute_text import attribute_words, layout_words
 from inspector.report.topics.problems import SIGNS
 from inspector.session.document import Document
-from inspector.text.metadata import config_text, metadata, python_stack
+from inspector.text.metadata import config_text, metadata_of, python_stack
 
 _MAX_LISTED = 200
 _LONGEST_VALUE = 2000
@@ -73,7 +73,7 @@ def details_of(document: Document, site: Site) -> Sections:
     inst = site.instruction
     shape = inst.shape
     stack = (f"{frame} in {frame.function}" if frame.function else str(frame) for frame in python_stack(module, inst))
-    scope = metadata(inst).get("op_name")
+    scope = metadata_of(inst).op_name
     callers = document.index.callers(site.computation) if inst is site.computation.root else ()
     elements = (f"{braced(index)} {leaf} · {format_bytes(byte_size(leaf))}" for index, leaf in leaves(shape) if index)
     attributes = (f"{one.key}={one.text}" for one in inst.attributes.written if one.key not in _SHOWN_APART)

@@ -9,7 +9,7 @@ from inspector.ir.module import Instruction, Module, Site
 from inspector.ir.shape import TupleShape
 from inspector.ir.source import Span
 from inspector.report.render.model import Line, Piece, Target
-from inspector.text.instructions import cut_instruction
+from inspector.text.instructions import scan_instruction
 from inspector.text.printer import one_line
 from inspector.text.scanner import WORD, InstructionSpans, ScanError, Scanner
 
@@ -76,7 +76,7 @@ def highlighted(module: Module, site: Site, folded: bool) -> Line:
         return Site(site.computation, found) if (found := site.computation.by_name.get(name)) else None
 
     try:
-        head, spans = cut_instruction(scanner, 0)
+        head, spans = scan_instruction(scanner, 0)
     except ScanError:
         return [Piece(" ".join(scanner.text[:_MAX_OPEN_LENGTH].split()))]
     parts = []

@@ -6,12 +6,12 @@ from functools import cached_property
 from inspector.analysis.memory.alias_checks import (
     aliased_arrays,
     effective_aliases,
-    end_fault,
-    input_fault,
+    end_error,
+    input_error,
     input_name,
     input_part,
     repeated_inputs,
-    size_fault,
+    size_error,
 )
 from inspector.analysis.sharding.annotations import shapes_are_local
 from inspector.ir.aliases import Alias, AliasKind, Donor
@@ -78,12 +78,12 @@ def alias(context: RuleContext) -> Findings:
         return
     aliases = effective_aliases(context.module.aliases)
     for one in aliases:
-        if error := end_fault(program, one):
+        if error := end_error(program, one):
             yield entries.finding(one, error)
         elif one.kind is AliasKind.MUST and (ends := aliased_arrays(program, one)) and not exact(*ends):
             message = exact.contrast(f"{input_name(one)} is", ends[0], f"output {braced(one.output_index)} is", ends[1])
             yield entries.finding(one, f"a must-alias needs equal shapes: {message}")
-    for one, error in repeated_inputs(one for one in aliases if not end_fault(program, one)):
+    for one, error in repeated_inputs(one for one in aliases if not end_error(program, one)):
         yield entries.finding(one, error, "remove one of the two")
 
 
@@ -112,8 +112,8 @@ def alias_size(context: RuleContext) -> Findings:
     for one in effective_aliases(module.aliases):
         if one.kind is not AliasKind.MAY:
             continue
-        error = size_fault(program, one, lambda array: array.bytes)
-        if error and (layout_sensitive or size_fault(program, one, lambda array: array.padded_bytes)):
+        error = size_error(program, one, lambda array: array.bytes)
+        if error and (layout_sensitive or size_error(program, one, lambda array: array.padded_bytes)):
             yield entries.finding(one, error, help, Level.ERROR if layout_sensitive else None)
 
 
@@ -153,7 +153,7 @@ def donor(context: RuleContext) -> Findings:
     entries = _Entries(context.module, _DONORS, context.module.donors)
     aliased = {(one.parameter, one.parameter_index) for one in effective_aliases(context.module.aliases)}
     for one in context.module.donors:
-        if program and (error := input_fault(program, one)):
+        if program and (error := input_error(program, one)):
             yield entries.finding(one, error)
         elif one in aliased:
             yield entries.finding(one, f"{input_name(one)} is both a donor and aliased", "remove one of the two")

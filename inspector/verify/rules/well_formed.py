@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from inspector.inference.well_formed import form_faults
+from inspector.inference.well_formed import form_errors
 from inspector.ir.attribute_words import accepted_words
 from inspector.ir.attributes import COMMON_KEYS, COMPUTATION_KEYS, HEADER_KEYS, Attributes
 from inspector.ir.diagnostics import OPCODE
@@ -90,7 +90,7 @@ def arity(inst: Instruction, context: RuleContext) -> Findings:
     """
     row = OPCODES[inst.opcode]
     misspelled = any(key not in (*row.required, *row.optional, *COMMON_KEYS) for key, *_ in inst.attributes.written)
-    for error in form_faults(row, len(inst.operands), inst.attributes):
+    for error in form_errors(row, len(inst.operands), inst.attributes):
         if not (misspelled and error.rule == "missing-attribute"):
             yield Finding.of(error)
 
