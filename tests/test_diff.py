@@ -234,3 +234,9 @@ def test_parameters_are_paired_by_number_when_nothing_else_is_alike():
 def test_a_caller_pointed_at_a_new_computation_has_a_version_of_its_old_callee():
     found = differences(calls("f"), calls("g"), unary("f", "negate"), F_AND_G)
     assert found == (["f_in", "f_out"], [], {"g_out": ["opcode"]})
+
+
+def test_a_new_opcode_is_recognised_by_its_users_although_its_operand_changed_too():
+    old = X + "k = f32[4] negate(x)  a = f32[4] tanh(k)  ROOT r = () tuple(a)"
+    new = X + "k = f32[4] negate(x)  again = f32[4] negate(k)  b = f32[4] sine(again)  ROOT r = () tuple(b)"
+    assert differences(old, new) == (["again"], [], {"b": ["opcode", "operands"]})

@@ -197,3 +197,10 @@ def test_a_manual_sharding_passes_only_through_elementwise_operations():
         s = f32[4,8] reverse(x), dimensions={0}  t = f32[32] reshape(x)"""
     found = propagated(body)
     assert [found[name] == found["x"] for name in "nst"] == [True, False, False]
+
+
+def test_an_element_of_a_tuple_with_an_unknown_sharding_keeps_its_operands():
+    sharding = f"{{{{unknown}}, {on_mesh('b-')}}}"
+    lines = f"""t = (f32[4,8], f32[4,8]) tuple(x, x), sharding={sharding}
+        v = f32[4,8] get-tuple-element(t), index=0  r = f32[4,8] tanh(v)"""
+    assert_specs(parameter(0, "4,8", "ab") + lines, r="ab")

@@ -133,3 +133,8 @@ def test_with_no_device_count_there_is_a_device_for_each_module(compare, attribu
     large = f"  large = f32[8] all-to-all(y), dimensions={{0}}{attributes}"
     assert compare(small, small, header="is_scheduled=true") == []
     assert places(compare(small, large, header="is_scheduled=true")) == [("rank-mismatch", 1, "large")]
+
+
+def test_a_certain_difference_comes_before_an_earlier_one_that_is_not(compare):
+    found = compare(SMALL + SMALL.replace("small", "again"), SMALL + BRANCH + LARGE, SMALL + LARGE)
+    assert places(found) == [("rank-mismatch", 2, "large")]

@@ -131,6 +131,7 @@ WINDOW = "reduce-window(x, z), to_apply=sum, window="
         ("f32[4,6] " + WINDOW + "{size=1x11 pad=0_0x5_5}", (24 // 6 + 5, 0, 196)),
         ("f32[4,6] " + WINDOW + "{size=1x3 pad=0_0x1_1}", (2 * 24, 0, 196)),
         ("f32[4,6] " + WINDOW + "{size=1x6 pad=0_0x5_0}", (5 * 24, 0, 196)),
+        ("f32[4,6] " + WINDOW + "{size=1x11 pad=0_0x10_0}", (10 * 24, 0, 196)),
         ("f32[3,6] " + WINDOW + "{size=2x11 pad=0_0x5_5}", (21 * 18, 0, 172)),
         ("f32[5,6] " + WINDOW + "{size=1x11 pad=1_0x5_5}", (10 * 30, 0, 220)),
         ("f32[4,4] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}", (2 * 16 * 6, 0, 256)),
