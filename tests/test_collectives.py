@@ -352,3 +352,18 @@ def test_a_given_mesh_comes_before_the_modules_own():
 def test_axes_count_as_named_only_if_the_user_named_them(cli):
     hints = ["--mesh" in cli("collectives", sample("train_step"), *flags).out for flags in ([], ["--mesh", "a=2,b=4"])]
     assert hints == [True, False]
+
+
+def test_a_sharding_names_the_axes():
+    sharded = "parameter(0), sharding={mesh['a'=2,'b'=4], [{'a'}, {}]}"
+    module = inspector.parse(
+        reduction_over("[2,4]<=[8]").replace("f32[1024,1024] parameter(0)", f"f32[1024,1024] {sharded}")
+    )
+    assert rows(module, "axes") == [(("b",),)]
+
+
+def test_groups_say_more_about_the_mesh_than_pairs(cli, saved):
+    lines = f"""p = f32[4] collective-permute(x), channel_id=1, source_target_pairs={{{{0,1}}}}
+        r = f32[4] all-reduce(x), {GLOBAL}, replica_groups=[2,3]<=[6], to_apply=sum"""
+    data = cli("collectives", saved(text_of(f"{SMALL}  {lines}", "num_partitions=6")), "--format", "json").data
+    assert list(data["mesh"].values()) == [2, 3]

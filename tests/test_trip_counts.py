@@ -260,3 +260,7 @@ def test_a_limit_that_an_earlier_loop_computes_is_unknown():
     callees = """small { a = s32[] parameter(0)  b = s32[] constant(9)  ROOT c = pred[] compare(a, b), direction=LT }
         double { a = s32[] parameter(0)  ROOT b = s32[] add(a, a) }"""
     assert trips(limit=limit, helpers=callees) is None
+
+
+def test_a_float_counter_is_not_followed():
+    assert trips(counter="f16") is None
