@@ -227,14 +227,12 @@ def test_a_computation_that_nothing_calls_never_runs():
     assert executions(module_of("p = f32[] parameter(0)", "replica_count=2", NESTED)) == {}
 
 
-@pytest.mark.xfail(reason="each branch that names the computation adds one execution")
 def test_a_computation_that_is_both_branches_runs_once():
     body = """p = f32[] parameter(0)  which = pred[] parameter(1)
         c = f32[] conditional(which, p, p), true_computation=inner, false_computation=inner"""
     assert executions(module_of(body, "replica_count=2", NESTED)) == {"r": 1}
 
 
-@pytest.mark.xfail(reason="a malformed loop is counted as a plain call")
 @pytest.mark.parametrize(
     "loop", ["while(p), body=inner", "while(p), condition=inner", "while(), condition=again, body=inner"]
 )

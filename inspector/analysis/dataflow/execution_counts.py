@@ -35,9 +35,9 @@ _ONCE = Runs()
 
 def runs_per_call(index: ModuleIndex, caller: Instruction, kind: CallKind) -> Runs:
     """How often one execution of `caller` runs a callee of that kind."""
-    if kind is CallKind.BRANCH:
+    if caller.opcode == "conditional":
         return Runs(in_branch=True)
-    if kind not in (CallKind.LOOP_CONDITION, CallKind.LOOP_BODY):
+    if caller.opcode != "while":
         return _ONCE
     trips = trip_count(index, caller)
     if trips is None:
@@ -54,7 +54,8 @@ def computation_runs(index: ModuleIndex) -> dict[Computation, Runs]:
         if computation not in runs:
             continue
         for inst in index.calls[computation]:
-            for kind, callee, _ in calls_of(module, inst):
+            # Branches that share a computation run it once between them.
+            for kind, callee in dict.fromkeys((call.kind, call.callee) for call in calls_of(module, inst)):
                 inner = runs_per_call(index, inst, kind)
                 from_here = runs[computation] if inner is _ONCE else runs[computation].nested(inner)
                 runs[callee] = runs[callee].plus(from_here) if callee in runs else from_here
