@@ -59,7 +59,7 @@ class ParseProblem(NamedTuple):
 
     rule: str
     message: str
-    span: Span  # from the start of the computation or module that holds the fault
+    span: Span  # from the start of the computation or module that holds it
     instruction: Instruction | None = None
     help: str = ""
     other: Instruction | None = None  # a second place, shown as "defined here"

@@ -69,11 +69,13 @@ class ArrayShape:
     @property
     def plain(self) -> str:
         """The text without the layout."""
-        sizes = (
-            "?" if size == UNBOUNDED else f"<={size}" if axis in self.dynamic else size
-            for axis, size in enumerate(self.dims)
-        )
-        return f"{self.element.name}[{joined(sizes)}]"
+        return f"{self.element.name}[{joined(map(self._size_text, range(len(self.dims))))}]"
+
+    def _size_text(self, axis: int) -> str:
+        size = self.dims[axis]
+        if size == UNBOUNDED:
+            return "?"
+        return f"<={size}" if axis in self.dynamic else str(size)
 
     @property
     def rank(self) -> int:

@@ -89,7 +89,7 @@ class ComputationReader:
     def _finish(self, header_end: int, end: int) -> Computation:
         builder = self._builder
         start = self._start
-        was_truncated = any(fault.rule == "cut-off" for fault in builder.faults)
+        was_truncated = any(problem.rule == "cut-off" for problem in builder.faults)
         builder.link_forward_references("\n".join([self._scanner[span] for span in self._skipped]), was_truncated)
         if not builder.instructions:
             if not builder.faults:
@@ -146,8 +146,8 @@ class ComputationReader:
             line_end = scanner.line_end(self._start)
             if not scanner[Span(self._start, line_end)].rstrip().endswith("{"):
                 raise
-            fault = self._state.fault_of(error, Span(self._start, line_end))
-            self._builder.report(fault.rule, fault.message, fault.span, None, fault.help)
+            problem = self._state.problem_of(error, Span(self._start, line_end))
+            self._builder.report(problem.rule, problem.message, problem.span, None, problem.help)
             return line_end
 
     def _read_signature(self, at: int) -> tuple[ProgramShape, int]:
@@ -310,6 +310,6 @@ class ComputationReader:
             builder.define(stand_in)
             if head[1] and not builder.root:
                 builder.root = stand_in
-        fault = self._state.fault_of(error, damaged)
-        builder.report(fault.rule, fault.message, fault.span, stand_in, fault.help)
+        problem = self._state.problem_of(error, damaged)
+        builder.report(problem.rule, problem.message, problem.span, stand_in, problem.help)
         return damaged.end

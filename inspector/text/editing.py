@@ -73,8 +73,8 @@ def draft(module: Module, site: Site, text: str) -> Instruction:
         raise HloError(error.message) from None
     builder.instructions = [inst]
     builder.link_forward_references("", was_shortened=False)
-    if fault := next((f for f in builder.faults if f.rule not in ("retired-spelling", "ignored-shape")), None):
-        raise HloError(f"{fault.message}; {fault.help}" if fault.help else fault.message)
+    if problem := next((f for f in builder.faults if f.rule not in ("retired-spelling", "ignored-shape")), None):
+        raise HloError(f"{problem.message}; {problem.help}" if problem.help else problem.message)
     return inst
 
 

@@ -59,7 +59,7 @@ class ParseState:
         """The attributes of a module or a computation."""
         return Attributes(self.attributes.attribute(span.key, self.scanner[span.value]) for span in attribute_spans)
 
-    def fault_of(self, error: ScanError, damaged: Span) -> ParseProblem:
+    def problem_of(self, error: ScanError, damaged: Span) -> ParseProblem:
         """The diagnostic for text that was skipped, at its place in the whole text."""
         self._syntax_errors += 1
         if self._syntax_errors > limits.SYNTAX_ERRORS:

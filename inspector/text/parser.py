@@ -48,7 +48,7 @@ class _ModuleReader:
         self._source = source
         self._scanner = state.scanner
         self._text = source.text
-        self._faults: list[ParseProblem] = []
+        self._problems: list[ParseProblem] = []
         self._start = at
         self._name = ""
         self._attributes = NO_ATTRIBUTES
@@ -83,9 +83,9 @@ class _ModuleReader:
 
     def _finish(self, header_end: int, end: int) -> Module:
         starts = self._state.starts
-        if not starts and not self._faults:
+        if not starts and not self._problems:
             span = Span(0, header_end - self._start)
-            self._faults.append(ParseProblem("cut-off", "the module has no computation", span, help=CUT_OFF_HELP))
+            self._problems.append(ParseProblem("cut-off", "the module has no computation", span, help=CUT_OFF_HELP))
         was_truncated = bool(starts) and any(f.rule == "cut-off" for f in next(reversed(starts)).faults)
         module = Module(
             name=self._name,
@@ -95,8 +95,8 @@ class _ModuleReader:
             span=Span(self._start, end),
             header_end=header_end,
             tables=self._tables,
-            faults=tuple(self._faults),
-            fully_parsed=not self._faults and not was_truncated,
+            faults=tuple(self._problems),
+            fully_parsed=not self._problems and not was_truncated,
         )
         if not module.name:
             module.name = f"module_{module.entry.name}" if starts else "module"
@@ -112,8 +112,8 @@ class _ModuleReader:
     def _recover(self, error: ScanError, start: int) -> int:
         resume = NEXT_COMPUTATION.search(self._text, start + 1)
         damaged = Span(start, resume.end() if resume else len(self._text))
-        fault = self._state.fault_of(error, damaged)
-        self._faults.append(fault._replace(span=fault.span.shifted(-self._start)))
+        problem = self._state.problem_of(error, damaged)
+        self._problems.append(problem._replace(span=problem.span.shifted(-self._start)))
         return damaged.end
 
     def _read_header(self, at: int) -> int:
