@@ -33,6 +33,7 @@ class MeshAxes(NamedTuple):
     dims: tuple[tuple[Axis, ...], ...] | None = None  # None: `replicated` or such, for any rank
     manual: tuple[Axis, ...] = ()
     unreduced: tuple[Axis, ...] = ()
+    open_dims: tuple[int, ...] = ()  # those that end in `?`: propagation may shard them further
 
 
 class Tile(NamedTuple):

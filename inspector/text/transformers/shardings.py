@@ -22,6 +22,12 @@ AxisName = tuple[str, tuple[int, int] | None]
 AxisNames = tuple[AxisName, ...]
 
 
+class _OpenAxes(tuple[AxisName, ...]):
+    """Axes that were followed by `?`."""
+
+    __slots__ = ()
+
+
 class ShardyValue(NamedTuple):
     """A Shardy sharding, whose mesh is named but defined elsewhere."""
 
@@ -42,7 +48,13 @@ def on_mesh(mesh: Mesh, dims: tuple[AxisNames, ...], options: Mapping[str, AxisN
         return tuple(mesh.axis(*name) for name in names)
 
     manual, unreduced, replicated = (resolve(options.get(key, ())) for key in ("manual=", "unreduced=", "replicated="))
-    named = MeshAxes(mesh=mesh, dims=tuple(map(resolve, dims)), manual=manual, unreduced=unreduced)
+    named = MeshAxes(
+        mesh=mesh,
+        dims=tuple(map(resolve, dims)),
+        manual=manual,
+        unreduced=unreduced,
+        open_dims=tuple(dim for dim, names in enumerate(dims) if isinstance(names, _OpenAxes)),
+    )
     mesh.arranged([*(axis for dim in named.dims or () for axis in dim), *manual, *unreduced], replicated)
     return sharding_on_axes(named)
 
@@ -86,7 +98,7 @@ class Devices(Shapes):
     def axes(self, children: Children) -> AxisNames:
         if None in children[:-1]:
             raise PhraseError("? can only come last among a dimension's axes")
-        return tuple(child for child in children if child)
+        return _OpenAxes(children[:-1]) if None in children else tuple(children)
 
     def listed_groups(self, children: Children) -> ReplicaGroups:
         if children[0] and isinstance(children[0][0], int):
