@@ -139,6 +139,10 @@ class Fingerprints:
                 uses.setdefault(operand, []).append((itself, position))
         return found
 
+    def constant_value(self, inst: Instruction) -> Hashable:
+        """Equal for constants of one type and value, whatever their attributes. None for any other instruction."""
+        return (inst.shape.plain, self._numbering.of_literal(inst)) if inst.opcode == "constant" else None
+
 
 def callees_by_role(by_name: dict[str, Computation], inst: Instruction) -> list[Computation]:
     """In an order that does not depend on that of the attributes."""

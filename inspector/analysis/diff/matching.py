@@ -14,6 +14,7 @@ _Key: TypeAlias = Callable[[Instruction], Hashable]
 class _Matcher:
     def __init__(self, old: Computation, new: Computation, prints: tuple[Fingerprints, Fingerprints]) -> None:
         self._old, self._new = old, new
+        self._value = prints[0].constant_value
         self._own = {inst: side.own[inst] for side, c in zip(prints, (old, new)) for inst in c.instructions}
         self._up = {inst: side.upward[inst] for side, c in zip(prints, (old, new)) for inst in c.instructions}
         self._down = prints[0].downward(old) | prints[1].downward(new)
@@ -32,6 +33,10 @@ class _Matcher:
         )
         return self._left
 
+    def _are_unlike_constants(self, old: Instruction, new: Instruction) -> bool:
+        """Pairing these says that a value changed, which only the same place under the same user can show."""
+        return old.opcode == new.opcode == "constant" and self._value(old) != self._value(new)
+
     def _by_key(self, key: _Key, only_unique: bool = True) -> None:
         sides: list[dict[Hashable, list[Instruction]]] = [{}, {}]
         for groups, instructions in zip(sides, self._unpaired()):
@@ -40,8 +45,9 @@ class _Matcher:
         for value, olds in sides[0].items():
             news = sides[1].get(value, ())
             if not only_unique or len(olds) == len(news) == 1:
-                for pair in zip(olds, news):
-                    self._pair(*pair)
+                for old, new in zip(olds, news):
+                    if not self._are_unlike_constants(old, new):
+                        self._pair(old, new)
 
     def _resembles(self, old: Instruction, new: Instruction) -> bool:
         """One edit leaves two of these three alone."""
@@ -60,17 +66,24 @@ class _Matcher:
                 if chosen := next((new for new in free if is_alike(inst, new)), None):
                     self._pair(inst, chosen)
             if inst in self.pairs:
-                for operand, counterpart in zip(inst.inputs, self.pairs[inst].inputs):
-                    if operand not in self.pairs:
-                        votes.setdefault(operand, Counter())[counterpart] += 1
+                is_same_user = self._own[inst] == self._own[self.pairs[inst]]
+                for old, new in zip(inst.inputs, self.pairs[inst].inputs):
+                    if old in self.pairs:
+                        continue
+                    if is_same_user or old.name == new.name or not self._are_unlike_constants(old, new):
+                        votes.setdefault(old, Counter())[new] += 1
 
     def _by_operands(self, key: _Key) -> None:
         olds, news = self._unpaired()
+
+        def full_key(inst: Instruction, operands: Hashable) -> Hashable:
+            return key(inst), operands, self._value(inst)
+
         waiting: dict[Hashable, list[Instruction]] = {}
         for new in reversed(news):
-            waiting.setdefault((key(new), new.operands), []).append(new)
+            waiting.setdefault(full_key(new, new.operands), []).append(new)
         for old in olds:
-            if found := waiting.get((key(old), tuple(map(self.pairs.get, old.operands)))):
+            if found := waiting.get(full_key(old, tuple(map(self.pairs.get, old.operands)))):
                 self._pair(old, found.pop())
 
     def run(self) -> dict[Instruction, Instruction]:
@@ -81,6 +94,8 @@ class _Matcher:
         self._by_key(down.get)
         self._by_users(lambda old, new: up[old] == up[new])
         self._by_key(lambda inst: (inst.literal, inst.opcode) if inst.opcode == "parameter" else inst)
+        self._by_users(lambda old, new: old.opcode == "constant" and self._value(old) == self._value(new))
+        self._by_key(lambda inst: self._value(inst) or inst)
         for _ in range(2):
             self._by_users(lambda old, new: own[old] == own[new])
             self._by_users(self._resembles)
@@ -91,6 +106,7 @@ class _Matcher:
         self._by_operands(lambda inst: inst.shape.plain if inst.operands else inst)
         self._by_key(own.get)
         self._by_key(lambda inst: (inst.opcode, inst.name))
+        self._by_users(self._are_unlike_constants)
         return self.pairs
 
 
