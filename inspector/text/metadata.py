@@ -1,8 +1,11 @@
 """The content of `metadata` and `backend_config`, which stay text until somebody asks."""
 
-import json
+import re
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+from inspector.ir.frames import users_frame
 from inspector.ir.module import Frame, Instruction, Module
 from inspector.text.phrases import parse_phrase
 from inspector.text.strings import unquote
@@ -24,19 +27,31 @@ class Metadata(NamedTuple):
 
 
 _NO_METADATA = Metadata()
+# Fields as compilers print them, which need no grammar. `read_attribute` has checked their names and types.
+_PRINTED_FIELD = re.compile(r'([a-z_]++)=(?:("[^"\\]*+(?:\\.[^"\\]*+)*+")|([0-9]++)) ?')
+_PRINTED = re.compile(rf"\{{(?:{_PRINTED_FIELD.pattern})*\}}")
+
+
+@lru_cache(maxsize=1 << 16)
+def _read_metadata(text: str) -> Metadata:
+    fields: Mapping[str, Any]
+    if _PRINTED.fullmatch(text):
+        fields = {
+            key: unquote(string) if string else int(number) for key, string, number in _PRINTED_FIELD.findall(text)
+        }
+    else:
+        fields = parse_phrase("metadata", text)
+    return Metadata(**{key: value for key, value in fields.items() if key in Metadata._fields})
 
 
 def metadata_of(instruction: Instruction) -> Metadata:
     """Its metadata, which is empty if it has none that can be read."""
     text = instruction.attributes.metadata
-    if not text:
-        return _NO_METADATA
-    fields = parse_phrase("metadata", text)
-    return Metadata(**{key: value for key, value in fields.items() if key in Metadata._fields})
+    return _read_metadata(text) if text else _NO_METADATA
 
 
 def python_stack(module: Module, instruction: Instruction) -> list[Frame]:
-    """The lines of the user's program that the instruction came from, innermost first."""
+    """The lines of Python that the instruction came from, innermost first."""
     fields = metadata_of(instruction)
     if stack := module.tables.stack(fields.stack_frame_id):
         return stack
@@ -44,11 +59,14 @@ def python_stack(module: Module, instruction: Instruction) -> list[Frame]:
 
 
 def source_line(module: Module, instruction: Instruction) -> Frame | None:
-    return next(iter(python_stack(module, instruction)), None)
+    """The line of the user's own code that it came from, and not one of a library."""
+    return users_frame(python_stack(module, instruction))
 
 
 def _config_value(written: str) -> Any:
     """What it holds if that is JSON, and otherwise its text."""
+    import json
+
     text = unquote(written) if written[:1] in ("'", '"') else written
     try:
         return json.loads(text)
@@ -58,6 +76,8 @@ def _config_value(written: str) -> Any:
 
 def config_text(written: str, indent: int | None = None) -> str:
     """A `backend_config` in one spelling, whatever its quoting, spaces and order of keys."""
+    import json
+
     value = _config_value(written)
     return value if isinstance(value, str) else json.dumps(value, indent=indent, sort_keys=indent is None)
 

@@ -1,0 +1,59 @@
+"""Which frames of a Python stack are the user's own."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from inspector.ir.module import Frame
+
+_INSTALLED = re.compile(r"(?:^|/)(?:site-packages|dist-packages)/")
+# By the folders inside each package, since a user's own project may well be called `flax` or lie under /home/jax.
+_LIBRARY = re.compile(
+    r"(?:^|/)(?:"
+    r"(?:jax|optax|haiku|chex|jaxopt|distrax|rlax|jmp|qwix|tokamax|lineax|diffrax)/_src/"
+    r"|jax/(?:experimental|example_libraries|nn|numpy|lax|scipy)/"
+    r"|flax/(?:linen|nnx|core|training|experimental)/|flax/(?:struct|jax_utils|traverse_util)\.py"
+    r"|optax/(?:losses|transforms|schedules|tree_utils|contrib|assignment|projections)/"
+    r"|equinox/(?:nn/|internal/|_)|keras/src/|einops/\w++\.py|jaxtyping/_|aqt/jax/"
+    r"|transformer_engine/(?:jax|common)/|torch(?:_xla)?/(?:nn|autograd|optim|core|utils|_\w++)/"
+    r"|tensorflow/python/|absl/app\.py|lib/python[0-9.]++t?/(?!site-packages|dist-packages)|<frozen "
+    r")"
+)
+
+_LONGEST_RUN = 32
+_OWN, _INSTALLED_PACKAGE, _KNOWN_LIBRARY = range(3)
+
+
+@lru_cache(maxsize=4096)
+def _remoteness(file: str) -> int:
+    path = file.replace("\\", "/")
+    if _LIBRARY.search(path):
+        return _KNOWN_LIBRARY
+    return _INSTALLED_PACKAGE if _INSTALLED.search(path) else _OWN
+
+
+def is_users(frame: Frame) -> bool:
+    return _remoteness(frame.file) == _OWN
+
+
+def users_frame(stack: Sequence[Frame]) -> Frame | None:
+    """The innermost of the user's own code, or else of a package that may be theirs, or else the innermost."""
+    return min(stack, key=lambda frame: _remoteness(frame.file), default=None)
+
+
+def folded_runs(stack: Sequence[Frame]) -> list[tuple[Sequence[Frame], int]]:
+    """The stack as runs of frames, each with how many times in a row it stands."""
+    runs: list[tuple[Sequence[Frame], int]] = []
+    at = 0
+    while at < len(stack):
+        best, best_times = stack[at : at + 1], 1
+        for length in range(1, min(_LONGEST_RUN, (len(stack) - at) // 2) + 1):
+            run = stack[at : at + length]
+            times = 1
+            while stack[at + times * length : at + (times + 1) * length] == run:
+                times += 1
+            if times > 1 and times * length > best_times * len(best):
+                best, best_times = run, times
+        runs.append((best, best_times))
+        at += len(best) * best_times
+    return runs
