@@ -5,8 +5,9 @@ from itertools import combinations, zip_longest
 from typing import NamedTuple
 
 from inspector.analysis.dataflow.trip_count import trip_count
-from inspector.analysis.deadlock.hazards import Hazard, Outcome, simulate
+from inspector.analysis.deadlock.outcomes import Hazard, Outcome
 from inspector.analysis.deadlock.simulation import DeviceProgram
+from inspector.analysis.deadlock.waits import simulate
 from inspector.analysis.devices.participants import (
     collective_kind,
     communication,

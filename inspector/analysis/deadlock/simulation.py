@@ -1,6 +1,7 @@
 """Runs a module on every device at once, knowing only small integers and who waits for whom."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from heapq import heappop, heappush
@@ -17,6 +18,8 @@ from inspector.ir.opcodes import COLLECTIVES
 from inspector.ir.replica_groups import Topology
 from inspector.ir.shape import ArrayShape, leaves
 from inspector.ir.traits import async_step, awaits_done, carries_handles, forwards_value
+
+_REPEATS_FOLLOWED = 16  # trips with one state, so that devices that are out of step still get to block
 
 
 class Undecided(Exception):
@@ -100,6 +103,12 @@ class _Frame:
     values: dict[Instruction, Value] = field(default_factory=dict)
 
 
+def _known_part(value: Value) -> Hashable:
+    if isinstance(value, list):
+        return tuple(map(_known_part, value))
+    return None if isinstance(value, Handle) else value
+
+
 class Wait(NamedTuple):
     device: int
     inst: Instruction
@@ -120,16 +129,25 @@ class Simulation:
         self._ready: list[tuple[int, int, _Frame]] = []
         self._frame_numbers = count()
         self._waits: dict[tuple[int, int], Wait] = {}
+        self._settled: set[int] = set()  # devices that have finished, or are in a loop that never ends
         self.rendezvous = Rendezvous(topology)
 
     def run(self) -> list[Wait]:
         """Who is left waiting when nothing more can happen. Raises `Undecided`."""
         for device, program in enumerate(self._programs):
-            self._enter(device, program.index.module.entry, [], False, lambda _: None)
+            self._enter(device, program.index.module.entry, [], False, partial(self._note_finished, device))
         while self._ready:
             _, step, frame = heappop(self._ready)
             self._execute(frame, step)
         return sorted(self._waits.values(), key=lambda wait: wait.device)
+
+    def _note_finished(self, device: int, result: Value) -> None:
+        self._settled.add(device)
+
+    def _note_endless(self, device: int, loop: Instruction) -> None:
+        self._settled.add(device)
+        if len(self._settled) == len(self._programs):
+            raise Undecided(f"{loop.name} never ends, since its state repeats", loop)
 
     def _enter(
         self, device: int, computation: Computation, arguments: Sequence[Value], placed: bool, then: Then
@@ -214,7 +232,14 @@ class Simulation:
                 raise Undecided(f"which way {inst.name} goes is not known from the text", inst)
             return int(value[0])
 
+        visits: Counter[Hashable] = Counter()
+
         def run_trip(loop: Loop, state: Value) -> None:
+            known = _known_part(state)
+            visits[known] += 1
+            if visits[known] > _REPEATS_FOLLOWED:
+                self._note_endless(frame.device, inst)
+
             def tested(goes_on: Value) -> None:
                 if decided(goes_on):
                     run(loop.body, [state], partial(run_trip, loop))

@@ -1,0 +1,26 @@
+"""What the search for a deadlock can find."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from inspector.ir.module import Instruction
+
+
+class Outcome(Enum):
+    DEADLOCK = auto()
+    RISK = auto()
+    UNMATCHED = auto()
+    UNDECIDED = auto()
+
+
+class Hazard(NamedTuple):
+    outcome: Outcome
+    message: str
+    inst: Instruction
+    others: Sequence[tuple[str, Instruction]] = ()
+    help: str = ""
+
+
+def undecided(reason: str, inst: Instruction) -> Hazard:
+    return Hazard(Outcome.UNDECIDED, f"deadlock is undecided: {reason}", inst)
