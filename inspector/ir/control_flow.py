@@ -1,11 +1,13 @@
 """How calls, fusions, loops, branches and asynchronous wrappers run the computations that they name."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
 from inspector.ir.module import Computation, Instruction, Module
-from inspector.ir.traits import follows_start
+from inspector.ir.opcodes import OPCODES
+from inspector.ir.shape import UNKNOWN, subshape
+from inspector.ir.traits import follows_start, result_index
 
 
 class CallKind(Enum):
@@ -24,8 +26,7 @@ class Call(NamedTuple):
     operands: slice  # of the caller, that become the callee's parameters
 
 
-@dataclass(frozen=True)
-class Loop:
+class Loop(NamedTuple):
     instruction: Instruction
     condition: Computation
     body: Computation
@@ -35,8 +36,7 @@ class Loop:
         return self.instruction.operands[0]
 
 
-@dataclass(frozen=True)
-class Conditional:
+class Conditional(NamedTuple):
     """A `conditional` in either of its spellings. Branch n takes operand n + 1."""
 
     branches: tuple[Computation, ...]
@@ -101,3 +101,11 @@ def calls_of(module: Module, inst: Instruction) -> list[Call]:
     if conditional := conditional_of(module, inst):
         return [Call(CallKind.BRANCH, branch, slice(n, n + 1)) for n, branch in enumerate(conditional.branches, 1)]
     return [Call(CallKind.APPLIED, callee, slice(0)) for callee in dict.fromkeys(module.callees(inst))]
+
+
+def unwrapped(start: Instruction) -> Instruction:
+    """The instruction that a short form such as `slice-start` runs. Any other is returned as it is."""
+    row = OPCODES.get(start.opcode)
+    if row is None or not row.wraps or row.step != "start":
+        return start
+    return replace(start, opcode=row.wraps, shape=subshape(start.shape, result_index(start)) or UNKNOWN)

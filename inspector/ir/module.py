@@ -151,7 +151,9 @@ class Module:
     tables: SourceTables = SourceTables()
     faults: tuple[ParseProblem, ...] = ()
     fully_parsed: bool = True  # no computation was lost
-    inherited_mesh: Mesh | None = None  # names that compiling dropped; on the module, since `load` returns no more
+    # Known from outside the text. They are kept here since `load` returns nothing but the module.
+    inherited_mesh: Mesh | None = None  # whose names compiling has dropped
+    inherited_backend: str = ""
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"

@@ -1,10 +1,10 @@
 """The devices that collectives run between, as groups or pairs and as mesh axes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
-from inspector.analysis.devices.mesh_axes import axes_of_groups, recovered_mesh, strides_of
+from inspector.analysis.devices.mesh_axes import Stride, axes_of_groups, recovered_mesh, strides_of
 from inspector.analysis.devices.participants import (
     Pairs,
     device_groups,
@@ -14,6 +14,7 @@ from inspector.analysis.devices.participants import (
     written_pairs,
 )
 from inspector.analysis.graph.digraph import Digraph
+from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir.devices import Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction
@@ -75,17 +76,23 @@ def _fitted(mesh: Mesh | None, topology: Topology) -> Mesh | None:
     return Mesh.of({"replica": topology.replicas, **{axis.name: axis.size for axis in mesh.axes}}.items())
 
 
+def _strides(routes: Iterable[Route]) -> list[Stride]:
+    firsts = (route.groups[0] for route in routes if route.groups)
+    return [stride for group in firsts for stride in strides_of(group) or strides_of(sorted(group)) or ()]
+
+
 def routes_of(
-    instructions: Sequence[Instruction], topology: Topology, given: Mesh | None, named: Mesh | None
+    index: ModuleIndex, instructions: Sequence[Instruction], topology: Topology, given: Mesh | None, named: Mesh | None
 ) -> tuple[Mesh, list[Route]]:
     """The mesh that names the axes, and a route for each instruction. Alike ones share theirs."""
     keys = [(mode_of(inst), groups_of(inst), written_pairs(inst), inst.opcode == "send") for inst in instructions]
     distinct = {key: _route(inst, topology) for key, inst in dict(zip(keys, instructions)).items()}
     if given and not _fitted(given, topology):
         raise HloError(f"the mesh {given} has {given.devices.size:,} devices, but the module has {topology.devices:,}")
-    # Groups say more than pairs do, which may join devices across any axes.
-    firsts = [route.groups[0] for route in sorted(distinct.values(), key=lambda r: r.pairs is not None) if route.groups]
-    seen = (stride for group in firsts for stride in strides_of(group) or strides_of(sorted(group)) or ())
-    mesh = _fitted(given or named, topology) or recovered_mesh(topology.devices, seen)
+    mesh = _fitted(given or named, topology)
+    if mesh is None:
+        of_groups = _strides(route for route in distinct.values() if route.pairs is None)
+        of_pairs = _strides(route for route in distinct.values() if route.pairs is not None)
+        mesh = recovered_mesh(index, topology.devices, of_groups, of_pairs)
     distinct = {key: route._replace(axes=_axes(mesh, route)) for key, route in distinct.items()}
     return mesh, [distinct[key] for key in keys]

@@ -6,19 +6,23 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from inspector.analysis.cache import cached
+from inspector.analysis.communication.between_slices import slice_collective
 from inspector.analysis.communication.collective_axes import Route, routes_of
 from inspector.analysis.communication.overlap import Overlap, Overlaps, markers_in
 from inspector.analysis.dataflow.execution_counts import Runs, computation_runs
 from inspector.analysis.devices.mesh_axes import named_mesh
 from inspector.analysis.devices.participants import collective_kind, communication, groups_of, implied_topology, payload
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.custom_calls import Role
 from inspector.ir.devices import Mesh
 from inspector.ir.module import Instruction, Site
+from inspector.ir.opcodes import COLLECTIVE_KIND, OPCODES
 from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, byte_size, subshape
 from inspector.ir.traits import result_index
 from inspector.text.metadata import source_line
 
+_COMMUNICATION_KEYS = ("replica_groups", "source_target_pairs", "channel_id")
 _MAX_LINKS = 1 << 20  # past it, an all-to-all is shown as a ring
 
 
@@ -41,6 +45,12 @@ class Collective:
     site: Site = field(repr=False)
     route: Route = field(repr=False)
     runs: Runs = field(repr=False)
+    between_slices: bool = False  # over the data-centre network, along axes that the module does not show
+
+    @property
+    def is_upper_bound(self) -> bool:
+        """A branch may not be taken, only some devices may send, and data decides how much a ragged one does."""
+        return self.conditional or self.opcode in ("send", "ragged-all-to-all")
 
 
 class Total(NamedTuple):
@@ -49,7 +59,7 @@ class Total(NamedTuple):
     result_bytes: int = 0
     bytes_sent: int = 0
     at_least: bool = False  # a trip count or a size is unknown
-    at_most: bool = False  # a branch may not be taken, or a send is made by only some of the devices
+    at_most: bool = False  # see `Collective.is_upper_bound`
 
     @property
     def bound(self) -> str:
@@ -65,6 +75,7 @@ class Traffic(NamedTuple):
     mesh: Mesh
     is_named: bool  # whether the axes are the user's own
     collectives: list[Collective]
+    unread: list[Instruction]  # that seem to communicate, in a way that this release cannot read
 
 
 def total_of(collectives: list[Collective]) -> Total:
@@ -74,7 +85,7 @@ def total_of(collectives: list[Collective]) -> Total:
         result_bytes=sum(c.runs.times * (c.result_bytes or 0) for c in collectives),
         bytes_sent=sum(c.runs.times * (c.bytes_sent or 0) for c in collectives),
         at_least=any(None in (c.executions, c.result_bytes, c.bytes_sent) for c in collectives),
-        at_most=any(c.conditional or c.opcode == "send" for c in collectives),
+        at_most=any(c.is_upper_bound for c in collectives),
     )
 
 
@@ -115,19 +126,19 @@ class _Copy(NamedTuple):
     scheduled: Instruction  # the outermost fusion or asynchronous wrapper around it, or else itself
 
 
-def _wrapper_of(index: ModuleIndex, inst: Instruction) -> Instruction | None:
-    callers = index.callers(index.parent[inst])
-    wrappers = (c for c in callers if c.opcode in ("fusion", "fusion-start", "async-start"))
-    return next(wrappers, None)
-
-
 def _outermost(index: ModuleIndex, inst: Instruction) -> Instruction:
     """The fusion or asynchronous wrapper that stands for `inst` in a schedule, or else `inst`."""
+    outermost = inst
     seen = {inst}
-    while (wrapper := _wrapper_of(index, inst)) and wrapper not in seen:
+    while True:
+        wrappers = [c for c in index.callers(index.parent[inst]) if wrapped_computation(index.module, c)]
+        if not wrappers or wrappers[0] in seen or (len(wrappers) > 1 and wrappers[0].opcode == "call"):
+            return outermost
+        wrapper = wrappers[0]
+        seen.add(wrapper)
         inst = wrapper
-        seen.add(inst)
-    return inst
+        if wrapper.opcode != "call":  # a plain call has a schedule of its own, unless it is wrapped in turn
+            outermost = wrapper
 
 
 def _distinct(index: ModuleIndex, found: list[Instruction]) -> list[list[_Copy]]:
@@ -160,11 +171,36 @@ def _carries_on(fusion: Instruction, earlier: Instruction) -> bool:
     return fusion.attributes.kind != "kLoop" and any(element.operands[:1] == (earlier,) for element in elements)
 
 
+def _scattering_fusion(index: ModuleIndex, inst: Instruction) -> Instruction | None:
+    """A TPU writes a reduce-scatter as a fusion in which each device slices its part from an all-reduce."""
+    computation = index.parent[inst]
+    if inst.opcode != "all-reduce" or computation not in index.fused:
+        return None
+    fusion = index.callers(computation)[0]
+    if (
+        computation.name.startswith("all-reduce-scatter")
+        or "AllReduceScatterFusion" in fusion.attributes.backend_config
+    ):
+        return fusion
+    return None
+
+
 def _collective(index: ModuleIndex, copies: list[_Copy], route: Route, overlaps: Overlaps) -> Collective:
     inst, scheduled = copies[0]
     site = index.site(inst)
     kind = collective_kind(inst)
     shape = _result_shape(inst)
+    size = _payload_bytes(kind, inst)
+    group_size = route.group_size
+    if fusion := _scattering_fusion(index, inst):
+        kind = "reduce-scatter"
+        shape = fusion.shape if fusion.opcode == "fusion" else _result_shape(fusion)
+    between_slices = slice_collective(inst)
+    if between_slices:
+        kind = between_slices.kind
+        group_size = between_slices.slices or 2
+        if between_slices.slices is None and kind not in ("send", "collective-permute"):
+            size = None
     runs = computation_runs(index)[site.computation]
     frame = next(filter(None, (source_line(index.module, one) for copy in copies for one in copy)), None)
     return Collective(
@@ -172,10 +208,10 @@ def _collective(index: ModuleIndex, copies: list[_Copy], route: Route, overlaps:
         instruction=inst.name,
         opcode=kind,
         shape=shape,
-        group_size=route.group_size,
+        group_size=group_size,
         axes=route.axes,
         result_bytes=byte_size(shape),
-        bytes_sent=_bytes_sent(kind, _payload_bytes(kind, inst), route.group_size),
+        bytes_sent=_bytes_sent(kind, size, group_size),
         executions=runs.times if runs.known else None,
         conditional=runs.in_branch,
         source=str(frame) if frame else None,
@@ -183,7 +219,18 @@ def _collective(index: ModuleIndex, copies: list[_Copy], route: Route, overlaps:
         site=site,
         route=route,
         runs=runs,
+        between_slices=between_slices is not None,
     )
+
+
+def _unread(index: ModuleIndex) -> list[Instruction]:
+    found = []
+    for opcode, instructions in index.by_opcode.items():
+        if opcode == "send" or opcode in COLLECTIVE_KIND:
+            found += [inst for inst in instructions if not index.is_well_formed(inst)]
+        elif opcode not in OPCODES:
+            found += [inst for inst in instructions if any(map(inst.attributes.text_of, _COMMUNICATION_KEYS))]
+    return sorted(found, key=index.offset)
 
 
 def traffic_of(index: ModuleIndex, mesh: Mesh | None = None) -> Traffic:
@@ -197,15 +244,17 @@ def _traffic(index: ModuleIndex, mesh: Mesh | None) -> Traffic:
     topology = implied_topology(index.module.topology, found)
     if topology.devices == 1 and mesh:
         topology = topology._replace(partitions=mesh.devices.size)
-    sending = [inst for inst in found if inst.opcode != "recv" and index.parent[inst] in computation_runs(index)]
-    distinct = _distinct(index, sending)
-    used, routes = routes_of([copies[0].inst for copies in distinct], topology, mesh, named_mesh(index))
+    sending = [inst for inst in found if inst.opcode != "recv"]
+    sending += filter(slice_collective, index.instructions("send"))
+    distinct = _distinct(index, [inst for inst in sending if index.parent[inst] in computation_runs(index)])
+    used, routes = routes_of(index, [copies[0].inst for copies in distinct], topology, mesh, named_mesh(index))
     overlaps = Overlaps(index)
     named = mesh or named_mesh(index)
     return Traffic(
         mesh=used,
         is_named=named is not None and set(named.axes) <= set(used.axes),
         collectives=[_collective(index, copies, route, overlaps) for copies, route in zip(distinct, routes)],
+        unread=_unread(index),
     )
 
 

@@ -31,6 +31,7 @@ class Runs(NamedTuple):
 
 
 _ONCE = Runs()
+_UNKNOWN = Runs(known=False)
 
 
 def runs_per_call(index: ModuleIndex, caller: Instruction, kind: CallKind) -> Runs:
@@ -41,18 +42,22 @@ def runs_per_call(index: ModuleIndex, caller: Instruction, kind: CallKind) -> Ru
         return _ONCE
     trips = trip_count(index, caller)
     if trips is None:
-        return Runs(known=False)
+        return _UNKNOWN
     return Runs(trips + 1 if kind is CallKind.LOOP_CONDITION else trips)
 
 
 @cached
 def computation_runs(index: ModuleIndex) -> dict[Computation, Runs]:
-    """A computation that the entry does not lead to is left out."""
+    """One that never runs is left out, unless text was lost: then how often it runs is unknown."""
     module = index.module
-    runs = {module.entry: _ONCE}
+    has_lost_text = not module.fully_parsed or not all(c.fully_parsed for c in module.computations)
+    has_lost_entry = has_lost_text and not module.entry.is_entry
+    runs = {module.entry: _UNKNOWN if has_lost_entry else _ONCE}
     for computation in reversed(index.callees_first):
         if computation not in runs:
-            continue
+            if not has_lost_text:
+                continue
+            runs[computation] = _UNKNOWN
         for inst in index.calls[computation]:
             # Branches that share a computation run it once between them.
             for kind, callee in dict.fromkeys((call.kind, call.callee) for call in calls_of(module, inst)):

@@ -1,16 +1,19 @@
 """Mesh axes: their names where a module has them, and the axes behind a group of device ids."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import prod
+from operator import mul
 
 from inspector.analysis.cache import cached
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.ir.devices import Axis, Mesh
+from inspector.ir.devices import Axis, DeviceOrder, Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.module import Module
 from inspector.ir.replica_groups import ReplicaGroups
+from inspector.ir.sharding import Placement, Sharding
 from inspector.text.phrases import parse_phrase
 
 Stride = tuple[int, int]  # an axis as (size, distance between neighbours)
@@ -32,7 +35,7 @@ def named_mesh(index: ModuleIndex) -> Mesh | None:
     """The largest mesh whose axes the user named."""
     module = index.module
     meshes = list(shardy_meshes(module).values())
-    for attributes in {id(i.attributes): i.attributes for c in module.computations for i in c.instructions}.values():
+    for attributes in index.distinct_attributes:
         if "sharding" in attributes and attributes.sharding:
             meshes += [part.named.mesh for part in attributes.sharding.parts if part.named]
         if "replica_groups" in attributes and attributes.replica_groups.mesh:
@@ -65,13 +68,53 @@ def strides_of(group: Sequence[int]) -> list[Stride] | None:
     return strides[::-1] if step == len(offsets) else None
 
 
-def recovered_mesh(devices: int, seen: Iterable[Stride]) -> Mesh:
-    """The coarsest mesh that has the axes `seen`, or as many of them as fit together."""
-    boundaries = {1, devices}
+def _boundaries(devices: int, seen: Iterable[Stride], known: Iterable[int] = ()) -> set[int]:
+    """The strides at which one axis ends and the next begins, for as many of the axes `seen` as fit together."""
+    boundaries = {1, devices, *known}
     for size, stride in seen:
         finer = sorted({*boundaries, stride, stride * size})
         if finer[-1] == devices and not any(high % low for low, high in pairwise(finer)):
             boundaries = set(finer)
+    return boundaries
+
+
+def grid_lines(sharding: Sharding) -> list[tuple[int, ...]]:
+    """For each dimension of a tiled sharding's grid, the devices along it from the first."""
+    ids = sharding.order.ids()
+    strides = (prod(sharding.grid[axis + 1 :]) for axis in range(len(sharding.grid)))
+    return [ids[: size * stride : stride] for size, stride in zip(sharding.grid, strides)]
+
+
+def _spelled_boundaries(index: ModuleIndex, devices: int) -> set[int]:
+    """Those of the mesh that the module's shardings are written over, or else most of its groups."""
+    shardings: set[Sharding] = set()
+    meshes: Counter[Mesh] = Counter()
+    for attributes in index.distinct_attributes:
+        if "sharding" in attributes and attributes.sharding:
+            shardings.update(attributes.sharding.parts)
+        if "replica_groups" in attributes and attributes.replica_groups.mesh:
+            meshes[attributes.replica_groups.mesh] += 1
+    tiled = (s for s in sorted(shardings, key=str) if s.placement is Placement.TILED and s.order.size == devices)
+    boundaries = _boundaries(
+        devices, (axis for s in tiled for line in grid_lines(s) for axis in strides_of(line) or ())
+    )
+    for mesh, _ in meshes.most_common():
+        if len(boundaries) < 3 and mesh.devices == DeviceOrder(devices):
+            boundaries = {1, *accumulate((axis.size for axis in reversed(mesh.axes)), mul)}
+    return boundaries
+
+
+def recovered_mesh(index: ModuleIndex, devices: int, of_groups: list[Stride], of_pairs: list[Stride]) -> Mesh:
+    """The coarsest mesh that has the axes which groups and pairs run along, unless the module spells a coarser one.
+
+    XLA reshards over parts of an axis, so a spelled axis is split only where groups run on both sides of the split.
+    """
+    spelled = _spelled_boundaries(index, devices) if of_groups or of_pairs else set()
+    if len(spelled) > 2:
+        confirmed = {stride for _, stride in of_groups} & {size * stride for size, stride in of_groups}
+        boundaries = _boundaries(devices, ((1, stride) for stride in sorted(confirmed)), spelled)
+    else:
+        boundaries = _boundaries(devices, [*of_groups, *of_pairs])  # pairs may join devices across any axes
     sizes = [high // low for low, high in pairwise(sorted(boundaries))]
     return Mesh.of((f"axis{number}", size) for number, size in enumerate(reversed(sizes)))
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from inspector.analysis.graph.digraph import Digraph
 from inspector.inference import is_well_formed
+from inspector.ir.attributes import Attributes
 from inspector.ir.module import Computation, Instruction, Module, Site
 
 
@@ -31,6 +32,11 @@ class ModuleIndex:
         return dict(found)
 
     @cached_property
+    def distinct_attributes(self) -> list[Attributes]:
+        """Instructions that spell theirs alike share one object, so these are far fewer than the instructions."""
+        return list({id(i.attributes): i.attributes for c in self.module.computations for i in c.instructions}.values())
+
+    @cached_property
     def calls(self) -> dict[Computation, list[Instruction]]:
         """The instructions of each computation that name other computations."""
         return {c: [inst for inst in c.instructions if inst.attributes.callees] for c in self.module.computations}
@@ -48,6 +54,11 @@ class ModuleIndex:
     def callees_first(self) -> list[Computation]:
         """Every computation, after those that it calls wherever no cycle forbids it."""
         return Digraph(self.module.computations, self.callees).in_order()
+
+    @cached_property
+    def malformed(self) -> set[Instruction]:
+        """Those with an unknown opcode, or with operands or attributes that cannot be relied on."""
+        return {inst for c in self.module.computations for inst in c.instructions if not self.is_well_formed(inst)}
 
     @cached_property
     def fused(self) -> set[Computation]:

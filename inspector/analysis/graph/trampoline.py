@@ -12,6 +12,9 @@ from inspector.ir.module import Computation
 Result = TypeVar("Result")
 Walk: TypeAlias = Generator[Any, Any, Result]  # yields each inner walk, and is sent its result
 
+_ALWAYS_INLINED = 50_000
+_MAX_GROWTH = 20
+
 
 def finish(walk: Walk[Result]) -> Result:
     """Runs a walk and those that it yields, and gives its result."""
@@ -27,8 +30,8 @@ def finish(walk: Walk[Result]) -> Result:
     return result  # type: ignore[return-value]
 
 
-def require_inlinable(index: ModuleIndex, kinds: Collection[CallKind]) -> None:
-    """Raises `LimitError` if inlining calls of these kinds makes too much, as when each calls the next twice."""
+def inlined_size(index: ModuleIndex, kinds: Collection[CallKind]) -> int:
+    """How many instructions the entry has with calls of these kinds inlined, up to just past the limit."""
     module = index.module
     sizes: dict[Computation, int] = {}
     for computation in index.callees_first:
@@ -38,7 +41,16 @@ def require_inlinable(index: ModuleIndex, kinds: Collection[CallKind]) -> None:
                 if call.kind in kinds:
                     size += sizes.get(call.callee, limits.INLINED_INSTRUCTIONS)
         sizes[computation] = min(size, limits.INLINED_INSTRUCTIONS + 1)
-    if sizes[module.entry] > limits.INLINED_INSTRUCTIONS:
+    return sizes[module.entry]
+
+
+def is_call_tree(index: ModuleIndex, kinds: Collection[CallKind]) -> bool:
+    """Whether inlining would multiply the module many times over, as when each computation calls the next twice."""
+    return inlined_size(index, kinds) > _ALWAYS_INLINED + _MAX_GROWTH * index.module.instruction_count
+
+
+def require_inlinable(index: ModuleIndex, kinds: Collection[CallKind]) -> None:
+    if inlined_size(index, kinds) > limits.INLINED_INSTRUCTIONS:
         raise LimitError(
             f"with its calls inlined, the module is past the limit of {limits.INLINED_INSTRUCTIONS:,} instructions"
         )

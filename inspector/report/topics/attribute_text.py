@@ -83,7 +83,7 @@ def _label_words(attributes: Attributes) -> Iterator[str]:
 
 
 def _route_words(index: ModuleIndex, inst: Instruction, mesh: Mesh | None) -> Iterator[str]:
-    used, (route,) = routes_of([inst], implied_topology(index.module.topology, [inst]), None, mesh)
+    used, (route,) = routes_of(index, [inst], implied_topology(index.module.topology, [inst]), None, mesh)
     along = f" along {', '.join(route.axes)}" if route.axes and used is mesh else ""
     if route.pairs is not None:
         yield f"{plural(len(route.pairs), 'pair')}{along}"
