@@ -26,7 +26,7 @@ ENDLESS = module_of(
     'ask { s = f32[4] parameter(0)  ROOT more = pred[] custom-call(s), custom_call_target="f" }\n'
     f"step {{ s = f32[4] parameter(0)  ROOT r = f32[4] all-reduce(s), channel_id=1, {OVER_DATA}, to_apply=sum }}",
 )
-TWO_SPACES = module_of("x = f32[8] parameter(0)  ROOT y = f32[2]{0:S(1)} slice(x), slice={[0:2]}", "is_scheduled=true")
+TWO_SPACES = module_of("x = f32[8] parameter(0)  ROOT y = f32[2]{0:S(5)} slice(x), slice={[0:2]}", "is_scheduled=true")
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def check(saved):
         (STEP, "donation.missed_bytes", 400, "x"),
         (ENDLESS, "collectives.all.count", 1, "r"),
         (TWO_SPACES, "memory.peak_bytes", 32, "x"),
-        (TWO_SPACES, "memory.spaces.1", 8, "y"),
+        (TWO_SPACES, "memory.spaces.5", 8, "y"),
     ],
 )
 def test_a_limit_met_exactly_and_passed_by_one(check, module, key, used, largest):

@@ -59,19 +59,6 @@ def test_the_report_says_how_far_to_trust_it(cli):
     assert "needs a module without errors" in cli("memory", sample("broken_cycle")).out
 
 
-def test_calls_that_double_at_each_level_are_refused():
-    levels = (
-        f"c{n + 1} {{ p = f32[] parameter(0)  a = f32[] call(p), to_apply=c{n}  b = f32[] call(a), to_apply=c{n} }}"
-        for n in range(60)
-    )
-    module = module_of(
-        "x = f32[] parameter(0)  y = f32[] call(x), to_apply=c60",
-        callees="\n".join(["c0 { p = f32[] parameter(0) }", *levels]),
-    )
-    with pytest.raises(inspector.HloError, match="past the limit"):
-        inspector.memory(module)
-
-
 @pytest.mark.parametrize(("space", "name"), [(5, "host memory S(5)"), (6, "memory space S(6)")])
 def test_only_space_5_is_called_host_memory(cli, saved, space, name):
     path = saved(f"HloModule m\nENTRY main {{\n  ROOT x = f32[4]{{0:S({space})}} parameter(0)\n}}\n")

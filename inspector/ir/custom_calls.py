@@ -20,6 +20,8 @@ class Role(Enum):
     UNPIN = auto()
     CONTROL_DEPENDENCY = auto()
     RNG_SEED = auto()
+    MOVE_TO_HOST = auto()
+    MOVE_TO_DEVICE = auto()
 
 
 _KNOWN = {
@@ -36,6 +38,8 @@ _KNOWN = {
     "Unpin": Role.UNPIN,
     "control_dep": Role.CONTROL_DEPENDENCY,
     "GetRngSeed": Role.RNG_SEED,
+    "MoveToHost": Role.MOVE_TO_HOST,
+    "MoveToDevice": Role.MOVE_TO_DEVICE,
 }
 
 ANNOTATIONS = frozenset({Role.SHARDING_CONSTRAINT, Role.RESULT_SHARDING})  # they compute nothing
@@ -54,4 +58,8 @@ def role_of_target(target: str) -> Role:
 
 
 def role_of(inst: Instruction) -> Role:
-    return role_of_target(custom_call_target(inst))
+    target = custom_call_target(inst)
+    if target == "annotate_device_placement":  # JAX's spelling, until an early pass turns it into a move
+        placement = inst.attributes.frontend("_xla_buffer_placement") or ""
+        return Role.MOVE_TO_HOST if placement.endswith("_host") else Role.MOVE_TO_DEVICE
+    return role_of_target(target)

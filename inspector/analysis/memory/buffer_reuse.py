@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspector.analysis.graph.dependence import execution_order
+from inspector.ir.control_flow import unwrapped
 from inspector.ir.module import Computation, Instruction, Module
+from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.shape import ShapeIndex, TupleShape, arrays
-from inspector.ir.traits import forwards_buffer, is_elementwise
+from inspector.ir.traits import forwards_buffer, is_elementwise, result_index
 
 
 class Overwrite(NamedTuple):
@@ -25,8 +27,10 @@ def _updated(inst: Instruction) -> Iterator[Overwrite]:
         count = len(inst.operands) // 2 if opcode == "scatter" else len(inst.operands)
         for number in range(count):
             yield Overwrite((number,) if isinstance(inst.shape, TupleShape) else (), number)
-    elif opcode == "ragged-all-to-all" or (opcode == "collective-permute" and "slice_sizes" in inst.attributes):
-        yield Overwrite((), 1)
+    elif opcode == "ragged-all-to-all" or (
+        COLLECTIVE_KIND.get(opcode) == "collective-permute" and "slice_sizes" in inst.attributes
+    ):
+        yield Overwrite(result_index(inst), 1)
     for alias in inst.attributes.output_to_operand_aliasing:
         yield Overwrite(alias.output_index, alias.parameter, alias.parameter_index)
 
@@ -64,6 +68,10 @@ def _read_elementwise(body: Computation) -> Iterator[Overwrite]:
 
 def overwrites(module: Module, inst: Instruction) -> Iterator[Overwrite]:
     """Each holds only if nothing reads the operand later."""
+    if (inner := unwrapped(inst)) is not inst:
+        for overwrite in overwrites(module, inner):
+            yield overwrite._replace(output_index=(*result_index(inst), *overwrite.output_index))
+        return
     yield from _updated(inst)
     if inst.opcode == "fusion":
         body = module.callees(inst)[0]

@@ -1,35 +1,27 @@
 """When each buffer is live along a module's schedule, with loops, calls and branches inlined once."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from dataclasses import replace
+from typing import NamedTuple
 
 from inspector.analysis.graph.dependence import execution_order
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.analysis.graph.trampoline import Walk, finish, require_inlinable
+from inspector.analysis.graph.trampoline import Walk, finish, is_call_tree
 from inspector.analysis.memory.buffer_reuse import overwrites
+from inspector.analysis.memory.buffers import Buffers, LiveRange, live_at_peak, part_of, ranges_in
+from inspector.analysis.memory.donation import Donation, donation_audit
 from inspector.analysis.sharding.annotations import device_count, shapes_are_local, sharding_of
 from inspector.analysis.sharding.propagation import propagated_shardings
-from inspector.ir.aliases import Alias, Donor
+from inspector.ir.aliases import Alias
 from inspector.ir.control_flow import Call, CallKind, calls_of
-from inspector.ir.module import Computation, Instruction, Module, Site
-from inspector.ir.opcodes import ASYNC_HANDLE, HANDLE_LAYOUT, START_OF
-from inspector.ir.shape import ArrayShape, Shape, ShapeIndex, TupleShape, is_known
+from inspector.ir.custom_calls import Role, role_of
+from inspector.ir.module import Computation, Instruction, Site
+from inspector.ir.opcodes import ASYNC_HANDLE, HANDLE_LAYOUT, START_OF, Family
+from inspector.ir.shape import HOST_MEMORY, ArrayShape, BufferShape, Shape, ShapeIndex, TupleShape, is_known
 from inspector.ir.sharding import Sharding
-from inspector.ir.traits import async_step, follows_start, forwards_buffer
+from inspector.ir.traits import async_step, awaits_done, family_of, follows_start, forwards_buffer
 
-_INLINED = (CallKind.CALL, CallKind.LOOP_CONDITION, CallKind.LOOP_BODY, CallKind.BRANCH)
-
-
-@dataclass(eq=False, slots=True)
-class LiveRange:
-    inst: Instruction
-    index: ShapeIndex
-    shape: ArrayShape
-    bytes: int
-    start: int
-    end: int  # both included
-    is_kept: bool = False  # the caller's, and so never overwritten
+_INLINED = (CallKind.CALL, CallKind.ASYNC, CallKind.LOOP_CONDITION, CallKind.LOOP_BODY, CallKind.BRANCH)
 
 
 class Timeline(NamedTuple):
@@ -37,43 +29,52 @@ class Timeline(NamedTuple):
     ranges: list[LiveRange]
     constants: set[Instruction]
     is_complete: bool  # whether every size is known
+    has_summarised_calls: bool
 
 
-_Tree: TypeAlias = LiveRange | tuple["_Tree", ...] | None  # the buffers of a value, nested as its shape is
+class _FirstCall(NamedTuple):
+    """What a computation did when it was walked, for later calls of it to repeat."""
+
+    arguments: tuple[Buffers, ...]
+    result: Buffers
+    at_peak: list[LiveRange]  # of its own buffers and its arguments
 
 
-def _ranges_in(tree: _Tree) -> Iterator[LiveRange]:
-    if isinstance(tree, LiveRange):
-        yield tree
-    elif tree:
-        for element in tree:
-            yield from _ranges_in(element)
-
-
-def _part(tree: _Tree, index: ShapeIndex) -> _Tree:
-    for position in index:
-        tree = tree[position] if isinstance(tree, tuple) and 0 <= position < len(tree) else None
-    return tree
+def _offloaded_by(inst: Instruction, operands: tuple[Buffers, ...], result: Buffers) -> Iterator[LiveRange]:
+    """The buffers that it shows to be the host's. Until the move back, what only rearranges them stays there."""
+    if role_of(inst) is Role.MOVE_TO_HOST:
+        yield from ranges_in(result)
+    elif family_of(inst) is Family.MOVEMENT and any(buffer.is_offloaded for buffer in ranges_in(operands[:2])):
+        yield from ranges_in(result)
+        if inst.opcode == "dynamic-update-slice":  # the stack that a loop fills with them
+            yield from ranges_in(operands[0])
 
 
 class _Walker:
     """`shardings` is None where the shapes are already those of one device."""
 
-    def __init__(self, module: Module, shardings: Mapping[Instruction, Sharding] | None) -> None:
-        self._module = module
+    def __init__(self, index: ModuleIndex, shardings: Mapping[Instruction, Sharding] | None, inline_once: bool) -> None:
+        self._module = index.module
+        self._malformed = index.malformed
         self._shardings = shardings
+        self._inline_once = inline_once
+        self._first_calls: dict[Computation, _FirstCall] = {}
         self._padded_bytes: dict[int, tuple[int, ArrayShape]] = {}  # holding a shape keeps its id valid
         self._schedule: list[Site] = []
         self._ranges: list[LiveRange] = []
         self._handovers: list[tuple[LiveRange, LiveRange]] = []  # an operand, and a result that may take its place
         self._constants: set[Instruction] = set()
-        self._parameters: dict[int, _Tree] = {}
+        self._parameters: dict[int, Buffers] = {}
         self._is_complete = True
 
     def run(self) -> Timeline:
         self._settle(finish(self._walk(self._module.entry, None)))
         return Timeline(
-            schedule=self._schedule, ranges=self._ranges, constants=self._constants, is_complete=self._is_complete
+            schedule=self._schedule,
+            ranges=self._ranges,
+            constants=self._constants,
+            is_complete=self._is_complete,
+            has_summarised_calls=self._inline_once,
         )
 
     def _per_device(self, inst: Instruction, index: ShapeIndex, shape: ArrayShape) -> ArrayShape:
@@ -86,103 +87,169 @@ class _Walker:
             return replace(shape, dims=sharding.tile_dims(shape))
         return shape
 
-    def _allocate(self, inst: Instruction, shape: Shape, index: ShapeIndex = ()) -> _Tree:
+    def _allocate(self, inst: Instruction, shape: Shape, index: ShapeIndex = ()) -> Buffers:
         if isinstance(shape, TupleShape):
             return tuple([self._allocate(inst, element, (*index, n)) for n, element in enumerate(shape.elements)])
         if not is_known(shape):
             self._is_complete = False
             return None
+        if isinstance(shape, BufferShape):
+            shape = shape.array
         if not isinstance(shape, ArrayShape):
             return None
         shape = self._per_device(inst, index, shape)
         if id(shape) not in self._padded_bytes:
             self._padded_bytes[id(shape)] = shape.padded_bytes, shape
         now = len(self._schedule)
+        size = self._padded_bytes[id(shape)][0]
         buffer = LiveRange(
-            inst=inst, index=index, shape=shape, bytes=self._padded_bytes[id(shape)][0], start=now, end=now
+            inst=inst, index=index, shape=shape, bytes=size, space=shape.memory_space, start=now, end=now
         )
         self._ranges.append(buffer)
         return buffer
 
-    def _use(self, tree: _Tree) -> None:
-        for buffer in _ranges_in(tree):
+    def _use(self, tree: Buffers) -> None:
+        for buffer in ranges_in(tree):
             buffer.end = len(self._schedule)
 
-    def _result_of(self, inst: Instruction, operands: tuple[_Tree, ...]) -> _Tree:
-        """The handle of a start refers to the operands, which so stay live until the done."""
+    def _held(self, operands: tuple[Buffers, ...], first_handover: int) -> Buffers:
+        """What a start keeps live until its done: its operands, but for those that its result has taken over."""
+        overwritten = {old for old, _ in self._handovers[first_handover:]}
+        return tuple(buffer for buffer in ranges_in(operands) if buffer not in overwritten)
+
+    def _result_of(self, inst: Instruction, operands: tuple[Buffers, ...]) -> Buffers:
         layout = ASYNC_HANDLE if async_step(inst) == "start" else HANDLE_LAYOUT.get(inst.opcode)
         if layout is None or layout.operands is None:
-            return self._allocate(inst, inst.shape)
-        parts = inst.shape.elements if isinstance(inst.shape, TupleShape) else ()
-        return tuple(
-            operands if n == layout.operands else self._allocate(inst, part, (n,)) for n, part in enumerate(parts)
-        )
+            result = self._allocate(inst, inst.shape)
+            self._note_overwrites(inst, operands, result)
+            return result
+        shapes = inst.shape.elements if isinstance(inst.shape, TupleShape) else ()
+        parts = [None if n == layout.operands else self._allocate(inst, shape, (n,)) for n, shape in enumerate(shapes)]
+        first_handover = len(self._handovers)
+        self._note_overwrites(inst, operands, tuple(parts))
+        if layout.operands < len(parts):
+            parts[layout.operands] = self._held(operands, first_handover)
+        return tuple(parts)
 
-    def _computed(self, inst: Instruction, operands: tuple[_Tree, ...]) -> _Tree:
+    def _note_overwrites(self, inst: Instruction, operands: tuple[Buffers, ...], result: Buffers) -> None:
+        for overwrite in overwrites(self._module, inst):
+            old = part_of(operands, (overwrite.operand, *overwrite.operand_index))
+            new = part_of(result, overwrite.output_index)
+            if isinstance(old, LiveRange) and isinstance(new, LiveRange) and old is not new:
+                if not overwrite.needs_same_shape or new.shape in (old.shape, inst.operands[overwrite.operand].shape):
+                    self._handovers.append((old, new))
+
+    def _computed(self, inst: Instruction, operands: tuple[Buffers, ...]) -> Buffers:
         self._use(operands)
         if async_step(inst) == "update" or inst.opcode == "recv-done":
             return operands[0]
         if follows_start(inst):
-            return _part(operands[0], HANDLE_LAYOUT.get(START_OF.get(inst.opcode, ""), ASYNC_HANDLE).result)
+            return part_of(operands[0], HANDLE_LAYOUT.get(START_OF.get(inst.opcode, ""), ASYNC_HANDLE).result)
         result = self._result_of(inst, operands)
-        for overwrite in overwrites(self._module, inst):
-            old = _part(operands, (overwrite.operand, *overwrite.operand_index))
-            new = _part(result, overwrite.output_index)
-            if isinstance(old, LiveRange) and isinstance(new, LiveRange) and old is not new:
-                if not overwrite.needs_same_shape or new.shape in (old.shape, inst.operands[overwrite.operand].shape):
-                    self._handovers.append((old, new))
+        for buffer in _offloaded_by(inst, operands, result):
+            buffer.space = HOST_MEMORY
         return result
 
-    def _called(self, inst: Instruction, calls: list[Call], operands: tuple[_Tree, ...]) -> Walk[_Tree]:
+    def _repeated(self, site: Site, first: _FirstCall, arguments: tuple[Buffers, ...]) -> Buffers:
+        """In three steps: it reads its arguments, holds what the first call held at its peak, and returns."""
+        counterparts = dict(zip(ranges_in(first.arguments), ranges_in(arguments)))
+
+        def like(buffers: Buffers) -> Buffers:
+            if not isinstance(buffers, LiveRange):
+                return buffers and tuple(map(like, buffers))
+            if buffers not in counterparts:
+                counterparts[buffers] = replace(buffers, start=len(self._schedule))
+                self._ranges.append(counterparts[buffers])
+            return counterparts[buffers]
+
+        self._use(arguments)
+        self._schedule.append(site)
+        self._use(like(tuple(first.at_peak)))
+        self._schedule.append(site)
+        return like(first.result)
+
+    def _called_once(self, site: Site, callee: Computation, arguments: tuple[Buffers, ...]) -> Walk[Buffers]:
+        if callee in self._first_calls:
+            return self._repeated(site, self._first_calls[callee], arguments)
+        first_range = len(self._ranges)
+        result: Buffers = yield self._walk(callee, arguments)
+        self._use(result)
+        at_peak = live_at_peak([*ranges_in(arguments), *self._ranges[first_range:]])
+        self._first_calls[callee] = _FirstCall(arguments, result, at_peak)
+        return result
+
+    def _called(self, site: Site, calls: list[Call], operands: tuple[Buffers, ...]) -> Walk[Buffers]:
+        inst = site.instruction
         if inst.opcode == "conditional":
             self._use(operands[0])
+        first_range, first_handover = len(self._ranges), len(self._handovers)
         result = None
         for call in calls:
-            result = yield self._walk(call.callee, operands[call.operands])
+            arguments = operands[call.operands]
+            if self._inline_once:
+                result = yield self._called_once(site, call.callee, arguments)
+            else:
+                result = yield self._walk(call.callee, arguments)
             self._use(result)
-        return result
+        if not awaits_done(inst):
+            return result
+        # It runs beside whatever comes before its done, so the most that it needs is needed until then.
+        overwritten = {old for old, _ in self._handovers[first_handover:]}
+        working = tuple(buffer for buffer in live_at_peak(self._ranges[first_range:]) if buffer not in overwritten)
+        return (self._held(operands, first_handover), working), result
 
     def _inlined_calls(self, inst: Instruction) -> list[Call]:
-        if not inst.attributes.callees:
+        if not inst.attributes.callees or inst.opcode in ("fusion", "fusion-start"):
             return []
         return [call for call in calls_of(self._module, inst) if call.kind in _INLINED]
 
-    def _walk(self, computation: Computation, arguments: tuple[_Tree, ...] | None) -> Walk[_Tree]:
-        trees: dict[Instruction, _Tree] = {}
+    def _walk(self, computation: Computation, arguments: tuple[Buffers, ...] | None) -> Walk[Buffers]:
+        trees: dict[Instruction, Buffers] = {}
         for inst in execution_order(computation):
             opcode = inst.opcode
             operands = tuple([trees[operand] for operand in inst.operands])
-            tree: _Tree = None
+            tree: Buffers = None
             if opcode == "parameter" and arguments is None:
                 tree = self._parameters[int(inst.literal)] = self._allocate(inst, inst.shape)
             elif opcode == "parameter" and arguments is not None:
                 tree = arguments[int(inst.literal)]
             elif opcode == "constant":
                 self._constants.add(inst)
+            elif inst in self._malformed and not inst.attributes.callees and not follows_start(inst):
+                self._use(operands)
+                tree = self._allocate(inst, inst.shape)
             elif opcode == "get-tuple-element":
-                tree = _part(operands[0], (inst.attributes.index,))
+                tree = part_of(operands[0], (inst.attributes.index,))
             elif opcode == "tuple":
                 tree = operands
             elif forwards_buffer(inst) or (opcode == "copy" and isinstance(inst.shape, TupleShape)):
                 tree = operands[0]
             elif calls := self._inlined_calls(inst):
-                tree = yield self._called(inst, calls, operands)
+                tree = yield self._called(Site(computation, inst), calls, operands)
             else:
                 tree = self._computed(inst, operands)
             trees[inst] = tree
             self._schedule.append(Site(computation, inst))
         return trees[computation.root]
 
-    def _input(self, entry: Alias | Donor) -> _Tree:
-        return _part(self._parameters.get(entry.parameter), entry.parameter_index)
+    def _reused_inputs(self, result: Buffers) -> list[tuple[Buffers, Buffers]]:
+        """Each input that an output takes, with that output. A donation that none takes frees nothing."""
+        aliases = list(self._module.aliases)
+        if self._module.donors:
+            offered = (one for one in donation_audit(self._module) if one.status is Donation.OFFERED)
+            aliases += [Alias(one.output_index or (), one.parameter, one.parameter_index) for one in offered]
+        return [
+            (part_of(self._parameters.get(alias.parameter), alias.parameter_index), part_of(result, alias.output_index))
+            for alias in aliases
+        ]
 
-    def _settle(self, result: _Tree) -> None:
+    def _settle(self, result: Buffers) -> None:
         """Parameters are there from the start and outputs to the end. An overwritten value ends a step early."""
         last = len(self._schedule) - 1
         self._use(result)
-        aliased = [(self._input(alias), _part(result, alias.output_index)) for alias in self._module.aliases]
-        donated = {old for old, _ in aliased} | set(map(self._input, self._module.donors))
-        for buffer in _ranges_in(tuple(self._parameters.values())):
+        aliased = self._reused_inputs(result)
+        donated = {old for old, _ in aliased}
+        for buffer in ranges_in(tuple(self._parameters.values())):
             buffer.start = 0
             if buffer not in donated:
                 buffer.is_kept = True
@@ -198,7 +265,7 @@ class _Walker:
         taken = set()
         for old, new in (*trusted, *self._handovers):
             if old is not new and new not in taken and old.end == new.start and not old.is_kept:
-                if old.shape.memory_space == new.shape.memory_space:
+                if old.space == new.space:
                     old.end -= 1
                     taken.add(new)
         for buffer in self._ranges:
@@ -208,6 +275,6 @@ class _Walker:
 def timeline_of(index: ModuleIndex) -> Timeline:
     """For a module without errors."""
     module = index.module
-    require_inlinable(index, _INLINED)
     is_global = not shapes_are_local(module) and device_count(module) > 1
-    return _Walker(module, propagated_shardings(index) if is_global else None).run()
+    shardings = propagated_shardings(index) if is_global else None
+    return _Walker(index, shardings, inline_once=is_call_tree(index, _INLINED)).run()

@@ -1,15 +1,19 @@
 """An estimate of the bytes that are live along a module's schedule, for one device."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from inspector.analysis.cache import cached
+from inspector.analysis.devices.backend import Backend, backend_of
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.analysis.memory.live_ranges import LiveRange, timeline_of
+from inspector.analysis.memory.buffers import LiveRange
+from inspector.analysis.memory.live_ranges import timeline_of
 from inspector.ir.module import Site
 from inspector.ir.shape import ArrayShape, ShapeIndex, byte_size
 from inspector.text.metadata import source_line
+
+_MAIN_MEMORY_OFF_TPU = (1, 2)  # a GPU's collective buffers and temporaries
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class MemorySpace:
     at: Site
     live: list[LiveBuffer]  # at the peak, largest first
     live_bytes: Sequence[int] = field(repr=False)  # at each step of the schedule
+    is_part_of_main: bool = False  # its buffers count in space 0 too
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class MemoryEstimate:
     is_complete: bool  # whether every size is known
     constant_bytes: int  # not among the live bytes
     schedule: Sequence[Site] = field(repr=False)  # with loops, calls and branches inlined once
+    has_summarised_calls: bool = False  # too many to walk, so each repeats its callee's first in brief
 
 
 def _live_buffer(index: ModuleIndex, buffer: LiveRange) -> LiveBuffer:
@@ -79,11 +85,18 @@ def memory_of(index: ModuleIndex) -> MemoryEstimate:
     timeline = timeline_of(index)
     by_space: dict[int, list[LiveRange]] = {0: []}
     for buffer in timeline.ranges:
-        by_space.setdefault(buffer.shape.memory_space, []).append(buffer)
+        by_space.setdefault(buffer.space, []).append(buffer)
+    in_main = [number for number in _MAIN_MEMORY_OFF_TPU if number in by_space and backend_of(index) is not Backend.TPU]
+    for number in in_main:
+        by_space[0] += by_space[number]
     return MemoryEstimate(
-        spaces=[_space(index, number, buffers, timeline.schedule) for number, buffers in sorted(by_space.items())],
+        spaces=[
+            replace(_space(index, number, buffers, timeline.schedule), is_part_of_main=number in in_main)
+            for number, buffers in sorted(by_space.items())
+        ],
         is_scheduled=index.module.is_scheduled,
         is_complete=timeline.is_complete,
         constant_bytes=sum(byte_size(inst.shape) or 0 for inst in timeline.constants),
         schedule=timeline.schedule,
+        has_summarised_calls=timeline.has_summarised_calls,
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from inspector.analysis.devices.participants import groups_of, mode_of
 from inspector.analysis.graph.dependence import execution_order
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.analysis.graph.trampoline import Walk, finish, require_inlinable
+from inspector.analysis.graph.trampoline import Walk, finish, is_call_tree, require_inlinable
 from inspector.analysis.sharding.annotations import sharding_of
 from inspector.ir.control_flow import CallKind, wrapped_computation
 from inspector.ir.custom_calls import ANNOTATIONS, role_of
@@ -67,8 +67,11 @@ def _fresh(shape: Shape, shardings: Iterator[Sharding | None]) -> Tree:
 
 
 class _Flattener:
-    def __init__(self, module: Module) -> None:
-        self._module = module
+    def __init__(self, index: ModuleIndex, inline_once: bool) -> None:
+        self._module = index.module
+        self._malformed = index.malformed
+        self._inline_once = inline_once
+        self._inlined: set[Computation] = set()
         self.steps: list[Step] = []
 
     def _annotations(self, inst: Instruction) -> list[Sharding | None]:
@@ -92,6 +95,13 @@ class _Flattener:
             return isinstance(operands[0], tuple)
         return (forwards_value(inst) and len(operands) == 1) or changes_nothing(self._module, inst)
 
+    def _callee_to_inline(self, inst: Instruction) -> Computation | None:
+        callee = wrapped_computation(self._module, inst)
+        if callee is None or awaits_done(inst) or (self._inline_once and callee in self._inlined):
+            return None
+        self._inlined.add(callee)
+        return callee
+
     def _computed(self, site: Site, operands: tuple[Tree, ...], shardings: list[Sharding | None]) -> Tree:
         inst = site.instruction
         if awaits_done(inst):
@@ -112,13 +122,16 @@ class _Flattener:
             operands = tuple([trees[operand] for operand in inst.operands])
             if inst.opcode == "parameter" and arguments is not None:
                 tree = arguments[int(inst.literal)]
+            elif inst in self._malformed:
+                trees[inst] = self._computed(site, operands, shardings)
+                continue
             elif inst.opcode == "get-tuple-element" and isinstance(operands[0], tuple):
                 tree = operands[0][inst.attributes.index]
             elif inst.opcode == "tuple":
                 tree = operands
             elif self._is_transparent(inst, operands):
                 tree = operands[0] if len(operands) == 1 else operands
-            elif not awaits_done(inst) and (callee := wrapped_computation(self._module, inst)):
+            elif callee := self._callee_to_inline(inst):
                 on_one = len(set(shardings)) == 1 and shardings[0] and shardings[0].placement is Placement.MAXIMAL
                 tree = yield self.walk(callee, operands, shardings[0] if on_one else placed)
             else:
@@ -130,9 +143,11 @@ class _Flattener:
         return trees[computation.root]
 
 
-def flatten(index: ModuleIndex) -> Flat:
-    """For a module without errors."""
-    require_inlinable(index, _INLINED)
-    flattener = _Flattener(index.module)
+def flatten(index: ModuleIndex, *, may_skip_repeats: bool = False) -> Flat:
+    """For a module without errors. With `may_skip_repeats`, a call tree keeps all but each first call as one step."""
+    inline_once = may_skip_repeats and is_call_tree(index, _INLINED)
+    if not inline_once:
+        require_inlinable(index, _INLINED)
+    flattener = _Flattener(index, inline_once)
     result = finish(flattener.walk(index.module.entry, None))
     return Flat(flattener.steps, result)

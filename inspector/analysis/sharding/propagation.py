@@ -1,6 +1,7 @@
 """Shardings for the values that have none, from those that do. One that nothing reaches is replicated."""
 
 from collections import deque
+from collections.abc import Collection
 
 from inspector.analysis.cache import cached
 from inspector.analysis.graph.module_index import ModuleIndex
@@ -51,7 +52,7 @@ def _spread(linked: _Linked, dims_of: dict[Value, list[DimSharding | None]]) -> 
     return changed
 
 
-def propagate(flat: Flat, devices: int) -> None:
+def propagate(flat: Flat, devices: int, malformed: Collection[Instruction] = ()) -> None:
     """Gives every value a sharding. Steps that pass elements through settle before any other has a say."""
     dims_of: dict[Value, list[DimSharding | None]] = {}
     linked: dict[int, _Linked] = {}
@@ -62,7 +63,7 @@ def propagate(flat: Flat, devices: int) -> None:
             rank = value.shape.rank if isinstance(value.shape, ArrayShape) else 0
             known = dim_shardings_of(value.sharding, devices) if value.sharding else None
             dims_of[value] = list(known or [None] * rank)
-        if links := links_of(step):
+        if step.site.instruction not in malformed and (links := links_of(step)):
             linked[number] = list(zip(values_in((step.result, step.operands)), (links.result, *links.operands)))
             for value, _ in linked[number]:
                 touching.setdefault(value, []).append(number)
@@ -90,7 +91,7 @@ def propagate(flat: Flat, devices: int) -> None:
 @cached
 def propagated_shardings(index: ModuleIndex) -> dict[Instruction, Sharding]:
     """Of the array results outside loops and branches. Where a computation is called twice, the first call's."""
-    flat = flatten(index)
-    propagate(flat, device_count(index.module))
+    flat = flatten(index, may_skip_repeats=True)
+    propagate(flat, device_count(index.module), index.malformed)
     results = ((step.site.instruction, step.result) for step in reversed(flat.steps))
     return {inst: value.sharding for inst, value in results if isinstance(value, Value) and value.sharding}
