@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Alias", "AliasConfig", "AliasKind", "ArrayShape", "ArraySharding", "Assignment", "Attributes", "Change",
     "Changed", "Channel", "Collective", "Computation", "Diagnostic", "Diff", "Donation", "Donor", "DonorConfig",
-    "HloError", "Input", "Instruction", "LiveBuffer", "MemoryEstimate", "MemorySpace", "Module", "Overlap",
-    "Partitioned", "Reachability", "Related", "Severity", "Sharding", "Site", "Tile", "Transfer",
+    "HloError", "HloWarning", "Input", "Instruction", "LiveBuffer", "MemoryEstimate", "MemorySpace", "Module",
+    "Overlap", "Partitioned", "Reachability", "Related", "Severity", "Sharding", "Site", "Tile", "Transfer",
     "TupleShape", "assign_tasks", "channels", "collectives", "diff", "donation_audit", "extract", "load", "memory",
     "next_channel_id", "parse", "parse_shape", "parse_sharding", "partition_module", "shardings", "to_text",
     "verify_module", "view", "with_sharding",

@@ -1,9 +1,11 @@
 """The functions of the public API that join several layers."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from typing import Literal
 
+from inspector.analysis.caveats import why_bytes_are_doubled, why_collectives_are_missing
 from inspector.analysis.communication.collectives import Collective
 from inspector.analysis.devices.mesh_axes import parse_mesh
 from inspector.analysis.diff.changes import Diff, diff_of
@@ -11,10 +13,10 @@ from inspector.analysis.extract import extract_text
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.memory.liveness import MemoryEstimate
 from inspector.analysis.performance import cpu_tasks
-from inspector.analysis.sharding.annotations import ArraySharding
+from inspector.analysis.sharding.sharded_arrays import ArraySharding
 from inspector.ir.devices import Mesh
 from inspector.ir.diagnostics import Diagnostic
-from inspector.ir.errors import HloError
+from inspector.ir.errors import HloError, HloWarning
 from inspector.ir.module import Module
 from inspector.loading.dump_folder import choose_file
 from inspector.loading.read import parse_text, pick_module
@@ -87,14 +89,18 @@ def collectives(
 ) -> list[Collective]:
     """Each collective once. `mesh` gives the axes, major first.
 
-    With `axis`, only those that cross it. Raises `HloError` where that cannot be told, so that no test passes wrongly.
+    Warns if there will be others, as before partitioning, or if the CPU backend has doubled their bytes. With `axis`,
+    only those that cross it, and it raises `HloError` where that cannot be told, so that no test passes wrongly.
     """
     document = Document(module, LoadOptions(mesh=_mesh_from(mesh)))
-    if axis is None:
-        return document.traffic.collectives
-    found, doubt = Spending(document.index, document.load_options.mesh).crossing("all", axis)
-    if doubt:
-        raise HloError(doubt)
+    index, traffic = document.index, document.traffic
+    found = traffic.collectives
+    if axis is not None:
+        found, uncertainty = Spending(index, document.load_options.mesh).crossing("all", axis)
+        if uncertainty:
+            raise HloError(uncertainty)
+    for caveat in filter(None, (why_collectives_are_missing(index, traffic), why_bytes_are_doubled(index, traffic))):
+        warnings.warn(caveat, HloWarning, stacklevel=2)
     return found
 
 

@@ -17,7 +17,7 @@ from inspector.analysis.memory.liveness import (
     MemorySpace as MemorySpace,
 )
 from inspector.analysis.performance.cpu_tasks import Assignment as Assignment
-from inspector.analysis.sharding.annotations import ArraySharding as ArraySharding
+from inspector.analysis.sharding.sharded_arrays import ArraySharding as ArraySharding
 from inspector.api import (
     assign_tasks as assign_tasks,
     collectives as collectives,
@@ -33,7 +33,7 @@ from inspector.api import (
 from inspector.ir.aliases import Alias as Alias, AliasKind as AliasKind, Donor as Donor
 from inspector.ir.attributes import Attributes as Attributes
 from inspector.ir.diagnostics import Diagnostic as Diagnostic, Related as Related, Severity as Severity
-from inspector.ir.errors import HloError as HloError
+from inspector.ir.errors import HloError as HloError, HloWarning as HloWarning
 from inspector.ir.module import Computation as Computation, Instruction as Instruction, Module as Module, Site as Site
 from inspector.ir.shape import ArrayShape as ArrayShape, TupleShape as TupleShape
 from inspector.ir.sharding import Sharding as Sharding, Tile as Tile

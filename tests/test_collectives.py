@@ -354,6 +354,7 @@ def test_axes_count_as_named_only_if_the_user_named_them(cli):
     assert hints == [True, False]
 
 
+@pytest.mark.filterwarnings("ignore::inspector.HloWarning")
 def test_a_sharding_names_the_axes():
     sharded = "parameter(0), sharding={mesh['a'=2,'b'=4], [{'a'}, {}]}"
     module = inspector.parse(

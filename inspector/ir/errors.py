@@ -11,3 +11,7 @@ class InputError(HloError):
 
 class LimitError(HloError):
     """The work asked for is past one of the limits in `limits.py`."""
+
+
+class HloWarning(UserWarning):
+    """An answer was given, but it may mislead."""

@@ -66,3 +66,7 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str:
 
     near = get_close_matches(word[:100], list(islice(candidates, _MAX_CANDIDATES)), cutoff=0.7)
     return f"did you mean {' or '.join(near)}?" if near else ""
+
+
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."

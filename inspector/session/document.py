@@ -1,5 +1,6 @@
 """A module with all that has been worked out about it. Reports and panels are built from one."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -7,14 +8,8 @@ from inspector.analysis.communication.collectives import Traffic, traffic_of
 from inspector.analysis.devices.mesh_axes import named_mesh
 from inspector.analysis.graph.dependence import cycle_members
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.analysis.sharding.annotations import (
-    ArraySharding,
-    array_shardings,
-    awaits_partitioning,
-    device_count,
-    sharded_sites,
-    why_local,
-)
+from inspector.analysis.sharding.annotations import awaits_partitioning, device_count, sharded_sites, why_local
+from inspector.analysis.sharding.sharded_arrays import ArraySharding, array_shardings
 from inspector.ir.devices import Mesh
 from inspector.ir.diagnostics import Diagnostic, Severity
 from inspector.ir.errors import HloError
@@ -47,16 +42,29 @@ class Document:
         load_options: LoadOptions = LoadOptions(),
         verifier: Verifier | None = None,
         modules_in_file: int = 1,
+        open_earliest: Callable[[], "Document | None"] = lambda: None,
     ) -> None:
         self.module = module
         self.load_options = load_options
         self.modules_in_file = modules_in_file
         self.index = ModuleIndex(module)
+        self._open_earliest = open_earliest
         self._verifier = verifier or Verifier(load_options.options)
 
     def with_text(self, span: Span, text: str) -> "Document":
         """The document after an edit. It has the same verifier, which checks only what the edit touched."""
-        return Document(edited(self.module, span, text), self.load_options, self._verifier, self.modules_in_file)
+        return Document(
+            edited(self.module, span, text),
+            self.load_options,
+            verifier=self._verifier,
+            modules_in_file=self.modules_in_file,
+            open_earliest=self._open_earliest,
+        )
+
+    @cached_property
+    def earliest(self) -> "Document | None":
+        """The stage that the compiler was given, if that is another file of the same dump and can be read."""
+        return self._open_earliest()
 
     def prepare(self) -> None:
         """Works out what every view needs, so that a UI can do it in the background."""

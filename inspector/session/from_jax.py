@@ -1,5 +1,6 @@
 """Modules from JAX's `Lowered` and `Compiled`, which are told by their methods so that JAX is never imported."""
 
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -8,28 +9,36 @@ from inspector.ir.module import Module
 from inspector.loading.read import parse_text, pick_module
 
 
-def _mesh_of(compiled: Any) -> Mesh | None:
-    """Compiling drops the names of the axes from the text, but JAX's object still has them."""
-    waiting = [getattr(compiled, "input_shardings", ()), getattr(compiled, "output_shardings", ())]
-    for one in waiting:
-        if sizes := getattr(getattr(one, "mesh", None), "shape", None):
-            return Mesh.of((str(name), size) for name, size in sizes.items())
-        if isinstance(one, dict):
-            waiting += one.values()
-        elif isinstance(one, list | tuple):
-            waiting += one
-    return None
+def _shardings_of(compiled: Any) -> list[Any]:
+    """They are nested as the arguments are, in any container that is registered with JAX."""
+    trees = [getattr(compiled, "input_shardings", ()), getattr(compiled, "output_shardings", ())]
+    if jax := sys.modules.get("jax"):
+        return list(jax.tree_util.tree_leaves(trees))
+    return []
 
 
-def _text_of(staged: Any) -> str:
-    if not hasattr(staged, "compile"):
-        return str(staged.as_text() or "")
+def _mesh_of(shardings: list[Any]) -> Mesh | None:
+    """The largest. Compiling drops the names of the axes from the text, but JAX's object still has them."""
+    sizes = (getattr(getattr(sharding, "mesh", None), "shape", None) for sharding in shardings)
+    meshes = [Mesh.of((str(name), size) for name, size in axes.items()) for axes in sizes if axes]
+    return max(meshes, key=lambda mesh: mesh.devices.size, default=None)
+
+
+def _backend_of(shardings: list[Any]) -> str:
+    devices = (device for sharding in shardings for device in getattr(sharding, "device_set", ()))
+    return next((str(device.platform) for device in devices), "")
+
+
+def _text_of_lowered(lowered: Any) -> str:
     try:
-        return str(staged.as_text("hlo", debug_info=True))
+        return str(lowered.as_text("hlo", debug_info=True))
     except TypeError:  # an older JAX
-        return str(staged.as_text("hlo"))
+        return str(lowered.as_text("hlo"))
 
 
-def module_from_jax(staged: object) -> Module:
-    module = pick_module(parse_text(_text_of(staged)), None)
-    return replace(module, inherited_mesh=_mesh_of(staged))
+def module_from_jax(staged: Any) -> Module:
+    if hasattr(staged, "compile"):
+        return pick_module(parse_text(_text_of_lowered(staged)), None)
+    module = pick_module(parse_text(staged.as_text() or ""), None)
+    shardings = _shardings_of(staged)
+    return replace(module, inherited_mesh=_mesh_of(shardings), inherited_backend=_backend_of(shardings))

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from inspector.analysis.devices.mesh_axes import named_mesh
@@ -58,4 +59,12 @@ def open_document(
             f"{module.source.path}: module {module.name} has no computation that can be read;"
             " `hlo-inspect verify` shows why"
         )
-    return Document(module, options, modules_in_file=modules_in_file)
+    open_earliest = partial(_open_earliest, selected, options)
+    return Document(module, options, modules_in_file=modules_in_file, open_earliest=open_earliest)
+
+
+def _open_earliest(selected: SelectedFile, options: LoadOptions) -> Document | None:
+    with suppress(HloError):
+        if path := earliest_stage(selected):
+            return open_document(SelectedFile(path), options._replace(shapes=None))
+    return None

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from inspector.analysis.caveats import traffic_caveats
 from inspector.analysis.communication.collectives import Collective, Total, Traffic, total_of
-from inspector.analysis.sharding.annotations import awaits_partitioning
-from inspector.ir.formatting import format_bytes, plural, shortened
+from inspector.analysis.model.sources import short_source
+from inspector.ir.formatting import format_bytes, plural, sentence, shortened
 from inspector.report.render.columns import BYTES, COUNT, Cell, Column
 from inspector.report.render.model import (
     Hint,
@@ -24,6 +25,8 @@ _JSON_KEYS = (
 
 
 def axes_text(collective: Collective) -> str:
+    if collective.between_slices:
+        return "between slices"
     return "irregular" if collective.axes is None else ",".join(collective.axes) or "none"
 
 
@@ -69,6 +72,7 @@ def _hidden_behind(collective: Collective) -> str:
 def _data(collective: Collective) -> JsonObject:
     return {key: getattr(collective, key) for key in _JSON_KEYS} | {
         "shape": collective.shape.plain,
+        "between_slices": collective.between_slices,
         "overlap": collective.overlap and collective.overlap._asdict(),
     }
 
@@ -85,17 +89,14 @@ def _notes(document: Document) -> Iterator[str]:
             yield f"Mesh {traffic.mesh}"
     if _has_unnamed_axes(traffic):
         yield f"Mesh {traffic.mesh}, recovered from the groups"
-    if total_of(traffic.collectives).at_least:
-        yield "A trip count or a size is unknown, so totals are lower bounds: such a loop is counted once"
-    if any(collective.conditional for collective in traffic.collectives):
-        yield "Collectives in the branches of a conditional are counted as if every branch were taken"
-    if awaits_partitioning(document.module):
-        yield "The module is not partitioned yet: XLA adds most collectives when it compiles it"
+    yield from map(sentence, traffic_caveats(document.index, traffic))
 
 
-def _totals_table(title: str, groups: list[_Group]) -> Table:
+def _totals_table(document: Document, title: str, groups: list[_Group]) -> Table:
     def row(group: _Group) -> Row:
         name, total, members = group
+        if title == "source" and members[0].source:
+            name = short_source(document.index, name)
         if len(name) > 60:
             name = f"…{name[-59:]}"  # the end of a path says most
         cells: list[Cell] = [name, len(members), total.executions, total.result_bytes, total.bytes_sent, total.bound]
@@ -112,7 +113,9 @@ def _totals_table(title: str, groups: list[_Group]) -> Table:
     return Table(columns, lazily(groups, row))
 
 
-def _collectives_table(collectives: list[Collective], is_scheduled: bool) -> Table:
+def _collectives_table(document: Document) -> Table:
+    is_scheduled = document.module.is_scheduled
+
     def row(collective: Collective) -> Row:
         cells: list[Cell] = [
             collective.instruction,
@@ -126,7 +129,8 @@ def _collectives_table(collectives: list[Collective], is_scheduled: bool) -> Tab
         if is_scheduled:
             cells.append(_hidden_behind(collective))
         is_exposed = collective.overlap is not None and not collective.overlap.instructions
-        return Row([*cells, _origin(collective)], collective.site, "warning" if is_exposed else "")
+        origin = short_source(document.index, collective.source) or _origin(collective)
+        return Row([*cells, origin], collective.site, "warning" if is_exposed else "")
 
     columns = [
         Column("instruction"),
@@ -141,7 +145,7 @@ def _collectives_table(collectives: list[Collective], is_scheduled: bool) -> Tab
         columns.append(Column("overlaps with"))
     return Table(
         [*columns, Column("source")],
-        lazily(_heaviest_first(collectives), row),
+        lazily(_heaviest_first(document.traffic.collectives), row),
         empty="The module has no collective, and no send between devices.",
     )
 
@@ -157,12 +161,13 @@ def collectives_report(document: Document) -> Report:
         lines=list(_notes(document)),
         hints=[Hint.AXES_CAN_BE_NAMED] if _has_unnamed_axes(document.traffic) else [],
         tables=[
-            *(_totals_table(title, groups) for title, groups in totals.items()),
-            _collectives_table(collectives, document.module.is_scheduled),
+            *(_totals_table(document, title, groups) for title, groups in totals.items()),
+            _collectives_table(document),
         ],
         data=lambda: {
             "mesh": {axis.name: axis.size for axis in document.traffic.mesh.axes},
             "collectives": list(map(_data, collectives)),
+            "caveats": list(traffic_caveats(document.index, document.traffic)),
             "total": total_of(collectives)._asdict(),
             **{
                 f"by_{title}": [{title: name, **total._asdict()} for name, total, _ in groups]

@@ -1,8 +1,13 @@
 """The differences between two modules, under a summary of what they cost."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+
+from inspector.analysis.caveats import memory_caveats, traffic_caveats
 from inspector.analysis.communication.collectives import total_of
 from inspector.analysis.diff.changes import Change, Changed, Diff
-from inspector.ir.formatting import shortened
+from inspector.ir.errors import HloError
+from inspector.ir.formatting import sentence, shortened
 from inspector.ir.module import Site
 from inspector.report.render.columns import BYTES, COUNT, Column
 from inspector.report.render.model import Report, Row, Table, lazily, site_data
@@ -26,6 +31,12 @@ def _totals(document: Document) -> dict[str, int | None]:
         "bytes_sent": None if total.at_least else total.bytes_sent,
         "peak_bytes": peak_bytes(document),
     }
+
+
+def _caveats(document: Document) -> Iterator[str]:
+    yield from (f"collectives: {caveat}" for caveat in traffic_caveats(document.index, document.traffic))
+    with suppress(HloError):
+        yield from (f"peak memory: {caveat}" for caveat in memory_caveats(document.index, document.memory))
 
 
 def _total_row(key: str, old: int | None, new: int | None) -> Row:
@@ -77,8 +88,12 @@ def diff_report(old: Document, new: Document, diff: Diff) -> Report:
     else:
         opening = "No difference, apart from names, order, channel numbers and metadata"
         tables = []
+        if before["peak_bytes"] != after["peak_bytes"]:
+            opening += "; but the order changes the peak of memory"
+            tables = [Table(_TOTAL_COLUMNS, [_total_row("peak_bytes", *totals["peak_bytes"])])]
+    caveats = list(dict.fromkeys([*_caveats(old), *_caveats(new)]))
     return Report(
-        lines=[opening],
+        lines=[opening, *map(sentence, caveats)] if tables else [opening],
         tables=tables,
         data=lambda: {
             "added": list(map(site_data, diff.added)),
@@ -88,6 +103,7 @@ def diff_report(old: Document, new: Document, diff: Diff) -> Report:
                 for c in diff.changed
             ],
             "header": [change._asdict() for change in diff.header],
+            "caveats": caveats,
             "summary": {key: {"old": pair[0], "new": pair[1]} for key, pair in totals.items()},
         },
     )

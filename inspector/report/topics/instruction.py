@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from inspector.analysis.sharding.annotations import array_shardings, partition_spec, sharding_of
+from inspector.analysis.model.sources import short_source
+from inspector.analysis.sharding.annotations import sharding_of
+from inspector.analysis.sharding.sharded_arrays import array_shardings, partition_spec
 from inspector.ir.formatting import braced, format_bytes, plural, shortened
+from inspector.ir.frames import folded_runs, is_users
 from inspector.ir.module import Computation, Instruction, Site
 from inspector.ir.shape import ArrayShape, TupleShape, byte_size, leaves
 from inspector.report.diagnostics.terminal import diagnostic_data
@@ -20,7 +23,7 @@ from inspector.report.render.model import (
 from inspector.report.topics.attribute_text import attribute_words, layout_words
 from inspector.report.topics.problems import SIGNS
 from inspector.session.document import Document
-from inspector.text.metadata import config_text, metadata_of, python_stack
+from inspector.text.metadata import config_text, metadata_of, python_stack, source_line
 
 _MAX_LISTED = 200
 _LONGEST_VALUE = 2000
@@ -57,6 +60,19 @@ def _sharding_words(document: Document, site: Site) -> Iterator[str]:
             yield f"{array.shape.plain} whole, {array.local_shape.plain} per device"
 
 
+def _stack_lines(document: Document, inst: Instruction) -> Iterator[Line]:
+    """Innermost first, with the frames of libraries faint."""
+    for frames, times in folded_runs(python_stack(document.module, inst)):
+        for frame in frames:
+            place = short_source(document.index, str(frame))
+            yield [
+                Piece(f"{place} in {frame.function}" if frame.function else place, "" if is_users(frame) else "faint")
+            ]
+        if times > 1:
+            above = "frame" if len(frames) == 1 else f"{len(frames)} frames"
+            yield [Piece(f"  (the {above} above, {times} times in a row)", "faint")]
+
+
 def _opening(document: Document, inst: Instruction) -> Iterator[Line]:
     shape = inst.shape
     name = f"a tuple of {plural(len(shape.elements), 'element')}" if isinstance(shape, TupleShape) else shape.plain
@@ -72,14 +88,13 @@ def details_of(document: Document, site: Site) -> Sections:
     module = document.module
     inst = site.instruction
     shape = inst.shape
-    stack = (f"{frame} in {frame.function}" if frame.function else str(frame) for frame in python_stack(module, inst))
     scope = metadata_of(inst).op_name
     callers = document.index.callers(site.computation) if inst is site.computation.root else ()
     elements = (f"{braced(index)} {leaf} · {format_bytes(byte_size(leaf))}" for index, leaf in leaves(shape) if index)
     attributes = (f"{one.key}={one.text}" for one in inst.attributes.written if one.key not in _SHOWN_APART)
     config = config_text(inst.attributes.backend_config, indent=1) if "backend_config" in inst.attributes else ""
     sections = [
-        _section("from", stack),
+        _section("from", _stack_lines(document, inst)),
         _section("scope", [scope] if scope else []),
         _section("what it does", attribute_words(document.index, inst, document.mesh)),
         _section("layout", layout_words(shape) if isinstance(shape, ArrayShape) else ()),
@@ -117,6 +132,7 @@ def show_report(document: Document, site: Site) -> Report:
             "users": sites(document.index.users(inst)),
             "calls": inst.attributes.callees,
             "attributes": {attribute.key: attribute.text for attribute in inst.attributes.written},
+            "source": str(source_line(module, inst) or "") or None,
             "stack": [frame._asdict() for frame in python_stack(module, inst)],
             "diagnostics": list(map(diagnostic_data, document.marks.get(inst, ()))),
         }

@@ -1,11 +1,10 @@
 """What fills memory, and when."""
 
-from collections.abc import Iterator
-
+from inspector.analysis.caveats import memory_caveats
 from inspector.analysis.memory.donation import argument_name
 from inspector.analysis.memory.liveness import LiveBuffer, MemoryEstimate, MemorySpace
-from inspector.analysis.sharding.annotations import awaits_partitioning
-from inspector.ir.formatting import braced, format_bytes
+from inspector.analysis.model.sources import short_source
+from inspector.ir.formatting import braced, format_bytes, sentence
 from inspector.report.render.columns import BYTES, Cell, Column
 from inspector.report.render.figures import MemoryPlot
 from inspector.report.render.model import (
@@ -29,8 +28,8 @@ _COLUMNS = (
 )
 
 
-def space_name(number: int) -> str:
-    name = _SPACE_NAMES.get(number, "memory space")
+def space_name(number: int, is_part_of_main: bool = False) -> str:
+    name = "device memory" if is_part_of_main else _SPACE_NAMES.get(number, "memory space")
     return f"{name} S({number})" if number else name
 
 
@@ -42,18 +41,27 @@ def memory_plot(estimate: MemoryEstimate, marked_step: int | None = None) -> Mem
     return MemoryPlot(schedule=estimate.schedule, live_bytes=live_bytes, marked_step=marked_step)
 
 
+def peak_text(estimate: MemoryEstimate) -> str:
+    """The peak of main memory, with all that is counted apart from it."""
+    main, *others = (space for space in estimate.spaces if not space.is_part_of_main)
+    named = [space for space in others if space.space in _SPACE_NAMES]
+    apart = [f"{format_bytes(space.peak_bytes)} of {space_name(space.space)}" for space in named]
+    if rest := sum(space.peak_bytes for space in others if space.space not in _SPACE_NAMES):
+        apart.append(f"{format_bytes(rest)} in other spaces")
+    if estimate.constant_bytes:
+        apart.append(f"{format_bytes(estimate.constant_bytes)} of constants")
+    text = f"{format_bytes(main.peak_bytes)} of device memory"
+    return f"{text} (besides {', '.join(apart)})" if apart else text
+
+
 def _data(space: MemorySpace) -> JsonObject:
-    live = [vars(buffer) | {"shape": str(buffer.shape)} for buffer in space.live]
-    return {"space": space.space, "peak_bytes": space.peak_bytes, "at": site_data(space.at), "live": live}
-
-
-def _caveats(document: Document, estimate: MemoryEstimate) -> Iterator[str]:
-    if not estimate.is_scheduled:
-        yield "It is a rough one: the module has no schedule, so the order of the text stands in for it."
-    if awaits_partitioning(document.module):
-        yield "Arrays count at the size of one tile where a sharding reaches them, and otherwise whole."
-    if not estimate.is_complete:
-        yield "Some sizes are unknown and are left out."
+    return {
+        "space": space.space,
+        "peak_bytes": space.peak_bytes,
+        "part_of_main": space.is_part_of_main,
+        "at": site_data(space.at),
+        "live": [vars(buffer) | {"shape": str(buffer.shape)} for buffer in space.live],
+    }
 
 
 def memory_report(document: Document, marked_step: int | None = None) -> Report:
@@ -71,20 +79,24 @@ def memory_report(document: Document, marked_step: int | None = None) -> Report:
             buffer.shape.plain,
             buffer.bytes,
             buffer.padding_bytes,
-            buffer.source or "",
+            short_source(document.index, buffer.source),
         ]
         return Row(cells, site)
 
-    peaks = [f"{format_bytes(space.peak_bytes)} of {space_name(space.space)}" for space in estimate.spaces]
-    others = ", ".join([*peaks[1:], f"{format_bytes(estimate.constant_bytes)} of constants"])
+    caveats = list(memory_caveats(document.index, estimate))
     return Report(
-        lines=[f"Estimated peak for one device: {peaks[0]} (besides {others})", *_caveats(document, estimate)],
+        lines=[f"Estimated peak for one device: {peak_text(estimate)}", *map(sentence, caveats)],
         tables=[
-            Table(_COLUMNS, lazily(space.live, row), title=f"Live at the peak of {space_name(space.space)}")
+            Table(
+                _COLUMNS,
+                lazily(space.live, row),
+                title=f"Live at the peak of {space_name(space.space, space.is_part_of_main)}",
+            )
             for space in estimate.spaces
         ],
         data=lambda: {
             "estimate": True,
+            "caveats": caveats,
             "scheduled": estimate.is_scheduled,
             "constant_bytes": estimate.constant_bytes,
             "spaces": list(map(_data, estimate.spaces)),

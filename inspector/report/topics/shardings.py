@@ -1,16 +1,12 @@
 """Shardings: all of a module's, one instruction's tiles, or all that one device holds."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import PurePath
 
 from inspector.analysis.memory.donation import argument_name
-from inspector.analysis.sharding.annotations import (
-    ArraySharding,
-    array_shardings,
-    partition_spec,
-    sharding_of,
-    why_local,
-)
+from inspector.analysis.sharding.annotations import sharding_of, why_local
+from inspector.analysis.sharding.sharded_arrays import ArraySharding, array_shardings, partition_spec
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import braced, format_bytes, id_ranges, plural
 from inspector.ir.module import Site
@@ -97,7 +93,27 @@ def _require_device(document: Document, device: int) -> None:
         raise HloError(f"there is no device {device}: the module has {plural(document.devices, 'device')}")
 
 
+def _without_targets(table: Table) -> Table:
+    return table._replace(rows=lazily(table.rows, lambda row: row._replace(target=None)))
+
+
+def _from_earliest(document: Document, report_of: Callable[[Document], Report]) -> Report | None:
+    """Some compilers drop every sharding, and then the stage that they were given has the answer."""
+    if document.sharded_arrays or not document.earliest or not document.earliest.sharded_arrays:
+        return None
+    report = report_of(document.earliest)
+    path = document.earliest.module.source.path
+    return report._replace(
+        lines=[f"This stage has lost its shardings, so these are from {PurePath(path).name}.", *report.lines],
+        tables=list(map(_without_targets, report.tables)),
+        data=lambda: report.data() | {"read_from": path},
+    )
+
+
 def shardings_report(document: Document) -> Report:
+    if earlier := _from_earliest(document, shardings_report):
+        return earlier
+
     @cache
     def spec(sharding: Sharding, names: object) -> str:
         return partition_spec(sharding, document.mesh) or ""
@@ -126,6 +142,8 @@ def _tile_of(array: ArraySharding, device: int) -> Tile | None:
 
 
 def device_report(document: Document, device: int) -> Report:
+    if earlier := _from_earliest(document, partial(device_report, device=device)):
+        return earlier
     _require_device(document, device)
     held = [(site, array, tile) for site, array in document.sharded_arrays if (tile := _tile_of(array, device))]
     size = sum(
@@ -184,6 +202,17 @@ def _array_tiles(document: Document, site: Site, array: ArraySharding, is_inferr
     return ArrayTiles(name=name, site=site, facts=[*facts, str(array.sharding)], tiles=tiles_of(array, document.mesh))
 
 
+def _earliest_parameter(document: Document, site: Site) -> Site | None:
+    """The same argument of the program in the stage that the compiler was given."""
+    entry = document.module.entry
+    if site.computation is not entry or site.instruction.opcode != "parameter" or document.sharded_arrays:
+        return None
+    earlier = document.earliest.module.entry if document.earliest else None
+    if earlier is None or len(earlier.parameters) != len(entry.parameters):
+        return None
+    return Site(earlier, earlier.parameters[entry.parameters.index(site.instruction)])
+
+
 def tiles_report(document: Document, site: Site, device: int | None = None, inferred: Sharding | None = None) -> Report:
     sharding = sharding_of(document.module, site.instruction) or inferred
     if device is not None:
@@ -194,6 +223,9 @@ def tiles_report(document: Document, site: Site, device: int | None = None, infe
         shardings = [_data(document, array, _held_by(device, array.tiles())) for array in arrays]
         return _common_data(document) | {"shardings": shardings}
 
+    if not arrays and (earlier := _earliest_parameter(document, site)):
+        if report := _from_earliest(document, partial(tiles_report, site=earlier, device=device)):
+            return report
     if not arrays:
         return Report([f"{site.instruction.name} has no sharded array."], data=data)
     shown = arrays[:_MAX_GRIDS]

@@ -1,15 +1,22 @@
 """What a module is, at a glance."""
 
+from collections.abc import Iterable, Iterator
 from heapq import nlargest
+from typing import NamedTuple
 
+from inspector.analysis.caveats import memory_caveats, traffic_caveats, why_collectives_are_missing
 from inspector.analysis.communication.collectives import total_of
-from inspector.analysis.sharding.annotations import awaits_partitioning, why_local
+from inspector.analysis.devices.backend import backend_of
+from inspector.analysis.devices.participants import communication, implied_topology
+from inspector.analysis.model.sources import short_source_of
+from inspector.analysis.sharding.annotations import why_local
 from inspector.ir.devices import Mesh
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
-from inspector.ir.formatting import format_bytes, plural
+from inspector.ir.formatting import braced, plural, sentence
 from inspector.ir.module import Site
-from inspector.ir.shape import ArrayShape, byte_size
+from inspector.ir.shape import ArrayShape, ShapeIndex, TupleShape, arrays, byte_size
+from inspector.ir.traits import follows_start, forwards_buffer, result_index
 from inspector.report.render.columns import BYTES, COUNT, Column
 from inspector.report.render.model import (
     Fact,
@@ -20,17 +27,20 @@ from inspector.report.render.model import (
     site_data,
 )
 from inspector.report.topics.collectives import sent_text
+from inspector.report.topics.memory import peak_text
 from inspector.report.topics.problems import problem_tally
 from inspector.session.document import Document
-from inspector.text.metadata import source_line
 
 _LARGEST_SHOWN = 10
-_VIEWS = ("get-tuple-element", "bitcast")
 _ARRAY_COLUMNS = (Column("largest arrays"), Column("opcode"), Column("shape"), Column("bytes", BYTES), Column("source"))
 
 
 def total_devices(document: Document) -> int:
-    return document.devices * document.module.topology.replicas
+    """As the header or the shardings say, or else as many as the groups name."""
+    known = document.devices * document.module.topology.replicas
+    if known > 1 or not document.has_collectives:
+        return known
+    return implied_topology(document.module.topology, communication(document.index)).devices
 
 
 def peak_bytes(document: Document) -> int | None:
@@ -40,42 +50,86 @@ def peak_bytes(document: Document) -> int | None:
         return None
 
 
-def _largest_arrays(document: Document) -> list[Site]:
-    module = document.module
-    stored = (
-        Site(computation, inst)
-        for computation in module.computations
-        if computation not in document.index.fused
-        for inst in computation.instructions
-        if isinstance(inst.shape, ArrayShape)
-        and inst.opcode not in _VIEWS
-        and (inst.opcode != "parameter" or computation is module.entry)
-    )
-    return nlargest(_LARGEST_SHOWN, stored, key=lambda site: byte_size(site.instruction.shape) or 0)
+class _Array(NamedTuple):
+    site: Site
+    path: ShapeIndex
+    shape: ArrayShape
 
 
-def _facts(document: Document, mesh: Mesh | None, peak: int | None) -> list[Fact]:
+def _is_stored(document: Document, site: Site) -> bool:
+    """Whether its result is a buffer of its own, and not a view of another instruction's."""
+    inst = site.instruction
+    if inst.opcode == "parameter":
+        return site.computation is document.module.entry
+    if forwards_buffer(inst) or follows_start(inst):
+        return False
+    if isinstance(inst.shape, TupleShape):
+        return inst.opcode not in ("tuple", "get-tuple-element", "copy", "while", "call", "conditional")
+    return inst.opcode != "get-tuple-element"
+
+
+def _stored_arrays(document: Document) -> Iterator[_Array]:
+    for computation in document.module.computations:
+        if computation in document.index.fused:
+            continue
+        for inst in computation.instructions:
+            site = Site(computation, inst)
+            if _is_stored(document, site):
+                result = result_index(inst)
+                for index, array in arrays(inst.shape):
+                    if index[: len(result)] == result:
+                        yield _Array(site, index, array)
+
+
+def _largest_arrays(document: Document) -> list[_Array]:
+    return nlargest(_LARGEST_SHOWN, _stored_arrays(document), key=lambda array: byte_size(array.shape) or 0)
+
+
+def _qualified(label: str, text: str, caveats: Iterable[str]) -> list[Fact]:
+    return [Fact(label, text), *(Fact("", sentence(caveat)) for caveat in caveats)]
+
+
+def _memory_text(document: Document) -> tuple[str, list[str]]:
+    """The figure, and its caveats."""
+    try:
+        estimate = document.memory
+    except HloError as error:
+        return "unknown", [str(error)]
+    return f"an estimated {peak_text(estimate)}", list(memory_caveats(document.index, estimate))
+
+
+def _traffic_text(document: Document) -> tuple[str, list[str]]:
+    """The figure, and its caveats."""
+    traffic = document.traffic
+    text = f"{len(traffic.collectives):,}; {sent_text(total_of(traffic.collectives))}"
+    if why_collectives_are_missing(document.index, traffic):
+        text = f"unknown; {len(traffic.collectives):,} so far" if traffic.collectives else "unknown"
+    return text, list(traffic_caveats(document.index, traffic))
+
+
+def _facts(document: Document, mesh: Mesh | None) -> list[Fact]:
     module = document.module
     about = [module.name]
     if why_local(module):
         about.append("partitioned")
-    elif awaits_partitioning(module):
+    elif document.awaits_partitioning:
         about.append("sharded, not yet partitioned")
     if module.is_scheduled:
         about.append("scheduled")
+    if backend := backend_of(document.index):
+        about.append(f"for {backend.upper()}")
     devices = f"{total_devices(document):,}"
     if mesh:
         devices += f", mesh {mesh}"
         if not document.mesh:
             devices += " (recovered from the groups)"
     size = f"{plural(module.instruction_count, 'instruction')} in {plural(len(module.computations), 'computation')}"
-    collectives = document.traffic.collectives
     return [
         Fact("module", ", ".join(filter(None, about))),
         Fact("size", size),
         Fact("devices", devices),
-        Fact("collectives", f"{len(collectives):,}; {sent_text(total_of(collectives))}"),
-        Fact("peak memory", "unknown" if peak is None else f"{format_bytes(peak)} (an estimate)"),
+        *_qualified("collectives", *_traffic_text(document)),
+        *_qualified("peak memory", *_memory_text(document)),
         Fact("problems", f"{problem_tally(document)} (profile {document.verdict.profile})"),
     ]
 
@@ -88,12 +142,12 @@ def summary_report(document: Document) -> Report:
         mesh = traffic.mesh
     largest = _largest_arrays(document)
     opcodes = sorted(document.index.by_opcode.items(), key=lambda pair: (-len(pair[1]), pair[0]))
-    peak = peak_bytes(document)
 
-    def array_row(site: Site) -> Row:
-        inst = site.instruction
-        source = str(source_line(module, inst) or "")
-        return Row([inst.name, inst.opcode, inst.shape.plain, byte_size(inst.shape), source], site)
+    def array_row(array: _Array) -> Row:
+        inst = array.site.instruction
+        name = inst.name + (braced(array.path) if array.path else "")
+        source = short_source_of(document.index, inst)
+        return Row([name, inst.opcode, array.shape.plain, byte_size(array.shape), source], array.site)
 
     def data() -> JsonObject:
         return {
@@ -106,18 +160,20 @@ def summary_report(document: Document) -> Report:
             "scheduled": module.is_scheduled,
             "partitioned": bool(why_local(module)),
             "collectives": len(traffic.collectives),
-            "peak_bytes": peak,
+            "peak_bytes": peak_bytes(document),
+            "caveats": {"collectives": _traffic_text(document)[1], "peak_bytes": _memory_text(document)[1]},
+            "backend": backend_of(document.index),
             "problems": {severity: document.verdict.count(severity) for severity in Severity},
             "opcodes": {opcode: len(found) for opcode, found in opcodes},
             "largest": [
-                site_data(site) | {"shape": site.instruction.shape.plain, "bytes": byte_size(site.instruction.shape)}
-                for site in largest
+                site_data(site) | {"index": index, "shape": shape.plain, "bytes": byte_size(shape)}
+                for site, index, shape in largest
             ],
         }
 
     opcode_rows = [Row([opcode, len(found)], document.index.site(found[0])) for opcode, found in opcodes]
     return Report(
-        facts=_facts(document, mesh, peak),
+        facts=_facts(document, mesh),
         tables=[
             Table(_ARRAY_COLUMNS, list(map(array_row, largest))),
             Table([Column("opcode"), Column("count", COUNT)], opcode_rows),

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from math import prod
 
-from inspector.analysis.sharding.annotations import ArraySharding, axes_by_dimension
+from inspector.analysis.sharding.sharded_arrays import ArraySharding, axes_by_dimension
 from inspector.ir.devices import Mesh
 from inspector.ir.sharding import Placement
 from inspector.report.render.figures import TileAxis, TileGrid, WholeArray

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from inspector.analysis.caveats import why_bytes_are_doubled, why_collectives_are_missing
 from inspector.analysis.communication.collectives import Collective, Traffic, total_of, traffic_of
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.memory.donation import Donation, donation_audit
 from inspector.analysis.memory.liveness import memory_of
-from inspector.analysis.sharding.annotations import awaits_partitioning
 from inspector.ir.devices import Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction
@@ -54,6 +54,12 @@ class Spending:
         except HloError as error:
             return Usage(0, [], str(error))
 
+    def caveat(self, limit: Limit) -> str:
+        """Why an accelerator may use less than this module does, or nothing."""
+        if limit.key[0] == "collectives" and limit.is_size:
+            return why_bytes_are_doubled(self._index, self._traffic)
+        return ""
+
     def crossing(self, kind: str, axis: str | None) -> tuple[list[Collective], str]:
         """The collectives of a kind that cross an axis, and why there may be others."""
         of_kind = [c for c in self._traffic.collectives if kind in (EVERY_KIND, c.opcode)]
@@ -61,17 +67,16 @@ class Spending:
         return counted, self._why_incomplete(of_kind, axis)
 
     def _why_incomplete(self, collectives: list[Collective], axis: str | None) -> str:
-        if awaits_partitioning(self._index.module):
-            return (
-                "the module is not partitioned yet, so most of its collectives are still to come;"
-                " check the compiled one"
-            )
+        if missing := why_collectives_are_missing(self._index, self._traffic):
+            return missing
         if not axis:
             return ""
         traffic = self._traffic
         if (collectives or traffic.is_named) and axis not in (known.name for known in traffic.mesh.axes):
             return f"the mesh ({traffic.mesh}) has no axis {axis}; give the mesh with its names"
         for collective in collectives:
+            if collective.between_slices:
+                return f"{collective.instruction} runs between TPU slices, along an axis that the module does not show"
             if collective.axes is None:
                 return f"the groups of {collective.instruction} are not those of any axes"
         return ""
@@ -94,12 +99,13 @@ class Spending:
 
     def _missed_donations(self) -> Usage:
         module = self._index.module
+        inputs = donation_audit(module)
         missed = [
-            (one.bytes or 0, module.entry.parameters[one.parameter])
-            for one in donation_audit(module)
-            if one.status is Donation.MISSED
+            (one.bytes or 0, module.entry.parameters[one.parameter]) for one in inputs if one.status is Donation.MISSED
         ]
-        return Usage(sum(size for size, _ in missed), missed)
+        is_unknown = any(one.bytes is None for one in inputs) or any(one.flaw for one in module.attributes.written)
+        uncertainty = "a size or an attribute of the header is unknown" if is_unknown else ""
+        return Usage(sum(size for size, _ in missed), missed, uncertainty)
 
     def _keys(self) -> Iterator[tuple[str, ...]]:
         traffic = self._traffic

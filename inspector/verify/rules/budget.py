@@ -1,8 +1,8 @@
 """The limits of a budget file."""
 
+from inspector.analysis.model.sources import short_source_of
 from inspector.ir.formatting import format_bytes
 from inspector.ir.module import Instruction
-from inspector.text.metadata import source_line
 from inspector.verify.budget.file_format import Limit
 from inspector.verify.checks import (
     Phase,
@@ -49,7 +49,7 @@ def within_budget(context: RuleContext) -> Findings:
             largest = _largest_shares(usage.shares, limit, context)
             yield Finding(
                 f"{limit} is {amount}, over the budget of {_formatted(limit.maximum, limit)} by {excess}",
-                help="fix the program, or raise the limit",
+                help=spending.caveat(limit) or "fix the program, or raise the limit",
                 at=largest[0][1],
                 related=largest if limit.is_size else largest[1:],
             )
@@ -68,7 +68,7 @@ def _largest_shares(
     labelled = []
     for share, inst in sorted(shares, key=lambda share: -share[0])[:_MAX_SHOWN]:
         label = _formatted(share, limit)
-        if frame := source_line(context.module, inst):
-            label += f", from {frame}"
+        if source := short_source_of(context.index, inst):
+            label += f", from {source}"
         labelled.append((label, inst))
     return labelled

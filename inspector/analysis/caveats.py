@@ -1,0 +1,59 @@
+"""What qualifies a figure. Whatever shows the figure shows these with it."""
+
+from collections.abc import Iterator
+
+from inspector.analysis.communication.collectives import Traffic, total_of
+from inspector.analysis.devices.backend import Backend, backend_of
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.memory.liveness import MemoryEstimate
+from inspector.analysis.sharding.annotations import awaits_partitioning
+from inspector.ir.element_types import F32
+from inspector.ir.formatting import listed
+from inspector.ir.shape import arrays
+
+
+def why_collectives_are_missing(index: ModuleIndex, traffic: Traffic) -> str:
+    """Why the program will have collectives that are not listed, or nothing."""
+    module = index.module
+    if awaits_partitioning(module):
+        return "the module is not partitioned yet, and XLA adds most collectives when it compiles it"
+    if traffic.unread:
+        return f"what {listed([inst.name for inst in traffic.unread], 3)} sends cannot be read, and is left out"
+    if not module.fully_parsed or not all(computation.fully_parsed for computation in module.computations):
+        return "part of the text is lost or cannot be read, and its collectives are left out"
+    return ""
+
+
+def why_bytes_are_doubled(index: ModuleIndex, traffic: Traffic) -> str:
+    """Why an accelerator may send half as much, or nothing."""
+    module = index.module
+    sends_f32 = any(array.element is F32 for c in traffic.collectives for _, array in arrays(c.shape))
+    if sends_f32 and backend_of(index) is Backend.CPU and module.source.text.find("bf16[", *module.span) >= 0:
+        return "the module was compiled for the CPU, which widens bf16 collectives to f32 and so doubles their bytes"
+    return ""
+
+
+def traffic_caveats(index: ModuleIndex, traffic: Traffic) -> Iterator[str]:
+    collectives = traffic.collectives
+    yield from filter(None, (why_collectives_are_missing(index, traffic), why_bytes_are_doubled(index, traffic)))
+    if total_of(collectives).at_least:
+        yield "a trip count or a size is unknown, so totals are lower bounds: such a loop is counted once"
+    if any(collective.conditional for collective in collectives):
+        yield "collectives in the branches of a conditional are counted as if every branch were taken"
+    if any(collective.opcode == "ragged-all-to-all" for collective in collectives):
+        yield "a ragged-all-to-all is counted at the size of its buffer, which is the most that it can send"
+    if any(collective.between_slices for collective in collectives):
+        yield "some collectives run between TPU slices, along axes that the module does not show"
+
+
+def memory_caveats(index: ModuleIndex, estimate: MemoryEstimate) -> Iterator[str]:
+    if not estimate.is_scheduled:
+        yield "it is rough: the module has no schedule, so the order of the text stands in for one"
+    if awaits_partitioning(index.module):
+        yield "arrays count at the size of one tile where a sharding reaches them, and otherwise whole"
+    if not estimate.is_complete:
+        yield "some sizes are unknown and are left out"
+    if estimate.has_summarised_calls:
+        yield "there are too many calls to follow, so each is taken to need what the first of its callee did"
+    if backend_of(index) is Backend.TPU:
+        yield "on a TPU, XLA also reserves scratch memory that no array of the text shows, and may need far more"
