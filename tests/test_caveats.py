@@ -96,3 +96,20 @@ def test_a_compiled_object_gives_its_axes_and_backend_whatever_holds_its_argumen
     compiled = SimpleNamespace(as_text=lambda: text, input_shardings=SimpleNamespace(weights=sharding))
     with pytest.warns(inspector.HloWarning, match="CPU"):
         assert inspector.collectives(inspector.load(compiled))[0].axes == ("data",)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        r'frontend_attributes={xla.sdy.sharding="#sdy.sharding_per_value<[<@mesh, [{?}, {\"x\"}]>]>"}',
+        'backend_config="unspecified_dims=[0]"',
+    ],
+    ids=["Shardy", "GSPMD"],
+)
+def test_an_open_dimension_is_unconstrained_and_not_replicated(cli, saved, written):
+    body = (
+        'p = f32[4,4] parameter(0)  ROOT c = f32[4,4] custom-call(p), custom_call_target="Sharding",'
+        f" sharding={{devices=[1,2]<=[2]}}, {written}"
+    )
+    path = saved(text_of(body, 'frontend_attributes={xla.sdy.meshes={mesh = #sdy.mesh<["x"=2]>}}'))
+    assert cli("shardings", path, "--format", "json").data["shardings"][0]["partition_spec"] == "P(UNCONSTRAINED, 'x')"

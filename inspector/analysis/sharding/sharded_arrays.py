@@ -1,12 +1,14 @@
 """A sharded array in the user's terms: its whole shape, its tiles and its `PartitionSpec`."""
 
+import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from inspector.analysis.devices.mesh_axes import axes_along, grid_lines, has_real_names
 from inspector.ir.devices import Axis, Mesh
 from inspector.ir.errors import HloError
-from inspector.ir.module import Site
+from inspector.ir.module import Instruction, Site
 from inspector.ir.shape import ArrayShape, ShapeIndex, is_known
 from inspector.ir.sharding import MeshAxes, Placement, Sharding, Tile, sharding_on_axes
 
@@ -28,19 +30,29 @@ def axes_by_dimension(sharding: Sharding, mesh: Mesh | None) -> tuple[tuple[Axis
     return None
 
 
-def _spec_entry(axes: tuple[Axis, ...]) -> str:
+def _spec_entry(axes: tuple[Axis, ...], is_open: bool) -> str:
     names = tuple(map(str, axes))
     if not names:
-        return "None"
+        return "UNCONSTRAINED" if is_open else "None"
     return repr(names[0] if len(names) == 1 else names)
 
 
-def partition_spec(sharding: Sharding, mesh: Mesh | None) -> str | None:
+def partition_spec(sharding: Sharding, mesh: Mesh | None, open_dims: Collection[int] = ()) -> str | None:
     """As JAX writes it, such as `P('data', None)`."""
     dims = axes_by_dimension(sharding, mesh)
+    if dims is None and sharding.is_replicated:
+        dims = ((),) * (max(open_dims, default=-1) + 1)
     if dims is None:
-        return "P()" if sharding.is_replicated else None
-    return f"P({', '.join(map(_spec_entry, dims))})"
+        return None
+    return f"P({', '.join(_spec_entry(axes, dim in open_dims) for dim, axes in enumerate(dims))})"
+
+
+def _open_dims(inst: Instruction, sharding: Sharding) -> tuple[int, ...]:
+    """Shardy writes them as `{?}`, and GSPMD in the constraint's config."""
+    if sharding.named and sharding.named.open_dims:
+        return sharding.named.open_dims
+    listed = re.search(r"unspecified_dims=\[([0-9, ]*+)\]", inst.attributes.backend_config)
+    return tuple(map(int, re.findall("[0-9]{1,2}", listed[1]))) if listed else ()
 
 
 def global_shape(local: ArrayShape, sharding: Sharding) -> ArrayShape:
@@ -59,6 +71,7 @@ class ArraySharding:
     shape: ArrayShape  # of the whole array; at most this, if it was worked out from one device's
     local_shape: ArrayShape  # that each device allocates
     devices: int
+    open_dims: tuple[int, ...] = ()  # that a constraint leaves for the compiler to shard
 
     def tiles(self) -> list[Tile]:
         """By device. None are given for a manual sharding, or one that does not suit the shape."""
@@ -85,6 +98,7 @@ def array_shardings(site: Site, sharding: Sharding, are_local: bool, devices: in
                     shape=whole,
                     local_shape=local,
                     devices=devices,
+                    open_dims=_open_dims(site.instruction, part),
                 )
             )
     return found

@@ -54,7 +54,7 @@ def _sharding_words(document: Document, site: Site) -> Iterator[str]:
     if not sharding:
         return
     for array in array_shardings(site, sharding, document.shapes_are_local, document.devices):
-        spec = partition_spec(array.sharding, document.mesh) or ""
+        spec = partition_spec(array.sharding, document.mesh, array.open_dims) or ""
         yield f"{braced(array.index) if array.index else ''} {array.sharding} {spec}".strip()
         if array.shape != array.local_shape:
             yield f"{array.shape.plain} whole, {array.local_shape.plain} per device"

@@ -74,7 +74,7 @@ def _data(document: Document, array: ArraySharding, tiles: Sequence[Tile] | None
         "instruction": array.instruction,
         "index": array.index,
         "sharding": str(array.sharding),
-        "partition_spec": partition_spec(array.sharding, document.mesh),
+        "partition_spec": partition_spec(array.sharding, document.mesh, array.open_dims),
         "global_shape": array.shape.plain,
         "local_shape": array.local_shape.plain,
     }
@@ -115,13 +115,21 @@ def shardings_report(document: Document) -> Report:
         return earlier
 
     @cache
-    def spec(sharding: Sharding, names: object) -> str:
-        return partition_spec(sharding, document.mesh) or ""
+    def spec(sharding: Sharding, names: object, open_dims: tuple[int, ...]) -> str:
+        return partition_spec(sharding, document.mesh, open_dims) or ""
 
     def row(pair: tuple[Site, ArraySharding]) -> Row:
         site, array = pair
         sizes: list[Cell] = [array.shape.plain, array.local_shape.plain, array.local_shape.bytes]
-        return Row([_name(site, array), *sizes, spec(array.sharding, array.sharding.named), str(array.sharding)], site)
+        return Row(
+            [
+                _name(site, array),
+                *sizes,
+                spec(array.sharding, array.sharding.named, array.open_dims),
+                str(array.sharding),
+            ],
+            site,
+        )
 
     arrays = document.sharded_arrays
     opening = f"{plural(len(arrays), 'sharded array')} on {plural(document.devices, 'device')}"
@@ -197,7 +205,7 @@ def _array_tiles(document: Document, site: Site, array: ArraySharding, is_inferr
         f"{array.local_shape.plain} per device",
         format_bytes(array.local_shape.bytes),
     ]
-    if spec := partition_spec(array.sharding, document.mesh):
+    if spec := partition_spec(array.sharding, document.mesh, array.open_dims):
         facts.append(spec)
     return ArrayTiles(name=name, site=site, facts=[*facts, str(array.sharding)], tiles=tiles_of(array, document.mesh))
 
