@@ -110,5 +110,6 @@ def render(picture: Picture, format_: str) -> bytes:
     return done.stdout
 
 
-def save(picture: Picture, path: str) -> None:
-    write_whole(path, render(picture, format_of(path)))
+def save(picture: Picture, path: str, keep: str = "") -> None:
+    """`keep` is an input, which must not be replaced."""
+    write_whole(path, render(picture, format_of(path)), keep)

@@ -1,5 +1,6 @@
 """Paths and strings to modules, with a plain reason for whatever is not HLO text."""
 
+import errno
 import os
 import re
 import sys
@@ -15,7 +16,7 @@ from inspector.text.unwrap import unwrap
 
 STANDARD_INPUT = "-"
 _PIECE_BYTES = 1 << 22
-_GZIP = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 _SERIALIZED = re.compile(rb"\n[\x01-\x7f][\w.()<>-]++\x12|\n[\x80-\xff][\x00-\xff]{1,4}?\n[\x01-\x7f][\w.-]++\x12")
 _MLIR_BYTECODE = b"ML\xefR"
 _MLIR = re.compile(
@@ -49,13 +50,15 @@ def read_bytes(path: str) -> bytes:
     except IsADirectoryError:
         raise InputError("there is no HLO file in this folder") from None
     except OSError as error:
+        if error.errno == errno.EBADF:
+            raise InputError("it is closed") from None
         raise InputError(f"cannot read it: {error.strerror or error}") from None
-    return _decompress(data) if data.startswith(_GZIP) else data
+    return _decompress(data) if data.startswith(GZIP_MAGIC) else data
 
 
 def is_compressed(path: str) -> bool:
     with open(path, "rb") as file:
-        return file.read(len(_GZIP)) == _GZIP
+        return file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
 
 
 def _decompress(data: bytes) -> bytes:
