@@ -1,41 +1,49 @@
 """What the file names of a dump folder say: which modules it holds, and at which stages."""
 
+import os
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from inspector.ir.errors import HloError, InputError
 from inspector.ir.formatting import listed
 from inspector.loading.file_stamp import stamp_of
-from inspector.loading.find_files import hlo_files, module_name_in
+from inspector.loading.find_files import folder_contents, hlo_files, is_folder, module_name_in
 
 Choice = TypeVar("Choice")
 
 _PASS_STAGE = r"(?P<step>[0-9]{4,9})\.(?P<pipeline>.+?)\.after_(?P<after>.+?)(?:\.before_(?P<before>.+?))?"
 _DUMP_NAME = re.compile(
-    r"(?:[0-9]+\.)?module_(?P<number>[0-9]{1,9})\.(?P<name>.+?)(?:\.cl_[0-9]+)?"
+    r"(?:(?P<timestamp>[0-9]{1,20})\.)?module_(?P<number>[0-9]{1,9})\.(?P<name>.+?)(?:\.cl_[0-9]+)?"
     rf"\.(?P<stage>{_PASS_STAGE}|sm_[0-9]+\.[^.]+|[^.]+)\.(?:txt|hlo)(?:\.gz)?"
 )
 INPUT_STAGE = "before_optimizations"
 PIPELINE_START = "pipeline-start"
-# Stages without a number, in the order that XLA writes them. Numbered ones come after the first.
-_ORDER = (
-    "before(_optimizations)?",
-    ".*before_spmd.*",
-    ".*spmd.*",
-    ".*before_buffer_assignment",
-    ".*after_buffer_assignment",
-    "(.*_)?after(_optimizations)?",
-    ".*",
-)
-_FINAL = 5
+EARLIER_RUN = "earlier"
+# The rank of each stage without a number, in the order that XLA writes them. Numbered ones come after the first.
+_FINAL = 6
+_RANKS = {
+    "before(_optimizations)?": 0,
+    ".*before_spmd.*": 1,
+    ".*spmd.*": 2,
+    ".*before_buffer_assignment": 4,
+    ".*after_buffer_assignment": 5,
+    "(.*_)?after(_optimizations)?": _FINAL,
+    ".*after_codegen": 7,
+}
+_OTHER_STAGE = 3  # a backend may write one from inside any pass
+_SECONDS_BETWEEN_RUNS = 1.0
+_SLOWEST_COPY = 1 << 20  # bytes a second
 
 
 class Stage(NamedTuple):
     path: str
     name: str
     bytes: int
+    written: float = 0  # when, in seconds
     step: int | None = None  # these four only for a file written between passes
     pipeline: str = ""
     after: str = ""
@@ -45,16 +53,44 @@ class Stage(NamedTuple):
     def rank(self) -> float:
         if self.step is not None:
             return 0.5
-        return next(n for n, pattern in enumerate(_ORDER) if re.fullmatch(pattern, self.name))
+        return next((rank for pattern, rank in _RANKS.items() if re.fullmatch(pattern, self.name)), _OTHER_STAGE)
+
+    @property
+    def is_amid_passes(self) -> bool:
+        """Whether it has no number although passes run before and after it, so that its place among them is unknown."""
+        return 1 <= self.rank <= _OTHER_STAGE
+
+    def is_long_after(self, other: "Stage") -> bool:
+        """Whether more time lies between the two than copying a folder would put there."""
+        return self.written - other.written > _SECONDS_BETWEEN_RUNS + self.bytes / _SLOWEST_COPY
 
 
 class DumpedModule(NamedTuple):
     number: int | None
     name: str
     stages: list[Stage]  # earliest first
+    timestamp: str = ""  # in its files' names
+    run: str = ""  # what tells it from another run's module of the same number: the timestamp, or EARLIER_RUN
 
     def __str__(self) -> str:
-        return self.name if self.number is None else f"{self.name} ({self.number})"
+        if self.number is None:
+            return self.name
+        return f"{self.name} ({self.number}, run {self.run})" if self.run else f"{self.name} ({self.number})"
+
+    @property
+    def written(self) -> float:
+        """When, in seconds. A timestamp counts microseconds, and survives copying."""
+        return int(self.timestamp) / 1e6 if self.timestamp else max(stage.written for stage in self.stages)
+
+    @property
+    def has_optimized_stage(self) -> bool:
+        return self.final.rank == _FINAL
+
+    @property
+    def has_mixed_runs(self) -> bool:
+        """Whether two files claim one step. It stays so only if their times do not tell the runs apart."""
+        steps = [stage.step for stage in self.stages if stage.step is not None]
+        return len(set(steps)) < len(steps)
 
     @property
     def final(self) -> Stage:
@@ -66,7 +102,7 @@ class DumpedModule(NamedTuple):
             return self.final
         if wanted == "before_optimizations" and self.stages[0].rank == 0:
             return self.stages[0]
-        if wanted in ("after", "after_optimizations") and self.final.rank == _FINAL:
+        if wanted in ("after", "after_optimizations") and self.has_optimized_stage:
             return self.final
         tests: list[Callable[[Stage], bool]] = [
             lambda stage: wanted == stage.name or _spells(wanted, stage.step),
@@ -92,46 +128,93 @@ def _best(choices: Sequence[Choice], tests: Sequence[Callable[[Choice], bool]]) 
     return next(filter(None, (list(filter(test, choices)) for test in tests)), [])
 
 
+def _split_runs(module: DumpedModule) -> list[DumpedModule]:
+    """The module's newest run, and any files that are left of earlier ones.
+
+    A second run writes over the files of the same names, starting with the first stage. So what is older is stale.
+    """
+    opening = [stage for stage in module.stages if stage.rank == 0 or stage.step == 0]
+    if module.number is None or module.timestamp or not opening:
+        return [module]
+    first = opening[0] if opening[0].rank == 0 else max(opening, key=lambda stage: stage.written)
+    by_time = sorted(module.stages, key=lambda stage: stage.written)
+    start = first.written
+    if not module.has_mixed_runs:  # then only a pause shows that there were two runs
+        after_pauses = [later.written for earlier, later in pairwise(by_time) if later.is_long_after(earlier)]
+        start = max((time for time in after_pauses if time <= first.written), default=0)
+    newest = module._replace(stages=[stage for stage in module.stages if stage.written >= start])
+    stale = [stage for stage in module.stages if stage.written < start]
+    if not stale or newest.has_mixed_runs or len(newest.stages) == 1:  # a first stage alone may only have been edited
+        return [module]
+    return [newest, module._replace(stages=stale, run=EARLIER_RUN)]
+
+
+def _in_order_of_choice(modules: Sequence[DumpedModule]) -> list[DumpedModule]:
+    """Largest first, but the newest first among those of one name, and last those whose number a later run took."""
+    largest: dict[str, int] = {}
+    last_with_number: dict[tuple[Path, int | None], float] = {}
+
+    def slot(module: DumpedModule) -> tuple[Path, int | None]:
+        return Path(module.stages[0].path).parent, module.number
+
+    for module in modules:
+        largest[module.name] = max(largest.get(module.name, 0), *(stage.bytes for stage in module.stages))
+        last_with_number[slot(module)] = max(last_with_number.get(slot(module), 0), module.written)
+
+    def key(module: DumpedModule) -> tuple[bool, int, str, bool, float, int]:
+        size = -largest[module.name]
+        if module.number is None:  # such as an extract saved into the folder, which is no newer run
+            return False, size, module.name, True, -max(stage.bytes for stage in module.stages), 0
+        is_superseded = last_with_number[slot(module)] - module.written > _SECONDS_BETWEEN_RUNS
+        return is_superseded, size, module.name, False, -module.written, -module.number
+
+    return sorted(modules, key=key)
+
+
 def dumped_modules(folder: str) -> list[DumpedModule]:
-    """The folder's modules, largest first. A file that XLA did not name is a stage of the module in its header."""
-    modules: dict[tuple[Path, int | None, str], list[Stage]] = {}
-    for path in map(Path, hlo_files(folder)):
-        _, size, _ = stamp_of(str(path)) or (0, 0, 0)
+    """Its modules, the default first. A file that XLA did not name is a stage of the module in its header."""
+    grouped: dict[tuple[Path, int | None, str, str], list[Stage]] = {}
+    for path in map(Path, hlo_files(folder) or filter(os.path.isfile, folder_contents(folder).files)):
+        _, size, nanoseconds = stamp_of(str(path)) or (0, 0, 0)
+        stem = Path(path.name.removesuffix(".gz")).stem
+        stage = Stage(path=str(path), name=stem, bytes=size, written=nanoseconds / 1e9)
         if found := _DUMP_NAME.fullmatch(path.name):
-            stage = Stage(
-                path=str(path),
+            stage = stage._replace(
                 name=found["stage"],
-                bytes=size,
                 step=int(found["step"]) if found["step"] else None,
                 pipeline=found["pipeline"] or "",
                 after=found["after"] or "",
                 before=found["before"] or "",
             )
-            modules.setdefault((path.parent, int(found["number"]), found["name"]), []).append(stage)
+            key = (path.parent, int(found["number"]), found["name"], found["timestamp"] or "")
+            grouped.setdefault(key, []).append(stage)
         else:
-            stem = Path(path.name.removesuffix(".gz")).stem
-            stage = Stage(path=str(path), name=stem, bytes=size)
-            modules.setdefault((path.parent, None, module_name_in(path) or stem), []).append(stage)
-    if not modules:
+            grouped.setdefault((path.parent, None, module_name_in(path) or stem, ""), []).append(stage)
+    if not grouped:
         raise InputError("there is no HLO file in this folder")
-    ordered = (
-        DumpedModule(number, name, sorted(stages, key=lambda s: (s.rank, s.step or 0)))
-        for (_, number, name), stages in modules.items()
-    )
-    return sorted(ordered, key=lambda module: -max(stage.bytes for stage in module.stages))
+    modules = []
+    uses = Counter(number for _, number, _, _ in grouped)
+    for (_, number, name, timestamp), stages in grouped.items():
+        run = timestamp if uses[number] > 1 else ""
+        stages.sort(key=lambda stage: (stage.rank, stage.step or 0))
+        modules += _split_runs(DumpedModule(number=number, name=name, stages=stages, timestamp=timestamp, run=run))
+    return _in_order_of_choice(modules)
 
 
 def choose_module(modules: Sequence[DumpedModule], wanted: str | None) -> DumpedModule:
-    """The module with that number, name or part of a name. Of several with one name, the largest."""
+    """The module with that number, name, run or part of a name. Of several with one name, the newest."""
     if wanted is None:
         return modules[0]
     digits = wanted.removeprefix("module_")
     tests: list[Callable[[DumpedModule], bool]] = [
         lambda module: _spells(digits, module.number),
         lambda module: wanted == module.name,
+        lambda module: wanted == module.run,
         lambda module: wanted in module.name,
     ]
     found = _best(modules, tests)
+    if found and wanted == found[0].run:
+        return found[0]
     if len({module.name for module in found}) != 1:
         raise HloError(
             f"there {'are several modules like' if found else 'is no module'} {wanted};"
@@ -165,7 +248,7 @@ class SelectedFile(NamedTuple):
 
 def choose_file(path: str, module: str | None = None, stage: str | None = None, earliest: bool = False) -> SelectedFile:
     """With no `stage`, a folder gives the optimized module, or with `earliest` the one that the compiler was given."""
-    if not Path(path).is_dir():
+    if not is_folder(path):
         if stage is not None:
             raise HloError("--stage chooses among the files of a dump folder, and this is no folder")
         return SelectedFile(path, module)

@@ -4,41 +4,141 @@ import gzip
 import os
 import re
 import zlib
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-_OPENING_BYTES = 4096
-_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|//[^\r\n]*+)*+HloModule\s++%?([\w.-]*+)")
+from inspector.ir import limits
+from inspector.loading.read import GZIP_MAGIC, STANDARD_INPUT
+
+_OPENING_BYTES = 1 << 14
+_PIECE_BYTES = 1 << 20
 _UNREADABLE = (OSError, EOFError, zlib.error)
 
+_BYTE_ORDER_MARK = rb"\xef\xbb\xbf|\xff\xfe|\xfe\xff"
+_LEAD = rb"(?:%b)?(?:\s++|//[^\r\n]*+|/\*[\s\S]*?\*/)*+" % _BYTE_ORDER_MARK
+_DEFINITION = rb"= \(*+(?:pred|token|bf16|[sufc][0-9]\w*+)\[[^\n]{0,2000}?[\])}] [a-z-]++\("
+_HEADER = re.compile(_LEAD + rb"HloModule\s++%?([\w.-]*+)")
+_NO_HEADER = re.compile(
+    _LEAD + rb"(?:(?:ENTRY\s++)?%?[\w.-]++\s*+(?:\([^\n]*)?\{\s*+)?(?:ROOT )?%?[\w.-]++ " + _DEFINITION
+)
+_INSTRUCTION = re.compile(_DEFINITION)
+_MODULE = re.compile(rb"HloModule %?[\w.-]++(?:, \w++=|\r?\n|\\n)|ENTRY %?[\w.-]++ [({]")
 
-def _header(path: Path) -> re.Match[bytes] | None:
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-        return _HEADER.match(file.read(_OPENING_BYTES))
+_HLO_NAME = re.compile(r".*\.hlo(?:\.gz)?|(?:[0-9]+\.)?module_[0-9]+\..*(?:before|after)_optimizations\.txt(?:\.gz)?")
+_WRITTEN_BY_XLA = re.compile(r"(?:[0-9]+\.)?module_[0-9]+\.")
+_OTHER_ENCODING = re.compile(r"(.*)\.hlo\.(?:pb|pbtxt|bz2|xz|zst|zip)")
+_LOG_SUFFIX = re.compile(r"|\.(?:txt|log|(?:std)?out|(?:std)?err|[0-9]+)", re.IGNORECASE)
+
+
+class FolderContents(NamedTuple):
+    files: list[str]  # to check: modules, logs that hold one, and what cannot be read
+    skipped: dict[str, str]  # why each other path that looks like HLO is left out
+
+
+def is_folder(path: str) -> bool:
+    return path != STANDARD_INPUT and os.path.isdir(path)
+
+
+def _is_written_by_xla(path: Path) -> bool:
+    return bool(_WRITTEN_BY_XLA.match(path.name))
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    """The opening of the file, and then the rest, decompressed."""
+    with open(path, "rb") as raw:
+        file = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(GZIP_MAGIC) else raw
+        yield file.read(_OPENING_BYTES)
+        while file.tell() < limits.TEXT_BYTES and (piece := file.read(_PIECE_BYTES)):
+            yield piece
+
+
+def _without_nuls(data: bytes) -> bytes:
+    """So that a module in UTF-16 is found too, and reading it can say what is wrong."""
+    return data.replace(b"\0", b"")
 
 
 def module_name_in(path: Path) -> str:
     with suppress(*_UNREADABLE):
-        if header := _header(path):
+        if header := _HEADER.match(next(_pieces(path))):
             return header[1].decode()
     return ""
 
 
 def is_hlo_file(path: Path) -> bool:
     """Whether its name, or else its first words, say so: a dump folder has many `.txt` files that are not HLO."""
-    if path.name.endswith((".hlo", ".hlo.gz")):
+    if _HLO_NAME.fullmatch(path.name):
         return True
     try:
-        return bool(_header(path))
+        opening = _without_nuls(next(_pieces(path)))
     except _UNREADABLE:
         return path.name.endswith((".txt", ".txt.gz"))  # so that reading it gives the reason
+    return bool(_HEADER.match(opening) or (not _is_written_by_xla(path) and _NO_HEADER.match(opening)))
+
+
+class _Traces(NamedTuple):
+    has_module: bool
+    has_instruction: bool
+
+
+def _traces_of_hlo(path: Path) -> _Traces:
+    has_module = has_instruction = False
+    text = b""
+    for piece in _pieces(path):
+        if not text and b"\0" in piece and not re.match(_BYTE_ORDER_MARK, piece):
+            break  # binary
+        text = text[-_OPENING_BYTES:] + _without_nuls(piece)
+        if b"HloModule" in text or b"ENTRY" in text:  # far quicker than the search
+            has_module = has_module or bool(_MODULE.search(text))
+        has_instruction = has_instruction or bool(_INSTRUCTION.search(text))
+        if has_module and has_instruction:
+            break
+    return _Traces(has_module, has_instruction)
+
+
+def _walk(folder: str, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
+    """Files and links at any depth, hidden folders aside, in the order of their names."""
+    for parent, folders, names in os.walk(folder, onerror=on_error):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        for name in sorted(names + links):
+            path = Path(parent, name)
+            if os.path.isfile(path) or name in links or not os.path.exists(path):  # opening a pipe would block
+                yield path.absolute() if str(path) == STANDARD_INPUT else path
 
 
 def hlo_files(folder: str) -> list[str]:
-    """The paths of the HLO files at any depth, hidden folders aside, in the order of their names."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths = (Path(parent, name) for name in sorted(names))
-        found += [str(path) for path in paths if not path.is_fifo() and is_hlo_file(path)]
-    return found
+    """The paths of the files that hold nothing but HLO."""
+    return [str(path) for path in _walk(folder) if is_hlo_file(path)]
+
+
+def xla_text_files(folder: str) -> list[str]:
+    """The paths of the text files that XLA dumped, its reports among them."""
+    return [str(path) for path in _walk(folder) if _is_written_by_xla(path) and path.suffix == ".txt"]
+
+
+def folder_contents(folder: str) -> FolderContents:
+    """All that looks like HLO. Programs and documents are not checked, as their HLO is often wrong on purpose."""
+    files: list[str] = []
+    skipped = {}
+    for path in _walk(folder, lambda error: files.append(error.filename)):
+        if os.path.isdir(path):
+            if not path.resolve().is_relative_to(Path(folder).resolve()):
+                skipped[str(path)] = "it is a link to another folder; give its path to check it"
+        elif is_hlo_file(path):
+            files.append(str(path))
+        elif encoded := _OTHER_ENCODING.fullmatch(str(path)):
+            if not any(os.path.exists(encoded[1] + suffix) for suffix in (".txt", ".txt.gz", ".hlo")):
+                skipped[str(path)] = "only HLO text is read, plain or gzipped"
+        elif not _is_written_by_xla(path):  # XLA's own reports quote instructions
+            try:
+                traces = _traces_of_hlo(path)
+            except _UNREADABLE:
+                skipped[str(path)] = "it cannot be read, so it may hold HLO"
+                continue
+            if all(traces) and _LOG_SUFFIX.fullmatch(Path(path.name.removesuffix(".gz")).suffix):
+                files.append(str(path))
+            elif any(traces):
+                skipped[str(path)] = "it has HLO among other text; give its path to check it"
+    return FolderContents(files, skipped)

@@ -1,6 +1,6 @@
 """Verifying files. A result holds all that a report needs and no module, so that it can cross between processes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from inspector.analysis.deadlock.hazards import Outcome
@@ -13,6 +13,7 @@ from inspector.ir.source import Position, Source
 from inspector.loading.read import display_name, read_modules
 from inspector.verify.context import Options
 from inspector.verify.engine import Verifier, VerifyResult
+from inspector.verify.registry import UNFINISHED_RULES
 from inspector.verify.rules.deadlock import finding_of
 from inspector.verify.to_diagnostics import diagnostic_of, related_place, severity_of
 
@@ -37,6 +38,15 @@ class Result(NamedTuple):
 
     def count(self, severity: Severity) -> int:
         return sum(diagnostic.severity is severity for diagnostic in self.diagnostics)
+
+    @property
+    def is_skipped(self) -> bool:
+        return self.module is None and not self.count(Severity.ERROR)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether the check itself failed."""
+        return not self.is_skipped and any(diagnostic.rule in UNFINISHED_RULES for diagnostic in self.diagnostics)
 
 
 def _excerpt(source: Source, start: Position, end: Position) -> Excerpt:
@@ -96,8 +106,16 @@ def failure(path: str, error: Exception, options: Options) -> Result:
     )
 
 
-def verify_file(path: str, options: Options) -> list[Result]:
+def skipped(path: str, reason: str, options: Options) -> Result:
+    """The result for a file of a folder that looks like HLO and is left out."""
+    note = Diagnostic("input", Severity.NOTE, f"not checked: {reason}")
+    return failure(path, HloError(reason), options)._replace(diagnostics=[note])
+
+
+def verify_file(path: str, options: Options, outside_budget: Container[str] = ()) -> list[Result]:
     """One result for each module in it."""
+    if path in outside_budget:
+        options = options._replace(budget=None)
     try:
         with collector_paused():
             return [result_of(Verifier(options).verify(module)) for module in read_modules(path)]

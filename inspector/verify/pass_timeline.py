@@ -111,7 +111,7 @@ def pass_steps(
 ) -> list[PassStep]:
     """A step for each stage that has a known place in the order. `watch` may show progress."""
     if any(stage.step is not None for stage in stages):  # a named stage in the middle has no known place among them
-        stages = [stage for stage in stages if "spmd" not in stage.name or stage.step is not None]
+        stages = [stage for stage in stages if not stage.is_amid_passes]
     censuses = list(watch(map_files(partial(_census, profile=profile), [stage.path for stage in stages])))
     enclosing = _enclosing(stages)
     steps = []

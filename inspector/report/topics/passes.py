@@ -141,6 +141,10 @@ def passes_report(
         f"{selected.dumped}: {plural(len(steps), 'step')},"
         f" of which {sum(step.changed for step in steps[1:]):,} changed the module"
     ]
+    if selected.dumped and selected.dumped.has_mixed_runs:
+        lines.append(
+            "These steps are of several runs, which the files' times do not tell apart; dump to an empty folder"
+        )
     if all(step.stage.step is None for step in steps):
         lines.append("For a file after each pass, add --xla_dump_hlo_pass_re=.* to XLA_FLAGS")
     if opcode:
