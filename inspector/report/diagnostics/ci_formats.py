@@ -11,6 +11,7 @@ from inspector.ir.diagnostics import Diagnostic, Severity
 from inspector.ir.formatting import printable
 from inspector.ir.source import Position
 from inspector.report.diagnostics.terminal import total_line
+from inspector.report.render.ci_commands import inert_json, inert_text, inert_xml
 from inspector.verify.batch import Result
 from inspector.verify.registry import RULES, UNFINISHED_RULES
 
@@ -29,9 +30,8 @@ def as_github(results: Sequence[Result]) -> Iterator[str]:
             columns = {"col": d.column, "endColumn": d.end_column} if d.line == d.end_line else {}
             fields = {"file": result.path, "line": d.line, "endLine": d.end_line, **columns, "title": d.rule}
             properties = ",".join(f"{key}={escaped(value, ':,')}" for key, value in fields.items())
-            yield (
-                f"::{'notice' if d.severity is Severity.NOTE else d.severity} {properties}::{escaped(_full_message(d))}"
-            )
+            level = "notice" if d.severity is Severity.NOTE else d.severity
+            yield f"::{level} " + inert_text(f"{properties}::{escaped(_full_message(d))}")
     yield total_line(results)
 
 
@@ -66,14 +66,13 @@ def as_sarif(results: Sequence[Result]) -> str:
     rules = [{"id": name, "shortDescription": _sarif_text(RULES[name].summary)} for name in used]
     run = {
         "tool": {"driver": {"name": "hlo-inspect", "version": __version__, "rules": rules}},
-        "invocations": [{"executionSuccessful": UNFINISHED_RULES.isdisjoint(used)}],
+        "invocations": [{"executionSuccessful": not any(result.is_unfinished for result in results)}],
         "columnKind": "unicodeCodePoints",
         "results": entries,
         "properties": {"profiles": sorted({result.profile for result in results})},
     }
-    return json.dumps(
-        {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}, indent=1
-    )
+    log = {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+    return inert_json(json.dumps(log, indent=1))
 
 
 def as_junit(results: Sequence[Result], failing: Sequence[Severity]) -> str:
@@ -89,9 +88,12 @@ def as_junit(results: Sequence[Result], failing: Sequence[Severity]) -> str:
         if failures := [d for d in result.diagnostics if d.severity in failing]:
             tag = "error" if any(d.rule in UNFINISHED_RULES for d in failures) else "failure"
             ElementTree.SubElement(case, tag, message=printable(failures[0].message), type=failures[0].rule).text = text
+        elif result.is_skipped:
+            ElementTree.SubElement(case, "skipped", message=printable(result.diagnostics[0].message))
         elif text:
             ElementTree.SubElement(case, "system-out").text = text
     for tag in ("failure", "error"):
         suite.set(f"{tag}s", str(len(suite.findall(f"testcase/{tag}"))))
     ElementTree.indent(suites)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + str(ElementTree.tostring(suites, encoding="us-ascii"), "ascii")
+    document = ElementTree.tostring(suites, encoding="us-ascii").decode()
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + inert_xml(document)

@@ -24,7 +24,7 @@ def _excerpt_lines(result: Result, diagnostic: Diagnostic, paint: Paint) -> Iter
         if excerpt is None:
             continue
         if place.path != shown_path:
-            yield paint(f"{'':{width}}::: ", "place") + printable(
+            yield paint(f"{'':{width}}--> ", "place") + printable(
                 f"{place.path}:{place.start.line}:{place.start.column}"
             )
         if (place.path, place.start.line, excerpt.text) != shown_line:
@@ -66,7 +66,9 @@ def _outcome_line(result: Result, paint: Paint) -> str:
 def total_line(results: Sequence[Result]) -> str:
     counts = [sum(result.count(severity) for result in results) for severity in Severity]
     profiles = " and ".join(sorted({result.profile for result in results if result.module}) or ["none"])
-    return f"{plural(len(results), 'module')}: {tally(*counts)} (profile {profiles})"
+    skipped = sum(result.is_skipped for result in results)
+    line = f"{plural(len(results) - skipped, 'module')}: {tally(*counts)} (profile {profiles})"
+    return f"{line}; {plural(skipped, 'file')} not checked" if skipped else line
 
 
 def as_text(results: Sequence[Result], paint: Paint) -> Iterator[str]:
