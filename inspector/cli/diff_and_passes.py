@@ -5,7 +5,7 @@ import sys
 import click
 
 from inspector.cli import options as shared
-from inspector.cli.load import document_at, file_at
+from inspector.cli.load import document_at, file_at, tell_about_runs
 from inspector.cli.output import FINDINGS, print_report, with_progress
 from inspector.ir.errors import HloError
 
@@ -14,25 +14,43 @@ from inspector.ir.errors import HloError
 @click.argument("old", type=shared.PATH)
 @click.argument("new", type=shared.PATH)
 @shared.together(shared.loading, shared.text_or_json, shared.all_rows)
+@click.option("--old-module", metavar="NAME", help="As --module, for OLD alone.")
+@click.option("--new-module", metavar="NAME", help="As --module, for NEW alone.")
 @click.option("--ui", is_flag=True, help="Show the two side by side in the terminal UI.")
 def diff(
-    old: str, new: str, module: str | None, stage: str | None, profile: str, format_: str, all_: bool, ui: bool
+    old: str,
+    new: str,
+    module: str | None,
+    old_module: str | None,
+    new_module: str | None,
+    stage: str | None,
+    profile: str,
+    format_: str,
+    all_: bool,
+    ui: bool,
 ) -> None:
     """Compare the structure of two modules. The exit status is 1 if they differ."""
     if old == new == "-":
         raise click.UsageError("standard input can be only one of the two")
+    old_module = old_module or module
+    new_module = new_module or module
     if ui:
         from inspector.session.document import LoadOptions
         from inspector.verify.context import Options
         from widgets.launch import launch
 
-        launch(file_at(new, module, stage), LoadOptions(Options(profile=profile)), "diff", file_at(old, module, stage))
+        launch(
+            file_at(new, new_module, stage),
+            LoadOptions(Options(profile=profile)),
+            "diff",
+            file_at(old, old_module, stage),
+        )
         return
     from inspector.analysis.diff.changes import diff_of
     from inspector.report.topics.diff import diff_report
 
-    before = document_at(old, module=module, stage=stage, profile=profile)
-    after = document_at(new, module=module, stage=stage, profile=profile)
+    before = document_at(old, module=old_module, stage=stage, profile=profile)
+    after = document_at(new, module=new_module, stage=stage, profile=profile)
     found = diff_of(before.index, after.index)
     print_report(diff_report(before, after, found), format_, all_, after)
     sys.exit(FINDINGS if found else 0)
@@ -52,6 +70,7 @@ def passes(folder: str, module: str | None, profile: str, first: str | None, for
     selected = file_at(folder, module, None)
     if selected.dumped is None:
         raise HloError(f"{folder} is not a folder; give the one that --xla_dump_to wrote")
+    tell_about_runs(selected)
     stages = selected.dumped.stages
     steps = pass_steps(stages, lambda censuses: with_progress(censuses, len(stages), "reading the passes"), profile)
     if first is not None and first not in OPCODES and not first_with(steps, first):

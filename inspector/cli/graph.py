@@ -11,7 +11,14 @@ from inspector.cli.output import tell
 
 @click.command()
 @shared.path
-@click.option("-o", "--output", required=True, metavar="OUT", help="A file that ends in .svg, .png, .pdf or .dot.")
+@click.option(
+    "-o",
+    "--output",
+    type=shared.OUTPUT,
+    required=True,
+    metavar="OUT",
+    help="A file that ends in .svg, .png, .pdf or .dot.",
+)
 @click.option("--computation", metavar="NAME", help="Draw this computation, and not the entry.")
 @click.option("--around", metavar="NAME", help="Draw the neighbourhood of this instruction.")
 @click.option("--depth", type=shared.NUMBER, help="How far --around reaches.  [default: 2]")

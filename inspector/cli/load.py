@@ -1,7 +1,11 @@
 """From a path and its flags to a document, saying on standard error what was chosen."""
 
+import os
 from typing import TYPE_CHECKING
 
+import click
+
+from inspector.cli.options import OUTPUT
 from inspector.cli.output import tell
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
@@ -21,6 +25,39 @@ def file_at(path: str, module: str | None, stage: str | None, earliest: bool = F
         raise HloError(f"{path}: {error}") from None
 
 
+def tell_about_runs(selected: "SelectedFile") -> None:
+    """Names what other runs left of a folder's chosen module."""
+    chosen = selected.dumped
+    if chosen is None or chosen.number is None:
+        return
+    namesakes = [other for other in selected.modules if other.name == chosen.name and other.number is not None]
+    if len(namesakes) > 1:
+        which = "the newest" if chosen is namesakes[0] else "one"
+        others = [f"{other.run or other.number} ({other.final.path})" for other in namesakes if other is not chosen]
+        tell(
+            f"this is {which} of {len(namesakes)} dumps of {chosen.name}; --module chooses another: {listed(others, 4)}"
+        )
+    first = chosen.stages[0]
+    if first.rank == 0 and not chosen.timestamp and first.is_long_after(chosen.final):
+        tell(f"{first.path} is newer than the later stages, which may be those of an earlier run")
+
+
+def _protect_inputs(selected: "SelectedFile", path: str) -> None:
+    """Raises `HloError` if an output of the running command would replace a file that it is given."""
+    context = click.get_current_context()
+    outputs = [context.params[option.name or ""] for option in context.command.params if option.type is OUTPUT]
+    for output in filter(None, outputs):
+        from inspector.loading.atomic_write import refuse_to_replace
+        from inspector.loading.dump_folder import earliest_stage
+        from inspector.loading.find_files import folder_contents, xla_text_files
+
+        inputs = [selected.path, earliest_stage(selected) or selected.path]
+        if selected.dumped and os.path.isfile(output):
+            inputs += folder_contents(path).files
+            inputs += xla_text_files(path)
+        refuse_to_replace(output, inputs)
+
+
 def document_at(
     path: str,
     *,
@@ -38,12 +75,14 @@ def document_at(
     from inspector.verify.context import Options
 
     selected = file_at(path, module, stage, earliest)
+    _protect_inputs(selected, path)
     if selected.dumped:
-        others = [other for other in selected.modules if other is not selected.dumped]
+        others = [other for other in selected.modules if other.name != selected.dumped.name]
         if others and not module:
             tell(f"reading {selected.path}; --module chooses another: {listed(others, 4)}")
         else:
             tell(f"reading {selected.path}")
+        tell_about_runs(selected)
     document = open_document(
         selected,
         LoadOptions(Options(profile=profile, devices=devices), parse_mesh(mesh) if mesh is not None else None, shapes),

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from inspector import __version__
-from inspector.cli.output import FAILED, INTERRUPTED, tell
+from inspector.cli.output import FAILED, INTERRUPTED, print_messages, tell
+from inspector.cli.streams import abandon, prepare_streams
 from inspector.gc_policy import collector_off_until_exit
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import did_you_mean
@@ -26,6 +28,16 @@ _FILES = {
     "diff_and_passes": "diff passes",
 }
 _COMMANDS = {command: file for file, commands in _FILES.items() for command in commands.split()}
+
+
+def _refuse_mistyped_command(ctx: click.Context, args: list[str]) -> None:
+    word = args[0]
+    if not re.fullmatch(r"[A-Za-z][\w-]*", word) or os.path.exists(word):
+        return
+    hint = did_you_mean(word, _COMMANDS)
+    if hint or len(args) > 1:
+        advice = hint or f"the commands are {', '.join(_COMMANDS)}"
+        raise click.UsageError(f"there is no command or file {word}; {advice}", ctx)
 
 
 class _Commands(click.Group):
@@ -47,8 +59,7 @@ class _Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0] not in (*_COMMANDS, "-h", "--help", "--version") and not ctx.resilient_parsing:
-            if args[0].isalpha() and not os.path.exists(args[0]) and (hint := did_you_mean(args[0], _COMMANDS)):
-                raise click.UsageError(f"there is no command or file {args[0]}; {hint}", ctx)
+            _refuse_mistyped_command(ctx, args)
             args = ["open", *args]
         return super().parse_args(ctx, args)
 
@@ -72,7 +83,9 @@ def run(arguments: list[str]) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     except click.ClickException as error:
-        error.show()
+        shown = io.StringIO()
+        error.show(shown)
+        print_messages(shown.getvalue().splitlines())
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
     except HloError as error:
@@ -89,8 +102,12 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    prepare_streams()
     with collector_off_until_exit():
         status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:  # what click could not write, such as --help; `run` has said so
+        abandon(sys.stdout)
+        status = FAILED
     sys.exit(status)

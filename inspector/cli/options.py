@@ -8,6 +8,8 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(allow_dash=True, readable=False)
+FILE = click.Path(readable=False)
+OUTPUT = click.Path(readable=False)  # loading a module refuses an option of this type that names one of the inputs
 COUNT = click.IntRange(1, 1 << 40)
 NUMBER = click.IntRange(0, 1 << 40)
 

@@ -1,13 +1,16 @@
 """Results to standard output, and progress to standard error."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, TextIO, TypeVar
 
+from inspector.cli.streams import abandon
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import printable
 from inspector.report.render.ansi import Paint, coloured, plain
+from inspector.report.render.ci_commands import inert_json, inert_text
 
 if TYPE_CHECKING:
     from inspector.report.render.model import Report
@@ -29,22 +32,37 @@ def paint(stream: TextIO | None = None) -> Paint:
     return coloured if (stream or sys.stdout).isatty() and not os.environ.get("NO_COLOR") else plain
 
 
-def print_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
+def legible(lines: Iterable[str], stream: TextIO | None = None) -> Iterable[str]:
+    """Lines for people, with plots and symbols in ASCII unless the stream takes Unicode."""
+    if ((stream or sys.stdout).encoding or "utf-8").lower().startswith("utf"):
+        return lines
+    from inspector.report.render.ascii_only import in_ascii
+
+    return map(in_ascii, lines)
+
+
+def print_verbatim(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    """For a format that has escaped the text of files in its own way."""
     stream = stream or sys.stdout
     try:
         stream.writelines(f"{line}\n" for line in lines)
         stream.flush()
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes again at exit, and would complain
+        abandon(stream)
         if isinstance(error, BrokenPipeError):
             sys.exit(PIPE_CLOSED)
-        raise HloError(f"cannot write the output: {error.strerror}") from None
+        reason = "it is closed" if error.errno == errno.EBADF else error.strerror
+        raise HloError(f"cannot write the output: {reason}") from None
+
+
+def print_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    print_verbatim(map(inert_text, lines), stream)
 
 
 def print_json(data: dict[str, object]) -> None:
     import json
 
-    print_lines([json.dumps({"schema": 1, **data}, indent=1 if sys.stdout.isatty() else None)])
+    print_verbatim([inert_json(json.dumps({"schema": 1, **data}, indent=1 if sys.stdout.isatty() else None))])
 
 
 def print_report(
@@ -71,11 +89,20 @@ def print_report(
         hints=REPORT_HINTS,
         max_rows=None if is_whole else _ROWS_ON_A_TERMINAL,
     )
-    print_lines(lines, stream)
+    print_lines(legible(lines, stream), stream)
+
+
+def print_messages(lines: Iterable[str]) -> None:
+    """To standard error. If that fails there is nowhere to say so, and the exit status stays the command's."""
+    try:
+        for line in legible(map(printable, lines), sys.stderr):
+            print(inert_text(line), file=sys.stderr, flush=True)
+    except OSError:
+        abandon(sys.stderr)
 
 
 def tell(message: str) -> None:
-    print(f"hlo-inspect: {printable(message)}", file=sys.stderr)
+    print_messages([f"hlo-inspect: {message}"])
 
 
 def with_progress(items: Iterable[Item], total: int, doing: str) -> Iterator[Item]:

@@ -10,7 +10,9 @@ from inspector.cli.load import document_at
 from inspector.cli.output import FINDINGS, print_json, print_lines, print_report, tell
 from inspector.loading.atomic_write import write_whole
 
-_output = click.option("-o", "--output", metavar="OUT.hlo", help="Write the module here, and not to standard output.")
+_output = click.option(
+    "-o", "--output", type=shared.OUTPUT, metavar="OUT.hlo", help="Write the module here, and not to standard output."
+)
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """The commands that answer a question about one module."""
 
+import os
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ import click
 from inspector.cli import options as shared
 from inspector.cli.load import document_at
 from inspector.cli.output import print_report, tell
+from inspector.ir.errors import HloError
 from inspector.ir.formatting import plural
 
 if TYPE_CHECKING:
@@ -29,9 +31,25 @@ def _reporting(build: Callable[..., "Report"]) -> click.Command:
     return click.command()(shared.together(shared.path, shared.loading, shared.text_or_json, shared.all_rows)(command))
 
 
+def _refuse_unless_budget(path: str) -> None:
+    """`summary --write-budget A B` is easily typed with a module in the budget's place."""
+    from inspector.loading.atomic_write import open_descriptor
+    from inspector.verify.budget.file_format import read_budget
+
+    if path.lower().endswith(".gz"):
+        raise HloError(f"cannot write {path}: a budget is plain TOML, so give a name without .gz")
+    if open_descriptor(path) is None and os.path.isfile(path) and os.path.getsize(path):
+        try:
+            read_budget(path)
+        except HloError:
+            raise HloError(f"cannot write {path}: it exists and is not a valid budget; remove it first") from None
+
+
 @_reporting
 @shared.mesh
-@click.option("--write-budget", metavar="FILE", help="Start a budget file from what this module uses.")
+@click.option(
+    "--write-budget", type=shared.OUTPUT, metavar="FILE", help="Start a budget file from what this module uses."
+)
 def summary(document: "Document", write_budget: str | None) -> "Report":
     """What a module is: devices, opcodes, largest arrays, problems."""
     from inspector.report.topics.summary import summary_report
@@ -41,6 +59,7 @@ def summary(document: "Document", write_budget: str | None) -> "Report":
         from inspector.verify.budget.file_format import budget_text
         from inspector.verify.budget.usage import Spending
 
+        _refuse_unless_budget(write_budget)
         budget, doubts = Spending(document.sound_index("A budget"), document.mesh).as_budget()
         write_whole(write_budget, budget_text(budget).encode(), keep=document.module.source.path)
         tell(f"wrote {plural(len(budget.limits), 'limit')} to {write_budget}")

@@ -10,7 +10,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from inspector.cli import options as shared
-from inspector.cli.output import FAILED, FINDINGS, paint, print_json, print_lines, print_report, tell, with_progress
+from inspector.cli.load import tell_about_runs
+from inspector.cli.output import (
+    FAILED,
+    FINDINGS,
+    legible,
+    paint,
+    print_json,
+    print_lines,
+    print_report,
+    print_verbatim,
+    tell,
+    with_progress,
+)
 from inspector.gc_policy import collect_between_runs
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import InputError
@@ -29,28 +41,66 @@ def verifier_options(
     return options_from(profile, layout_sensitive, not no_mixed_precision, devices, names)
 
 
-def _files(paths: Sequence[str]) -> list[str]:
-    """A folder with no HLO in it stays, to be reported."""
+def _files(paths: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The files to check, and why others in the folders are not. A folder with no HLO in it stays, to be reported."""
     if not any(map(os.path.isdir, paths)):
-        return list(paths)
-    from inspector.loading.find_files import hlo_files
+        return list(paths), {}
+    from inspector.loading.find_files import folder_contents, is_folder
 
     files = []
+    skipped: dict[str, str] = {}
     for path in paths:
-        inside = hlo_files(path) if os.path.isdir(path) else []
-        files += inside or [path]
+        if is_folder(path):
+            contents = folder_contents(path)
+            files += contents.files or [path]
+            skipped |= contents.skipped
+        else:
+            files.append(path)
+    return files, {path: reason for path, reason in skipped.items() if path not in paths}
+
+
+def _budgeted_files(folder: str) -> list[str]:
+    """Of a dump folder, the file that `summary --write-budget` reads. Of any other, all but the compiler's inputs."""
+    from inspector.loading.dump_folder import choose_file
+    from inspector.loading.find_files import folder_contents
+
+    files = folder_contents(folder).files
+    if not any(map(os.path.isfile, files)):
+        return files
+    selected = choose_file(folder)
+    if any(module.number is not None for module in selected.modules):
+        tell(f"the budget is checked on {selected.path}, and on no other file of {folder}")
+        tell_about_runs(selected)
+        return [selected.path]
+    for module in selected.modules:
+        first = module.stages[0]
+        if first.rank == 0 and module.has_optimized_stage:
+            tell(f"the budget is checked on {module.final.path}, and not on {first.path}")
+            files.remove(first.path)
     return files
+
+
+def _outside_budget(paths: Sequence[str], files: Sequence[str]) -> frozenset[str]:
+    from inspector.loading.find_files import is_folder
+
+    budgeted = list(paths)
+    for folder in filter(is_folder, paths):
+        budgeted += _budgeted_files(folder)
+    return frozenset(files).difference(budgeted)
 
 
 def _results(paths: Sequence[str], options: "Options", ranks: bool) -> list["Result"]:
     from inspector.loading.worker_pool import map_files
-    from inspector.verify.batch import verify_file, verify_ranks
+    from inspector.verify.batch import skipped, verify_file, verify_ranks
 
-    files = _files(paths)
+    files, reasons = _files(paths)
+    unchecked = [skipped(path, reason, options) for path, reason in reasons.items()]
     if ranks:
-        return verify_ranks(files, options)
-    done = with_progress(map_files(partial(verify_file, options=options), files), len(files), "verifying")
-    return [result for results in done for result in results]
+        return verify_ranks(files, options) + unchecked
+    outside_budget = _outside_budget(paths, files) if options.budget else frozenset()
+    work = partial(verify_file, options=options, outside_budget=outside_budget)
+    done = with_progress(map_files(work, files), len(files), "verifying")
+    return [result for results in done for result in results] + unchecked
 
 
 def _print(results: Sequence["Result"], format_: str, failing: Sequence[Severity]) -> None:
@@ -59,30 +109,28 @@ def _print(results: Sequence["Result"], format_: str, failing: Sequence[Severity
     if format_ == "json":
         print_json(terminal.as_data(results))
     elif format_ == "text":
-        print_lines(terminal.as_text(results, paint()))
+        print_lines(legible(terminal.as_text(results, paint())))
     elif format_ == "concise":
-        print_lines(terminal.as_concise(results, paint()))
+        print_lines(legible(terminal.as_concise(results, paint())))
     else:
         from inspector.report.diagnostics import ci_formats
 
         if format_ == "github":
-            print_lines(ci_formats.as_github(results))
+            print_verbatim(ci_formats.as_github(results))
         elif format_ == "sarif":
-            print_lines([ci_formats.as_sarif(results)])
+            print_verbatim([ci_formats.as_sarif(results)])
         else:
-            print_lines([ci_formats.as_junit(results, failing)])
+            print_verbatim([ci_formats.as_junit(results, failing)])
 
 
 def run_verify(
     paths: Sequence[str], options: "Options", format_: str = "text", deny_warnings: bool = False, ranks: bool = False
 ) -> int:
-    from inspector.verify.registry import UNFINISHED_RULES
-
     failing = [Severity.ERROR, Severity.WARNING] if deny_warnings else [Severity.ERROR]
     results = _results(paths, options, ranks)
     _print(results, format_, failing)
     diagnostics = [diagnostic for result in results for diagnostic in result.diagnostics]
-    if any(diagnostic.rule in UNFINISHED_RULES for diagnostic in diagnostics):
+    if any(result.is_unfinished for result in results):
         return FAILED
     return FINDINGS if any(diagnostic.severity in failing for diagnostic in diagnostics) else 0
 
@@ -94,7 +142,8 @@ def _watch(paths: Sequence[str], run: Callable[[], int]) -> None:
         raise InputError("standard input cannot be watched; give a file")
     checked = previous = None
     while True:
-        stamps = [(path, stamp_of(path)) for path in _files(paths)]
+        files, _ = _files(paths)
+        stamps = [(path, stamp_of(path)) for path in files]
         if stamps != checked and previous in (None, stamps):  # a file that is still growing is left to finish
             click.clear()
             run()
@@ -110,7 +159,7 @@ def _watch(paths: Sequence[str], run: Callable[[], int]) -> None:
 @shared.verifier
 @click.option("--deny-warnings", is_flag=True, help="Fail on warnings too.")
 @click.option("--ranks", is_flag=True, help="Take the modules for one rank each, and compare their communication.")
-@click.option("--budget", metavar="FILE", help="Fail if a limit in this TOML file is passed.")
+@click.option("--budget", type=shared.FILE, metavar="FILE", help="Fail if a limit in this TOML file is passed.")
 @click.option("--watch", is_flag=True, help="Check again whenever a file changes.")
 @click.option(
     "--format", "format_", type=click.Choice(["text", "concise", "json", "sarif", "github", "junit"]), default="text"
@@ -126,7 +175,10 @@ def verify(
     if budget is not None:
         from inspector.verify.budget.file_format import read_budget
 
-        options = options._replace(budget=read_budget(budget))
+        limits = read_budget(budget)
+        if not limits.limits:
+            tell(f"{budget} has no limit, so the budget checks nothing")
+        options = options._replace(budget=limits)
     run = partial(run_verify, paths, options, format_, deny_warnings, ranks)
     if watch:
         _watch(paths, run)
