@@ -35,6 +35,7 @@ def stages_of(folder="d"):
         ("wide.txt", BROKEN.encode("utf-16"), 2),
         ("wide.log", f"step 1\n{BROKEN}".encode("utf-16"), 2),
         ("module_0001.m.after_optimizations.txt", "", 2),
+        ("module_0001.m.0003.p.after_a.before_b.txt", "", 2),
     ],
     ids=lambda value: str(value)[:20],
 )

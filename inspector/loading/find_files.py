@@ -6,10 +6,12 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from inspector.ir import limits
+from inspector.loading.file_stamp import Stamp, stamp_of
 from inspector.loading.read import GZIP_MAGIC, STANDARD_INPUT
 
 _OPENING_BYTES = 1 << 14
@@ -26,8 +28,9 @@ _NO_HEADER = re.compile(
 _INSTRUCTION = re.compile(_DEFINITION)
 _MODULE = re.compile(rb"HloModule %?[\w.-]++(?:, \w++=|\r?\n|\\n)|ENTRY %?[\w.-]++ [({]")
 
-_HLO_NAME = re.compile(r".*\.hlo(?:\.gz)?|(?:[0-9]+\.)?module_[0-9]+\..*(?:before|after)_optimizations\.txt(?:\.gz)?")
 _WRITTEN_BY_XLA = re.compile(r"(?:[0-9]+\.)?module_[0-9]+\.")
+_STAGE = r"(?:before|after)_optimizations|\.[0-9]{4,}\.[^.]+\.after_[^.]+\.before_[^.]+"
+_HLO_NAME = re.compile(rf"(?:.*\.hlo|{_WRITTEN_BY_XLA.pattern}.*(?:{_STAGE})\.txt)(?:\.gz)?")
 _OTHER_ENCODING = re.compile(r"(.*)\.hlo\.(?:pb|pbtxt|bz2|xz|zst|zip)")
 _LOG_SUFFIX = re.compile(r"|\.(?:txt|log|(?:std)?out|(?:std)?err|[0-9]+)", re.IGNORECASE)
 
@@ -82,7 +85,8 @@ class _Traces(NamedTuple):
     has_instruction: bool
 
 
-def _traces_of_hlo(path: Path) -> _Traces:
+@lru_cache(maxsize=1 << 14)  # --watch looks again several times a second; `stamp` is for the cache
+def _traces_of_hlo(path: Path, stamp: Stamp) -> _Traces:
     has_module = has_instruction = False
     text = b""
     for piece in _pieces(path):
@@ -133,7 +137,7 @@ def folder_contents(folder: str) -> FolderContents:
                 skipped[str(path)] = "only HLO text is read, plain or gzipped"
         elif not _is_written_by_xla(path):  # XLA's own reports quote instructions
             try:
-                traces = _traces_of_hlo(path)
+                traces = _traces_of_hlo(path, stamp_of(str(path)))
             except _UNREADABLE:
                 skipped[str(path)] = "it cannot be read, so it may hold HLO"
                 continue

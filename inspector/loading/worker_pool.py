@@ -20,6 +20,7 @@ from inspector.loading.file_stamp import stamp_of
 Result = TypeVar("Result")
 
 _BYTES_WORTH_A_POOL = 1 << 20
+_OWN_DESCRIPTORS = ("/dev/stdin", "/dev/fd/", "/proc/self/")  # which mean something else in a worker
 _KILLED = "a worker process was killed, perhaps for lack of memory"
 _START_WORKER = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
@@ -114,7 +115,7 @@ def map_files(work: Callable[[str], Result], paths: Sequence[str]) -> Iterator[R
     """The result of `work` for each path, in order. `work` and its results must pickle."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(cores, len(paths))
-    has_stream = any(path == "-" or path.startswith("/dev/") for path in paths)  # which only this process has open
+    has_stream = any(path == "-" or path.startswith(_OWN_DESCRIPTORS) for path in paths)
     if workers < 2 or has_stream or sum(stamp[1] for stamp in map(stamp_of, paths) if stamp) < _BYTES_WORTH_A_POOL:
         yield from map(work, paths)
     elif _can_fork():
