@@ -1,7 +1,7 @@
 """Shapes, layouts and their sizes. All are frozen, and equal spellings share one object."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -139,6 +139,10 @@ class ArrayShape:
 @dataclass(frozen=True, slots=True)
 class TupleShape:
     elements: tuple["Shape", ...] = ()
+    known: bool = field(init=False, compare=False, repr=False)  # stored, since each reader of a wide tuple asks
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "known", all(map(is_known, self.elements)))
 
     def __str__(self) -> str:
         return f"({', '.join(map(str, self.elements))})"
@@ -223,8 +227,6 @@ def is_known(shape: Shape) -> bool:
     """Whether every type and size in `shape` is known, so that it can be reasoned about."""
     if isinstance(shape, ArrayShape):
         return UNBOUNDED not in shape.dims
-    if isinstance(shape, TupleShape):
-        return all(map(is_known, shape.elements))
     return is_known(shape.array) if isinstance(shape, BufferShape) else shape.known
 
 

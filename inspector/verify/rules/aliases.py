@@ -19,7 +19,7 @@ from inspector.ir.custom_calls import Role, role_of_target
 from inspector.ir.formatting import braced, format_bytes, plural, shortened
 from inspector.ir.module import Instruction, Module
 from inspector.ir.opcodes import OPCODES
-from inspector.ir.shape import ArrayShape, BufferShape, Shape, TupleShape, arrays, is_known, subshape
+from inspector.ir.shape import ArrayShape, BufferShape, ProgramShape, Shape, TupleShape, arrays, is_known, subshape
 from inspector.ir.shape_equality import Relation, exact, exact_but, same
 from inspector.ir.traits import async_step
 from inspector.text.find_span import entry_offsets
@@ -202,14 +202,19 @@ def _sharing_relation(inst: Instruction, output: Shape, context: RuleContext) ->
     return exact_but("memory_space") if lone else exact
 
 
-def _operand_alias_error(inst: Instruction, one: Alias, context: RuleContext) -> str:
-    operands = [operand.shape for operand in inst.operands]
+def _aliasable_shapes(inst: Instruction, context: RuleContext) -> ProgramShape:
+    """The operands and the result that an instruction's aliases index. A start's include those that it binds late."""
     result = inst.shape
-    step = async_step(inst)
     callee = context.module.callee(inst, "calls") if inst.opcode == "async-start" else None
     if callee and (program := callee.program_shape) and isinstance(result, TupleShape):
-        operands = list(program.parameters)
-        result = TupleShape((TupleShape(program.parameters), program.result, *result.elements[2:]))
+        handle = TupleShape((TupleShape(program.parameters), program.result, *result.elements[2:]))
+        return ProgramShape(program.parameters, handle)
+    return ProgramShape(tuple(operand.shape for operand in inst.operands), result)
+
+
+def _operand_alias_error(inst: Instruction, shapes: ProgramShape, one: Alias, context: RuleContext) -> str:
+    operands, result = shapes
+    step = async_step(inst)
     if step == "start" and not one.output_index:
         return "the output index of a start cannot be empty"
     if step == "update" and (one.parameter, one.output_index[:1], one.parameter_index[:1]) != (0, (2,), (2,)):
@@ -247,6 +252,10 @@ def operand_alias(inst: Instruction, context: RuleContext) -> Findings:
         x = f32[4] parameter(0)
         y = f32[8] custom-call(x), custom_call_target="f", output_to_operand_aliasing={{}: (0, {})}
     """
-    for one in inst.attributes.output_to_operand_aliasing:
-        if error := _operand_alias_error(inst, one, context):
+    aliases = inst.attributes.output_to_operand_aliasing
+    if not aliases:
+        return
+    shapes = _aliasable_shapes(inst, context)
+    for one in aliases:
+        if error := _operand_alias_error(inst, shapes, one, context):
             yield Finding(error, part=_OPERAND_ALIASES)

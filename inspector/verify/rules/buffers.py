@@ -1,5 +1,6 @@
 """Mutable buffers, written `b(f32[4])`."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from inspector.analysis.dataflow.value_tracing import Through, TracedValue, Tracer
@@ -52,12 +53,14 @@ def _custom_call_error(inst: Instruction) -> str:
         if len(shapes) != 2 or not isinstance(array, ArrayShape) or not _same_bounds(BufferShape(array), buffer):
             return "Pin turns one array into a buffer of its shape, and Unpin does the reverse"
         return "" if len(aliases) == 1 else f"{custom_call_target(inst)} needs exactly one entry in {_ALIASING}"
+    outputs = Counter(alias.output_index for alias in aliases)
+    inputs = Counter((alias.parameter, alias.parameter_index) for alias in aliases)
     for index in _buffers(inst.shape):
-        if sum(alias.output_index == index for alias in aliases) != 1:
+        if outputs[index] != 1:
             return f"the buffer at {braced(index)} of the result must be in exactly one entry of {_ALIASING}"
     for number, operand in enumerate(inst.operands):
         for index in _buffers(operand.shape):
-            if sum((alias.parameter, alias.parameter_index) == (number, index) for alias in aliases) != 1:
+            if inputs[number, index] != 1:
                 return f"the buffer at {braced(index)} of operand {number} must be in exactly one entry of {_ALIASING}"
     return ""
 
