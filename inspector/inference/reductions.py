@@ -60,9 +60,10 @@ def infer_reduce(op: Operation) -> Shape:
 
 @infers("reduce-window")
 def infer_reduce_window(op: Operation) -> Shape:
-    inputs, _ = _inputs_and_reducer(op)
+    inputs, scalars = _inputs_and_reducer(op)
     dims = window_positions(op, inputs[0].dims, inputs[0].plain)
-    return one_or_tuple(initial.with_dims(dims) for initial in op.arrays()[len(inputs) :])
+    results = tuple(initial.with_dims(dims) for initial in op.arrays()[len(inputs) :])
+    return TupleShape(results) if isinstance(scalars, TupleShape) else results[0]
 
 
 def _check_comparator(op: Operation, key: str, operands: Sequence[ArrayShape]) -> None:

@@ -106,7 +106,7 @@ class Attributes(FrozenDict[str, object]):
     frontend_attributes = _Key[Mapping[str, str]]("dictionary", _EMPTY)
     control_predecessors = _Key[tuple[str, ...]]("names", (), key="control-predecessors")
     parameter_replication = _Key[tuple[bool, ...] | None]("booleans", None)
-    statistics = _Key[Record]("record", _EMPTY)
+    statistics = _Key[Record]("statistics", _EMPTY)
     origin = _Key[Origin | None]("origin", None)
 
     # Of a module or a computation
@@ -154,7 +154,7 @@ class Attributes(FrozenDict[str, object]):
     order = _word()
     exponent_bits = _Key[int]("integer")
     mantissa_bits = _Key[int]("integer")
-    result_accuracy = _Key[Record]("record", _EMPTY)
+    result_accuracy = _Key[Record]("accuracy", _EMPTY)
     iota_dimension = _Key[int]("integer")
     distribution = _word()
     algorithm = _word()
@@ -205,8 +205,8 @@ class Attributes(FrozenDict[str, object]):
     lhs_ragged_dims = _integers()
     rhs_group_dims = _integers()
     operand_precision = _Key[tuple[str, ...]]("words", ())
-    sparsity_config = _Key[Record]("record", _EMPTY)
-    block_scaling_config = _Key[Record]("record", _EMPTY)
+    sparsity_config = _Key[Record]("sparsity", _EMPTY)
+    block_scaling_config = _Key[Record]("block_scaling", _EMPTY)
     dim_labels = _Key[DimensionLabels]("labels")
     feature_group_count = _Key[int]("integer", 1)
     batch_group_count = _Key[int]("integer", 1)

@@ -31,6 +31,7 @@ _FLOAT_LIMITS = {
     "f8e4m3b11fnuz": (31.0, 0),
     "f8e5m2": (61440.0, 2),
     "f8e5m2fnuz": (61440.0, 0),
+    "f8e8m0fnu": (1.5 * 2.0**127, 0),
 }
 
 
@@ -46,7 +47,7 @@ def _floats(words: Sequence[str], element: ElementType) -> list[float]:
         if not -limit < value < limit:
             if word[-1] == ")" and not 0 < int(word.partition("(")[2][:-1], 16) < 1 << mantissa:
                 raise HloError(f"{shortened(word, 30)} is not a NaN of {element}")
-            if "n" not in word and element.name != "f64":
+            if "n" not in word:
                 raise HloError(f"{shortened(word, 30)} is out of range for {element}")
     return values
 

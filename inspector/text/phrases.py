@@ -21,7 +21,7 @@ from inspector.text.transformers import Meaning
 from inspector.text.transformers.primitives import PhraseError
 
 _RULES = sorted(
-    {*PHRASE_OF.values(), "array", "layout", "constant"} - {"sharding", "opaque"}
+    {*PHRASE_OF.values(), "array", "layout", "constant", "record"} - {"sharding", "opaque"}
     | {"tuple_sharding", "single_sharding", "shardy", "shardy_meshes", "shardy_axes"}
 )
 _COMMENT = re.compile(rf"({STRING})|/\*[\s\S]*?(?:\*/|\Z)|//[^\r\n]*+")

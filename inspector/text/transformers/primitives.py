@@ -1,15 +1,15 @@
 """The plain phrases: numbers, words, lists and aliases, and the error that any phrase may raise."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from math import isinf
 from typing import Any
 
 from lark import Token
 
 from inspector.ir.aliases import Alias, AliasKind, Donor
-from inspector.ir.attributes import Record
 from inspector.ir.errors import HloError
-from inspector.ir.formatting import did_you_mean, shortened
+from inspector.ir.formatting import shortened
 from inspector.ir.window import DimensionLabels, Padding, Range
 from inspector.text.strings import unquote
 
@@ -54,9 +54,12 @@ class Values:
 
     def number(self, children: Children) -> float:
         try:
-            return float(children[0].replace("_", "!"))
+            value = float(children[0].replace("_", "!"))
         except ValueError:
             raise error_at(children[0], f"expected a number, but found '{shortened(children[0], 20)}'") from None
+        if isinf(value) and "inf" not in children[0]:
+            raise error_at(children[0], f"{shortened(children[0], 20)} is out of range for f64")
+        return value
 
     def boolean(self, children: Children) -> bool:
         return self.booleans(children)[0]
@@ -131,24 +134,3 @@ _ALIAS_KINDS = {
     "system": AliasKind.SYSTEM,
     **{k.value: k for k in AliasKind},
 }
-
-
-_METADATA_FIELDS = {
-    **dict.fromkeys("op_type op_name source_file deduplicated_name scheduling_name metadata_payload".split(), str),
-    **dict.fromkeys("source_line source_end_line source_column source_end_column stack_frame_id".split(), int),
-    "profile_type": tuple,
-    "preserve_layout": Atom,  # dropped in 2025
-}
-
-
-def check_metadata(records: Sequence[Record]) -> None:
-    for record in records:
-        for key, value in record.items():
-            if key not in _METADATA_FIELDS:
-                message = f"metadata has no field {key}"
-                if hint := did_you_mean(key, _METADATA_FIELDS):
-                    message += f"; {hint}"
-                raise PhraseError(message, unknown=True)
-            if type(value) is not _METADATA_FIELDS[key]:
-                kind = {str: "a string", int: "an integer"}.get(_METADATA_FIELDS[key], "something else")
-                raise PhraseError(f"{key} takes {kind}")

@@ -11,14 +11,8 @@ from inspector.ir.frozen import FrozenDict
 from inspector.ir.shape import ShapeIndex
 from inspector.ir.window import Window, WindowDimension
 from inspector.text.strings import unquote
-from inspector.text.transformers.primitives import (
-    Atom,
-    Children,
-    PhraseError,
-    braced_numbers,
-    check_metadata,
-    error_at,
-)
+from inspector.text.transformers import fields
+from inspector.text.transformers.primitives import Atom, Children, PhraseError, braced_numbers, error_at
 from inspector.text.transformers.shardings import Devices
 
 _WINDOW_FIELDS = ("size", "stride", "pad", "lhs_dilate", "rhs_dilate", "rhs_reversal")
@@ -50,8 +44,28 @@ class Records(Devices):
         return FrozenDict(record)
 
     def metadata(self, children: Children) -> Any:
-        check_metadata(children)
+        fields.check_metadata(children)
         return children[0]
+
+    def loose_record(self, children: Children) -> Record:
+        """As `record`, but of a field that is given twice the last value counts."""
+        return FrozenDict({key[:-1]: value for key, value in children})
+
+    def accuracy(self, children: Children) -> Record:
+        record = fields.checked(children[0], fields.ACCURACY)
+        if len(record) != 1:
+            raise PhraseError("expected either mode or tolerance")
+        return record
+
+    def statistics(self, children: Children) -> Any:
+        fields.check_statistics(children[0])
+        return children[0]
+
+    def sparsity(self, children: Children) -> Record:
+        return fields.checked(children[0], fields.SPARSITY)
+
+    def block_scaling(self, children: Children) -> Record:
+        return fields.checked(children[0], fields.BLOCK_SCALING)
 
     def window(self, children: Children) -> Window:
         columns: dict[str, Any] = {}
@@ -118,11 +132,14 @@ class Records(Devices):
     def synthetic_origin(self, children: Children) -> Origin:
         return Origin(None)
 
-    def _unread(self, children: Children) -> bool:
-        """Checked for syntax and printed back as written, but of no use to any analysis."""
-        return True
+    def debugged(self, children: Children) -> None:
+        for record in children[1:]:
+            if not fields.checked(record, fields.DEBUGGING):
+                raise PhraseError("a record needs at least one field")
 
-    debugging = debugged = _unread
+    def debugging(self, children: Children) -> bool:
+        """Checked and printed back as written, but of no use to any analysis."""
+        return True
 
     def recovery(self, children: Children) -> tuple[str, ...]:
         """The text of each module in the table."""

@@ -75,7 +75,7 @@ class Shapes(Values):
         sizes = [size.strip() for size in parts["DIMS"].split(",")] if "DIMS" in parts else []
         if name in ("token", "opaque"):
             if sizes:
-                raise error_at(parts["DIMS"], f"a {name} has no dimensions")
+                raise error_at(parts["DIMS"], f"{name}[] has no dimensions")
             return TOKEN if name == "token" else OPAQUE
         if name not in ELEMENT_TYPES:
             return AtomShape("".join([name, "[", parts.get("DIMS", ""), "]", parts.get("LAYOUT", "")]), known=False)

@@ -15,7 +15,8 @@ from inspector.ir.replica_groups import ReplicaGroups
 from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import MeshAxes, Placement, Sharding, sharding_on_axes, sharding_on_grid
 from inspector.text.strings import unquote
-from inspector.text.transformers.primitives import Children, PhraseError, check_metadata, error_at, numbers_in
+from inspector.text.transformers.fields import check_metadata
+from inspector.text.transformers.primitives import Children, PhraseError, error_at, numbers_in
 from inspector.text.transformers.shapes import Shapes
 
 AxisName = tuple[str, tuple[int, int] | None]
@@ -139,7 +140,7 @@ class Devices(Shapes):
             if word in parts:
                 if "devices=" in parts or ("device=" in parts) != (word == "maximal"):
                     takes = "one device, as in {maximal device=0}" if word == "maximal" else "no devices"
-                    raise PhraseError(f"a {word} sharding takes {takes}")
+                    raise PhraseError(f"{{{word}}} takes {takes}")
                 whole = Sharding.on_device(int(parts["device="][0])) if word == "maximal" else Sharding(Placement(word))
                 return replace(whole, tag=tag)
         if "devices=" not in parts:

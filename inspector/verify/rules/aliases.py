@@ -18,7 +18,7 @@ from inspector.ir.aliases import Alias, AliasKind, Donor
 from inspector.ir.custom_calls import Role, role_of_target
 from inspector.ir.formatting import braced, format_bytes, plural, shortened
 from inspector.ir.module import Instruction, Module
-from inspector.ir.opcodes import OPCODES
+from inspector.ir.opcodes import OPCODES, Opcode
 from inspector.ir.shape import ArrayShape, BufferShape, ProgramShape, Shape, TupleShape, arrays, is_known, subshape
 from inspector.ir.shape_equality import Relation, exact, exact_but, same
 from inspector.ir.traits import async_step
@@ -239,11 +239,18 @@ def _operand_alias_error(inst: Instruction, shapes: ProgramShape, one: Alias, co
     )
 
 
+def _owns_its_aliases(row: Opcode) -> bool:
+    """Those on `custom-call-start` and `fusion-start` belong to the wrapped instruction, and are checked with it."""
+    if row.step == "start" and row.wraps and _OPERAND_ALIASES in OPCODES[row.wraps].optional:
+        return False
+    return _OPERAND_ALIASES in row.optional
+
+
 @instruction_rule(
     "operand-alias",
     Level.ERROR,
     Phase.ALIASES,
-    opcodes=(name for name, row in OPCODES.items() if _OPERAND_ALIASES in row.optional),
+    opcodes=(name for name, row in OPCODES.items() if _owns_its_aliases(row)),
 )
 def operand_alias(inst: Instruction, context: RuleContext) -> Findings:
     """Each entry of `output_to_operand_aliasing` must join two parts that exist and have one shape.

@@ -226,7 +226,7 @@ class _Chains:
     def _inner_errors(self, start: Instruction, operands: TupleShape, result: Shape) -> Findings:
         """The findings on the one instruction that a short form stands for."""
         inner = OPCODES[OPCODES[start.opcode].wraps]
-        own = {*inner.required, *inner.optional, "frontend_attributes"} - {"output_to_operand_aliasing"}
+        own = {*inner.required, *inner.optional, "frontend_attributes"}
         attributes = Attributes(attribute for attribute in start.attributes.written if attribute.key in own)
         stand_ins = tuple(
             Instruction(name="", opcode="parameter", shape=shape, operands=(), attributes=NO_ATTRIBUTES, start=0, end=0)

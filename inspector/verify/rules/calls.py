@@ -22,16 +22,11 @@ _EFFECTFUL_ON_A_CHANNEL = frozenset("all-reduce all-gather all-to-all reduce-sca
 
 
 def _has_side_effect(inst: Instruction, context: RuleContext) -> bool:
-    def by_itself(one: Instruction) -> bool:
-        if one.opcode in _EFFECTFUL_ON_A_CHANNEL:
-            lone = one.channel_id is not None and context.module.topology.partitions == 1
-            return lone or one.attributes.constrain_layout
-        return (
-            one.opcode in _ALWAYS_EFFECTFUL or one.opcode not in OPCODES or one.attributes.custom_call_has_side_effect
-        )
-
-    called = context.index.transitive_callees(context.module.callees(inst))
-    return by_itself(inst) or any(by_itself(inner) for computation in called for inner in computation.instructions)
+    """Whether it has one of its own. XLA does not look into the callees of dead code in a fusion."""
+    if inst.opcode in _EFFECTFUL_ON_A_CHANNEL:
+        lone = inst.channel_id is not None and context.module.topology.partitions == 1
+        return lone or inst.attributes.constrain_layout
+    return inst.opcode in _ALWAYS_EFFECTFUL or inst.opcode not in OPCODES or inst.attributes.custom_call_has_side_effect
 
 
 def _fused_body_errors(body: Computation, fusion: Instruction, context: RuleContext) -> Findings:

@@ -14,7 +14,7 @@ from inspector.verify.registry import Finding, Findings, Level
 
 def _host_difference(first: Instruction, other: Instruction) -> str:
     if first.opcode != other.opcode:
-        return f"one is a {first.opcode} and one a {other.opcode}"
+        return "one sends and one receives"
     for a, b in zip((first, *first.operands), (other, *other.operands)):
         if not exact(a.shape, b.shape):
             return exact.contrast(f"{first.name} has", payload(first), f"{other.name} has", payload(other))

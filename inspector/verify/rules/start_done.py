@@ -37,11 +37,11 @@ def _start_errors(start: Instruction, context: RuleContext) -> Findings:
         return
     related = [(f"{user.name} uses it", user) for user in users]
     if not users:
-        yield Finding(f"{start.name} is never finished", part=NAME, help=f"add a {done}", at=start)
+        yield Finding(f"{start.name} is never finished", part=NAME, help=f"add its {done}", at=start)
     elif len(users) > 1:
         names = listed([user.name for user in users])
         yield Finding(
-            f"a {start.opcode} has one user, its {done}, but this is used by {names}",
+            f"{start.opcode} has one user, its {done}, but this is used by {names}",
             part=NAME,
             at=start,
             related=related,
@@ -49,7 +49,7 @@ def _start_errors(start: Instruction, context: RuleContext) -> Findings:
     elif users[0].opcode != done and not _hands_on(users[0]):
         if users[0].opcode not in START_OF:  # the wrong kind of done is reported there
             yield Finding(
-                f"a {start.opcode} goes to its {done}, not to {users[0].opcode}", part=NAME, at=start, related=related
+                f"{start.opcode} goes to its {done}, not to {users[0].opcode}", part=NAME, at=start, related=related
             )
     elif users[0].opcode != done and start.opcode in TRANSFERS and start.channel_id is not None:
         message = f"the user of a {start.opcode} is its {done}, not {users[0].opcode}"
@@ -72,7 +72,7 @@ def _done_errors(done: Instruction, context: RuleContext) -> Findings:
             origin.opcode == wanted or origin.opcode not in OPCODES for origin in handle_origins(context.index, source)
         )
     if not found:
-        yield Finding(f"a {done.opcode} finishes a {wanted}, but {source.name} is a {source.opcode}", part=0, at=done)
+        yield Finding(f"{done.opcode} finishes {wanted}, but {source.name} comes from {source.opcode}", part=0, at=done)
 
 
 def _transfer_errors(start: Instruction, done: Instruction) -> Findings:
