@@ -24,6 +24,13 @@ def _state_at(module: Module, text: str, above: int) -> ParseState:
     return state
 
 
+def _has_inferred_caller(module: Module, callee: Computation) -> bool:
+    """Whether an instruction that calls `callee` leaves its shape out, to be worked out from the callee's."""
+    scanner = Scanner(module.source.text)
+    callers = (site for site in module.sites() if callee.name in site.instruction.attributes.callees)
+    return any(scan_instruction(scanner, module.span_of(site).start)[1].shape is None for site in callers)
+
+
 def _reread(module: Module, source: Source, old: Computation, growth: int) -> Module | None:
     """None if the edit reaches past the computation, or it cannot be read alone."""
     start = module.starts[old]
@@ -36,6 +43,11 @@ def _reread(module: Module, source: Source, old: Computation, growth: int) -> Mo
     except ScanError:
         return None
     if end != start + old.length + growth or len(state.starts) != known + 1:
+        return None
+    try:
+        if next(reversed(state.starts)).program_shape != old.program_shape and _has_inferred_caller(module, old):
+            return None
+    except ScanError:
         return None
     starts = state.starts | {c: at + growth for c, at in module.starts.items() if at > start}
     return replace(module, starts=starts, source=source, span=Span(module.span.start, module.span.end + growth))
