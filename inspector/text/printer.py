@@ -1,7 +1,7 @@
 """IR to text that XLA reads back: one instruction to a line, in today's spelling."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from inspector.ir.attributes import Attribute, Attributes
@@ -9,9 +9,10 @@ from inspector.ir.module import UNREADABLE, Computation, Instruction, Module, Si
 from inspector.ir.shape import UNKNOWN, ArrayShape, ceil_div
 from inspector.ir.sharding import Sharding
 from inspector.text.instructions import TYPE_NAMES
-from inspector.text.strings import STRING
+from inspector.text.strings import CONTROL, STRING, escape_controls, quote
 
 _LINE_BREAK = re.compile(rf"({STRING})|(?<![ \t\r])(?:[ \t\r]*+(?://[^\n]*+)?\n)++\s*+")
+_CARRIAGE_RETURN = re.compile(rf"({STRING})|\r(?!\n)")
 _REPEATED_SHAPE = re.compile(r"^\([\s(]*+\w++\[[^{]*\)\s*+(?=\()|\w++\[[^\]]*+\]\s*+")
 
 
@@ -23,10 +24,22 @@ def one_line(text: str) -> str:
     return _LINE_BREAK.sub(lambda found: found[1] or " ", text) if "\n" in text else text
 
 
+def _without_raw_controls(attribute: Attribute) -> str:
+    """Raw braces have no escapes, so those that hold a control character become strings."""
+    _, text, value, _ = attribute
+    if not text.startswith("{") or not CONTROL.search(text):
+        return text
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}={quote(entry)}" for key, entry in value.items()) + "}"
+    return quote(text)
+
+
 def value_text(attribute: Attribute, instruction: Instruction | None) -> str:
     key, text, value, _ = attribute
-    if value is None or key in ("backend_config", "frontend_attributes"):
+    if value is None:
         return text
+    if key in ("backend_config", "frontend_attributes"):
+        return _without_raw_controls(attribute)
     if key == "control-predecessors" and instruction:
         return "{" + ", ".join(map(_name, instruction.control_predecessors)) + "}"
     if isinstance(value, Sharding) and value.tile_shape and instruction:
@@ -74,7 +87,11 @@ def computation_text(
 
 
 def join_sections(sections: Iterable[str]) -> str:
-    return "\n\n".join(filter(None, sections)) + "\n"
+    """The text of a module, with control characters escaped so that it is safe to show."""
+    text = "\n\n".join(filter(None, sections)) + "\n"
+    if not CONTROL.search(text):
+        return text
+    return escape_controls(_CARRIAGE_RETURN.sub(lambda found: found[1] or "\n", text))  # between tokens, it is space
 
 
 def to_text(module: Module) -> str:

@@ -6,6 +6,8 @@ from inspector.ir.errors import HloError
 
 STRING = r""""(?:[^"\\]++|\\[\s\S])*+"|'(?:[^'\\]++|\\[\s\S])*+'"""
 
+# What a terminal may act on: control characters other than a tab and a line break, and marks that reorder text.
+CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|\r(?!\n)")
 _ESCAPE = re.compile(rb"\\([0-7]{1,3}|[xX][0-9a-fA-F]++|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[\s\S])")
 _NAMED = dict(zip(b"abfnrtv\\?'\"", b"\a\b\f\n\r\t\v\\?'\"", strict=True))
 
@@ -26,3 +28,13 @@ def unquote(quoted: str) -> str:
     if "\\" not in quoted:
         return quoted[1:-1]
     return _ESCAPE.sub(_unescape, quoted[1:-1].encode(errors="replace")).decode(errors="replace")
+
+
+def escape_controls(text: str) -> str:
+    """`text` with each byte of a control character in octal, which inside a string means the same."""
+    return CONTROL.sub(lambda found: "".join(f"\\{byte:03o}" for byte in found[0].encode()), text)
+
+
+def quote(text: str) -> str:
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'"{escape_controls(escaped)}"'
