@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from inspector.inference.operation import Mismatch, Operation, infers, require, show
+from inspector.inference.operation import Mismatch, Operation, Undecidable, infers, require, show
 from inspector.ir.attributes import Attributes
 from inspector.ir.diagnostics import SHAPE
 from inspector.ir.element_types import S32
@@ -25,6 +25,8 @@ def group_mode(opcode: str, attributes: Attributes) -> GroupMode:
 
 
 def group_size(op: Operation) -> int:
+    if not op.setting.topology_is_known:
+        raise Undecidable
     mode = group_mode(op.opcode, op.attributes)
     return op.setting.topology.group_size(op.attributes.replica_groups, mode)
 

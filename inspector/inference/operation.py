@@ -34,6 +34,7 @@ class Setting(NamedTuple):
 
     computations: Mapping[str, Computation]
     topology: Topology = Topology()
+    topology_is_known: bool = True  # False if a count in the header could not be read
     layout_sensitive: bool = False
     mixed_precision: bool = True
     fused: bool = False  # inside a fusion; set only where layouts count

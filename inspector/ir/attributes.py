@@ -39,6 +39,7 @@ class Flaw(NamedTuple):
     offset: int = 0  # into the value's text
     unknown: bool = False  # well formed, but with a part that may be newer than this release
     tolerated: bool = False  # XLA reads it, though it means nothing
+    contradictory: bool = False  # spelled as usual but impossible, so that no newer compiler wrote it
 
 
 class Attribute(NamedTuple):
@@ -258,6 +259,11 @@ class Attributes(FrozenDict[str, object]):
     def text_of(self, key: str) -> str | None:
         """The value as written, readable or not."""
         return next((attribute.text for attribute in self.written if attribute.key == key), None)
+
+    @property
+    def unreadable(self) -> frozenset[str]:
+        """The known keys whose values could not be read. Their properties give defaults, which must not be trusted."""
+        return frozenset(attribute.key for attribute in self.written if attribute.flaw)
 
     def frontend(self, key: str) -> str | None:
         return self.frontend_attributes.get(key)

@@ -3,6 +3,7 @@
 TEXT_BYTES = 2 << 30  # of a file, and of what it decompresses to
 NESTING = 100  # brackets within brackets
 RANK = 256
+DIGITS = 40  # of an integer in the text; grammar.lark has it too
 DEVICES_EXPANDED = 1 << 20
 SYNTAX_ERRORS = 1000  # per file
 DEVICES_SIMULATED = 4096  # past this, and past the steps below, deadlock is undecided

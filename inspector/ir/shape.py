@@ -172,6 +172,7 @@ class AtomShape:
 
     plain: str
     known: bool = True
+    problem: str = field(default="", compare=False)  # why its text could not be read
 
     def __str__(self) -> str:
         return self.plain
@@ -228,6 +229,13 @@ def is_known(shape: Shape) -> bool:
     if isinstance(shape, ArrayShape):
         return UNBOUNDED not in shape.dims
     return is_known(shape.array) if isinstance(shape, BufferShape) else shape.known
+
+
+def unreadable_parts(shape: Shape) -> list[AtomShape]:
+    """The arrays in `shape` whose element type or layout could not be read."""
+    if is_known(shape):
+        return []
+    return [leaf for _, leaf in leaves(shape) if isinstance(leaf, AtomShape) and leaf.problem]
 
 
 def is_readable_by_xla(shape: Shape) -> bool:

@@ -6,13 +6,13 @@ from typing import Any
 
 from inspector.ir.attributes import NO_ATTRIBUTES, PHRASE_OF, Attribute, Attributes, Flaw
 from inspector.ir.errors import HloError
-from inspector.ir.shape import Shape, TupleShape, is_readable_by_xla
+from inspector.ir.shape import Shape, TupleShape, is_readable_by_xla, unreadable_parts
 from inspector.text.legacy_syntax import RETIRED_KEYS
 from inspector.text.literals import check_literal_tree
 from inspector.text.phrases import parse_phrase
 from inspector.text.scanner import WORD, ScanError, Scanner
 from inspector.text.strings import unquote
-from inspector.text.transformers.primitives import PhraseError
+from inspector.text.transformers.primitives import Contradiction, PhraseError
 
 # Metadata as compilers print it. Anything else is handed to the grammar at once, to be checked.
 _PRINTED_METADATA = re.compile(
@@ -60,15 +60,22 @@ def read_attribute(key: str, text: str) -> Attribute:
         if key == "control-predecessors" and not value:
             raise HloError("expected at least one name")
         if not all(map(is_readable_by_xla, _shapes_in(phrase, value))):
-            raise HloError("a layout does not list each dimension once")
+            raise Contradiction("a layout does not list each dimension once")
+        if atom := next((atom for shape in _shapes_in(phrase, value) for atom in unreadable_parts(shape)), None):
+            raise PhraseError(atom.problem, unknown=True)
         if phrase == "typed_literal":
             check_literal_tree(value[1], value[0])
             value = text
         return Attribute(key, text, value)
     except PhraseError as error:
-        return Attribute(
-            key, text, None, Flaw(str(error), offset=error.offset, unknown=error.unknown, tolerated=error.tolerated)
+        flaw = Flaw(
+            str(error),
+            offset=error.offset,
+            unknown=error.unknown,
+            tolerated=error.tolerated,
+            contradictory=isinstance(error, Contradiction),
         )
+        return Attribute(key, text, None, flaw)
     except HloError as error:
         return Attribute(key, text, None, Flaw(str(error)))
 

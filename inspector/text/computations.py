@@ -1,15 +1,16 @@
 """Reads one computation: quickly where its lines look as compilers print them, else part by part."""
 
 import re
+from contextlib import suppress
 
 from inspector.ir.attributes import NO_ATTRIBUTES
 from inspector.ir.module import UNREADABLE, Computation, Instruction
-from inspector.ir.shape import ProgramShape, Shape, is_readable_by_xla
+from inspector.ir.shape import ProgramShape, Shape, is_known, is_readable_by_xla
 from inspector.ir.shape_equality import same
 from inspector.ir.source import Span
 from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder, bare_instruction, scan_instruction
 from inspector.text.parse_state import CUT_OFF_HELP, ParseState
-from inspector.text.scanner import WORD, ScanError
+from inspector.text.scanner import WORD, Head, InstructionSpans, ScanError, Scanner
 
 _RESERVED = KEYWORDS | TYPE_NAMES
 _INDEX_COMMENT = r"(?:/\*index=[0-9]++\*/)?"
@@ -259,7 +260,7 @@ class ComputationReader:
             if shape_text:
                 written = state.shapes.get(shape_text) or state.known_shape(shape_text)
                 if written is not operand.shape and not (
-                    written and same(written, operand.shape) and is_readable_by_xla(written)
+                    written and is_known(written) and same(written, operand.shape) and is_readable_by_xla(written)
                 ):
                     return None
             operands.append(operand)
@@ -270,17 +271,30 @@ class ComputationReader:
         builder = self._builder
         earlier_faults = len(builder.faults)
         try:
-            if builder.is_fragment:
-                head, spans = scan_instruction(scanner, start)
-            else:
-                head = scanner.head(start)
-                spans = scanner.body(head.end)
-            self._require_boundary(spans.end)
+            head, spans = self._scan_instruction(start)
             builder.define(builder.build(head.name if head else scanner[spans.opcode], start, spans), head)
         except ScanError as error:
             del builder.faults[earlier_faults:]  # they are of an instruction that will not exist
             return self._recover(error, start)
         return spans.end
+
+    def _scan_instruction(self, start: int) -> tuple[Head | None, InstructionSpans]:
+        """Its parts. Where only the form of a value is unfamiliar, that value is lost and the rest is read."""
+        try:
+            return self._scan_with(self._scanner, start)
+        except ScanError as error:
+            with suppress(ScanError):
+                return self._scan_with(self._state.lenient_scanner, start)
+            raise error
+
+    def _scan_with(self, scanner: Scanner, start: int) -> tuple[Head | None, InstructionSpans]:
+        if self._builder.is_fragment:
+            head, spans = scan_instruction(scanner, start)
+        else:
+            head = scanner.head(start)
+            spans = scanner.body(head.end)
+        self._require_boundary(spans.end)
+        return head, spans
 
     def _require_boundary(self, end: int) -> None:
         """Whatever follows on the same line, and any attribute, was meant for this instruction."""

@@ -10,19 +10,20 @@ from inspector.ir.element_types import ELEMENT_TYPES
 from inspector.ir.formatting import braced, did_you_mean, shortened
 from inspector.ir.module import UNDEFINED, Instruction, ParseProblem
 from inspector.ir.opcodes import OPCODES
-from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, is_readable_by_xla, subshape
+from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, is_readable_by_xla, subshape, unreadable_parts
 from inspector.ir.shape_equality import same
 from inspector.ir.source import Span
 from inspector.text.legacy_syntax import AMBIGUOUS_OPCODES, modernise
 from inspector.text.parse_state import ParseState
-from inspector.text.scanner import AttributeSpans, Head, InstructionSpans, OperandSpans, Scanner
+from inspector.text.scanner import AttributeSpans, Head, InstructionSpans, OperandSpans, ScanError, Scanner
 
 KEYWORDS = frozenset(
     "HloModule ENTRY ROOT FileNames FunctionNames FileLocations StackFrames true false inf nan"
     " maximal replicated manual unknown unreduced last_tile_dim_replicate shard_as shard_like".split()
 )
 TYPE_NAMES = frozenset({*ELEMENT_TYPES, "token", "opaque"})
-_PARAMETER_NUMBER = re.compile(r"[0-9]{1,18}")
+_PARAMETER_DIGITS = 18
+_PARAMETER_NUMBER = re.compile(rf"[0-9]{{1,{_PARAMETER_DIGITS}}}")
 _MAX_SUGGESTIONS = 20  # per computation: each costs a pass over its names
 
 # Reads the body at an offset as a computation, and gives its name and end.
@@ -155,6 +156,8 @@ class InstructionBuilder:
             return scanner[Span(start, inside.end)].rstrip()
         number = _PARAMETER_NUMBER.match(scanner.text, start)
         if not number or scanner.skip(number.end()) != inside.end:
+            if number and scanner.text[number.end()].isdigit():
+                raise ScanError(f"this parameter number is past the limit of {_PARAMETER_DIGITS} digits", start)
             raise scanner.unexpected("a parameter number, 0 or more", start)
         return number[0]
 
@@ -234,6 +237,9 @@ class InstructionBuilder:
                 user,
                 "correct it, or leave it out",
             )
+        if written and written != operand.shape and not unreadable_parts(operand.shape):
+            for atom in unreadable_parts(written):
+                self.report("unknown-type", atom.problem, spans.span, user)
         for index in spans.path:
             operand = self._tuple_element(operand, index, spans.span)
         if written and not same(written, operand.shape):

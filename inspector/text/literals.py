@@ -9,7 +9,7 @@ from inspector.ir.formatting import plural, shortened
 from inspector.ir.shape import ArrayShape, Shape, TupleShape
 from inspector.text.phrases import parse_phrase
 from inspector.text.transformers import Braces, Elided, LiteralTree, Row
-from inspector.text.transformers.primitives import Atom
+from inspector.text.transformers.primitives import Atom, PhraseError, require_short_numbers
 
 Number = int | float | complex
 
@@ -58,7 +58,11 @@ def _scalars(text: str, element: ElementType) -> Sequence[Number]:
     end = re.match(rf"(?:[\s,]*+(?:{spelling})(?![^\s,]))*+[\s,]*+", text, re.ASCII)
     if end and end.end() < len(text):
         found = re.split(r"[\s,]", text[end.end() : end.end() + 40])[0]
-        raise HloError(f"'{found}' is not a value of type {element}")
+        require_short_numbers(text[end.end() :].partition(",")[0])
+        message = f"'{found}' is not a value of type {element}"
+        if re.fullmatch(rf"true|false|{_FLOAT}", found):  # a familiar value, of another type
+            raise HloError(message)
+        raise PhraseError(message)
     words = text.replace(",", " ").split()
     if element.kind is Kind.FLOAT:
         return _floats(words, element)
@@ -149,7 +153,7 @@ def check_literal_tree(tree: LiteralTree, shape: Shape) -> None:
 
 
 def check_literal(text: str, shape: Shape) -> None:
-    """Raises `HloError` unless `text` spells a value of `shape`."""
+    """Raises `HloError` unless `text` spells a value of `shape`: a `PhraseError` if it cannot even be read."""
     if not (isinstance(shape, TupleShape) and text == "{...}"):  # as every tuple is printed
         check_literal_tree(parse_phrase("constant", text), shape)
 

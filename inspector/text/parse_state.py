@@ -10,6 +10,7 @@ from inspector.ir.module import Computation, ParseProblem
 from inspector.ir.shape import Shape
 from inspector.ir.source import Span
 from inspector.text.attribute_reader import AttributeReader
+from inspector.text.lenient_scanner import LenientScanner
 from inspector.text.phrases import parse_shape
 from inspector.text.scanner import AttributeSpans, ScanError, Scanner
 from inspector.text.transformers.primitives import PhraseError
@@ -22,6 +23,7 @@ class ParseState:
     def __init__(self, text: str) -> None:
         self.text = text
         self.scanner = Scanner(text)
+        self.lenient_scanner = LenientScanner(text)
         self.attributes = AttributeReader()
         self.shapes: dict[str, Shape] = {}
         self.opcodes: dict[str, str] = {}  # those met that need no special reading, interned

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from inspector.gc_policy import collector_paused
@@ -12,7 +13,7 @@ from inspector.ir.source import Source, Span
 from inspector.text.computations import NEXT_COMPUTATION, ComputationReader
 from inspector.text.parse_state import CUT_OFF_HELP, ParseState
 from inspector.text.phrases import parse_phrase
-from inspector.text.scanner import WORD, ScanError
+from inspector.text.scanner import WORD, AttributeSpans, ScanError
 
 Progress: TypeAlias = Callable[[float], None] | None  # is told the share of the text that has been read
 
@@ -119,9 +120,20 @@ class _ModuleReader:
     def _read_header(self, at: int) -> int:
         self._name, at = self._scanner.name(self._scanner.skip(at), "the module")
         self._state.is_from_2017 = self._text[at - 1] == ":"
-        attribute_spans, end = self._scanner.attributes(at)
+        attribute_spans, end = self._scan_header_attributes(at)
         self._attributes = self._state.plain_attributes(attribute_spans)
         return end
+
+    def _scan_header_attributes(self, at: int) -> tuple[list[AttributeSpans], int]:
+        """The attributes and their end. A value of an unfamiliar form does not take the others with it."""
+        with suppress(ScanError):
+            spans, end = self._scanner.attributes(at)
+            following = self._scanner.skip(end)
+            if "\n" in self._text[end:following] or _COMPUTATION_START.match(self._text, following):
+                return spans, end
+        with suppress(ScanError):
+            return self._state.lenient_scanner.attributes(at)
+        return self._scanner.attributes(at)
 
     def _read_tables(self, start: int) -> int:
         if not self._scanner.keyword("FileNames", start):

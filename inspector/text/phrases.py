@@ -18,7 +18,7 @@ from inspector.ir.shape import Shape
 from inspector.ir.sharding import Sharding
 from inspector.text.strings import STRING
 from inspector.text.transformers import Meaning
-from inspector.text.transformers.primitives import PhraseError
+from inspector.text.transformers.primitives import Contradiction, PhraseError, require_short_numbers
 
 _RULES = sorted(
     {*PHRASE_OF.values(), "array", "layout", "constant", "record"} - {"sharding", "opaque"}
@@ -96,7 +96,7 @@ def _require_shallow(text: str) -> None:
     if text.count("(") + text.count("{") > limits.NESTING:
         steps = (len(opens) - len(closes) for opens, closes in _BRACKET.findall(text))
         if max(accumulate(steps), default=0) > limits.NESTING:
-            raise PhraseError(f"brackets are nested past the limit of {limits.NESTING}")
+            raise Contradiction(f"brackets are nested past the limit of {limits.NESTING}")
 
 
 def _parse(rule: str, text: str) -> Any:
@@ -108,11 +108,12 @@ def _parse(rule: str, text: str) -> Any:
     try:
         return _parser().parse(text, start=rule)
     except UnexpectedInput as error:
+        require_short_numbers(text)
         raise _complaint(error, text) from None
     except PhraseError:
         raise
     except HloError as error:
-        raise PhraseError(str(error)) from None
+        raise Contradiction(str(error)) from None
 
 
 _parse_shared = lru_cache(maxsize=1 << 16)(_parse)

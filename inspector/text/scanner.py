@@ -217,6 +217,10 @@ class Scanner:
             raise self.unexpected(f"the value of {key or 'the literal'}", at)
         return self.bracketed(atom.end()) if text.startswith("(", atom.end()) else atom.end()
 
+    def attribute_value(self, key: str, at: int) -> int:
+        """As `value`, for a whole value and not a part of one."""
+        return self.value(key, at)
+
     def attributes(self, end: int) -> tuple[list[AttributeSpans], int]:
         """Any number of `, key=value` after `end`, and where the last one ends."""
         spans = []
@@ -230,7 +234,7 @@ class Scanner:
                 error.help = error.help or "no space may come before the =, and no comma after the last attribute"
                 raise error
             at = self.skip(key.end())
-            end = self.value(key[1], at)
+            end = self.attribute_value(key[1], at)
             spans.append(AttributeSpans(key[1], start, Span(at, end)))
         return spans, end
 

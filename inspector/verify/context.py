@@ -6,7 +6,8 @@ from typing import NamedTuple
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.inference import Setting
 from inspector.ir.diagnostics import Diagnostic
-from inspector.ir.module import Instruction, Module
+from inspector.ir.module import Computation, Instruction, Module
+from inspector.ir.replica_groups import Topology
 from inspector.ir.shape import Shape
 from inspector.verify.budget.file_format import Budget
 from inspector.verify.registry import Finding, Profile
@@ -44,9 +45,11 @@ class RuleContext:
         self.module = index.module
         self.options = options
         self.profile = options.profile_for(self.module)
+        topology_is_known = self.module.attributes.unreadable.isdisjoint({"replica_count", "num_partitions"})
         self.setting = Setting(
             computations=self.module.by_name,
-            topology=self.module.topology,
+            topology=self.module.topology if topology_is_known else Topology(),
+            topology_is_known=topology_is_known,
             layout_sensitive=options.layout_sensitive,
             mixed_precision=options.mixed_precision,
         )
@@ -67,6 +70,11 @@ class RuleContext:
     def valid_instructions(self, *opcodes: str) -> list[Instruction]:
         """Those of these opcodes that the instruction rules have passed."""
         return [inst for inst in self.index.instructions(*opcodes) if inst not in self.invalid]
+
+    def is_unreadable_anywhere(self, *keys: str) -> bool:
+        """Whether an instruction or a computation has one of these attributes, with a value that could not be read."""
+        owners: list[Instruction | Computation] = [*self.invalid, *self.module.computations]
+        return any(owner.attributes.written and owner.attributes.unreadable.intersection(keys) for owner in owners)
 
     def users_are_known(self, inst: Instruction) -> bool:
         """Whether all of its computation could be read and linked."""

@@ -82,6 +82,7 @@ def _from_parser(error: ParseProblem, place: Place) -> Finding:
         related=[("defined here", error.other)] if error.other else [],
         rule=error.rule,
         span=error.span,
+        once=error.message if error.rule == "unknown-type" else "",
     )
 
 

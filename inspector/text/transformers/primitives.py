@@ -7,11 +7,12 @@ from typing import Any
 
 from lark import Token
 
+from inspector.ir import limits
 from inspector.ir.aliases import Alias, AliasKind, Donor
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import shortened
 from inspector.ir.window import DimensionLabels, Padding, Range
-from inspector.text.strings import unquote
+from inspector.text.strings import STRING, unquote
 
 Children = list[Any]
 
@@ -28,6 +29,22 @@ class PhraseError(HloError):
         self.offset = offset
         self.unknown = unknown  # well formed, with a word that may be newer than this release
         self.tolerated = tolerated  # XLA reads it, though it means nothing
+
+
+class Contradiction(PhraseError):
+    """A phrase that was understood and cannot be right. Any other `PhraseError` may be a spelling newer than ours."""
+
+
+def contradiction_at(token: Token, message: str) -> Contradiction:
+    return Contradiction(message, token.start_pos or 0)
+
+
+def require_short_numbers(text: str, digits: int = limits.DIGITS, offset: int = 0) -> None:
+    """Raises `Contradiction` if `text`, which starts at `offset` and could not be read, has too long an integer."""
+    for found in re.finditer(rf"{STRING}|([0-9]++)", text):
+        if found[1] and len(found[1]) > digits:
+            message = f"a number of {len(found[1]):,} digits is past the limit of {digits}"
+            raise Contradiction(message, offset + found.start())
 
 
 def error_at(token: Token, message: str, unknown: bool = False) -> PhraseError:
@@ -49,7 +66,7 @@ class Values:
     def integer(self, children: Children) -> int:
         value = int(children[0])
         if not -(1 << 63) <= value < 1 << 64:
-            raise error_at(children[0], f"{value} does not fit in 64 bits")
+            raise contradiction_at(children[0], f"{value} does not fit in 64 bits")
         return value
 
     def number(self, children: Children) -> float:
@@ -58,7 +75,7 @@ class Values:
         except ValueError:
             raise error_at(children[0], f"expected a number, but found '{shortened(children[0], 20)}'") from None
         if isinf(value) and "inf" not in children[0]:
-            raise error_at(children[0], f"{shortened(children[0], 20)} is out of range for f64")
+            raise contradiction_at(children[0], f"{shortened(children[0], 20)} is out of range for f64")
         return value
 
     def boolean(self, children: Children) -> bool:
@@ -109,7 +126,7 @@ class Values:
         digits = "0123456789"[: sum(map(str.isdigit, labels.input))]
         for part, letters in zip(labels, ("bf", "io", "bf"), strict=True):
             if sorted(part.replace("?", "")) != sorted(digits + letters):
-                raise PhraseError(f"the labels {part} must have each of {letters}{digits} once")
+                raise Contradiction(f"the labels {part} must have each of {letters}{digits} once")
         return labels
 
     def aliases(self, children: Children) -> tuple[Alias, ...]:

@@ -12,12 +12,20 @@ from inspector.ir.shape import ShapeIndex
 from inspector.ir.window import Window, WindowDimension
 from inspector.text.strings import unquote
 from inspector.text.transformers import fields
-from inspector.text.transformers.primitives import Atom, Children, PhraseError, braced_numbers, error_at
+from inspector.text.transformers.primitives import (
+    Atom,
+    Children,
+    Contradiction,
+    PhraseError,
+    braced_numbers,
+    contradiction_at,
+    require_short_numbers,
+)
 from inspector.text.transformers.shardings import Devices
 
 _WINDOW_FIELDS = ("size", "stride", "pad", "lhs_dilate", "rhs_dilate", "rhs_reversal")
-_SIZES = re.compile(r"-?[0-9]{1,20}|[0-9]{1,20}(?:x[0-9]{1,20})++")
-_WINDOW_PADDING = re.compile(r"-?[0-9]{1,20}_-?[0-9]{1,20}(?:x-?[0-9]{1,20}_-?[0-9]{1,20})*+")
+_SIZES = re.compile(r"-?[0-9]{1,40}|[0-9]{1,40}(?:x[0-9]{1,40})++")
+_WINDOW_PADDING = re.compile(r"-?[0-9]{1,40}_-?[0-9]{1,40}(?:x-?[0-9]{1,40}_-?[0-9]{1,40})*+")
 
 
 class Records(Devices):
@@ -32,6 +40,8 @@ class Records(Devices):
             elif _SIZES.fullmatch(value):
                 value = tuple(map(int, value.split("x"))) if "x" in value else int(value)
             else:
+                if "." not in value:
+                    require_short_numbers(value, offset=value.start_pos or 0)
                 value = Atom(value.value)
         return key, value
 
@@ -39,7 +49,7 @@ class Records(Devices):
         record = {}
         for key, value in children:
             if key[:-1] in record:
-                raise error_at(key, f"{key[:-1]} is given twice")
+                raise contradiction_at(key, f"{key[:-1]} is given twice")
             record[key[:-1]] = value
         return FrozenDict(record)
 
@@ -81,7 +91,7 @@ class Records(Devices):
         rank = len(columns.get("size", ()))
         for key, column in columns.items():
             if len(column) != rank:
-                raise PhraseError(f"{key} has {plural(len(column), 'entry', 'entries')}, but size has {rank}")
+                raise Contradiction(f"{key} has {plural(len(column), 'entry', 'entries')}, but size has {rank}")
         defaults = (1, 1, (0, 0), 1, 1, 0)
         rows = zip(*(columns.get(k, [d] * rank) for k, d in zip(_WINDOW_FIELDS, defaults, strict=True)), strict=True)
         return tuple(

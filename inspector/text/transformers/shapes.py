@@ -1,6 +1,7 @@
 """Shapes and their layouts."""
 
 import re
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -24,13 +25,17 @@ from inspector.ir.shape import (
 )
 from inspector.text.transformers.primitives import (
     Children,
+    Contradiction,
     PhraseError,
     Values,
+    contradiction_at,
     error_at,
     numbers_in,
+    require_short_numbers,
 )
 
 _ARRAY_IN_RUN = re.compile(r"[a-z](?:[^,\[{]*+(?:\[[^\]]*+\]|\{[^}]*+\}))++")
+_FIELD_DIGITS = 18
 # Each field of a layout, in the order that they must come: its name in `Layout`, and its arguments.
 _COUNT, _TYPE = r"\s*[0-9]{1,18}\s*", r"\s*\w+\s*"
 _LAYOUT_FIELDS = {
@@ -44,6 +49,11 @@ _LAYOUT_FIELDS = {
     "SC": ("splits", rf"{_COUNT}:(?:{_COUNT}(?:,{_COUNT})*+)?"),
     "M": ("prefix_bytes", _COUNT),
 }
+
+
+def _unreadable(element: str, parts: dict[str, Token], problem: str) -> AtomShape:
+    text = f"{element}[{parts.get('DIMS', '')}]{parts.get('LAYOUT', '')}"
+    return AtomShape(text, known=False, problem=problem)
 
 
 class Shapes(Values):
@@ -60,6 +70,8 @@ class Shapes(Values):
         return TupleShape(tuple(chain.from_iterable(children)))
 
     def buffer_shape(self, children: Children) -> Shape:
+        if isinstance(children[0], AtomShape) and children[0].problem:
+            return replace(children[0], plain=f"b({children[0]})")
         if not isinstance(children[0], ArrayShape):
             raise PhraseError("a buffer holds one array")
         return BufferShape(children[0])
@@ -78,13 +90,19 @@ class Shapes(Values):
                 raise error_at(parts["DIMS"], f"{name}[] has no dimensions")
             return TOKEN if name == "token" else OPAQUE
         if name not in ELEMENT_TYPES:
-            return AtomShape("".join([name, "[", parts.get("DIMS", ""), "]", parts.get("LAYOUT", "")]), known=False)
+            return _unreadable(name, parts, f"there is no element type {shortened(name)}")
         if len(sizes) > limits.RANK:
-            raise PhraseError(f"a rank of {len(sizes)} is past the limit of {limits.RANK}")
-        layout = self._nested("layout", parts["LAYOUT"]) if "LAYOUT" in parts else None
+            raise Contradiction(f"a rank of {len(sizes)} is past the limit of {limits.RANK}")
+        try:
+            layout = self._nested("layout", parts["LAYOUT"]) if "LAYOUT" in parts else None
+        except PhraseError as error:
+            in_fields = ":" in parts["LAYOUT"][: error.offset - parts["LAYOUT"].start_pos]
+            if isinstance(error, Contradiction) or not in_fields:
+                raise
+            return _unreadable(name, parts, f"in a layout, {error}")  # the field may change the array's size
         if layout is not None and len(layout.minor_to_major) != len(sizes):
             count = plural(len(layout.minor_to_major), "dimension")
-            raise error_at(parts["LAYOUT"], f"the layout lists {count}, but the array has {len(sizes)}")
+            raise contradiction_at(parts["LAYOUT"], f"the layout lists {count}, but the array has {len(sizes)}")
         dims = tuple([UNBOUNDED if size == "?" else int(size.lstrip("<=")) for size in sizes])
         dynamic = tuple([axis for axis, size in enumerate(sizes) if size[0] == "<"])
         if layout == Layout(()):
@@ -93,11 +111,14 @@ class Shapes(Values):
 
     def field(self, children: Children) -> tuple[Token, Any]:
         name, *arguments = children
+        if name == "P":
+            raise contradiction_at(name, "a layout can no longer have a physical shape")
         if name not in _LAYOUT_FIELDS:
-            raise error_at(name, "a layout can no longer have a physical shape")
+            raise error_at(name, f"there is no field {shortened(name)}")
         texts = [argument[1:-1] for argument in arguments]
         repeats = len(texts) > 1 and name not in ("T", "SC")
         if repeats or not all(re.fullmatch(_LAYOUT_FIELDS[name][1], text) for text in texts):
+            require_short_numbers("".join(arguments), _FIELD_DIGITS, arguments[0].start_pos)
             raise error_at(name, f"{name}{shortened(''.join(arguments), 30)} is not a layout field")
         if name == "T":
             return name, tuple(numbers_in(text.replace("*", str(MERGED))) for text in texts)
@@ -107,7 +128,7 @@ class Shapes(Values):
         if name in ("#", "*"):
             element = ELEMENT_TYPES.get(texts[0].strip())
             if element is None or element.kind is not Kind.UNSIGNED:
-                raise error_at(name, "an index or pointer type must be unsigned")
+                raise contradiction_at(name, "an index or pointer type must be unsigned")
             return name, element.name
         return name, None if name == "D" else int(texts[0])
 
@@ -116,5 +137,5 @@ class Shapes(Values):
         expected = iter(_LAYOUT_FIELDS)
         for name, _ in children:
             if name not in expected:
-                raise error_at(name, f"layout fields come once each, in the order {' '.join(_LAYOUT_FIELDS)}")
+                raise contradiction_at(name, f"layout fields come once each, in the order {' '.join(_LAYOUT_FIELDS)}")
         return Layout(order, **{_LAYOUT_FIELDS[name][0]: value for name, value in children if name != "D"})

@@ -16,7 +16,14 @@ from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import MeshAxes, Placement, Sharding, sharding_on_axes, sharding_on_grid
 from inspector.text.strings import unquote
 from inspector.text.transformers.fields import check_metadata
-from inspector.text.transformers.primitives import Children, PhraseError, error_at, numbers_in
+from inspector.text.transformers.primitives import (
+    Children,
+    Contradiction,
+    PhraseError,
+    contradiction_at,
+    error_at,
+    numbers_in,
+)
 from inspector.text.transformers.shapes import Shapes
 
 AxisName = tuple[str, tuple[int, int] | None]
@@ -69,16 +76,16 @@ class Devices(Shapes):
         if sorted(order) != list(range(len(dims))):
             message = f"T({joined(order)}) is not a permutation of {len(dims)} dimensions"
             is_in_range = len(order) == len(dims) and set(order) <= set(range(len(dims)))
-            raise PhraseError(message, children[-1].start_pos, tolerated=is_in_range)
+            raise Contradiction(message, children[-1].start_pos, tolerated=is_in_range)
         if min(dims) < 1 or len(dims) > limits.RANK:
-            raise error_at(children[0], f"[{shortened(joined(dims))}] is not an arrangement of devices")
+            raise contradiction_at(children[0], f"[{shortened(joined(dims))}] is not an arrangement of devices")
         step = Transpose(dims, order)
         return DeviceOrder(prod(dims), steps=() if step.moves_nothing else (step,))
 
     def listed_order(self, children: Children) -> DeviceOrder:
         ids = numbers_in(children[0])
         if sorted(ids) != list(range(len(ids))):
-            raise error_at(children[0], f"a mesh's device_ids must hold each of 0 to {len(ids) - 1} once")
+            raise contradiction_at(children[0], f"a mesh's device_ids must hold each of 0 to {len(ids) - 1} once")
         if list(ids) == sorted(ids):
             raise error_at(children[0], "device_ids in ascending order must be left out")
         return DeviceOrder.of(ids)
@@ -112,7 +119,7 @@ class Devices(Shapes):
         if len(grid) != 2 or min(grid) < 1:
             raise error_at(children[0], "expected [number of groups, size of each]")
         if prod(grid) != order.size:
-            raise error_at(
+            raise contradiction_at(
                 children[0], f"{grid[0]} groups of {grid[1]} take {prod(grid)} ids, but there are {order.size}"
             )
         return ReplicaGroups(order=order, size=grid[1])

@@ -32,6 +32,7 @@ from inspector.verify.context import RuleContext
 from inspector.verify.registry import Category, Finding, Findings, Level
 
 _ALIASES = "input_output_alias"
+_ENTRY_LAYOUT = "entry_computation_layout"
 _DONORS = "buffer_donor"
 _OPERAND_ALIASES = "output_to_operand_aliasing"
 
@@ -74,7 +75,7 @@ def alias(context: RuleContext) -> Findings:
     """
     program = context.module.entry_layout
     entries = _Entries(context.module, _ALIASES, context.module.aliases)
-    if program is None:
+    if program is None or _ENTRY_LAYOUT in context.module.attributes.unreadable:
         return
     aliases = effective_aliases(context.module.aliases)
     for one in aliases:
@@ -102,7 +103,7 @@ def alias_size(context: RuleContext) -> Findings:
     """
     module = context.module
     program = module.entry_layout
-    if program is None:
+    if program is None or _ENTRY_LAYOUT in module.attributes.unreadable:
         return
     entries = _Entries(module, _ALIASES, module.aliases)
     layout_sensitive = context.setting.layout_sensitive

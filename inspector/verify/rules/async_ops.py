@@ -19,7 +19,7 @@ from inspector.verify.checks import (
 )
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level
-from inspector.verify.rules.calls import execution_threads
+from inspector.verify.rules.calls import execution_threads, threads_are_known
 
 _MAY_HOLD_A_START = ("while", "call", "conditional")
 _TRANSFER_GROUP = frozenset({"send", "recv", "bitcast", "tuple", "parameter"})
@@ -270,7 +270,7 @@ def async_computation(context: RuleContext) -> Findings:
     for start in context.valid_instructions("async-start"):
         if (callee := context.module.callee(start, "calls")) and callee.fully_parsed:
             starts_of.setdefault(callee, []).append(start)
-    if not starts_of:
+    if not starts_of or not threads_are_known(context):
         return
     threads = execution_threads(context)
     for callee, starts in starts_of.items():

@@ -8,7 +8,7 @@ from inspector.ir.custom_calls import Role, custom_call_target, role_of
 from inspector.ir.diagnostics import NAME, SHAPE
 from inspector.ir.formatting import braced
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.shape import ArrayShape, BufferShape, Shape, ShapeIndex, leaves
+from inspector.ir.shape import ArrayShape, BufferShape, Shape, ShapeIndex, is_known, leaves
 from inspector.ir.shape_equality import Relation, same
 from inspector.ir.traits import async_step
 from inspector.verify.checks import (
@@ -44,6 +44,8 @@ def _custom_call_error(inst: Instruction) -> str:
     role = role_of(inst)
     aliases = inst.attributes.output_to_operand_aliasing
     shapes = [*(operand.shape for operand in inst.operands), inst.shape]
+    if not all(map(is_known, shapes)):
+        return ""
     if role is Role.CREATE_BUFFER:
         if inst.operands or not isinstance(inst.shape, BufferShape):
             return "CreateBuffer takes nothing, and gives a buffer"

@@ -108,6 +108,10 @@ def loop_state(inst: Instruction, context: RuleContext) -> Findings:
             yield Finding(same.contrast(f"the body {body.name} takes", takes, "gives", gives), part="body")
 
 
+def threads_are_known(context: RuleContext) -> bool:
+    return not context.is_unreadable_anywhere("execution_thread", "async_execution_thread", "calls")
+
+
 def execution_threads(context: RuleContext) -> dict[Computation, str]:
     """The thread of each computation that is not on `main`. A start moves all that it reaches to its own."""
     module = context.module
@@ -134,7 +138,7 @@ def execution_thread(context: RuleContext) -> Findings:
         }
     """
     threads = execution_threads(context)
-    if not threads:
+    if not threads or not threads_are_known(context):
         return
     for inst in context.valid_instructions("while", "conditional", "fusion"):
         ours = threads.get(context.index.parent[inst], "main")

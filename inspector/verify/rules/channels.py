@@ -101,6 +101,8 @@ def unmatched_transfer(context: RuleContext) -> Findings:
     """
     if not context.options.alone or not context.module.fully_parsed:
         return
+    if any(inst.opcode in ("send", "recv") and inst.attributes.unreadable for inst in context.invalid):
+        return
     transfers = [inst for inst in context.index.instructions("send", "recv") if is_device_transfer(inst)]
     ends = {(inst.opcode, inst.channel_id): inst for inst in reversed(transfers)}
     for inst in transfers:

@@ -79,7 +79,7 @@ def replica_groups(inst: Instruction, context: RuleContext) -> Findings:
     elif groups.everyone and mode is GroupMode.FLATTENED:
         yield Finding(f"with {key}=true the groups must be written out", part=key)
     elif not groups.everyone:
-        total = context.module.topology.id_count(mode)
+        total = context.setting.topology.id_count(mode)
         if zero := _count_of_zero(mode, context):
             yield Finding(f"the header has {zero}=0, so there is nobody to put in a group", part="replica_groups")
         elif error := _group_error(groups, total, _noun(mode), even=inst.opcode not in _UNEVEN_ALLOWED):
@@ -102,7 +102,7 @@ def source_target_pairs(inst: Instruction, context: RuleContext) -> Findings:
     key = "source_target_pairs"
     mode = mode_of(inst)
     noun = _noun(mode)
-    total = context.module.topology.id_count(mode)
+    total = context.setting.topology.id_count(mode)
     pairs = inst.attributes.source_target_pairs or ()
     if pairs and (zero := _count_of_zero(mode, context)):
         yield Finding(f"the header has {zero}=0, so there is nobody to pair", part=key)
@@ -213,7 +213,9 @@ def lone_group(inst: Instruction, context: RuleContext) -> Findings:
     """
     operation = Operation.of(inst, context.setting)
     unknown = inst.attributes.replica_groups.everyone or mode_of(inst) is GroupMode.CROSS_REPLICA_AND_PARTITION
-    if unknown or group_size(operation) != 1 or not all(map(is_known, (inst.shape, *operation.operands))):
+    if unknown or not context.setting.topology_is_known:
+        return
+    if group_size(operation) != 1 or not all(map(is_known, (inst.shape, *operation.operands))):
         return
     try:
         factor = resize_factor(operation)

@@ -1,6 +1,9 @@
 """Communication that cannot finish."""
 
 from inspector.analysis.deadlock.hazards import Hazard, Outcome, find_hazards
+from inspector.ir.attributes import CALLEE_KEYS
+from inspector.ir.module import Instruction
+from inspector.ir.opcodes import COLLECTIVE_KIND, TRANSFERS
 from inspector.verify.checks import (
     Phase,
     module_rule,
@@ -22,6 +25,28 @@ def finding_of(hazard: Hazard) -> Finding:
     )
 
 
+def _unreadable_input(context: RuleContext) -> Finding | None:
+    """The note for a module that communicates, if a value that decides who waits for whom could not be read."""
+    if not any(opcode in COLLECTIVE_KIND or opcode in TRANSFERS for opcode in context.index.by_opcode):
+        return None
+    keys = context.module.attributes.unreadable & {"replica_count", "num_partitions", "is_scheduled"}
+    place = None
+    if not keys:
+        place = min(filter(_unreadable_keys, context.invalid), key=context.index.offset, default=None)
+        if place is None:
+            return None
+        keys = _unreadable_keys(place)
+    message = f"whether the devices deadlock is undecided, since {min(keys)} could not be read"
+    return Finding(message, part=min(keys), at=place, rule="deadlock-undecided")
+
+
+def _unreadable_keys(inst: Instruction) -> frozenset[str]:
+    """Those of its unreadable attributes that the simulation would have used."""
+    if inst.opcode in COLLECTIVE_KIND or inst.opcode in TRANSFERS:
+        return inst.attributes.unreadable - {"metadata", "sharding", "statistics", "origin"}
+    return inst.attributes.unreadable & {"control-predecessors", *CALLEE_KEYS}
+
+
 @module_rule("deadlock", Level.MISSED, Phase.DEADLOCK)
 def deadlock(context: RuleContext) -> Findings:
     """No device may wait forever: for a send that never comes, or in a collective that its group does not join.
@@ -41,6 +66,8 @@ def deadlock(context: RuleContext) -> Findings:
     """
     if context.has_errors or not context.options.alone or not context.module.fully_parsed:
         return ()
+    if unreadable := _unreadable_input(context):
+        return [unreadable]
     return map(finding_of, find_hazards(context.index))
 
 

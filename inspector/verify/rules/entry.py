@@ -16,7 +16,7 @@ from inspector.verify.checks import (
 )
 from inspector.verify.context import Options, RuleContext
 from inspector.verify.registry import Finding, Findings, Level, Profile
-from inspector.verify.rules.shapes import INFERENCE_RULES, layout_error
+from inspector.verify.rules.shapes import INFERENCE_RULES, layout_error, unreadable_signature_findings
 
 _KEY = "entry_computation_layout"
 _PAST_THE_PARSER = INFERENCE_RULES - {"data-movement"}  # XLA's parser checks reshapes and broadcasts
@@ -69,6 +69,7 @@ def entry_layout(context: RuleContext) -> Findings:
             f"{_KEY} lists {listed}, but {entry.name} has {len(entry.parameters)}", part=_KEY, related=[("here", entry)]
         )
         return
+    yield from unreadable_signature_findings(layout, entry, _KEY)
     fit = exact_but("tiles", "tail_alignment", "memory_space") if context.setting.layout_sensitive else same
     written = _KEY in context.module.attributes
     if context.setting.layout_sensitive and context.profile is Profile.XLA and _resets_layouts(context.module):

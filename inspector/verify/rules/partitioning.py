@@ -79,7 +79,9 @@ def _shardy_errors(context: RuleContext) -> Findings:
         axes_of: dict[Instruction, _ManualAxes] = {}
         for inst in computation.instructions:
             inside = on_entry[computation] if inst.opcode == "parameter" else _common_axes(inst, axes_of)
-            if role_of(inst) in _SHARDY_BOUNDARIES:
+            if "custom_call_target" in inst.attributes.unreadable:  # it may be a boundary
+                inside = None
+            elif role_of(inst) in _SHARDY_BOUNDARIES:
                 axes = manual_axes(inst)
                 if wrong := _wrong_axes(inst, inside):
                     yield _boundary_finding(inst, wrong)

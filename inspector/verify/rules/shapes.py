@@ -1,24 +1,25 @@
 """Shapes: that each is valid, and that it is the one its opcode gives."""
 
 from inspector.inference import Mismatch, Operation, Undecidable, check, infer
-from inspector.ir.diagnostics import LITERAL, SHAPE
+from inspector.ir.diagnostics import LITERAL, SHAPE, Part
 from inspector.ir.element_types import ELEMENT_TYPES
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import braced, did_you_mean, listed, plural, shortened
-from inspector.ir.module import Instruction
+from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, Family
 from inspector.ir.shape import (
     UNBOUNDED,
-    UNKNOWN,
     ArrayShape,
-    AtomShape,
+    ProgramShape,
     Shape,
     arrays,
     is_known,
     is_readable_by_xla,
     leaves,
+    unreadable_parts,
 )
 from inspector.text.literals import check_literal
+from inspector.text.transformers.primitives import Contradiction, PhraseError
 from inspector.verify.checks import (
     Phase,
     instruction_rule,
@@ -81,24 +82,31 @@ def result_shape(inst: Instruction, context: RuleContext) -> Findings:
         yield Finding.of(mismatch, _FAMILY_RULES[OPCODES[inst.opcode].family])
 
 
+def unreadable_shape_findings(shape: Shape, part: Part) -> Findings:
+    for atom in unreadable_parts(shape):
+        element = atom.plain.removeprefix("b(").partition("[")[0]
+        help = "" if element in ELEMENT_TYPES else did_you_mean(element, ELEMENT_TYPES)
+        yield Finding(atom.problem, part=part, help=help, rule="unknown-type", once=atom.problem)
+
+
+def unreadable_signature_findings(written: ProgramShape, computation: Computation, part: Part) -> Findings:
+    """The findings on shapes of a signature, less those that the computation's own instructions get."""
+    actual = [*computation.parameters, computation.root]
+    for shape, inst in zip([*written.parameters, written.result], actual):
+        if shape is not inst.shape and is_known(inst.shape):
+            yield from unreadable_shape_findings(shape, part)
+
+
 @instruction_rule("unknown-type", Level.NOVEL, Phase.SHAPES)
 def unknown_type(inst: Instruction, context: RuleContext) -> Findings:
-    """An element type must be one that XLA has.
+    """An element type, and each field of a layout, must be one that XLA has.
 
-    In compiler output this is a warning, once for each name.
+    In compiler output this is a warning, once for each name, and the array's shape and size are unknown.
 
     Example:
         x = fp32[4] parameter(0)
     """
-    for _, leaf in leaves(inst.shape):
-        if isinstance(leaf, AtomShape) and not leaf.known and leaf is not UNKNOWN:
-            name = leaf.plain.partition("[")[0]
-            yield Finding(
-                f"there is no element type {shortened(name)}",
-                part=SHAPE,
-                help=did_you_mean(name, ELEMENT_TYPES),
-                once=name,
-            )
+    return unreadable_shape_findings(inst.shape, SHAPE)
 
 
 def layout_error(array: ArrayShape) -> str:
@@ -144,6 +152,8 @@ def layout(inst: Instruction, context: RuleContext) -> Findings:
 def literal(inst: Instruction, context: RuleContext) -> Findings:
     """A constant's values must have the nesting, counts and range of its shape.
 
+    In compiler output, a value whose spelling cannot be read is a warning.
+
     Example:
         c = s8[3] constant({1, 2, 300})
     """
@@ -151,7 +161,8 @@ def literal(inst: Instruction, context: RuleContext) -> Findings:
         if is_known(inst.shape):
             check_literal(inst.literal, inst.shape)
     except HloError as error:
-        yield Finding(str(error), part=LITERAL)
+        may_be_new = isinstance(error, PhraseError) and not isinstance(error, Contradiction)
+        yield Finding(str(error), part=LITERAL, level=Level.NOVEL if may_be_new else None)
 
 
 @instruction_rule("leaf-annotation", Level.ERROR, Phase.SHAPES)

@@ -15,6 +15,7 @@ from inspector.verify.checks import (
 )
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level, describe
+from inspector.verify.rules.shapes import unreadable_signature_findings
 
 _MAX_STEPS_SHOWN = 12
 _MAX_SUGGESTIONS = 20
@@ -135,6 +136,8 @@ def signature(computation: Computation, context: RuleContext) -> Findings:
     parameters = computation.parameters
     if declared is None or not computation.fully_parsed:
         return
+    for finding in unreadable_signature_findings(declared, computation, None):
+        yield finding._replace(at=computation)
     if not same(declared.result, root.shape) and root not in context.misdeclared:
         message = same.contrast(
             "the root is", root.shape, f"the signature of {computation.name} gives", declared.result

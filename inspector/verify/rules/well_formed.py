@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from inspector.inference.well_formed import form_errors
 from inspector.ir.attribute_words import accepted_words
-from inspector.ir.attributes import COMMON_KEYS, COMPUTATION_KEYS, HEADER_KEYS, Attributes
+from inspector.ir.attributes import COMMON_KEYS, COMPUTATION_KEYS, HEADER_KEYS, Attributes, Flaw
 from inspector.ir.diagnostics import OPCODE
 from inspector.ir.formatting import did_you_mean, listed, shortened
 from inspector.ir.module import Computation, Instruction
@@ -39,6 +39,12 @@ def unknown_opcode(inst: Instruction, context: RuleContext) -> Findings:
         yield Finding(f"there is no opcode {shortened(inst.opcode)}", part=OPCODE, help=help, once=inst.opcode)
 
 
+def _level_of(flaw: Flaw) -> Level:
+    if flaw.tolerated:
+        return Level.MISSED
+    return Level.ERROR if flaw.contradictory else Level.NOVEL
+
+
 def _attribute_errors(attributes: Attributes, owner: str, allowed: Collection[str]) -> Findings:
     seen = set()
     for key, _, value, flaw in attributes.written:
@@ -51,7 +57,7 @@ def _attribute_errors(attributes: Attributes, owner: str, allowed: Collection[st
             yield Finding(f"{key} is given twice", part=key, help="remove one of them", rule="attribute-value")
         elif flaw:
             rule = "unknown-attribute" if flaw.unknown else "attribute-value"
-            level = Level.MISSED if flaw.tolerated else None
+            level = _level_of(flaw)
             yield Finding(
                 f"in {key}, {flaw.message}", part=key, rule=rule, level=level, offset=flaw.offset, once=flaw.message
             )
@@ -127,6 +133,9 @@ describe(
 @module_rule("attribute-value", Level.ERROR, Phase.SYNTAX)
 def header_attributes(context: RuleContext) -> Findings:
     """The value of an attribute must be readable, and given once.
+
+    In compiler output, a spelling that cannot be read is a warning, and whatever depends on the value goes unchecked.
+    A value that can be read but contradicts itself, as the example's does, is an error there too.
 
     Example:
         x = f32[4] parameter(0), sharding={devices=[2]<=[4]}
