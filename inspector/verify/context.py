@@ -10,6 +10,7 @@ from inspector.ir.module import Computation, Instruction, Module
 from inspector.ir.replica_groups import Topology
 from inspector.ir.shape import Shape
 from inspector.verify.budget.file_format import Budget
+from inspector.verify.provenance import is_compiler_output
 from inspector.verify.registry import Finding, Profile
 
 
@@ -26,8 +27,7 @@ class Options(NamedTuple):
     def profile_for(self, module: Module) -> Profile:
         if self.profile != "auto":
             return Profile(self.profile)
-        compiled = module.attributes.text_of("entry_computation_layout") is not None
-        return Profile.COMPILER if compiled else Profile.STRICT
+        return Profile.COMPILER if is_compiler_output(module) else Profile.STRICT
 
 
 class RuleContext:

@@ -14,6 +14,7 @@ from inspector.ir.shape import Shape
 from inspector.verify import rules  # noqa: F401  (importing the rules registers them)
 from inspector.verify.checks import Schedule
 from inspector.verify.context import Options, RuleContext
+from inspector.verify.excerpts import excused
 from inspector.verify.instruction_cache import CalleeSignatures, InstructionCache, check_instruction
 from inspector.verify.registry import RULES, UNFINISHED_RULES, Finding, Level, Place, Profile, rule_named
 from inspector.verify.to_diagnostics import diagnostics_of, severity_of
@@ -114,13 +115,16 @@ class Verifier:
     def __init__(self, options: Options = Options()) -> None:  # noqa: B008 (a tuple)
         self.options = options
         self._schedule = Schedule(options.select)
-        self._header: object = None  # that the two caches below hold for
+        self._header: object = None  # the two caches below hold for this header and profile
+        self._profile: Profile | None = None
         self._instructions = InstructionCache(self._schedule)
         self._computations: dict[Computation, _CheckedComputation] = {}
 
     def verify(self, module: Module, index: ModuleIndex | None = None) -> VerifyResult:
-        if self._header is not module.attributes:
+        profile = self.options.profile_for(module)
+        if self._header is not module.attributes or self._profile is not profile:
             self._header = module.attributes
+            self._profile = profile
             self._instructions = InstructionCache(self._schedule)
             self._computations = {}
         with collector_paused():
@@ -139,7 +143,7 @@ class Verifier:
             return VerifyResult(
                 module=module,
                 profile=context.profile,
-                diagnostics=diagnostics_of(findings, context),
+                diagnostics=diagnostics_of(excused(findings, context), context),
                 is_broken=context.has_errors,
             )
 

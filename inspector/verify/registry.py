@@ -58,6 +58,7 @@ class Finding(NamedTuple):
     offset: int | None = None  # into the value of the attribute `part`
     span: Span | None = None  # from the start of the computation or module, in place of `part`
     once: str = ""  # of those that share this and are not errors, only the first is reported
+    needs_whole: bool = False  # it says that a part is missing, which in an excerpt is no error
 
     @staticmethod
     def of(mismatch: Mismatch, rule: str = "") -> "Finding":

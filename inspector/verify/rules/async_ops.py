@@ -20,6 +20,7 @@ from inspector.verify.checks import (
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level
 from inspector.verify.rules.calls import execution_threads, threads_are_known
+from inspector.verify.rules.start_done import may_come_from_outside
 
 _MAY_HOLD_A_START = ("while", "call", "conditional")
 _TRANSFER_GROUP = frozenset({"send", "recv", "bitcast", "tuple", "parameter"})
@@ -119,9 +120,9 @@ class _Chains:
             if self._earlier[step] or step in self._context.invalid:
                 continue
             if all(origin.opcode in OPCODES for origin in origins):
-                yield Finding(
-                    f"{step.operands[0].name} does not come from an asynchronous start or update", part=0, at=step
-                )
+                source = step.operands[0]
+                message = f"{source.name} does not come from an asynchronous start or update"
+                yield Finding(message, part=0, at=step, needs_whole=may_come_from_outside(source))
 
     def _unfinished_steps(self) -> Findings:
         context = self._context
@@ -137,7 +138,8 @@ class _Chains:
                 message = f"{step.name} is unfinished, so {misuser.opcode} cannot use it"
                 yield Finding(message, part=misuser.operands.index(step), help="use the result of its done", at=misuser)
             elif step not in finished and all_followed and context.invalid.isdisjoint(users):
-                yield Finding(f"{step.name} is never finished", part=NAME, help="add its done", at=step)
+                message = f"{step.name} is never finished"
+                yield Finding(message, part=NAME, help="add its done", at=step, needs_whole=True)
 
     @staticmethod
     def _may_use(user: Instruction) -> bool:

@@ -6,8 +6,9 @@ from inspector.ir.element_types import ELEMENT_TYPES
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import braced, did_you_mean, listed, plural, shortened
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.opcodes import OPCODES, Family
+from inspector.ir.opcodes import COLLECTIVES, OPCODES, Family
 from inspector.ir.shape import (
+    TOKEN,
     UNBOUNDED,
     ArrayShape,
     ProgramShape,
@@ -16,8 +17,11 @@ from inspector.ir.shape import (
     is_known,
     is_readable_by_xla,
     leaves,
+    one_or_tuple,
+    unpacked,
     unreadable_parts,
 )
+from inspector.ir.shape_equality import same
 from inspector.text.literals import check_literal
 from inspector.text.transformers.primitives import Contradiction, PhraseError
 from inspector.verify.checks import (
@@ -61,6 +65,39 @@ _FAMILY_RULES = {
 INFERENCE_RULES = frozenset({"result-shape", *_FAMILY_RULES.values()})
 
 
+_SCALAR_TOKEN = describe(
+    "scalar-token",
+    Level.NOVEL,
+    """A collective cannot take a scalar or a token as a last operand that it hands on unchanged.
+
+    PyTorch/XLA for Neuron orders its collectives this way, so in compiler output this is a warning.
+
+    Example:
+        x = f32[4] parameter(0)
+        order = f32[] parameter(1)
+        y = (f32[8], f32[]) all-gather(x, order), dimensions={0}, replica_groups={{0,1}}
+    """,
+)
+
+
+def _passes_without_token(inst: Instruction, context: RuleContext) -> bool:
+    """Whether it is a collective that is right, but for a last operand and result that stand for a token."""
+    results = unpacked(inst.shape)
+    if inst.opcode not in COLLECTIVES or not 1 < len(inst.operands) == len(results):
+        return False
+    *operands, token = (operand.shape for operand in inst.operands)
+    is_scalar = isinstance(token, ArrayShape) and not token.dims
+    if not (is_scalar or token is TOKEN) or not same(token, results[-1]):
+        return False
+    try:
+        check(Operation(inst.opcode, operands, inst.attributes, one_or_tuple(results[:-1]), context.setting))
+    except Mismatch:
+        return False
+    except Undecidable:
+        pass
+    return True
+
+
 @instruction_rule("result-shape", Level.ERROR, Phase.SHAPES)
 def result_shape(inst: Instruction, context: RuleContext) -> Findings:
     """The declared shape must be the one that follows from the operands and attributes.
@@ -77,6 +114,10 @@ def result_shape(inst: Instruction, context: RuleContext) -> Findings:
     except Undecidable:
         return
     except Mismatch as mismatch:
+        if _passes_without_token(inst, context):
+            message = f"{inst.opcode} takes arrays to work on, but its last operand only orders it, as a token would"
+            yield Finding(message, part=len(inst.operands) - 1, rule=_SCALAR_TOKEN, once=inst.opcode)
+            return
         if mismatch.rule == "result-shape":
             context.misdeclared[inst] = infer(operation)
         yield Finding.of(mismatch, _FAMILY_RULES[OPCODES[inst.opcode].family])

@@ -19,6 +19,11 @@ def _hands_on(user: Instruction) -> bool:
     return carries_handles(user) or user.opcode == "while"
 
 
+def may_come_from_outside(handle: Instruction) -> bool:
+    """Whether the start behind `handle` may be in a caller, or on a line that an excerpt leaves out."""
+    return handle.opcode == "parameter" or _hands_on(handle)
+
+
 def _start_errors(start: Instruction, context: RuleContext) -> Findings:
     index = context.index
     done = DONE_OF[start.opcode]
@@ -37,7 +42,7 @@ def _start_errors(start: Instruction, context: RuleContext) -> Findings:
         return
     related = [(f"{user.name} uses it", user) for user in users]
     if not users:
-        yield Finding(f"{start.name} is never finished", part=NAME, help=f"add its {done}", at=start)
+        yield Finding(f"{start.name} is never finished", part=NAME, help=f"add its {done}", at=start, needs_whole=True)
     elif len(users) > 1:
         names = listed([user.name for user in users])
         yield Finding(
@@ -72,7 +77,8 @@ def _done_errors(done: Instruction, context: RuleContext) -> Findings:
             origin.opcode == wanted or origin.opcode not in OPCODES for origin in handle_origins(context.index, source)
         )
     if not found:
-        yield Finding(f"{done.opcode} finishes {wanted}, but {source.name} comes from {source.opcode}", part=0, at=done)
+        message = f"{done.opcode} finishes {wanted}, but {source.name} comes from {source.opcode}"
+        yield Finding(message, part=0, at=done, needs_whole=may_come_from_outside(source))
 
 
 def _transfer_errors(start: Instruction, done: Instruction) -> Findings:
@@ -104,7 +110,7 @@ def _unfinished(starts: list[Instruction], dones: list[Instruction], context: Ru
         escapes = any(caller.opcode != "while" for caller in context.index.callers(parent))  # calls are not followed
         if start not in finished and not escapes:
             message = f"{start.name} is handed on, but reaches no {DONE_OF[start.opcode]}"
-            yield Finding(message, part=NAME, at=start, rule="unfinished-start")
+            yield Finding(message, part=NAME, at=start, rule="unfinished-start", needs_whole=True)
 
 
 @module_rule("start-done", Level.ERROR, Phase.CHANNELS)

@@ -223,6 +223,7 @@ def undefined_computation(context: RuleContext) -> Findings:
                         part=_key_naming(inst, name),
                         help=help or "define it above",
                         at=inst,
+                        needs_whole=True,
                     )
         above.add(computation.name)
     if early:
