@@ -118,12 +118,14 @@ def test_metadata_is_a_record_with_defaults():
 
 
 PHRASES = [
+    ("accuracy", "{tolerance={atol=0.5,ulps=1}}"),
     ("aliases", "{ {0}: (1, {2}, may-alias) }"),
     ("array", "f32[<=4,8]{1,0:T(8,128)SC(0:2)}"),
+    ("block_scaling", "{lhs={scale_idx=2 strides=1x32}}"),
     ("boolean", "true"),
     ("booleans", "{true,false}"),
     ("constant", "({ {1, 2}, {3, 4} }, {(1, 2)}, 5, {...})"),
-    ("debugging", '{{"a"}:{log=true}}'),
+    ("debugging", '{{"a"}:{partitioned=true}}'),
     ("dictionary", '{a="1",b={2}}'),
     ("domain", '{kind="sharding", entry={replicated}, exit={maximal device=0}}'),
     ("donors", "{ (0, {1}) }"),
@@ -152,6 +154,8 @@ PHRASES = [
     ("shardy_axes", '#sdy<manual_axes{"x"}>'),
     ("shardy_meshes", '{mesh = #sdy.mesh<["x"=2], device_ids=[1,0]>}'),
     ("sizes", "{{1,2}}"),
+    ("sparsity", "{rhs={sparsity=1x4 dimension=1}}"),
+    ("statistics", "{visualizing_index=0,nans=3}"),
     ("string", '"a"'),
     ("typed_literal", "(s32[2,1] { {1}, {2} }, f32[] 1)"),
     ("window", "{size=3 pad=1_1}"),
@@ -211,11 +215,11 @@ GATHER = "gather(x, i), offset_dims={0,1}, collapsed_slice_dims={}, start_index_
 @pytest.mark.parametrize(
     ("written", "rule"),
     [
-        (DOT + ", sparsity_config={lhs=3}", "linear-algebra"),
-        (DOT + ", sparsity_config={lhs={sparsity=3}}", "linear-algebra"),
-        (DOT + ", sparsity_config={lhs={sparsity=2x4 dimension=x}}", "linear-algebra"),
+        (DOT + ", sparsity_config={lhs=3}", "attribute-value"),
+        (DOT + ", sparsity_config={lhs={sparsity=3}}", "attribute-value"),
+        (DOT + ", sparsity_config={lhs={sparsity=2x4 dimension=x}}", "attribute-value"),
         (GATHER + ", slice_sizes={{4},{4}}", "data-movement"),
     ],
 )
-def test_a_readable_attribute_of_the_wrong_form_is_an_error_of_its_opcode(written, rule):
+def test_an_attribute_of_the_wrong_form_is_one_error(written, rule):
     assert rules_of(module_of(f"x = f32[4,4] parameter(0)  i = s32[1] parameter(1)  y = f32[4,4] {written}")) == [rule]

@@ -19,7 +19,8 @@ def reprinted(module):
 def test_strings_and_raw_braces_keep_their_value(control):
     raw = f'{{"a": "{control}1"}}'
     module = module_of(
-        f'k = f32[] custom-call(), custom_call_target="k{control}1", frontend_attributes={{a={raw}}}, backend_config={raw}'
+        f'k = f32[] custom-call(), custom_call_target="k{control}1",'
+        f" frontend_attributes={{a={raw}}}, backend_config={raw}"
     )
     attributes = reprinted(module).entry.root.attributes
     assert attributes.custom_call_target == f"k{control}1"

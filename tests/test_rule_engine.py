@@ -142,8 +142,8 @@ def signature_only(computation):
     )
 
 
-def context_of(module):
-    return RuleContext(ModuleIndex(module), Options(), check_instruction=refuse, verify_embedded=refuse)
+def context_of(module, profile="auto"):
+    return RuleContext(ModuleIndex(module), Options(profile), check_instruction=refuse, verify_embedded=refuse)
 
 
 def as_keyed(inst, module, reads):
@@ -178,7 +178,7 @@ def as_keyed(inst, module, reads):
     )
     header = replace(module, starts=Unreadable(), source=Unreadable())
     header.by_name = callees
-    context = context_of(header)
+    context = context_of(header, Options().profile_for(module))
     context.index = context.invalid = context.has_errors = Unreadable()
     return stand_in, context
 

@@ -31,10 +31,7 @@ def _records_by_side(config: Record) -> dict[str, Record]:
 
 def sparsity_of(op: Operation, side: str) -> Record:
     """The fields that `sparsity_config` has for the lhs or the rhs. Empty if that side is dense."""
-    fields = op.attributes.sparsity_config.get(side, {})
-    if not isinstance(fields, Mapping):
-        raise Mismatch(f"the {side} of sparsity_config takes fields, as in {{sparsity=2x4}}", "sparsity_config")
-    return fields
+    return _records_by_side(op.attributes.sparsity_config).get(side, {})
 
 
 def sparsity_ratio(fields: Record) -> Integers:

@@ -7,10 +7,10 @@ from inspector.ir import shape_equality
 from inspector.ir.attributes import Attributes, Integers
 from inspector.ir.diagnostics import OPCODE, SHAPE, Part
 from inspector.ir.element_types import Kind
-from inspector.ir.formatting import braced, plural, shortened
+from inspector.ir.formatting import braced, plural
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.replica_groups import Topology
-from inspector.ir.shape import ArrayShape, ProgramShape, Shape, TupleShape, is_known
+from inspector.ir.shape import ArrayShape, ProgramShape, Shape, TupleShape, brief, is_known
 from inspector.ir.shape_equality import Relation, loose, same
 
 
@@ -163,7 +163,7 @@ class Operation:
 
 
 def show(shape: Shape) -> str:
-    return shortened(shape.plain)
+    return brief(shape)
 
 
 def require(relation: Relation, first_is: str, first: Shape, second_is: str, second: Shape, part: Part) -> None:

@@ -6,7 +6,7 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from inspector.ir.element_types import ElementType
-from inspector.ir.formatting import joined
+from inspector.ir.formatting import joined, shortened
 
 UNBOUNDED = -1  # the size of a dimension written `?`
 MERGED = -(1 << 63)  # a tile entry written `*`
@@ -184,6 +184,7 @@ TOKEN = AtomShape("token[]")
 OPAQUE = AtomShape("opaque[]")
 UNKNOWN = AtomShape("?", known=False)
 _POINTER_BYTES = 8
+_ELEMENTS_SHOWN = 64  # more than fit in a shortened message
 
 
 class ProgramShape(NamedTuple):
@@ -192,6 +193,13 @@ class ProgramShape(NamedTuple):
 
     def __str__(self) -> str:
         return f"{TupleShape(self.parameters)}->{self.result}"
+
+
+def brief(shape: Shape) -> str:
+    """Its text without layouts, shortened for a message. A wide tuple costs no more than a narrow one."""
+    if isinstance(shape, TupleShape):
+        return shortened(f"({', '.join(element.plain for element in shape.elements[:_ELEMENTS_SHOWN])})")
+    return shortened(shape.plain)
 
 
 def leaves(shape: Shape, index: ShapeIndex = ()) -> Iterator[tuple[ShapeIndex, Shape]]:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from inspector.ir.element_types import ElementType
-from inspector.ir.formatting import braced, plural, shortened
-from inspector.ir.shape import UNBOUNDED, ArrayShape, AtomShape, BufferShape, Shape, TupleShape
+from inspector.ir.formatting import braced, plural
+from inspector.ir.shape import UNBOUNDED, ArrayShape, AtomShape, BufferShape, Shape, TupleShape, brief
 
 ArrayTest: TypeAlias = Callable[[ArrayShape, ArrayShape], bool]
 _Difference: TypeAlias = tuple[tuple[int, ...], Shape, Shape]
@@ -43,7 +43,7 @@ class Relation:
     def _show(self, shape: Shape) -> str:
         if self._sees_layouts and isinstance(shape, ArrayShape):
             return shape.plain + (str(shape.layout) if shape.rank or shape.written_layout else "")
-        return shortened(shape.plain)
+        return brief(shape)
 
     def _difference(self, first: Shape, second: Shape) -> _Difference | None:
         if isinstance(first, ArrayShape) and isinstance(second, ArrayShape):

@@ -7,10 +7,10 @@ from inspector.inference import Mismatch, Operation, Undecidable, infer, is_well
 from inspector.inference.transfers import DERIVED_SHAPE
 from inspector.ir.attributes import CALLEE_KEYS, NO_ATTRIBUTES, Attributes
 from inspector.ir.element_types import ELEMENT_TYPES
-from inspector.ir.formatting import braced, did_you_mean, shortened
+from inspector.ir.formatting import braced, did_you_mean
 from inspector.ir.module import UNDEFINED, Instruction, ParseProblem
 from inspector.ir.opcodes import OPCODES
-from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, is_readable_by_xla, subshape, unreadable_parts
+from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, brief, is_readable_by_xla, subshape, unreadable_parts
 from inspector.ir.shape_equality import same
 from inspector.ir.source import Span
 from inspector.text.legacy_syntax import AMBIGUOUS_OPCODES, modernise
@@ -265,7 +265,7 @@ class InstructionBuilder:
             self.define(element)
             self.scope[key] = element
             if shape is UNKNOWN and source.shape is not UNKNOWN:
-                message = f"{source.name} is {shortened(source.shape.plain)}, which has no element {index}"
+                message = f"{source.name} is {brief(source.shape)}, which has no element {index}"
                 self.report("tuple", message, span, element)
         return self.scope[key]
 

@@ -19,7 +19,11 @@ class LenientScanner(Scanner):
             end = self.value(key, at)
         except ScanError:
             end = at
-        if end > at and (_VALUE_END.match(self.text, end) or key == "backend_config" or key in CALLEE_KEYS):
+        # No grammar reads these two, so what followed them would pass unnoticed.
+        is_unparsed = key == "backend_config" or key in CALLEE_KEYS
+        if end > at and is_unparsed and self.text[at] in "{\"'":
+            return end
+        if end > at and _VALUE_END.match(self.text, end):
             return end
         while not _VALUE_END.match(self.text, end):
             end = self._token_end(end)

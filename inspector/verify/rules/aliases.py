@@ -16,10 +16,20 @@ from inspector.analysis.memory.alias_checks import (
 from inspector.analysis.sharding.annotations import shapes_are_local
 from inspector.ir.aliases import Alias, AliasKind, Donor
 from inspector.ir.custom_calls import Role, role_of_target
-from inspector.ir.formatting import braced, format_bytes, plural, shortened
+from inspector.ir.formatting import braced, format_bytes, plural
 from inspector.ir.module import Instruction, Module
 from inspector.ir.opcodes import OPCODES, Opcode
-from inspector.ir.shape import ArrayShape, BufferShape, ProgramShape, Shape, TupleShape, arrays, is_known, subshape
+from inspector.ir.shape import (
+    ArrayShape,
+    BufferShape,
+    ProgramShape,
+    Shape,
+    TupleShape,
+    arrays,
+    brief,
+    is_known,
+    subshape,
+)
 from inspector.ir.shape_equality import Relation, exact, exact_but, same
 from inspector.ir.traits import async_step
 from inspector.text.find_span import entry_offsets
@@ -227,7 +237,7 @@ def _operand_alias_error(inst: Instruction, shapes: ProgramShape, one: Alias, co
     output = subshape(result, one.output_index)
     source = subshape(operands[one.parameter], one.parameter_index)
     if output is None:
-        return f"the result {shortened(result.plain)} has no index {braced(one.output_index)}"
+        return f"the result {brief(result)} has no index {braced(one.output_index)}"
     if source is None:
         return f"operand {one.parameter} has no index {braced(one.parameter_index)}"
     if role_of_target(inst.attributes.custom_call_target) in (Role.PIN, Role.UNPIN):

@@ -6,13 +6,14 @@ from inspector.ir.element_types import ELEMENT_TYPES
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import braced, did_you_mean, listed, plural, shortened
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.opcodes import COLLECTIVES, OPCODES, Family
+from inspector.ir.opcodes import COLLECTIVES, ELEMENTWISE, OPCODES, Family
 from inspector.ir.shape import (
     TOKEN,
     UNBOUNDED,
     ArrayShape,
     ProgramShape,
     Shape,
+    TupleShape,
     arrays,
     is_known,
     is_readable_by_xla,
@@ -263,6 +264,8 @@ def mixed_precision(inst: Instruction, context: RuleContext) -> Findings:
     strict = not context.setting.mixed_precision
     if context.module.is_scheduled and not strict:
         return
+    if inst.opcode in ELEMENTWISE and any(isinstance(operand.shape, TupleShape) for operand in inst.operands):
+        return  # another rule reports this
     types: set[str] = set()
     for number, operand in enumerate(inst.operands):
         types |= _float_types(operand.shape)

@@ -6,7 +6,7 @@ from inspector.ir.diagnostics import OPCODE, SHAPE
 from inspector.ir.element_types import Kind
 from inspector.ir.formatting import joined, shortened
 from inspector.ir.module import Instruction
-from inspector.ir.shape import HOST_MEMORY, TOKEN, ArrayShape, byte_size
+from inspector.ir.shape import HOST_MEMORY, TOKEN, ArrayShape, brief, byte_size
 from inspector.ir.shape_equality import same
 from inspector.verify.checks import (
     Phase,
@@ -89,7 +89,7 @@ def token_operand(inst: Instruction, context: RuleContext) -> Findings:
     for number, operand in enumerate(inst.operands[first:], first):
         if not same(operand.shape, TOKEN):
             yield Finding(
-                f"{inst.opcode} takes a token here, but {operand.name} is {shortened(operand.shape.plain)}", part=number
+                f"{inst.opcode} takes a token here, but {operand.name} is {brief(operand.shape)}", part=number
             )
 
 
