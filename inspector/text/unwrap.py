@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
 from inspector.ir.source import Source
+from inspector.text.logs import COMMENTS, Piece, hlo_lines
 
-Piece = tuple[int, str]  # an offset in the file, and text to parse that comes from there
-
-_CLEAN = re.compile(r"(?:\s++|//[^\r\n]*+|/\*[\s\S]*?\*/)*+HloModule\s")
+_CLEAN = re.compile(rf"{COMMENTS}HloModule\s")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*+[mK]")
 _FENCE = re.compile(r"[ \t]*+(?:```|~~~)")
 _QUOTED = re.compile(r"""(?<![\w"'])(r?)b?(\"\"\"|'''|["'])(?=(?:\s|\\n)*+HloModule\s)""")
@@ -17,10 +16,6 @@ _PYTHON_ESCAPE = re.compile(r"""\\(\r?\n|[\\'"nrt])""")
 _PYTHON_MEANING = {"n": "\n", "r": "\r", "t": "\t", "\n": "", "\r\n": ""}
 _ANCHOR = re.compile(r"(?<![\w%.-])(?:HloModule [%A-Za-z_]|ENTRY %?[\w.-]++ [({])")
 _INSTRUCTION = re.compile(r"[\w.-] = (?:\(|\w++\[)")
-_OPENS = re.compile(r"\s*+(?:ENTRY\s++)?%?[\w.-]++\s*+(?:\(.*->.*)?\{")
-_HEADER_LINE = re.compile(r"""\s*+(?:$|File[NL]|FunctionNames|StackFrames|[0-9]++ ["{]|\w++=|[{}",(]|//)""")
-_LOG_PREFIX = re.compile(r"(?:[IWEF][0-9]{4} [0-9:.]++|[0-9]{4}-[0-9-]{5} [0-9:.]++: [IWEF]) [^\]\n]*+\] ?")
-_LONGEST_PREFIX = 400
 
 
 def unwrap(text: str, path: str) -> Source:
@@ -59,7 +54,7 @@ def _traced_back(pieces: list[Piece], earlier: list[Piece]) -> Iterator[Piece]:
 
 def _unwrapped(text: str) -> tuple[list[Piece], list[str]]:
     """The HLO in `text`, and what was taken off it."""
-    if not text or (_CLEAN.match(text) and "\n```" not in text):
+    if not text or (_CLEAN.match(text) and text[-100:].rstrip().endswith("}") and "\n```" not in text):
         return [(0, text)], []
     lines = text.splitlines(keepends=True)
     pieces = list(zip(accumulate(map(len, lines), initial=0), lines, strict=False))
@@ -70,7 +65,7 @@ def _unwrapped(text: str) -> tuple[list[Piece], list[str]]:
     if literal := list(_python_literals(text, pieces)):
         pieces = literal
         removed.append("a Python string literal")
-    elif logged := list(_logged(pieces)):
+    elif logged := hlo_lines(pieces):
         if "".join(line for _, line in logged).split() != "".join(line for _, line in pieces).split():
             pieces = logged
             removed.append("a log or other text around it")
@@ -101,60 +96,3 @@ def _python_literals(text: str, lines: list[Piece]) -> Iterator[Piece]:
                 at = escape.end()
         yield at, text[at:stop] + "\n"
         at = stop + 1
-
-
-def _prefix_pattern(prefix: str) -> re.Pattern[str]:
-    """Matches prefixes like this one, whatever their numbers."""
-    pattern = ""
-    for digits, space, other in re.findall(r"([0-9]++)|(\s++)|(.)", prefix.rstrip()):
-        if digits:
-            pattern += "[0-9]++"
-        elif space:
-            pattern += r"[ \t]++"
-        else:
-            pattern += re.escape(other)
-    return re.compile(f"{pattern} ?" if pattern else "")
-
-
-def _logged(lines: list[Piece]) -> Iterator[Piece]:
-    """From the first module on: each line less its prefix, and none that is of something else."""
-    prefix = None
-    depth = 0
-    in_module = False
-    for number, (offset, line) in enumerate(lines):
-        anchor = _ANCHOR.search(line, 0, _LONGEST_PREFIX) if not depth else None
-        if anchor and not (anchor[0][0] == "E" and prefix) and "//" not in line[: anchor.start()]:
-            lead = line[: anchor.start()]
-            known = _LOG_PREFIX.match(lead)
-            prefix = _prefix_pattern(known[0] if known else lead)
-            if anchor[0][0] == "E":  # no header: computations may come before the entry
-                if lead.strip() and not lead.rstrip().endswith(("}", "/")):
-                    yield from _without(prefix, lines)
-                return
-            if number and not lead.strip() and _OPENS.match(lines[0][1]):
-                return
-            in_module = True
-            prefix_end = anchor.start()
-        elif prefix is None:
-            continue
-        elif found := prefix.match(line):
-            prefix_end = found.end()
-        elif _LOG_PREFIX.match(line):
-            continue  # another part of the program, logging meanwhile
-        else:
-            prefix_end = 0
-        rest = line[prefix_end:]
-        if not prefix_end and _LOG_PREFIX.match(line):
-            continue
-        if depth or "HloModule" in rest[:10] or _OPENS.match(rest) or (in_module and _HEADER_LINE.match(rest)):
-            bare = re.sub(r'"(?:[^"\\]++|\\.)*+"', "", rest)
-            depth = max(0, depth + bare.count("{") - bare.count("}"))
-            if _OPENS.match(rest):
-                in_module = False
-            yield offset + prefix_end, rest
-
-
-def _without(prefix: re.Pattern[str], lines: list[Piece]) -> Iterator[Piece]:
-    for offset, line in lines:
-        found = prefix.match(line)
-        yield (offset + found.end(), line[found.end() :]) if found else (offset, line)
