@@ -7,7 +7,8 @@ import inspector
 from inspector.evaluate.comparison import compare_runs
 from inspector.ir import limits
 from inspector.ir.window import WindowDimension
-from inspector.partition import boxes, op_rules
+from inspector.partition import boxes, op_rules, partitioner
+from inspector.partition.held_slices import HeldSlices
 
 TILED = "x = f32[8,8] parameter(0), sharding={devices=[2,1]<=[2]}"
 
@@ -171,3 +172,57 @@ def test_inlining_never_repeats_a_channel_id():
 
 def test_shardings_have_to_suit_the_devices_that_are_given(cli, saved):
     assert cli("partition", saved(text_of(TILED)), "--devices", 4).status == 1
+
+
+@settings(max_examples=25)
+@given(seed=st.integers(0, 2**32))
+def test_a_result_that_just_fits_is_not_refused(seed):
+    original = inspector.parse(random_module(seed))
+    result = inspector.partition_module(original)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(limits, "PARTITION_INSTRUCTIONS", len(list(result.module.sites())))
+        assert inspector.partition_module(original).text == result.text
+
+
+WIDE = "x = f32[4096,4096] parameter(0), sharding={devices=[1024,1]<=[1024]}"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "r = f32[4096,4096] copy(x), sharding={devices=[1,1024]<=[1024]}",
+        "r = f32[4096,4096] cholesky(x)",
+        "  ".join(f"n{n} = f32[4096,4096] negate(x)" for n in range(100)),
+        "z = f32[] constant(0)  r = f32[4096] reduce(x, z), dimensions={0}, to_apply=sum",
+    ],
+    ids=["reshard", "gather", "no transfers", "partial sums"],
+)
+def test_a_result_past_the_limit_is_refused_before_it_is_built(lines, monkeypatch):
+    monkeypatch.setattr(limits, "PARTITION_INSTRUCTIONS", 50_000)
+    monkeypatch.delattr(partitioner, "Lowering")
+    with pytest.raises(inspector.HloError, match="past the limit of 50,000"):
+        inspector.partition_module(module_of(f"{WIDE}  {lines}"))
+
+
+def test_calls_past_the_limit_are_refused_before_they_are_inlined(monkeypatch):
+    monkeypatch.delattr(partitioner, "flatten")
+    callees = ["f0 { p = f32[8,8] parameter(0)  r = f32[8,8] negate(p) }"]
+    for n in range(20):
+        calls = f"a = f32[8,8] call(p), to_apply=f{n}  b = f32[8,8] call(a), to_apply=f{n}"
+        callees.append(f"f{n + 1} {{ p = f32[8,8] parameter(0)  {calls} }}")
+    with pytest.raises(inspector.HloError, match="calls inlined"):
+        inspector.partition_module(
+            module_of(f"{TILED}  r = f32[8,8] call(x), to_apply=f20", callees="\n".join(callees))
+        )
+
+
+INTERVALS = st.builds(lambda low, size: (low, low + size), st.integers(0, 9), st.integers(1, 9))
+SLICES = st.tuples(INTERVALS, INTERVALS)
+
+
+@given(st.lists(SLICES, unique=True, max_size=30), SLICES)
+def test_the_earliest_slice_around_another_is_found(slices, wanted):
+    held = HeldSlices()
+    for ranges in slices:
+        held.add(ranges, None)
+    assert held.around(wanted) == next((ranges for ranges in slices if boxes.contains(ranges, wanted)), None)

@@ -1,7 +1,7 @@
 """Where the tiles of a value are, and the one routine that brings any slice of it to any device."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from itertools import product
 from typing import NamedTuple
@@ -11,7 +11,8 @@ from inspector.analysis.sharding.inlined_graph import Step
 from inspector.ir.element_types import PRED, U32
 from inspector.ir.formatting import braced
 from inspector.ir.shape import TOKEN, ArrayShape, Shape, TupleShape
-from inspector.partition.boxes import IndexRanges, box_text, common, contains, is_empty, sizes
+from inspector.partition.boxes import IndexRanges, box_text, common, is_empty, sizes
+from inspector.partition.held_slices import HeldSlices
 from inspector.partition.text_builder import ComputationBuilder, Local
 
 KIND_KEY = "hlo_inspect_transfer"  # a frontend attribute of each send and recv
@@ -42,14 +43,16 @@ class TilePlacement:
         self.shape = shape
         self.origin = origin
         self.holders: dict[IndexRanges, dict[int, Local]] = {}
-        self.at_hand: dict[
-            int, list[tuple[IndexRanges, Local]]
-        ] = {}  # each device's own tile, then what it has fetched
+        self.at_hand: dict[int, HeldSlices] = {}
         self._edges: list[list[int]] = []
 
     def hold(self, device: int, ranges: IndexRanges, local: Local) -> None:
         self.holders.setdefault(ranges, {})[device] = local
-        self.at_hand.setdefault(device, []).append((ranges, local))
+        self.at_hand.setdefault(device, HeldSlices()).add(ranges, local)
+
+    def first_held(self, device: int) -> tuple[IndexRanges, Local]:
+        """The device's own tile or, if it has none, the first slice that it fetched."""
+        return next(iter(self.at_hand[device].locals.items()))
 
     def tiles_across(self, ranges: IndexRanges) -> list[list[tuple[int, int]]]:
         """For each dimension, the tiles' intervals that `ranges` reach into."""
@@ -95,15 +98,16 @@ class Exchange:
         if isinstance(shape, ArrayShape) and is_empty(ranges):
             return program.filled(shape.with_dims(max(0, size) for size in sizes(ranges)))
 
-        def at_hand(wanted: IndexRanges) -> Iterator[Local]:
-            return (
-                program.part(local, held, wanted)
-                for held, local in placement.at_hand.get(device, ())
-                if contains(held, wanted)
-            )
+        held = placement.at_hand.setdefault(device, HeldSlices())
+        if ranges in held.locals:
+            return held.locals[ranges]
+
+        def at_hand(wanted: IndexRanges) -> Local | None:
+            around = held.around(wanted)
+            return None if around is None else program.part(held.locals[around], around, wanted)
 
         def piece(tile: IndexRanges, wanted: IndexRanges) -> Local:
-            if local := next(at_hand(wanted), None):
+            if local := at_hand(wanted):
                 return local
             source = min(placement.holders[tile])
             data = self.programs[source].part(placement.holders[tile][source], tile, wanted)
@@ -121,10 +125,8 @@ class Exchange:
             )
             return self._move(data, transfer)
 
-        exact = next((local for held, local in placement.at_hand.get(device, ()) if held == ranges), None)
-        local = exact or next(at_hand(ranges), None) or assemble(program, placement, ranges, piece)
-        if all(held != ranges for held, _ in placement.at_hand.setdefault(device, [])):
-            placement.at_hand[device].append((ranges, local))
+        local = at_hand(ranges) or assemble(program, placement, ranges, piece)
+        held.add(ranges, local)
         return local
 
     def _move(self, data: Local, transfer: Transfer) -> Local:

@@ -32,6 +32,18 @@ def _whole_ranges(value: Value) -> IndexRanges:
     return whole(value.shape.dims) if isinstance(value.shape, ArrayShape) else ()
 
 
+def tiles_of(value: Value, devices: int) -> list[tuple[int, IndexRanges]]:
+    """Each device that holds any of the value, with its tile."""
+    assert value.sharding
+    shape = value.shape
+    if not isinstance(shape, ArrayShape):
+        if value.sharding.placement is Placement.MAXIMAL:
+            return [(value.sharding.unique_device(), ())]
+        return [(device, ()) for device in range(devices)]
+    slices = ((tile.device, tuple(zip(tile.offset, tile.limit))) for tile in value.sharding.tiles(shape, devices))
+    return sorted((device, ranges) for device, ranges in slices if not is_empty(ranges))
+
+
 def _has_side_effect(inst: Instruction) -> bool:
     return (
         inst.opcode in _STATEFUL
@@ -54,22 +66,15 @@ class Lowering:
         self.fallbacks: list[Fallback] = []
 
     def _tiles(self, value: Value) -> list[tuple[int, IndexRanges]]:
-        assert value.sharding
-        shape = value.shape
-        if not isinstance(shape, ArrayShape):
-            if value.sharding.placement is Placement.MAXIMAL:
-                return [(value.sharding.unique_device(), ())]
-            return [(device, ()) for device in range(len(self._programs))]
-        slices = (
-            (tile.device, tuple(zip(tile.offset, tile.limit)))
-            for tile in value.sharding.tiles(shape, len(self._programs))
-        )
-        return sorted((device, ranges) for device, ranges in slices if not is_empty(ranges))
+        return tiles_of(value, len(self._programs))
+
+    def runs_on_one_device(self, step: Step) -> bool:
+        return step.site.instruction in self._on_one_device and step.kind in OPCODES
 
     def lower(self, step: Step) -> None:
         for value in values_in(step.result):
             self.placements[value] = TilePlacement(value.shape, step)
-        links = None if step.site.instruction in self._on_one_device and step.kind in OPCODES else links_of(step)
+        links = None if self.runs_on_one_device(step) else links_of(step)
         moved_before = len(self._exchange.transfers)
         reason = ""
         if step.kind == "parameter":

@@ -29,6 +29,7 @@ from inspector.partition.boxes import IndexRanges, is_empty, whole
 from inspector.partition.exchange import Exchange, TilePlacement, Transfer, assemble
 from inspector.partition.lowering import Fallback, Lowering
 from inspector.partition.op_rules import is_sharding
+from inspector.partition.size_forecast import require_few_steps, require_small_result
 from inspector.partition.text_builder import ComputationBuilder, Local, SizeLimit
 from inspector.text.printer import attributes_text, computation_text, join_sections
 from inspector.verify.context import Options
@@ -70,11 +71,12 @@ def _obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
     module = index.module
     if reason := why_local(module):
         yield f"it is already partitioned: {reason}"
+    has_manual = any(sharding.is_manual for _, sharding in sharded_sites(module))
     for inst in (*index.instructions("partition-id"), *communication(index)):
         is_alone = changes_nothing(module, inst) or (
             inst.opcode != "partition-id" and mode_of(inst) is GroupMode.CROSS_REPLICA
         )
-        if not is_alone and not any(sharding.is_manual for _, sharding in sharded_sites(module)):
+        if not is_alone and not has_manual:
             yield f"it is already partitioned or has a manual region: {inst.name} is a {inst.opcode}"
     for site, sharding in sharded_sites(module):
         parts = sharding.elements or (sharding,)
@@ -113,7 +115,7 @@ def _finish(
     texts = []
     for device, program in enumerate(programs):
         own = [
-            (value, placements[value].at_hand[device][0]) for value in results if device in placements[value].at_hand
+            (value, placements[value].first_held(device)) for value in results if device in placements[value].at_hand
         ]
         held = [(value, local) for value, (ranges, local) in own if device in placements[value].holders.get(ranges, ())]
         root = program.tuple([*(local for _, local in held), *filter(None, [program.chain])])
@@ -170,6 +172,7 @@ def partition_module(module: Module, devices: int | None = None) -> Partitioned:
 
 def _partition(index: ModuleIndex, devices: int) -> Partitioned:
     module = index.module
+    require_few_steps(index)
     flat = flatten(index)
     on_channels = Counter(
         step.site.instruction
@@ -181,6 +184,7 @@ def _partition(index: ModuleIndex, devices: int) -> Partitioned:
     if len(flat.steps) > limits.PARTITION_INSTRUCTIONS:
         raise Refusal(f"it is itself past the limit of {limits.PARTITION_INSTRUCTIONS:,} instructions")
     propagate(flat, devices)
+    require_small_result(index, flat, devices)
     stem = "device"
     while any(name.startswith(f"{stem}_") for name in module.by_name):
         stem += "_"

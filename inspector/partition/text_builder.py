@@ -34,13 +34,17 @@ class SizeLimit:
 
     def spend(self, characters: int) -> int:
         """The number of a new instruction of that length. Raises `LimitError`."""
-        self.instructions += 1
         self._characters += characters
+        self.reserve(1)
+        return self.instructions
+
+    def reserve(self, instructions: int) -> None:
+        """Counts instructions without their text. Raises `LimitError`."""
+        self.instructions += instructions
         if max(self.instructions, self._characters // _CHARACTERS_PER_INSTRUCTION) > limits.PARTITION_INSTRUCTIONS:
             raise LimitError(
                 f"the result would be past the limit of {limits.PARTITION_INSTRUCTIONS:,} instructions, or 400 MB"
             )
-        return self.instructions
 
 
 class ComputationBuilder:
