@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from helpers import module_of, sample
+from hypothesis import given, strategies as st
 
 import inspector
 from inspector.evaluate.interpreter import Deadlock, Machine
@@ -72,3 +73,118 @@ def test_endless_loops_and_huge_arrays_are_refused(monkeypatch):
     ):
         with pytest.raises(LimitError):
             Machine(module_of(body, callees=forever)).run([])
+
+
+def comparator(direction):
+    keys = "a = s32[] parameter(0)  b = s32[] parameter(1)  c = s32[] parameter(2)  d = s32[] parameter(3)"
+    return f"before {{ {keys}  ROOT r = pred[] compare(a, b), direction={direction} }}"
+
+
+@given(
+    dims=st.tuples(st.integers(0, 40), st.integers(0, 5)),
+    axis=st.integers(0, 1),
+    direction=st.sampled_from(["LT", "LE"]),
+)
+def test_sorting_is_stable(dims, axis, direction):
+    shape = f"s32[{dims[0]},{dims[1]}]"
+    body = f"""x = {shape} parameter(0)  i = {shape} iota(), iota_dimension={axis}
+        r = ({shape}, {shape}) sort(x, i), dimensions={{{axis}}}, to_apply=before"""
+    keys = np.random.default_rng(0).integers(0, 6, dims, np.int32)
+    given_keys = keys.copy()
+    ordered, order = Machine(module_of(body, callees=comparator(direction))).run([given_keys])
+    assert np.array_equal(ordered, np.sort(keys, axis))
+    assert np.array_equal(order, np.argsort(keys, axis, kind="stable"))
+    assert np.array_equal(given_keys, keys)
+
+
+@given(
+    size=st.integers(1, 9),
+    stride=st.integers(1, 3),
+    low=st.integers(0, 9),
+    holes=st.integers(1, 2),
+    gaps=st.integers(1, 2),
+)
+def test_a_window_reduces_the_elements_under_its_taps(size, stride, low, holes, gaps):
+    values = {low + holes * position: 2.0**position for position in range(20)}
+    starts = range(0, max(values) + 1 - (size - 1) * gaps, stride)
+    window = f"size={size} stride={stride} pad={low}_0 lhs_dilate={holes} rhs_dilate={gaps}"
+    body = f"""x = f32[20] parameter(0)  half = f32[] constant(0.5)
+        r = f32[{len(starts)}] reduce-window(x, half), window={{{window}}}, to_apply=sum"""
+    expected = [0.5 + sum(values.get(start + tap * gaps, 0) for tap in range(size)) for start in starts]
+    assert Machine(module_of(body)).run([np.array(list(values.values()), np.float32)]).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "s32[4096] reduce-window(x, z), window={size=4096 pad=4095_0}, to_apply=plus",
+        "(s32[4096], s32[4096]) sort(x, x), dimensions={0}, to_apply=before",
+    ],
+)
+def test_long_sorts_and_windows_take_few_steps(line):
+    plus = "plus { a = s32[] parameter(0)  b = s32[] parameter(1)  ROOT c = s32[] add(a, b) }\n"
+    body = f"x = s32[4096] iota(), iota_dimension=0  z = s32[] constant(0)  r = {line}"
+    steps = []
+    Machine(module_of(body, callees=plus + comparator("LT"))).run([], lambda done, total: steps.append(done))
+    assert len(steps) < 1000
+
+
+def call_tree(depth):
+    """`f{depth}` negates `2 ** depth` times."""
+    opening = "p = s32[] parameter(0)"
+    levels = (
+        f"f{n + 1} {{ {opening}  a = s32[] call(p), to_apply=f{n}  ROOT b = s32[] call(a), to_apply=f{n} }}"
+        for n in range(depth)
+    )
+    return "\n".join([f"f0 {{ {opening}  ROOT r = s32[] negate(p) }}", *levels, ""])
+
+
+def counting_to(bound):
+    return f"""below {{ p = s32[] parameter(0)  n = s32[] constant({bound})
+          ROOT r = pred[] compare(p, n), direction=LT }}
+        next {{ p = s32[] parameter(0)  one = s32[] constant(1)  ROOT r = s32[] add(p, one) }}\n"""
+
+
+LOOP = "i = s32[] constant(0)  r = s32[] while(i), condition=below, body=next"
+
+
+@pytest.mark.parametrize(
+    ("body", "callees", "reason"),
+    [
+        ("i = s32[] constant(0)  r = s32[] call(i), to_apply=f40", call_tree(40), "executed instructions"),
+        (LOOP, counting_to(100_001), "loop steps"),
+        ("r = f32[1000000,1000000] iota(), iota_dimension=0", "", "live data"),
+        (f"r = f32[{','.join('1' * 65)}] parameter(0)", "", "more than 64 dimensions"),
+        (f"r = f32[0,{1 << 62}] parameter(0)", "", "too large to index"),
+    ],
+    ids=["calls", "trips", "bytes", "rank", "empty"],
+)
+def test_what_cannot_finish_is_refused_before_it_runs(body, callees, reason):
+    with pytest.raises(inspector.HloError, match=reason):
+        Machine(module_of(body, callees=callees))
+
+
+def test_a_branch_past_the_limit_is_refused_only_if_it_is_taken():
+    body = "i = s32[] parameter(0)  r = s32[] conditional(i, i, i), branch_computations={f0, f40}"
+    machine = Machine(module_of(body, callees=call_tree(40)))
+    assert machine.run([np.int32(0)]) == 0
+    with pytest.raises(LimitError, match="evaluating r .* executed instructions"):
+        machine.run([np.int32(1)])
+
+
+def test_a_loop_at_the_limit_runs_every_time_and_reports_progress(monkeypatch):
+    monkeypatch.setattr(limits, "EVALUATOR_LOOP_STEPS", 10)
+    machine = Machine(module_of(LOOP, callees=counting_to(10)))
+    assert machine.run([]) == 10
+    reports = []
+    assert machine.run([], lambda *report: reports.append(report)) == 10
+    total = 2 + 11 * 3 + 10 * 3
+    assert reports == [(done, total) for done in range(total)]
+
+
+def test_a_loop_of_unknown_length_stops_at_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "EVALUATOR_LOOP_STEPS", 10)
+    machine = Machine(module_of(LOOP.replace("constant", "parameter"), callees=counting_to(11)))
+    assert machine.run([np.int32(1)]) == 11
+    with pytest.raises(LimitError, match="loop steps"):
+        machine.run([np.int32(0)])

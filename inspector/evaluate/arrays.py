@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -17,6 +18,8 @@ Array: TypeAlias = np.ndarray[Any, Any]
 Data: TypeAlias = Any  # an array, a tuple of data, or None for a token
 
 _NUMPY_NAMES = {"pred": "bool", "bf16": "bfloat16", "c64": "complex64", "c128": "complex128"}
+_MAX_RANK = 64
+_MAX_ELEMENTS = np.iinfo(np.intp).max // np.dtype(np.complex128).itemsize
 _PREFIXES = {"s": "int", "u": "uint", "f": "float"}
 
 
@@ -34,6 +37,15 @@ def dtype_of(element: ElementType, wide: bool = False) -> np.dtype[Any]:
         raise Unsupported(f"the evaluator does not have the type {element}")
     dtype: np.dtype[Any] = np.dtype(kind)
     return dtype
+
+
+def why_not_held(array: ArrayShape) -> str:
+    """What keeps NumPy from holding an array of that shape, whatever the memory. Empty if nothing does."""
+    if array.rank > _MAX_RANK:
+        return f"arrays of more than {_MAX_RANK} dimensions"
+    if not array.elements and prod(filter(None, array.dims)) > _MAX_ELEMENTS:
+        return "empty arrays whose other dimensions are too large to index"
+    return ""
 
 
 def working(array: Array) -> Array:

@@ -1,6 +1,7 @@
 """Runs two modules on the same seeded inputs, and measures how far apart their results are."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,11 +69,27 @@ def _differences(expected: Array, found: Array) -> tuple[float, float]:
     return gap, gap / max(scale, TOLERANCE)  # a sum that cancels has only rounding left to compare with
 
 
-def compare_runs(original: Module, changed: Module, seed: int = 0) -> Comparison:
+def compare_runs(
+    original: Module, changed: Module, seed: int = 0, progress: Callable[[str, int, int], None] | None = None
+) -> Comparison:
     """How far apart the results are.
 
     Floats are drawn from [-1, 1), or from [0, 1) if that gives fewer results that are not finite.
+    `progress` is told which module runs, how many instructions have run, and how many are known to run.
     """
+    try:
+        return _compare_runs(original, changed, seed, progress or _ignore_progress)
+    except MemoryError:
+        raise LimitError("there is not enough memory for the evaluator's inputs and results") from None
+
+
+def _ignore_progress(which: str, done: int, total: int) -> None:
+    pass
+
+
+def _compare_runs(
+    original: Module, changed: Module, seed: int, progress: Callable[[str, int, int], None]
+) -> Comparison:
     original_machine = Machine(original, wide=True)
     changed_machine = Machine(changed, wide=True)
     shapes = TupleShape(tuple(parameter.shape for parameter in original.entry.parameters))
@@ -81,13 +98,14 @@ def compare_runs(original: Module, changed: Module, seed: int = 0) -> Comparison
     trials = []
     for lowest in (-1, 0):
         inputs = _random(shapes, np.random.default_rng(seed), lowest)
-        outputs = list(arrays_in(original_machine.run(inputs)))
+        outputs = list(arrays_in(original_machine.run(inputs, partial(progress, "the original"))))
         not_finite = sum(int((~np.isfinite(output)).sum()) for output in outputs if output.dtype.kind in "fc")
         trials.append((not_finite, inputs, outputs))
         if not not_finite:
             break
     not_finite, inputs, expected = min(trials, key=lambda trial: trial[0])
-    gaps = [_differences(*pair) for pair in zip(expected, arrays_in(changed_machine.run(inputs)), strict=True)]
+    found = arrays_in(changed_machine.run(inputs, partial(progress, "the result")))
+    gaps = [_differences(*pair) for pair in zip(expected, found, strict=True)]
     return Comparison(
         largest_difference=max([0.0, *(absolute for absolute, _ in gaps)]),
         relative_difference=max([0.0, *(relative for _, relative in gaps)]),

@@ -1,7 +1,7 @@
 """Runs a module. A call that is placed on a device runs beside the others, and shares only messages with them."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
@@ -9,16 +9,15 @@ from typing import TypeAlias
 import numpy as np
 
 from inspector.analysis.devices.participants import is_device_transfer, placed_on, written_pairs
-from inspector.analysis.graph.dependence import execution_order
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.inlined_graph import changes_nothing
 from inspector.evaluate import elementwise, indexing, movement, reductions  # noqa: F401  (importing them enters their kernels)
-from inspector.evaluate.arrays import KERNELS, Array, Call, Data, Unsupported, dtype_of
-from inspector.ir import limits
+from inspector.evaluate.arrays import KERNELS, Array, Call, Data, Unsupported, dtype_of, why_not_held
+from inspector.evaluate.workload import Forecast, Meter, Progress
 from inspector.ir.control_flow import conditional_of, loop_of, wrapped_computation
 from inspector.ir.custom_calls import custom_call_target
 from inspector.ir.errors import HloError, LimitError
-from inspector.ir.formatting import format_bytes, id_ranges, listed
+from inspector.ir.formatting import id_ranges, listed
 from inspector.ir.module import Computation, Instruction, Module
 from inspector.ir.opcodes import TRANSFERS
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, is_known
@@ -52,32 +51,41 @@ def _lacks(module: Module, inst: Instruction) -> str:
         return "transfers with the host, or without source-target pairs"
     if not is_known(inst.shape) or any(array.dynamic for _, array in arrays(inst.shape)):
         return f"{inst.opcode} of a dynamic or unknown size"
+    if reason := next(filter(None, (why_not_held(array) for _, array in arrays(inst.shape))), ""):
+        return reason
     if inst.opcode in KERNELS or inst.opcode in _CONTROL or changes_nothing(module, inst):
         return ""
     return f"{inst.opcode} {custom_call_target(inst)}".rstrip()
 
 
-def _elements(shape: Shape) -> int:
-    return sum(array.elements for _, array in arrays(shape))
-
-
 class Machine:
-    """For a module without errors. With `wide`, every floating-point type is computed in 64 bits."""
+    """For a module without errors. With `wide`, every floating-point type is computed in 64 bits.
+
+    Raises `HloError` at once for a module that it cannot run, or that is sure to pass a limit.
+    """
 
     def __init__(self, module: Module, wide: bool = False) -> None:
         self._module = module
+        self._index = ModuleIndex(module)
         self._wide = wide
         self._mail: dict[tuple[int | None, int, int], deque[Data]] = {}
         self._tasks: list[_Task] = []
-        self._messages = self._live_bytes = self._loop_steps = 0
-        self._plans: dict[Computation, list[tuple[Instruction, list[Instruction]]]] = {}
-        running = ModuleIndex(module).transitive_callees([module.entry])
+        self._messages = 0
+        self._elementwise: set[Computation] = set()
+        running = self._index.transitive_callees([module.entry])
         if lacking := sorted({_lacks(module, inst) for c in running for inst in c.instructions} - {""}):
             raise Unsupported(f"the evaluator does not have {listed(lacking)}")
+        self._forecast = Forecast(self._index, running)
+        self._meter = self._new_meter(None)
 
-    def run(self, arguments: Sequence[Data]) -> Data:
-        entry = self._module.entry
-        task = _Task(0, self._computation(entry, arguments, None))
+    def _new_meter(self, progress: Progress | None) -> Meter:
+        meter = Meter(progress)
+        meter.expect(self._forecast.of[self._module.entry], self._module.entry.name)
+        return meter
+
+    def run(self, arguments: Sequence[Data], progress: Progress | None = None) -> Data:
+        self._meter = self._new_meter(progress)
+        task = _Task(0, self._computation(self._module.entry, arguments, None))
         try:
             with np.errstate(all="ignore"):
                 self._drive([task])
@@ -106,25 +114,10 @@ class Machine:
         self._drive(tasks)
         return data.result
 
-    def _plan(self, computation: Computation) -> list[tuple[Instruction, list[Instruction]]]:
-        """Each instruction, with those whose values nothing needs after it."""
-        if computation not in self._plans:
-            order = execution_order(computation)
-            last_user = {used: inst for inst in order for used in (inst, *inst.operands)}
-            last_user.pop(computation.root)
-            self._plans[computation] = [
-                (inst, [used for used in {inst, *inst.operands} if last_user.get(used) is inst]) for inst in order
-            ]
-        return self._plans[computation]
-
     def _computation(self, computation: Computation, arguments: Sequence[Data], device: int | None) -> _Run:
         values: dict[Instruction, Data] = {}
-        for inst, dead in self._plan(computation):
-            self._live_bytes += self._held_bytes(inst)
-            if self._live_bytes > limits.EVALUATOR_BYTES:
-                raise LimitError(
-                    f"evaluating {inst.name} is past the limit of {format_bytes(limits.EVALUATOR_BYTES)} of live data"
-                )
+        for inst, dead, allocated, freed in self._forecast.plans[computation]:
+            self._meter.start(inst, allocated)
             operands = [self._settled(values[operand]) for operand in inst.operands]
             if inst.opcode == "parameter":
                 values[inst] = arguments[int(inst.literal)]
@@ -137,9 +130,8 @@ class Machine:
             else:
                 values[inst] = self._computed(inst, operands)
             for used in dead:
-                self._live_bytes -= self._held_bytes(used)
                 del values[used]
-        self._live_bytes -= self._held_bytes(computation.root)
+            self._meter.free(freed)
         result = self._settled(values[computation.root])
         if device is None and self._tasks:
             self._settled(self._tasks[0])
@@ -148,16 +140,13 @@ class Machine:
     def _computed(self, inst: Instruction, operands: list[Data]) -> Data:
         try:
             return self._typed(KERNELS[inst.opcode](Call(inst, operands, partial(self._apply, inst))), inst.shape)
-        except HloError:
+        except (HloError, RecursionError):
             raise
-        except (ValueError, TypeError, IndexError, AttributeError) as error:
+        except MemoryError:
+            raise LimitError(f"there is not enough memory to evaluate {inst.name}, a {inst.opcode}") from None
+        except (ValueError, TypeError, IndexError, AttributeError, OverflowError, RuntimeError) as error:
             # The verifier, like XLA's, passes some that have no value, such as a bitcast to another size.
             raise Unsupported(f"the evaluator cannot compute {inst.name}, a {inst.opcode}: {error}") from None
-
-    @staticmethod
-    def _held_bytes(inst: Instruction) -> int:
-        is_view = inst.opcode in ("tuple", "get-tuple-element", "parameter", "slice", *TRANSFERS)
-        return 0 if is_view else 8 * _elements(inst.shape)
 
     def _typed(self, data: Data, shape: Shape) -> Data:
         if isinstance(shape, TupleShape):
@@ -168,15 +157,19 @@ class Machine:
 
     def _control(self, inst: Instruction, operands: list[Data], device: int | None) -> _Run:
         if loop := loop_of(self._module, inst):
+            foreseen = self._forecast.trips(loop)
+            trips = 0
             while (yield from self._computation(loop.condition, operands, device)):
-                self._loop_steps += 1
-                if self._loop_steps > limits.EVALUATOR_LOOP_STEPS:
-                    raise LimitError(f"{inst.name} runs past the limit of {limits.EVALUATOR_LOOP_STEPS:,} loop steps")
+                trips += 1
+                if trips > foreseen:
+                    self._meter.expect(self._forecast.of_trip(loop), inst.name)
                 operands = [(yield from self._computation(loop.body, operands, device))]
             return operands[0]
         if conditional := conditional_of(self._module, inst):
             choice = conditional.branch_for(int(operands[0]))
-            return (yield from self._computation(conditional.branches[choice], [operands[choice + 1]], device))
+            branch = conditional.branches[choice]
+            self._meter.expect(self._forecast.of[branch], inst.name)
+            return (yield from self._computation(branch, [operands[choice + 1]], device))
         callee = wrapped_computation(self._module, inst)
         assert callee, "a module without errors defines all that it calls"
         placed = placed_on(inst)
@@ -207,8 +200,10 @@ class Machine:
     def _apply(self, inst: Instruction, *arguments: Array) -> Data:
         """The result of `to_apply`, a computation of scalars, run on whole arrays."""
         callee = self._module.by_name[inst.attributes.to_apply]
-        if odd := next(self._not_elementwise(callee), None):
-            raise Unsupported(f"the evaluator does not have {odd.opcode} inside the computation of a {inst.opcode}")
+        if callee not in self._elementwise:
+            self._require_elementwise(callee, inst)
+            self._elementwise.add(callee)
+        self._meter.expect(self._forecast.of[callee], inst.name)
         task = _Task(0, self._computation(callee, arguments, 0))
         self._drive([task])
         shape = np.shape(arguments[0])
@@ -216,9 +211,10 @@ class Machine:
             return tuple(np.broadcast_to(result, shape) for result in task.result)
         return np.broadcast_to(task.result, shape)
 
-    def _not_elementwise(self, computation: Computation) -> Iterator[Instruction]:
-        for inst in computation.instructions:
-            if inst.opcode not in _ON_EVERY_ELEMENT and not is_elementwise(inst):
-                yield inst
-            for callee in self._module.callees(inst):
-                yield from self._not_elementwise(callee)
+    def _require_elementwise(self, callee: Computation, caller: Instruction) -> None:
+        for computation in self._index.transitive_callees([callee]):
+            for inst in computation.instructions:
+                if inst.opcode not in _ON_EVERY_ELEMENT and not is_elementwise(inst):
+                    raise Unsupported(
+                        f"the evaluator does not have {inst.opcode} inside the computation of a {caller.opcode}"
+                    )

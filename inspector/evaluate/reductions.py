@@ -1,15 +1,17 @@
 """Kernels that combine many elements: products, reductions, windows and sorts."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial, reduce
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from inspector.evaluate.arrays import Array, Call, Data, Unsupported, kernel, working
 from inspector.evaluate.movement import padded
 from inspector.ir.element_types import Kind
-from inspector.ir.window import Padding, Window, spatial_dimensions
+from inspector.ir.window import Padding, Window, WindowDimension, spatial_dimensions
 
 
 def _grouped(array: Array, *groups: Sequence[int]) -> Array:
@@ -105,28 +107,86 @@ def _reduce(call: Call) -> Data:
     return _one_or_tuple([total.reshape(call.result.dims) for total in totals])
 
 
+class _Sparse(NamedTuple):
+    """Arrays of one shape, in which some positions are padding."""
+
+    is_data: Array
+    values: Sequence[Array]
+
+    def sliced(self, axis: int, start: int, count: int, stride: int = 1) -> "_Sparse":
+        at = (*[slice(None)] * axis, slice(start, start + (count - 1) * stride + 1, stride))
+        return _Sparse(self.is_data[at], [array[at] for array in self.values])
+
+
+def _merged(call: Call, first: _Sparse, second: _Sparse) -> _Sparse:
+    both = _combined(call, first.values, second.values)
+    values = [
+        np.where(second.is_data, np.where(first.is_data, combined, b), a)
+        for combined, a, b in zip(both, first.values, second.values)
+    ]
+    return _Sparse(first.is_data | second.is_data, values)
+
+
+def _reduced_along(call: Call, runs: _Sparse, axis: int, window: WindowDimension) -> _Sparse:
+    """Runs of 1, 2, 4... taps are each made from the last, and a window from those that its size has as bits."""
+    parts = []
+    taken = 0
+    length = 1
+    while True:
+        if window.size & length:
+            parts.append(runs.sliced(axis, taken * window.window_dilation, call.result.dims[axis], window.stride))
+            taken += length
+        if taken == window.size:
+            return reduce(partial(_merged, call), parts)
+        shift = length * window.window_dilation
+        count = runs.is_data.shape[axis] - shift
+        runs = _merged(call, runs.sliced(axis, 0, count), runs.sliced(axis, shift, count))
+        length *= 2
+
+
 @kernel("reduce-window")
 def _reduce_window(call: Call) -> Data:
+    """The minor dimensions are reduced first, which keeps the order of a window's elements."""
     count = len(call.operands) // 2
     window = call.attributes.window
-    dims = call.result.dims
-    totals = [np.broadcast_to(initial, dims) for initial in call.operands[count:]]
-    sources = (np.ones(call.operands[0].shape, bool), *call.operands[:count])
-    for (_, is_data), *seen in zip(*(_taps(source, 0, window, dims) for source in sources)):
-        merged = _combined(call, totals, [elements for _, elements in seen])
-        totals = [np.where(is_data, new, old) for new, old in zip(merged, totals)]
-    return _one_or_tuple(totals)
+    initial = [np.broadcast_to(value, call.result.dims) for value in call.operands[count:]]
+    if not call.result.elements:
+        return _one_or_tuple(initial)
+    padding = [Padding(w.low, w.high, w.base_dilation - 1) for w in window]
+    totals = _Sparse(
+        padded(np.ones(call.operands[0].shape, bool), False, padding),
+        [padded(source, 0, padding) for source in call.operands[:count]],
+    )
+    for axis in reversed(range(len(window))):
+        totals = _reduced_along(call, totals, axis, window[axis])
+    return _one_or_tuple(_merged(call, _Sparse(np.ones(call.result.dims, bool), initial), totals).values)
+
+
+def _sorting_network(length: int) -> Iterator[tuple[Array, Array]]:
+    """The rounds of Batcher's merge exchange: in each, the lower and the higher positions of disjoint pairs."""
+    positions = np.arange(length)
+    bits = [1 << bit for bit in reversed(range(max(0, length - 1).bit_length()))]
+    for number, bit in enumerate(bits):
+        for distance, side in [(bit, 0), *((higher - bit, bit) for higher in bits[:number])]:
+            low = np.flatnonzero(positions[: length - distance] & bit == side)
+            yield low, low + distance
 
 
 @kernel("sort")
 def _sort(call: Call) -> Data:
-    """A stable odd-even sort, which needs only the comparator."""
+    """A sorting network needs only the comparator. Ties go by the original position, which makes it stable."""
     (axis,) = call.attributes.dimensions
-    rows = [np.moveaxis(source, axis, 0).copy() for source in call.operands]
-    length = len(rows[0])
-    for turn in range(length):
-        low, high = slice(turn % 2, length - 1, 2), slice(turn % 2 + 1, length, 2)
-        swap = call.apply(*(row[side] for row in rows for side in (high, low)))
-        for row in rows:
-            row[low], row[high] = np.where(swap, row[high], row[low]), np.where(swap, row[low], row[high])
-    return _one_or_tuple([np.moveaxis(row, 0, axis) for row in rows])
+    others = [other for other in range(call.result.rank) if other != axis]
+    rows = [_grouped(source, others, [axis]).copy() for source in call.operands]
+    origins = np.broadcast_to(np.arange(call.result.dims[axis]), rows[0].shape).copy()
+    for low, high in _sorting_network(call.result.dims[axis]):
+        pairs = [(row.take(low, axis=1), row.take(high, axis=1)) for row in (*rows, origins)]
+        *keys, (low_origin, high_origin) = pairs
+        in_order = call.apply(*(side for pair in keys for side in pair))
+        out_of_order = call.apply(*(side for pair in keys for side in reversed(pair)))
+        swap = np.where(in_order == out_of_order, high_origin < low_origin, out_of_order)
+        for row, (first, second) in zip((*rows, origins), pairs):
+            row[:, low] = np.where(swap, second, first)
+            row[:, high] = np.where(swap, first, second)
+    dims = [call.result.dims[one] for one in (*others, axis)]
+    return _one_or_tuple([np.moveaxis(row.reshape(dims), -1, axis) for row in rows])
