@@ -6,7 +6,6 @@ import tempfile
 from reference import CORPUS, verdicts
 
 import inspector
-from inspector.analysis.sharding.manual_regions import is_manual_boundary
 
 NEWER_THAN_THE_ORACLE = "cpu012-decode"
 
@@ -32,10 +31,7 @@ def main(count=500):
     refused = [
         f"{site}: {answer['message'][:200]}" for (site, _), answer in zip(cuts, answers) if answer["verdict"] != "ok"
     ]
-    whole = [
-        (site, cut) for site, cut in cuts if not is_manual_boundary(site.instruction)
-    ]  # half a region is our error
-    refused += [f"{site}: {d}" for site, cut in whole for d in inspector.verify_module(cut) if d.severity == "error"]
+    refused += [f"{site}: {d}" for site, cut in cuts for d in inspector.verify_module(cut) if d.severity == "error"]
     print(*refused, f"XLA and we accept {count - len(refused)} of {count} extracts", sep="\n")
     raise SystemExit(bool(refused))
 

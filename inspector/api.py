@@ -9,7 +9,6 @@ from inspector.analysis.caveats import why_bytes_are_doubled, why_collectives_ar
 from inspector.analysis.communication.collectives import Collective
 from inspector.analysis.devices.mesh_axes import parse_mesh
 from inspector.analysis.diff.changes import Diff, diff_of
-from inspector.analysis.extract import extract_text
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.memory.liveness import MemoryEstimate
 from inspector.analysis.performance import cpu_tasks
@@ -21,6 +20,7 @@ from inspector.ir.module import Module
 from inspector.loading.dump_folder import choose_file
 from inspector.loading.read import parse_text, pick_module
 from inspector.session.document import Document, LoadOptions
+from inspector.session.extraction import extract_around
 from inspector.session.from_jax import module_from_jax
 from inspector.session.opening import open_module
 from inspector.verify.budget.file_format import read_budget
@@ -130,4 +130,4 @@ def extract(module: Module, instruction: str, *, depth: int = 1, strip_metadata:
     """A small module with that instruction, its operands to `depth`, and parameters in place of the rest."""
     if depth < 0:
         raise HloError(f"a depth cannot be {depth}")
-    return parse(extract_text(ModuleIndex(module), module.find(instruction), depth, strip_metadata))
+    return parse(extract_around(ModuleIndex(module), module.find(instruction), depth, strip_metadata).text)

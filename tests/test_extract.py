@@ -1,5 +1,5 @@
 import pytest
-from helpers import module_of, names, rules_of, sample
+from helpers import module_of, names, rules_of, sample, text_of
 
 import inspector
 
@@ -125,3 +125,73 @@ def test_every_extract_of_a_sample_is_valid():
     module = inspector.load(sample("train_step"))
     for inst in module.entry.instructions:
         assert rules_of(inspector.extract(module, f"{module.entry.name}/{inst.name}")) == []
+
+
+ALIASED = "output_to_operand_aliasing={{}: (0, {})}"
+HANDLE = "(f32[4], u32[], token[])"
+PIPELINE = f"""never {{ state = ({HANDLE}) parameter(0)  ROOT no = pred[] constant(false) }}
+step {{ state = ({HANDLE}) parameter(0)  open = {HANDLE} get-tuple-element(state), index=0
+  got = (f32[4], token[]) recv-done(open), channel_id=1  tok = token[] after-all()
+  again = {HANDLE} recv(tok), channel_id=1  ROOT next = ({HANDLE}) tuple(again) }}"""
+PIPELINED = f"""tok = token[] after-all()  first = {HANDLE} recv(tok), channel_id=1  init = ({HANDLE}) tuple(first)
+    loop = ({HANDLE}) while(init), condition=never, body=step  open = {HANDLE} get-tuple-element(loop), index=0
+    last = (f32[4], token[]) recv-done(open), channel_id=1"""
+
+
+def pinned(writes):
+    lines = [
+        "x = f32[4] parameter(0)  y = f32[4] negate(x)",
+        f'b0 = b(f32[4]) custom-call(y), custom_call_target="Pin", {ALIASED}',
+        *(f'b{n + 1} = b(f32[4]) custom-call(b{n}), custom_call_target="bump", {ALIASED}' for n in range(writes)),
+        f'freed = f32[4] custom-call(b{writes}), custom_call_target="Unpin", {ALIASED}',
+    ]
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("writes", [1, 200])
+def test_a_buffer_comes_with_its_pin_and_no_more(writes):
+    module = extracted(pinned(writes), "freed")
+    assert names(module.entry.instructions) == ["y", *(f"b{n}" for n in range(writes + 1)), "freed"]
+    assert names(module.entry.parameters) == ["y"]
+
+
+@pytest.mark.parametrize("name", ["main/first", "main/init", "step/again", "step/next"])
+def test_a_start_keeps_its_done_through_a_loop(name):
+    module = inspector.extract(module_of(PIPELINED, callees=PIPELINE), name)
+    found = inspector.verify_module(module, profile="xla")
+    assert [d for d in found if d.severity == "error" or d.rule == "unfinished-start"] == []
+    assert {"recv", "while", "recv-done"} <= {site.instruction.opcode for site in module.sites()}
+
+
+def test_a_buffer_in_a_loop_body_brings_the_loop():
+    callees = f"""never {{ b = b(f32[4]) parameter(0)  ROOT no = pred[] constant(false) }}
+        step {{ b = b(f32[4]) parameter(0)
+          ROOT bumped = b(f32[4]) custom-call(b), custom_call_target="bump", {ALIASED} }}"""
+    body = f"{pinned(0).rpartition('freed')[0]}  loop = b(f32[4]) while(b0), condition=never, body=step"
+    module = inspector.extract(module_of(body, callees=callees), "bumped")
+    assert (outline(module), rules_of(module)) == ("y:parameter b0:custom-call loop:while", [])
+
+
+@pytest.mark.parametrize("name", ["inside", "outside"])
+def test_the_edge_of_a_shardy_region_brings_the_other_edge(name):
+    axes = 'frontend_attributes={xla.sdy.manual_axes="#sdy<manual_axes{\\"x\\"}>"}'
+    body = f"""x = f32[4] parameter(0)
+        inside = f32[2] custom-call(x), custom_call_target="xla.sdy.GlobalToLocalShape", {axes}
+        work = f32[2] negate(inside)
+        outside = f32[4] custom-call(work), custom_call_target="xla.sdy.LocalToGlobalShape", {axes}
+        after = f32[4] tanh(outside)"""
+    assert names(extracted(body, name).entry.instructions) == ["x", "inside", "work", "outside"]
+
+
+def test_the_user_is_told_only_of_an_extract_that_was_widened(cli, saved):
+    path = saved(text_of(pinned(1)))
+    outcome = cli("extract", path, "freed", "--format", "json")
+    assert outcome.data["note"].startswith("widened the extract by 1 instruction")
+    assert outcome.data["note"] in outcome.err and outcome.data["note"] in outcome.data["text"]
+    outcome = cli("extract", path, "y", "--format", "json")
+    assert (outcome.data["note"], outcome.err) == (None, "")
+
+
+def test_an_error_of_the_original_is_kept_and_widens_nothing():
+    module = inspector.extract(module_of(f"{CHAIN}  bad = f32[5] negate(d)"), "bad", depth=0)
+    assert (outline(module), rules_of(module) != []) == ("d:parameter bad:negate", True)

@@ -1,15 +1,14 @@
 """Extracts a small module from a large one, around one instruction."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from inspector.analysis.graph.dependence import execution_order
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.manual_regions import is_manual_boundary
 from inspector.ir.attributes import NO_ATTRIBUTES, Attribute, Attributes
-from inspector.ir.errors import HloError
 from inspector.ir.formatting import braced
-from inspector.ir.module import UNDEFINED, UNREADABLE, Computation, Instruction, Site
+from inspector.ir.module import UNDEFINED, UNREADABLE, Computation, Instruction
 from inspector.ir.shape import TOKEN, ProgramShape
 from inspector.ir.traits import awaits_done, follows_start
 from inspector.text.literals import is_elided
@@ -28,10 +27,10 @@ def _neighbours(index: ModuleIndex, inst: Instruction) -> Iterator[tuple[Instruc
     yield from ((operand, 1) for operand in inst.operands)
 
 
-def _selection(index: ModuleIndex, target: Instruction, depth: int) -> set[Instruction]:
-    """Those within `depth` of the target. The edge of a manual region is not crossed."""
-    distance = {target: 0}
-    waiting = [target]
+def selection(index: ModuleIndex, targets: Iterable[Instruction], depth: int) -> set[Instruction]:
+    """Those within `depth` of the targets. The edge of a manual region is not crossed."""
+    distance = dict.fromkeys(targets, 0)
+    waiting = list(distance)
     for inst in waiting:
         for other, steps in _neighbours(index, inst):
             if other not in index.parent or other.opcode == UNREADABLE or is_manual_boundary(other):
@@ -77,20 +76,22 @@ def _entry(name: str, computation: Computation, target: Instruction, selected: s
             copies[inst] = replace(stand_in, opcode="parameter", attributes=attributes, literal=str(len(parameters)))
             parameters.append(copies[inst])
     root = target
+    downstream = {target}
     for inst in copies:
-        if awaits_done(root) and follows_start(inst) and inst.operands[:1] == (root,):
+        if inst in selected and not downstream.isdisjoint(inst.operands):
+            downstream.add(inst)
             root = inst
     return Computation(
         name=name, instructions=list(copies.values()), root=copies[root], parameters=parameters, length=0, is_entry=True
     )
 
 
-def extract_text(index: ModuleIndex, site: Site, depth: int, strip_metadata: bool) -> str:
+def extract_text(
+    index: ModuleIndex, target: Instruction, selected: set[Instruction], strip_metadata: bool, note: str = ""
+) -> str:
+    """A module of the selected instructions of one computation. Its root is the last that depends on `target`."""
     module = index.module
-    target = site.instruction
-    if target.opcode == UNREADABLE:
-        raise HloError(f"{target.name} could not be read, so it cannot be extracted")
-    entry = _entry(module.entry.name, site.computation, target, _selection(index, target, depth))
+    entry = _entry(module.entry.name, index.parent[target], target, selected)
     called = set(index.transitive_callees(callee for inst in entry.instructions for callee in module.callees(inst)))
     header = [a for a in module.attributes.written if a.key in _HEADER_KEYS]
     if "entry_computation_layout" in module.attributes:  # it marks the text as a compiler's
@@ -102,6 +103,7 @@ def extract_text(index: ModuleIndex, site: Site, depth: int, strip_metadata: boo
         [
             f"HloModule extract{attributes_text(Attributes(header))}",
             "" if strip_metadata else module.tables.text,
+            f"// {note}" if note else "",
             *bodies,
         ]
     )

@@ -1,7 +1,7 @@
 """The commands that write a new module: `partition` and `extract`."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,9 +10,32 @@ from inspector.cli.load import document_at
 from inspector.cli.output import FINDINGS, print_json, print_lines, print_report, tell
 from inspector.loading.atomic_write import write_whole
 
+if TYPE_CHECKING:
+    from inspector.evaluate.comparison import Comparison
+    from inspector.partition.partitioner import Partitioned
+
 _output = click.option(
     "-o", "--output", type=shared.OUTPUT, metavar="OUT.hlo", help="Write the module here, and not to standard output."
 )
+
+
+def _checked(result: "Partitioned") -> "Comparison":
+    """The result compared with the original, with a progress bar if standard error is a terminal."""
+    from inspector.evaluate.comparison import compare_runs
+
+    if not sys.stderr.isatty():
+        return compare_runs(result.original, result.module)
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "instructions", TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Checking", total=None)
+
+        def show(which: str, done: int, total: int) -> None:
+            bar.update(task, description=f"Running {which}", completed=done, total=total)
+
+        return compare_runs(result.original, result.module, progress=show)
 
 
 @click.command()
@@ -33,11 +56,7 @@ def partition(path: str, output: str | None, check: bool, format_: str, all_: bo
     except Refusal as refusal:
         tell(f"cannot partition {document.module.source.path}: {refusal}")
         sys.exit(FINDINGS)
-    comparison = None
-    if check:
-        from inspector.evaluate.comparison import compare_runs
-
-        comparison = compare_runs(document.module, result.module)
+    comparison = _checked(result) if check else None
     failed = comparison is not None and not comparison.passed
     report = partition_report(result, comparison)
     if output and not failed:
@@ -60,14 +79,16 @@ def extract(
     path: str, name: str, output: str | None, depth: int, strip_metadata: bool, format_: str, **loading: Any
 ) -> None:
     """Extract a small module around one instruction, for a bug report."""
-    from inspector.analysis.extract import extract_text
+    from inspector.session.extraction import extract_around
 
     document = document_at(path, **loading)
-    text = extract_text(document.index, document.module.find(name), depth, strip_metadata)
+    text, note = extract_around(document.index, document.module.find(name), depth, strip_metadata)
+    if note:
+        tell(note)
     if output:
         write_whole(output, text.encode(), keep=document.module.source.path)
         tell(f"wrote {output}")
     if format_ == "json":
-        print_json({"text": text})
+        print_json({"text": text, "note": note or None})
     elif not output:
         print_lines([text.rstrip()])
