@@ -150,6 +150,56 @@ def test_costs(line, expected):
     assert cost(f"{X}r = {line}") == expected
 
 
+CALLEES = """less { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = pred[] compare(a, b), direction=LT }
+    step { a = f32[6] parameter(0)  b = f32[6] parameter(1)  c = f32[6] add(a, b)
+      ROOT t = (f32[6], f32[6]) tuple(c, c) }
+    mixed { a = f32[4,6] parameter(0)  b = f32[4,6] tanh(a)  ROOT c = f32[4,6] custom-call(b), custom_call_target="f" }
+    newer { a = f32[4,6] parameter(0)  b = f32[4,6] add(a, a)  ROOT c = f32[4,6] frobnicate(b) }
+    picks { a = f32[4,6] parameter(0)  b = s32[2] parameter(1)  c = f32[4,6] negate(a)
+      ROOT d = f32[2,6] gather(c, b), offset_dims={1}, collapsed_slice_dims={0}, start_index_map={0},
+        index_vector_dim=1, slice_sizes={1,6} }"""
+SQUARE = "a = f32[6,6] parameter(2)  "
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("r = f32[4,6] sort(x), dimensions={1}, to_apply=less", (120, 0, 192)),
+        ("r = c64[4,4] fft(x), fft_type=RFFT, fft_length={4,6}", (768, 0, 224)),
+        (SQUARE + "r = f32[6,6] cholesky(a)", (72, 0, 144)),
+        (SQUARE + "r = f32[4,6] triangular-solve(a, x), transpose_a=NO_TRANSPOSE", (288, 0, 264)),
+        (
+            "w = f32[2,6,5] parameter(2)  r = f32[4,5] ragged-dot(x, w, at), lhs_contracting_dims={1},"
+            " rhs_contracting_dims={1}, lhs_ragged_dims={0}, rhs_group_dims={0}",
+            (60, 0, 424),
+        ),
+        (
+            "s = f32[2,2] parameter(2)  r = f32[4,6] select-and-scatter(x, s, z), window={size=2x3 stride=2x3},"
+            " select=less, scatter=sum",
+            (24, 0, 212),
+        ),
+        ("s = u64[2] parameter(2)  r = (u64[2], u32[6]) rng-bit-generator(s), algorithm=rng_default", (0, 8, 56)),
+        (
+            "v = f32[6] parameter(2)  r = (f32[4,6], f32[6]) scan(x, v), dimensions={0}, num_carries=1, to_apply=step",
+            (36, 0, 240),
+        ),
+        ("r = f32[4,6] all-reduce-start(x), to_apply=sum  d = f32[4,6] all-reduce-done(r)", (24, 0, 192)),
+        ("r = ((f32[4,6]), f32[4,6], s32[]) tanh-start(x)  d = f32[4,6] tanh-done(r)", (0, 24, 192)),
+        ("t = (f32[4,6]) tuple(x)  k = token[] after-all()  r = token[] outfeed(t, k)", (0, 0, 96)),
+        ("r = f32[2,6] fusion(x, at), kind=kCustom, calls=picks", (0, 0, 104)),
+        ("r = f32[4,6] call(x), to_apply=mixed", (None, None, None)),
+    ],
+)
+def test_costs_of_what_is_never_split(lines, expected):
+    assert cost(X + lines, CALLEES.replace("frobnicate", "negate")) == expected
+
+
+def test_a_call_of_an_unknown_opcode_has_no_cost():
+    header = "entry_computation_layout={(f32[4,6], s32[2])->f32[4,6]}"
+    found = inspector.assign_tasks(module_of(f"{X}r = f32[4,6] call(x), to_apply=newer", header, CALLEES))
+    assert [one.flops for one in found if one.instruction == "r"] == [None]
+
+
 def test_a_scatter_costs_its_updates():
     dims = "update_window_dims={1}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=1"
     assert cost(f"{X}u = f32[2,6] parameter(2)  r = f32[4,6] scatter(x, at, u), {dims}, to_apply=sum") == (

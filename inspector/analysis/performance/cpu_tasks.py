@@ -150,6 +150,7 @@ def assign_tasks(index: ModuleIndex, max_parallelism: int, host_cores: int) -> l
         raise HloError("the parallelism and the number of cores must be at least 1")
     costs = Costs(index)
     threaded = _threaded(index)
+    uncounted = index.transitive_callers(inst for inst in index.parent if not index.is_well_formed(inst))
 
     def task_count(computation: Computation, inst: Instruction) -> tuple[int, str]:
         if obstacle := _obstacle(index, inst):
@@ -166,7 +167,9 @@ def assign_tasks(index: ModuleIndex, max_parallelism: int, host_cores: int) -> l
         partitions = outer_partitions(first, tasks) if tasks > 1 and first else ()
         if tasks > 1 and not partitions:
             reason = "its result has too few elements to split"
-        flops, transcendentals, accessed = (None if figure < 0 else figure for figure in costs.of[inst])
+        cost = costs.of[inst]
+        is_known = min(cost) >= 0 and inst not in uncounted
+        flops, transcendentals, accessed = cost if is_known else (None, None, None)
         return Assignment(
             computation=computation.name,
             instruction=inst.name,

@@ -1,14 +1,15 @@
 """Flops, transcendentals and bytes accessed, as XLA's CPU backend counts them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
 from inspector.analysis.graph.module_index import ModuleIndex, users_in
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.opcodes import OPCODES, Family
-from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, byte_size, ceil_div, unpacked
-from inspector.ir.traits import family_of
+from inspector.ir.opcodes import OPCODES, RETIRED, Family
+from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, byte_size, ceil_div, leaves, unpacked
+from inspector.ir.traits import async_step, family_of
 from inspector.ir.window import WindowDimension, spatial_dimensions
 
 _POINTER_BYTES = 8
@@ -19,6 +20,9 @@ class Cost(NamedTuple):
     flops: int = 0
     transcendentals: int = 0
     bytes: int = 0
+
+
+_UNKNOWN = Cost(flops=-1, bytes=-1)  # XLA adds these to a caller's cost as they are
 
 
 def _total(costs: Iterable[Cost]) -> Cost:
@@ -79,6 +83,8 @@ def _applications(inst: Instruction) -> int | None:
         return _elements(inst.shape)
     if inst.opcode == "reduce":
         return _elements(inst.operands[0].shape) - _elements(inst.shape)
+    if inst.opcode == "scan":  # XLA goes by the second operand, whichever that is
+        return _elements(inst.operands[1].shape)
     if inst.opcode == "scatter":
         return _elements(inst.operands[-1].shape)
     return _window_applications(inst) if inst.opcode == "reduce-window" else None
@@ -97,8 +103,50 @@ def _window_applications(inst: Instruction) -> int:
     return (prod(window.size for window in windows) - 1) * result.elements
 
 
+def _dot_flops(inst: Instruction) -> int:
+    sizes = _first_array(inst.operands[0].shape).dims
+    dims = _first_array(inst.shape).dims
+    if inst.opcode == "ragged-dot" and inst.attributes.rhs_group_dims:
+        dims = dims[1:]  # XLA leaves out the result's first dimension, though it is not the groups'
+    return 2 * prod(dims) * prod(sizes[axis] for axis in inst.attributes.lhs_contracting_dims)
+
+
+def _fft_flops(inst: Instruction) -> int:
+    stages = prod(length.bit_length() - 1 for length in inst.attributes.fft_length)
+    return 8 * stages * _elements(inst.operands[0].shape)
+
+
+def _sort_flops(inst: Instruction) -> int:
+    count = _elements(inst.operands[0].shape)
+    return count * (count - 1).bit_length()
+
+
+def _cholesky_flops(inst: Instruction) -> int:
+    matrix = _first_array(inst.operands[0].shape)
+    return matrix.dims[-1] * matrix.elements // 3
+
+
+def _triangular_solve_flops(inst: Instruction) -> int:
+    return 2 * _first_array(inst.operands[0].shape).dims[-1] * _elements(inst.operands[1].shape)
+
+
+def _all_elements(inst: Instruction) -> int:
+    return sum(array.elements for _, array in arrays(inst.shape))
+
+
+_FLOPS: dict[str, Callable[[Instruction], int]] = {
+    **dict.fromkeys(("dot", "dot-general", "ragged-dot", "scaled-dot"), _dot_flops),
+    **dict.fromkeys(("all-reduce", "all-reduce-start"), _all_elements),
+    "convolution": _convolution_flops,
+    "fft": _fft_flops,
+    "sort": _sort_flops,
+    "cholesky": _cholesky_flops,
+    "triangular-solve": _triangular_solve_flops,
+}
+
+
 class Costs:
-    """For a module without errors. A figure that XLA does not know, as of a custom call, is -1."""
+    """For a module without errors. A cost that XLA does not know, as of a custom call, has negative figures."""
 
     def __init__(self, index: ModuleIndex) -> None:
         self._module = index.module
@@ -107,7 +155,7 @@ class Costs:
         for computation in self._module.computations:
             live = {computation.root}
             for inst in reversed(computation.instructions):
-                self.of[inst] = self._cost(inst) if index.is_well_formed(inst) else Cost(-1, -1, -1)
+                self.of[inst] = self._cost(inst) if index.is_well_formed(inst) else _UNKNOWN
                 if inst in live:
                     live.update(inst.inputs)
             self._of_computation[computation] = _total(self.of[inst] for inst in live)
@@ -118,15 +166,27 @@ class Costs:
         return [self._of_computation.get(callee, Cost()) for callee in self._module.callees(inst)]
 
     def _cost(self, inst: Instruction) -> Cost:
-        if inst.opcode in ("call", "while"):
+        if async_step(inst) == "start" and inst.opcode not in ("async-start", "call-start"):
+            return self._wrapped_cost(inst)
+        if inst.opcode in ("call", "while", "async-start", "call-start"):
             return _total(self._called(inst))
         if inst.opcode == "conditional":
             return Cost(*map(max, zip(*self._called(inst))))
-        if inst.opcode == "custom-call":
-            return Cost(-1, -1, -1)
+        if inst.opcode == "custom-call" or inst.opcode in RETIRED:
+            return _UNKNOWN
+        if inst.opcode == "scan" and len(inst.operands) < 2:
+            return _UNKNOWN
         if inst.opcode == "fusion":
-            return _total(self._called(inst))._replace(bytes=self._fusion_bytes(inst))
+            return self._fusion_cost(inst)
         return Cost(*self._arithmetic(inst), self._bytes(inst))
+
+    def _wrapped_cost(self, start: Instruction) -> Cost:
+        """A short form, such as `slice-start`, costs what the instruction inside it does."""
+        parts = unpacked(start.shape)
+        inner = OPCODES[OPCODES[start.opcode].wraps]
+        if len(parts) < 2 or len(start.operands) < inner.min_operands or not any(leaves(parts[1])):
+            return _UNKNOWN  # an update gives it the rest
+        return self._cost(replace(start, opcode=inner.name, shape=parts[1]))
 
     def _arithmetic(self, inst: Instruction) -> tuple[int, int]:
         """Its flops and its transcendentals."""
@@ -137,16 +197,27 @@ class Costs:
         count = _elements(inst.shape)
         if OPCODES[opcode].transcendental or opcode == "rng":
             return 0, count
-        if opcode == "dot":
-            sizes = _first_array(inst.operands[0].shape).dims
-            return 2 * count * prod(sizes[axis] for axis in inst.attributes.lhs_contracting_dims), 0
-        if opcode == "convolution":
-            return _convolution_flops(inst), 0
-        if opcode == "all-reduce":
-            return sum(array.elements for _, array in arrays(inst.shape)), 0
+        if opcode == "rng-bit-generator":
+            return 0, _all_elements(inst)
+        if opcode == "select-and-scatter":
+            return self._select_and_scatter(inst)
+        if opcode in _FLOPS:
+            return _FLOPS[opcode](inst), 0
         if family_of(inst) is Family.ELEMENTWISE:
             return count, 0
         return 0, 0
+
+    def _select_and_scatter(self, inst: Instruction) -> tuple[int, int]:
+        select, scatter = (
+            self._of_computation[self._module.by_name[name]]
+            for name in (inst.attributes.select, inst.attributes.scatter)
+        )
+        windows = _elements(inst.operands[1].shape)
+        comparisons = prod(window.size for window in inst.attributes.window) - 1
+        return (
+            windows * (comparisons * select.flops + scatter.flops),
+            windows * (comparisons * select.transcendentals + scatter.transcendentals),
+        )
 
     def _bytes(self, inst: Instruction) -> int:
         opcode = inst.opcode
@@ -163,7 +234,20 @@ class Costs:
             return 2 * given[1] + sum(given[2:3])
         if opcode == "scatter":
             return 3 * sum(given[len(given) // 2 + 1 :]) + given[len(given) // 2]
+        if opcode == "cholesky":  # half is read, and half written
+            return 2 * (given[0] // 2)
+        if opcode == "triangular-solve":
+            return _size(inst.shape) + given[0] // 2 + given[1]
+        if opcode == "outfeed":
+            return _data_size(inst.operands[0].shape)
         return _data_size(inst.shape) + sum(given)
+
+    def _fusion_cost(self, fusion: Instruction) -> Cost:
+        if fusion.attributes.kind == "kCustom":  # one around a gather or a scatter costs just that
+            for inst in self._module.callees(fusion)[0].instructions:
+                if inst.opcode in ("gather", "scatter"):
+                    return self.of[inst]
+        return _total(self._called(fusion))._replace(bytes=self._fusion_bytes(fusion))
 
     def _fusion_bytes(self, fusion: Instruction) -> int:
         body = self._module.callees(fusion)[0]
@@ -191,7 +275,7 @@ class Costs:
                 total += _size(user.shape)
             elif user.opcode == "dynamic-update-slice" and is_first:
                 continue
-            elif user.opcode in ("broadcast", "reshape", "dynamic-slice", "dynamic-update-slice"):
+            elif user.opcode in ("broadcast", "reshape"):
                 total += whole
             else:
                 shared = whole
