@@ -59,6 +59,27 @@ def operands(tenths, scratch):
     return module([*lines, f"%last = ({', '.join(['f32[4]{0}'] * len(names))}) tuple({', '.join(names)})"])
 
 
+def wide_tuple(tenths, scratch):
+    """The state of a large loop, with each element read."""
+    count = 2_000 * tenths
+    lines = (f"%x{n} = f32[8]{{0}} get-tuple-element(%first), index={n}" for n in range(count))
+    state = ", ".join(["f32[8]{0}"] * count)
+    return module([f"%first = ({state}) parameter(0)", *lines, "%last = f32[8]{0} negate(%x0)"])
+
+
+def wide_concatenate(tenths, scratch):
+    count = 2_000 * tenths
+    rows = (f"%x{n} = f32[1,8]{{1,0}} slice(%first), slice={{[{n}:{n + 1}], [0:8]}}" for n in range(count))
+    names = ", ".join(f"%x{n}" for n in range(count))
+    return module(
+        [
+            f"%first = f32[{count},8]{{1,0}} parameter(0), sharding={{devices=[1,2]<=[2]}}",
+            *rows,
+            f"%last = f32[{count},8]{{1,0}} concatenate({names}), dimensions={{0}}",
+        ]
+    )
+
+
 def literal(tenths, scratch):
     count = 500_000 * tenths
     values = ", ".join(f"{n % 977 / 977:.6f}" for n in range(count))
@@ -76,7 +97,7 @@ def devices(tenths, scratch):
     return module(lines, f", is_scheduled=true, num_partitions={side * side}")
 
 
-MODULES = (copies, distinct_shapes, chain, operands, literal, devices)
+MODULES = (copies, distinct_shapes, chain, operands, wide_tuple, wide_concatenate, literal, devices)
 COMMANDS = {
     **{name: [] for name in "verify summary channels aliases shardings tasks collectives memory".split()},
     "show": ["last"],
@@ -95,7 +116,8 @@ def write(path, build, tenths, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*", help=f"some of {', '.join(build.__name__ for build in MODULES)}")
-    chosen, faults = parser.parse_args().modules, []
+    chosen = parser.parse_args().modules
+    failures = []
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS_CAP, CPU_SECONDS_CAP))
     with tempfile.TemporaryDirectory() as scratch:
@@ -106,16 +128,17 @@ def main():
                     pool.submit(write, path, build, tenths, scratch).result()
             for name, arguments in COMMANDS.items():
                 small, full = (measured(OURS, name, path, *(a.format(path) for a in arguments)) for path in paths)
-                growth, is_refusal = full[0] / small[0], name == "partition" and full[2] == 1
+                growth = full[0] / small[0]
+                is_refusal = name == "partition" and full[2] == 1
+                remark = " (refused)" if is_refusal else ""
                 print(
-                    f"{build.__name__:16}{name:12}{full[0]:6.1f} s {full[1] >> 20:6} MiB"
-                    f" {growth:5.1f} times a tenth{' (refused)' * is_refusal}",
+                    f"{build.__name__:18}{name:12}{full[0]:6.1f} s {full[1] >> 20:6} MiB"
+                    f" {growth:5.1f} times a tenth{remark}",
                     flush=True,
                 )
-                faults += [f"{name} on {build.__name__}"] * (
-                    growth > SLOWEST_GROWTH or bool(full[2] and not is_refusal)
-                )
-    raise SystemExit(f"too slow, or failed: {', '.join(faults)}" if faults else 0)
+                if growth > SLOWEST_GROWTH or (full[2] and not is_refusal):
+                    failures.append(f"{name} on {build.__name__}")
+    raise SystemExit(f"too slow, or failed: {', '.join(failures)}" if failures else 0)
 
 
 if __name__ == "__main__":
