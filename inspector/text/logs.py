@@ -20,7 +20,8 @@ _DECLARED_SHAPE = re.compile(r"=\s*+\(*+(?:[a-z]\w*+\[|\) )")
 _HEADER = re.compile(rf"(?<![\w%.-])HloModule {_NAME}(?:(?P<attribute>, \w++=)|\s*+(?:$|[,:/]|ENTRY |{_NAME} [({{]))")
 _HEADER_LINE = re.compile(r"""\s*+(?:$|File[NL]|FunctionNames|StackFrames|[0-9]++ ["{]|\w++=|[{}",(]|//)""")
 _OPENING = re.compile(
-    rf"(?<![\w%.-])(?P<entry>ENTRY\s++)?{_NAME}\s*+(?:(?P<signature>{_SIGNATURE})|\{{\s*+(?:$|/[/*]|ROOT |{_NAME}\s*+=))"
+    rf"(?<![\w%.-])(?P<entry>ENTRY\s++)?{_NAME}\s*+"
+    rf"(?:(?P<signature>{_SIGNATURE})|\{{\s*+(?:$|/[/*]|ROOT |{_NAME}\s*+=))"
 )
 _ENTRY = re.compile(rf"\s*+ENTRY\s++{_NAME}\s*+(?:[({{]|$)")
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]++|\\.)*+"|//.*+')
