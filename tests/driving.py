@@ -1,13 +1,22 @@
 """Drives the UI by keys, and reads what it draws."""
 
+import asyncio
 from contextlib import asynccontextmanager
 
 from textual import events
+from textual.keys import _character_to_key
 
 from inspector.loading.dump_folder import choose_file
 from widgets.launch import app_for
 
-KEY_NAMES = {"/": "slash", "?": "question_mark", "[": "left_square_bracket"}
+_QUIET_ROUNDS = 3  # a key leads to a layout, that to a resize, and that to a panel's job
+
+
+def key_event(key):
+    """`key` is a character, or a key's name."""
+    if len(key) == 1:
+        return events.Key(_character_to_key(key), key)
+    return events.Key(key, " " if key == "space" else None)
 
 
 class Driver:
@@ -15,28 +24,38 @@ class Driver:
         self.app, self.pilot = app, pilot
 
     async def settle(self):
-        await self.pilot.pause()
-        while self.app.state.background.is_busy or self.app.waiting_keys:
-            await self.pilot.pause()
-        await self.pilot.pause()
+        """Asks the app whether it is busy, where the pilot would sleep until the process looks idle."""
+        quiet_rounds = 0
+        while quiet_rounds < _QUIET_ROUNDS and self.app.return_code is None:
+            if self.app.state.background.is_busy or self.app.waiting_keys:
+                quiet_rounds = 0
+                await asyncio.sleep(0.002)
+            else:
+                quiet_rounds += 1
+                await self.pilot.pause(0)
+
+    def send(self, *keys):
+        for key in keys:
+            self.app.post_message(key_event(key))
 
     async def press(self, *keys):
         for key in keys:
-            await self.pilot.press(key)
+            self.send(key)
             await self.settle()
 
     async def type(self, text, *keys):
-        await self.pilot.press(*text)
-        await self.press(*keys)
+        self.send(*text)
         await self.settle()
+        await self.press(*keys)
 
     async def burst(self, *keys):
         """All at once, as over a slow link. A word that is no key's name is typed."""
         for key in keys:
-            for one in [key] if key in ("enter", "backspace", "home") or "+" in key else key:
-                self.app.post_message(events.Key(KEY_NAMES.get(one, one), one if len(one) == 1 else None))
-        for _ in range(3):
-            await self.settle()
+            if key in ("enter", "escape", "backspace", "home") or key.startswith("ctrl+"):
+                self.send(key)
+            else:
+                self.send(*key)
+        await self.settle()
 
     async def until(self, words):
         """For what a timer brings about."""

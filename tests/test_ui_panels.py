@@ -127,6 +127,7 @@ async def test_random_keys_never_crash(saved, path):
     rng = random.Random(path.name)
     async with opened(saved(path.read_text()), rng.choice([(80, 24), (130, 30), (30, 8)])) as ui:
         for _ in range(60):
-            await ui.pilot.press(rng.choice(KEYS))
+            ui.send(rng.choice(KEYS))
+            await ui.pilot.pause(0)
             assert "nternal error" not in ui.screen
         await ui.settle()
