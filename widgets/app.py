@@ -1,15 +1,20 @@
 """The app: it hands keys, results and the panes' messages to its one screen, in order."""
 
+from collections.abc import Sequence
+
 from textual import events
 from textual.app import App
+from textual.filter import LineFilter
 
 from inspector.loading.dump_folder import SelectedFile
 from inspector.session.document import LoadOptions
 from inspector.session.open_file import FileState
+from widgets.ascii_terminal import AsciiOnly, is_ascii_terminal
 from widgets.controllers.opening import Startup
+from widgets.dialogs import Question
 from widgets.key_queue import KeyDone, KeyQueue, Typed
 from widgets.main_screen import MainScreen
-from widgets.messages import CommandChosen, TargetChosen
+from widgets.messages import CommandChosen, KeyImplied, TargetChosen
 from widgets.prompt import LineInput
 from widgets.state import State
 from widgets.styles import DARK_THEME, LIGHT_THEME
@@ -34,6 +39,7 @@ class Inspector(App[str]):
         self.state = State(background=Background(self), load_options=options, origin=FileState(file))
         self.waiting_keys = KeyQueue(self.state.background)
         self._startup = startup
+        self._own_filters = [AsciiOnly()] if is_ascii_terminal() else []
         self.register_theme(DARK_THEME)
         self.register_theme(LIGHT_THEME)
         self.theme = DARK_THEME.name
@@ -41,6 +47,9 @@ class Inspector(App[str]):
     def get_default_screen(self) -> MainScreen:
         self.main = MainScreen(self.state, self._startup)
         return self.main
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._own_filters]
 
     def on_mount(self) -> None:
         self.main.start()
@@ -57,16 +66,21 @@ class Inspector(App[str]):
         await self._take_next_key()
 
     async def on_finished(self, finished: Finished) -> None:
-        self.state.background.deliver(finished)
+        await self.state.background.deliver(finished)
         await self._take_next_key()
 
-    def on_target_chosen(self, message: TargetChosen) -> None:
-        self.main.go_to(message.target, message.is_jump)
+    def on_key_implied(self, message: KeyImplied) -> None:
+        self.waiting_keys.add_first(events.Key(message.key, None))
+
+    async def on_target_chosen(self, message: TargetChosen) -> None:
+        await self.main.go_to(message.target, message.is_jump)
 
     async def on_command_chosen(self, message: CommandChosen) -> None:
         await self.main.run_command(message.name)
 
     async def _take_next_key(self) -> None:
+        if self.state.has_quit:
+            return
         event = self.waiting_keys.take()
         if event is None:
             return
@@ -79,4 +93,6 @@ class Inspector(App[str]):
         self.post_message(KeyDone())
 
     async def action_quit(self) -> None:
-        await self.main.action_command("quit")
+        if not isinstance(self.screen, Question):
+            self.main.prompt.action_cancel()
+            await self.main.action_command("quit")

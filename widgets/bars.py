@@ -10,10 +10,12 @@ from textual.widget import Widget
 
 from inspector.ir.diagnostics import Severity
 from inspector.ir.formatting import plural, shortened
+from inspector.loading.read import display_name
 from inspector.report.render.model import Line, Piece
 from inspector.report.render.panel_rows import wrapped
 from inspector.report.topics.problems import problem_tally
 from inspector.report.topics.summary import total_devices
+from widgets.ascii_terminal import spelled
 from widgets.keys import NUMBERED_TABS, tab_command, tab_key
 from widgets.messages import CommandChosen
 from widgets.row_list import piece_at, strip_of
@@ -101,7 +103,7 @@ def _module_summary(state: State, width: int) -> Line:
 
 def _file_status(state: State, room: int) -> Piece:
     file = state.origin.chosen
-    text = file.stage_name if file.dumped else Path(state.document.module.source.path).name
+    text = file.stage_name if file.dumped else Path(display_name(file.path)).name
     if state.file_trouble:
         text = state.file_trouble
     elif state.origin.stamp and len(f"watching {text}") <= room:
@@ -140,7 +142,7 @@ def tab_line(titles: Sequence[str], current: str, width: int) -> Line:
 
 def hint_line(own: str, width: int) -> Line:
     """Returns as many as fit of a pane's `own` hints, which two spaces separate, and then of the common ones."""
-    hints = own.split("  ")
+    hints = spelled(own).split("  ")
     hints += [hint for hint in _COMMON_HINTS if hint not in hints and f"{hint[0]} " not in own]
     always = ["? help", "q quit"]
     while hints and len("  ".join(hints + always)) + 1 > width:

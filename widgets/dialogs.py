@@ -1,7 +1,6 @@
 """What opens over the panes: a list to pick from, and a page to read."""
 
 from collections.abc import Callable, Sequence
-from inspect import isawaitable
 from typing import Any, NamedTuple
 
 from rich.text import Text
@@ -18,7 +17,7 @@ from inspector.session.search import fuzzy
 from widgets.keys import at_once, help_lines
 from widgets.prompt import LineInput
 from widgets.row_list import RowList
-from widgets.workers import Background, Finished
+from widgets.workers import Background, Finished, completed
 
 _DIALOG_WIDTH = 96  # as in app.tcss
 _MAX_OFFERED = 5000
@@ -98,9 +97,9 @@ class Picker(ModalScreen[None]):
         if self._input.value != self._query:
             self._offer(self._match(self._input.value))
 
-    def on_finished(self, finished: Finished) -> None:
+    async def on_finished(self, finished: Finished) -> None:
         finished.stop()
-        self.background.deliver(finished)
+        await self.background.deliver(finished)
 
     async def on_choice_list_clicked(self) -> None:
         await self.action_take()
@@ -114,47 +113,64 @@ class Picker(ModalScreen[None]):
         if self._offered and self.is_current:
             choice = self._choice(self._offered[self._list.cursor])
             self.dismiss()
-            if isawaitable(taken := choice.take()):
-                await taken
+            await completed(choice.take())
 
 
-class Sheet(ModalScreen[str]):
-    """A page of text. It closes with an answer, for which a subclass binds keys."""
+class Sheet(ModalScreen[None]):
+    """A page of text."""
 
-    BINDINGS = at_once({"escape": "answer('cancel')"})
+    BINDINGS = at_once({"escape": "close"})
 
     def __init__(self, title: str, lines: Sequence[Line]) -> None:
         super().__init__()
         self._heading = title
         self._lines = lines
         self._list = RowList()
+        self._box = Vertical(classes="dialog")
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as box:
-            box.border_title = Text(self._heading)
-            box.styles.max_height = len(self._lines) + 2
+        with self._box:
+            self._box.border_title = Text(self._heading)
             yield self._list
 
     def on_mount(self) -> None:
         width = min(self.app.size.width, _DIALOG_WIDTH) - 3
-        self._list.show([part for line in self._lines for part in wrapped(line, width)])
+        rows = [part for line in self._lines for part in wrapped(line, width)]
+        self._box.styles.max_height = len(rows) + 2
+        self._list.show(rows)
 
-    def action_answer(self, answer: str) -> None:
+    def action_close(self) -> None:
         if self.is_current:
-            self.dismiss(answer)
+            self.dismiss()
 
 
 class Help(Sheet):
-    BINDINGS = at_once({"question_mark,q": "answer('cancel')"})
+    BINDINGS = at_once({"question_mark,q": "close"})
 
     def __init__(self) -> None:
-        super().__init__("Keys (Esc closes)", help_lines())
+        super().__init__("Keys (↑ ↓ scroll, Esc closes)", help_lines())
 
 
-class UnsavedEdits(Sheet):
-    BINDINGS = at_once({"s": "answer('save')", "y": "answer('discard')", "n": "answer('cancel')"})
+class Answer(NamedTuple):
+    key: str  # one that `Question` binds; y is the only one that may lose anything
+    text: str
+    take: Callable[[], object]
 
-    def __init__(self) -> None:
-        question = [Piece(" There are unsaved edits. Quit?")]
-        answers = [Piece(" s save and quit   y quit and lose them   n stay", "opcode")]
-        super().__init__("Unsaved edits", [question, answers])
+
+class Question(Sheet):
+    """Its answers stand under its first line, where no list can push them out of sight."""
+
+    BINDINGS = at_once({"n": "close", **{key: f"answer({key!r})" for key in "aksy"}})
+
+    def __init__(self, title: str, lines: Sequence[str], answers: Sequence[Answer]) -> None:
+        offered = []
+        for key, text in [*((answer.key, answer.text) for answer in answers), ("n", "cancel")]:
+            offered += [Piece(f" {key}", "opcode"), Piece(f" {text}  ")]
+        question, *details = ([Piece(f" {line}")] for line in lines)
+        super().__init__(title, [question, offered, *details])
+        self._answers = {answer.key: answer for answer in answers}
+
+    async def action_answer(self, key: str) -> None:
+        if key in self._answers and self.is_current:
+            self.dismiss()
+            await completed(self._answers[key].take())

@@ -30,6 +30,9 @@ class KeyQueue:
     def add(self, event: Typed) -> None:
         self._waiting.append(event)
 
+    def add_first(self, event: Typed) -> None:
+        self._waiting.appendleft(event)
+
     def take(self) -> Typed | None:
         """Returns the next key if its turn has come. No other follows until `key_done`."""
         if self._is_key_in_progress or not self._waiting:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from textual.binding import Binding, BindingType
 
 from inspector.report.render.model import Line, Piece
+from widgets.ascii_terminal import spelled
 
 Commands = dict[str, Callable[[], object]]  # by name; what one returns is awaited if it can be
 
@@ -55,9 +56,11 @@ KEYS = {
     "Changing and keeping": [
         Key("i", "i", "edit", "Edit the instruction in place; Enter keeps the edit and Esc drops it"),
         Key("U,ctrl+z", "U ^Z", "undo", "Undo an edit"),
+        Key("ctrl+y,ctrl+r", "^Y ^R", "redo", "Redo an edit"),
         Key("ctrl+s,W", "^S W", "save", "Save the edits to the file"),
-        Key("R", "R", "reload", "Read the file again, dropping any edits"),
-        Key("e", "e", "open_in_editor", "Open $EDITOR at this line"),
+        Key("A", "A", "save_as", "Save as another file"),
+        Key("R", "R", "reload", "Read the file again; it asks whether to keep unsaved edits"),
+        Key("e", "e", "open_in_editor", "Open $EDITOR at this line, with any unsaved edits"),
         Key("E", "E", "open_python_line", "Open $EDITOR at the Python line"),
         Key("y", "y", "copy", "Copy the instruction or the row, over SSH too"),
         Key("x", "x", "export", "Export the graph or the devices as SVG"),
@@ -94,5 +97,5 @@ def help_lines() -> list[Line]:
     lines: list[Line] = []
     for title, keys in KEYS.items():
         lines.append([Piece(title, "heading")])
-        lines += [[Piece(f" {key.shown:<9}", "opcode"), Piece(key.text)] for key in keys]
+        lines += [[Piece(f" {spelled(key.shown):<8} ", "opcode"), Piece(key.text)] for key in keys]
     return lines

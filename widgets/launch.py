@@ -16,6 +16,7 @@ from inspector.session.opening import open_document
 from widgets.app import Inspector
 from widgets.controllers.opening import Startup
 from widgets.panels import PANELS
+from widgets.rescue import run_with_rescue
 from widgets.snapshot import Snapshot, read_snapshot
 
 _TERMINAL = "/dev/tty"
@@ -45,7 +46,7 @@ def _run(app: Inspector) -> None:
     sys.setswitchinterval(0.0005)  # so that a key does not wait behind a thread that is loading
     try:
         with collector_for_ui():
-            failure = app.run()
+            failure = run_with_rescue(app)
     finally:
         sys.setswitchinterval(interval)
     if failure or app.return_code:

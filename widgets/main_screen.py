@@ -1,7 +1,5 @@
 """The one screen. It owns the panes and the controllers, and joins each key to its command."""
 
-from inspect import isawaitable
-
 from textual.app import ComposeResult
 from textual.screen import Screen
 
@@ -11,7 +9,8 @@ from widgets import keys
 from widgets.bars import StatusBar
 from widgets.controllers.comparing import Comparing
 from widgets.controllers.editing import Editing
-from widgets.controllers.editor_and_export import EditorAndExport
+from widgets.controllers.exporting import Exporting
+from widgets.controllers.external_editor import ExternalEditor
 from widgets.controllers.file_watch import FileWatch
 from widgets.controllers.navigation import Navigation
 from widgets.controllers.opening import Opening, Startup
@@ -19,10 +18,12 @@ from widgets.controllers.palette import Palette
 from widgets.controllers.saving import Saving
 from widgets.controllers.searching import Searching
 from widgets.controllers.selection import Selection
+from widgets.controllers.stages import Stages
 from widgets.controllers.viewing import Viewing
 from widgets.panes import Panes
 from widgets.prompt import Prompt
 from widgets.state import State
+from widgets.workers import completed
 
 _NEEDS_NO_MODULE = ("quit", "help", "theme")
 
@@ -42,18 +43,22 @@ class MainScreen(Screen[None]):
         comparing = Comparing(state, panes, status)
         searching = Searching(state, status, prompt, selection)
         self.opening = Opening(self.app, state, panes, status, selection, comparing, startup)
-        self.file_watch = FileWatch(state, panes, status, prompt, self.opening, comparing)
+        saving = Saving(self.app, state, panes, status, prompt, self.opening, comparing)
+        editing = Editing(self, state, panes, status, prompt, selection, comparing)
+        self.file_watch = FileWatch(self.app, state, panes, status, prompt, self.opening, comparing, saving)
+        self.stages = Stages(state, panes, status, selection, self.opening, saving)
         controllers = (
             selection,
             searching,
-            self.opening,
+            saving,
+            editing,
+            self.stages,
             self.file_watch,
             Navigation(self.app, state, panes, status, selection, searching),
             Palette(self.app, state, panes, selection, self.run_command),
             Viewing(self.app, state, panes, status, prompt, searching),
-            Editing(self, state, panes, status, prompt, selection, self.opening, comparing),
-            Saving(self.app, state, panes, status),
-            EditorAndExport(self.app, state, panes, status),
+            ExternalEditor(self.app, state, status, editing),
+            Exporting(self.app, state, panes, status),
         )
         self.commands = {name: run for controller in controllers for name, run in controller.commands().items()}
 
@@ -72,9 +77,9 @@ class MainScreen(Screen[None]):
     def on_descendant_focus(self) -> None:
         self.panes.show_hints()
 
-    def go_to(self, target: Target, is_jump: bool) -> None:
+    async def go_to(self, target: Target, is_jump: bool) -> None:
         if isinstance(target, SelectedFile):
-            self.opening.open_file(target)
+            await self.stages.open_file(target)
         else:
             self.selection.select(target, is_jump)
 
@@ -94,6 +99,4 @@ class MainScreen(Screen[None]):
             await self.action_command(name)
 
     async def action_command(self, name: str) -> None:
-        result = self.commands[name]()
-        if isawaitable(result):  # a dialog, which has to be up before the next key
-            await result
+        await completed(self.commands[name]())

@@ -23,3 +23,10 @@ class TargetChosen(PaneMessage):
 @dataclass
 class CommandChosen(PaneMessage):
     name: str
+
+
+@dataclass
+class KeyImplied(PaneMessage):
+    """A key to take next, ahead of any that are waiting."""
+
+    key: str

@@ -17,6 +17,7 @@ from widgets.tree import TreePane
 
 _MIN_WIDTH_FOR_DETAILS = 120
 _MIN_WIDTH_FOR_TREE = 70
+_HINTS_WHEN_EDITED = "^S save  A save as  U undo"
 
 
 class Panes:
@@ -108,7 +109,10 @@ class Panes:
             self.source.present(state.document, state.place, state.is_folded, state.overlay)
 
     def show_hints(self) -> None:
-        self._status.show_hints(self.focused.HINTS if isinstance(self.focused, Panel) else SourcePane.HINTS)
+        hints = self.focused.HINTS if isinstance(self.focused, Panel) else SourcePane.HINTS
+        if self._state.is_edited:
+            hints = f"{_HINTS_WHEN_EDITED}  {hints}"
+        self._status.show_hints(hints)
 
     def _offered(self) -> list[Panel]:
         """Returns the panels that have a tab."""

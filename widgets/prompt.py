@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from textual import events
 from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Input
@@ -12,11 +11,13 @@ from textual.widgets import Input
 from inspector.ir.formatting import printable
 from inspector.text.printer import one_line
 from widgets.keys import at_once
+from widgets.messages import KeyImplied
+from widgets.workers import completed
 
 
 class Request(NamedTuple):
     changed: Callable[[str], None]
-    accepted: Callable[[str], None]
+    accepted: Callable[[str], object]
     cancelled: Callable[[], None]
 
 
@@ -68,11 +69,11 @@ class Prompt(LineInput):
 
     async def action_submit(self) -> None:
         if request := self._close():
-            request.accepted(self.value)
+            await completed(request.accepted(self.value))
 
     async def action_submit_and_save(self) -> None:
         await self.action_submit()
-        self.app.post_message(events.Key("ctrl+s", None))
+        KeyImplied("ctrl+s").send(self)
 
     def action_cancel(self) -> None:
         if request := self._close():

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from inspector.ir.errors import HloError
 from inspector.ir.source import Span
 from inspector.loading.dump_folder import SelectedFile
 from inspector.report.views.call_tree import CallTree
 from inspector.session.document import Document, LoadOptions
 from inspector.session.open_file import FileState, read_document
+from inspector.session.opening import open_document
 from inspector.text.parser import Progress
 
 
@@ -19,8 +21,20 @@ class Snapshot(NamedTuple):
         document.prepare()
         return Snapshot(document, CallTree(document))
 
+    @staticmethod
+    def of_text(data: bytes, file: SelectedFile, options: LoadOptions) -> "Snapshot":
+        """As if `file` held `data`."""
+        return Snapshot.of(open_document(file, options, data))
+
+    @property
+    def text(self) -> str:
+        return self.document.module.source.text
+
     def with_text(self, span: Span, text: str) -> "Snapshot":
-        return Snapshot.of(self.document.with_text(span, text))
+        document = self.document.with_text(span, text)
+        if not document.module.computations:
+            raise HloError("that leaves no computation that can be read")
+        return Snapshot.of(document)
 
 
 def read_snapshot(

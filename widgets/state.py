@@ -7,12 +7,14 @@ from inspector.loading.file_stamp import Stamp
 from inspector.report.views.side_by_side import Comparison
 from inspector.report.views.source_rows import Overlay
 from inspector.session.document import Document, LoadOptions
+from inspector.session.editor_copies import EditorCopies
 from inspector.session.edits import EditCheck
 from inspector.session.open_file import FileState
 from widgets.snapshot import Snapshot
 from widgets.workers import Background
 
 Place = Site | int  # an instruction, or a line of the module's header
+History = list[tuple[Snapshot, Site]]
 
 
 @dataclass
@@ -31,8 +33,11 @@ class State:
     is_folded: bool = True
     overlay: Overlay = field(default_factory=Overlay)
     draft: EditCheck | None = None  # of the edit being typed, until the whole module has been checked
-    is_applying: bool = False  # an edit has been accepted, and its snapshot is still being made
-    undo: list[tuple[Snapshot, Site]] = field(default_factory=list)
+    accepted: str | None = None  # the whole text after an edit whose snapshot is still being made
+    undo: History = field(default_factory=list)
+    redo: History = field(default_factory=list)
+    editor_copies: EditorCopies = field(default_factory=EditorCopies)
+    has_quit: bool = False  # so any edit that is left was dropped on purpose
     baseline: Document | None = None  # to compare with
     comparison: Comparison | None = None
 
@@ -55,11 +60,21 @@ class State:
         return self.site
 
     @property
+    def unsaved_text(self) -> str | None:
+        """The whole text, if the file does not hold it."""
+        if self.accepted is not None:
+            return self.accepted
+        if self.version and self.saved and self.version.text != self.saved.text:
+            return self.version.text
+        return None
+
+    @property
     def is_edited(self) -> bool:
-        return self.is_applying or self.version is not self.saved
+        return self.unsaved_text is not None
 
     def mark_saved(self, snapshot: Snapshot, origin: FileState) -> None:
         """Records that the file holds `snapshot`."""
         self.saved = snapshot
         self.origin = origin
         self.handled_stamp = origin.stamp
+        self.file_trouble = ""

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import isawaitable
 from typing import Any, TypeVar
 
 from textual.message import Message
@@ -14,11 +15,17 @@ from inspector.ir.errors import HloError
 Result = TypeVar("Result")
 
 
+async def completed(result: object) -> None:
+    """Waits for a callback that is asynchronous. It opens a dialog, which has to be up before the next key."""
+    if isawaitable(result):
+        await result
+
+
 @dataclass
 class Job:
     lane: str
     work: Callable[[], Any]
-    done: Callable[[Any], None]
+    done: Callable[[Any], object]
     failed: Callable[[str], None]
     holds_keys: bool  # it carries out a key, so that later keys have to wait for it
 
@@ -44,11 +51,14 @@ class Background:
     def holds_keys(self) -> bool:
         return any(job.holds_keys for job in self._newest.values())
 
+    def is_running(self, lane: str) -> bool:
+        return lane in self._newest
+
     def run(
         self,
         lane: str,
         work: Callable[[], Result],
-        done: Callable[[Result], None],
+        done: Callable[[Result], object],
         failed: Callable[[str], None],
         holds_keys: bool = False,
     ) -> None:
@@ -73,7 +83,7 @@ class Background:
             finished = Finished(job, failure=f"internal error: {type(error).__name__}: {error}")
         self._owner.post_message(finished)
 
-    def deliver(self, finished: Finished) -> None:
+    async def deliver(self, finished: Finished) -> None:
         """Hands the result to its callback, or starts the newer job that has replaced it."""
         job = finished.job
         newest = self._newest.get(job.lane)
@@ -83,6 +93,6 @@ class Background:
             if finished.failure:
                 job.failed(finished.failure)
             else:
-                job.done(finished.result)
+                await completed(job.done(finished.result))
         elif newest:
             self._start(newest)

@@ -1,7 +1,5 @@
 """Comparing the open module with the baseline."""
 
-from collections.abc import Callable
-
 from inspector.report.views.side_by_side import Comparison
 from widgets.bars import StatusBar
 from widgets.panes import Panes
@@ -14,8 +12,8 @@ class Comparing:
         self._panes = panes
         self._status = status
 
-    def compare(self, then: Callable[[Comparison], None] | None = None) -> None:
-        """Does nothing without a baseline. Keys wait for `then`."""
+    def compare(self) -> None:
+        """Does nothing without a baseline."""
         state = self._state
         old, new = state.baseline, state.document
         if not old:
@@ -23,10 +21,6 @@ class Comparing:
 
         def show(comparison: Comparison) -> None:
             state.comparison = comparison
-            if then:
-                then(comparison)
             self._panes.arrange()
 
-        state.background.run(
-            "compare", lambda: Comparison(old, new), show, self._status.complain, holds_keys=then is not None
-        )
+        state.background.run("compare", lambda: Comparison(old, new), show, self._status.complain)

@@ -13,15 +13,15 @@ from inspector.report.render.model import Piece
 from inspector.report.topics.problems import SIGNS, changed_problems
 from inspector.report.views.source_rows import Overlay
 from inspector.session.edits import EditCheck, check_edit, editable, same_place
+from inspector.session.open_file import rescue
 from widgets.bars import StatusBar
 from widgets.controllers.comparing import Comparing
-from widgets.controllers.opening import Opening
 from widgets.controllers.selection import Selection
 from widgets.keys import Commands
 from widgets.panes import Panes
 from widgets.prompt import Prompt, Request
 from widgets.snapshot import Snapshot
-from widgets.state import State
+from widgets.state import History, State
 
 _MAX_UNDO_STEPS = 100
 # The pause before the whole module is checked grows with it, so that a large one does not slow the typing.
@@ -48,7 +48,6 @@ class Editing:
         status: StatusBar,
         prompt: Prompt,
         selection: Selection,
-        opening: Opening,
         comparing: Comparing,
     ) -> None:
         self._timer_owner = timer_owner
@@ -57,18 +56,14 @@ class Editing:
         self._status = status
         self._prompt = prompt
         self._selection = selection
-        self._opening = opening
         self._comparing = comparing
         self._pause: Timer | None = None
 
     def commands(self) -> Commands:
-        return {"edit": self.edit_instruction, "undo": self.undo}
+        return {"edit": self.edit_instruction, "undo": self.undo, "redo": self.redo}
 
     def edit_instruction(self) -> None:
         state = self._state
-        if self._opening.is_loading:
-            self._status.complain("the file is being read")
-            return
         module = state.document.module
         span = module.span_of(state.selected)
         original = editable(module.source.text[span.start : span.end])
@@ -84,17 +79,38 @@ class Editing:
         self._prompt.open(original, "", request)
         self._status.say("Enter keeps the edit, and Esc drops it")
 
-    def undo(self) -> None:
+    def replace_all(self, snapshot: Snapshot) -> None:
+        """Takes a whole new text as one edit."""
         state = self._state
-        if not state.undo:
+        before = state.snapshot
+        self._remember(before, state.selected)
+        self._selection.show_snapshot(snapshot)
+        self._show_outcome(before)
+
+    def undo(self) -> None:
+        if self._retrace(self._state.undo, self._state.redo):
+            self._status.say("undone; ^Y redoes it")
+        else:
             self._status.say("there is nothing to undo")
-            return
-        self._stop_checking()
-        state.is_applying = False
-        snapshot, site = state.undo.pop()
-        self._selection.show_snapshot(snapshot, site)
-        self._status.say("undone")
+
+    def redo(self) -> None:
+        if self._retrace(self._state.redo, self._state.undo):
+            self._status.say("redone")
+        else:
+            self._status.say("there is nothing to redo")
+
+    def _retrace(self, source: History, destination: History) -> bool:
+        """Returns whether there was a step to take."""
+        if not source:
+            return False
+        destination.append((self._state.snapshot, self._state.selected))
+        self._selection.show_snapshot(*source.pop())
         self._comparing.compare()
+        return True
+
+    def _remember(self, snapshot: Snapshot, site: Site) -> None:
+        self._state.undo = [*self._state.undo[-_MAX_UNDO_STEPS:], (snapshot, site)]
+        self._state.redo = []
 
     def _preview(self, edit: _Edit, text: str) -> None:
         document = edit.base.document
@@ -103,7 +119,12 @@ class Editing:
             "draft", lambda: check_edit(document, edit.site, text), self._show_draft, self._status.complain
         )
         seconds = _MIN_PAUSE_SECONDS + _PAUSE_SECONDS_PER_INSTRUCTION * document.module.instruction_count
-        self._pause = self._timer_owner.set_timer(seconds, lambda: self._check_module(edit, text))
+        self._pause = self._timer_owner.set_timer(seconds, lambda: self._check_draft(edit, text))
+
+    def _check_draft(self, edit: _Edit, text: str) -> None:
+        """A timer that has fired cannot be stopped, so the draft may have been accepted or dropped since."""
+        if self._prompt.is_open and self._prompt.value == text:
+            self._check_module(edit, text)
 
     def _apply(self, edit: _Edit, text: str) -> None:
         if text == edit.original or not text.strip():
@@ -111,8 +132,8 @@ class Editing:
             return
         state = self._state
         self._stop_checking()
-        state.undo = [*state.undo[-_MAX_UNDO_STEPS:], (edit.base, edit.site)]
-        state.is_applying = True
+        before = edit.base.text
+        state.accepted = before[: edit.span.start] + text + before[edit.span.end :]
         self._check_module(edit, text)
 
     def _cancel(self, edit: _Edit) -> None:
@@ -141,22 +162,32 @@ class Editing:
             "document",
             work=lambda: edit.base.with_text(edit.span, text),
             done=partial(self._show_edited, edit),
-            failed=self._failed,
-            holds_keys=self._state.is_applying,
+            failed=partial(self._failed, edit),
+            holds_keys=self._state.accepted is not None,
         )
 
-    def _failed(self, message: str) -> None:
-        self._state.is_applying = False
+    def _failed(self, edit: _Edit, message: str) -> None:
+        """An accepted edit that cannot be shown goes to a file."""
+        state = self._state
+        if state.accepted is not None:
+            message = f"{message}; the edit was not made, but its text is in {rescue(state.accepted, state.origin)}"
+            state.accepted = None
+            self._selection.show_snapshot(edit.base, edit.site)
         self._status.complain(message)
 
     def _show_edited(self, edit: _Edit, snapshot: Snapshot) -> None:
-        document = snapshot.document
-        self._state.is_applying = False
-        self._selection.show_snapshot(snapshot, same_place(edit.site, document, edit.span.start))
+        self._selection.show_snapshot(snapshot, same_place(edit.site, snapshot.document, edit.span.start))
+        if self._state.accepted is not None:
+            self._state.accepted = None
+            self._remember(edit.base, edit.site)
+        self._show_outcome(edit.base)
+
+    def _show_outcome(self, before: Snapshot) -> None:
+        document = self._state.document
         is_watching_panel = self._prompt.is_open and self._panes.panel.id in _PANELS_THAT_SHOW_AN_EDIT
         if document.verdict.count(Severity.ERROR) and not is_watching_panel:
             self._panes.show_panel("problems")
-        changes = changed_problems(edit.base.document, document)
+        changes = changed_problems(before.document, document)
         if self._prompt.is_open:
             about_draft = self._status.message or Piece("✓")
             self._status.say(f"{about_draft.text} · {changes}", about_draft.role)

@@ -1,7 +1,6 @@
-"""Reading a module in the background: the first one, and other files of its dump folder."""
+"""Reading a module in the background, and showing it once it is read."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 from textual.app import App
@@ -9,15 +8,13 @@ from textual.message_pump import MessagePump
 
 from inspector.ir.diagnostics import Severity
 from inspector.loading.dump_folder import SelectedFile
-from inspector.report.topics.passes import next_change
-from inspector.report.views.side_by_side import Comparison
 from inspector.session.document import Document
-from inspector.session.open_file import FileState
+from inspector.session.open_file import FileState, last_rescue
+from inspector.session.reapplying import reapply
 from inspector.text.parser import Progress
 from widgets.bars import StatusBar, progress_line
 from widgets.controllers.comparing import Comparing
 from widgets.controllers.selection import Selection
-from widgets.keys import Commands
 from widgets.panes import Panes
 from widgets.snapshot import Snapshot, read_snapshot
 from widgets.state import State
@@ -33,10 +30,12 @@ class Startup(NamedTuple):
     read_baseline: Callable[[], Document] | None = None  # the old side of a diff between two files
 
 
-class _Loaded(NamedTuple):
-    snapshot: Snapshot
+class Loaded(NamedTuple):
+    saved: Snapshot  # as it is in the file
     origin: FileState
     baseline: Document | None
+    edited: Snapshot | None = None  # with the unsaved edits that still fit
+    misfits: tuple[str, ...] = ()
 
 
 def _most_useful_panel(document: Document, file: SelectedFile) -> str:
@@ -69,106 +68,86 @@ class Opening:
         self._selection = selection
         self._comparing = comparing
         self._startup = startup
-        self._share_read: float | None = None  # of the file, while it is being read
-
-    def commands(self) -> Commands:
-        return {"next_pass": partial(self.step_to_pass, 1), "previous_pass": partial(self.step_to_pass, -1)}
+        self._share_read = 0.0  # of the file that is being read
 
     @property
     def is_loading(self) -> bool:
-        return self._share_read is not None
+        return self._state.background.is_running("load")
 
     def start(self, timer_owner: MessagePump) -> None:
         timer_owner.set_interval(_SECONDS_BETWEEN_PROGRESS, self._show_progress)
-        self._load(self._startup.read, lambda before: self._show_first_module())
+        self._load(lambda: self._loaded(*self._startup.read(self._note_progress)), self._show_first, holds_keys=False)
 
-    def load_file(self, file: SelectedFile, then: Callable[[Snapshot | None], None], holds_keys: bool = False) -> None:
-        """`then` is given the snapshot that was shown before."""
-        self._load(partial(read_snapshot, file, self._state.load_options, None), then, holds_keys)
-
-    def _load(self, read: Reader, then: Callable[[Snapshot | None], None], holds_keys: bool = False) -> None:
+    def read(
+        self, file: SelectedFile, then: Callable[[Loaded], object], keeps_edits: bool = False, holds_keys: bool = True
+    ) -> None:
+        """Changes nothing: it is for `then` to `show` what was read."""
         state = self._state
+        options = state.load_options
+        base = state.saved
+        edited_text = state.unsaved_text if keeps_edits else None
+
+        def work() -> Loaded:
+            loaded = self._loaded(*read_snapshot(file, options, None, self._note_progress))
+            if base is None or edited_text is None:
+                return loaded
+            text, misfits = reapply(base.document.module, edited_text, loaded.saved.document.module)
+            edited = None if text == loaded.saved.text else Snapshot.of_text(text.encode(), file, options)
+            return loaded._replace(edited=edited, misfits=tuple(misfits))
+
+        self._load(work, then, holds_keys)
+
+    def show(self, loaded: Loaded) -> None:
+        """Replaces the module, along with any edits that are not in `loaded`."""
+        state = self._state
+        state.mark_saved(loaded.saved, loaded.origin)
+        state.baseline = loaded.baseline or state.baseline
+        state.accepted = None
+        state.undo = []
+        state.redo = []
+        self._selection.show_snapshot(loaded.edited or loaded.saved)
+        if loaded.edited:
+            state.undo.append((loaded.saved, state.selected))
+
+    def _loaded(self, snapshot: Snapshot, origin: FileState) -> Loaded:
         read_baseline = self._startup.read_baseline
+        return Loaded(snapshot, origin, read_baseline() if read_baseline else None)
 
-        def work() -> _Loaded:
-            snapshot, origin = read(self._note_progress)
-            return _Loaded(snapshot, origin, read_baseline() if read_baseline else None)
-
-        def done(loaded: _Loaded) -> None:
-            before = state.version
-            self._share_read = None
-            state.mark_saved(loaded.snapshot, loaded.origin)
-            state.baseline = loaded.baseline or state.baseline
-            state.file_trouble = ""
-            state.undo = []
-            state.is_applying = False
-            self._selection.show_snapshot(loaded.snapshot)
-            then(before)
-
+    def _load(self, work: Callable[[], Loaded], then: Callable[[Loaded], object], holds_keys: bool) -> None:
         self._share_read = 0
+        self._state.background.run("load", work, then, self._failed, holds_keys)
         self._show_progress()
-        state.background.run("document", work, done, self._failed, holds_keys)
 
     def _failed(self, message: str) -> None:
-        self._share_read = None
         self._state.file_trouble = "cannot read the file; showing it as it was"
-        if self._state.version:
-            self._panes.present()
-            self._status.complain(message)
-        else:
+        if not self._state.version:
             self._app.exit(message)
+            return
+        self._panes.present()
+        if self._state.is_edited:
+            message += "; your edits are not saved, and A saves them under another name"
+        self._status.complain(message)
 
     def _note_progress(self, share: float) -> None:
         self._share_read = share
 
     def _show_progress(self) -> None:
-        if self._share_read is not None:
+        if self.is_loading:
             self._panes.title_bar.show(progress_line(self._state.origin.chosen.path, self._share_read))
         self._panes.panel.show_progress()
 
-    def _show_first_module(self) -> None:
+    def _show_first(self, loaded: Loaded) -> None:
+        self.show(loaded)
         document = self._state.document
         errors = [found for found in document.verdict.diagnostics if found.severity is Severity.ERROR]
         if errors:
             self._selection.select(document.site_of(errors[0]) or errors[0].line, is_jump=False)
-        self._panes.show_panel(self._startup.panel or _most_useful_panel(document, self._state.origin.chosen))
-        if document.modules_in_file > 1:
+        self._panes.show_panel(self._startup.panel or _most_useful_panel(document, loaded.origin.chosen))
+        if loaded.origin.stamp and (rescued := last_rescue(loaded.origin)):
+            self._status.say(f"an earlier run left unsaved edits in {rescued}", "warning")
+        elif document.modules_in_file > 1:
             self._status.say(
                 f"this is {document.module.name}, one of {document.modules_in_file}"
                 " modules in the file; --module chooses another"
             )
         self._comparing.compare()
-
-    def open_file(self, file: SelectedFile) -> None:
-        """Within one module, the selection follows its instruction, and the Diff panel shows what came between."""
-        state = self._state
-        if state.is_edited:
-            self._status.complain("save the edits with ^S, or drop them with R, before opening another file")
-            return
-        site = state.selected
-        earlier_file = state.origin.chosen
-
-        def follow(comparison: Comparison) -> None:
-            self._selection.select(comparison.in_new(site), is_jump=False)
-            self._status.say(f"{comparison.fate_of(site)} · {state.origin.chosen.stage_name}")
-
-        def opened(before: Snapshot | None) -> None:
-            is_same_module = state.origin.chosen.dumped is earlier_file.dumped
-            state.baseline = before.document if before and is_same_module else None
-            state.comparison = None
-            state.header_line = None
-            self._comparing.compare(then=follow)
-            self._panes.present()
-
-        self.load_file(file, opened, holds_keys=True)
-
-    def step_to_pass(self, direction: int) -> None:
-        file = self._state.origin.chosen
-        if file.dumped is None:
-            self._status.say("open a dump folder to step through its passes")
-        elif direction > 0 and file.path == file.dumped.stages[-1].path:
-            self._status.say("this is the last stage")
-        elif direction < 0 and file.path == file.dumped.stages[0].path:
-            self._status.say("this is the first stage")
-        elif not self.is_loading:
-            self.open_file(next_change(file, direction))

@@ -1,50 +1,155 @@
-"""Saving the edits, and asking about them before quitting."""
+"""Saving the edits, and asking before any is dropped."""
+
+import os
+from collections.abc import Callable
+from functools import partial
 
 from textual.app import App
 
 from inspector.ir.errors import HloError
-from inspector.session.open_file import save
+from inspector.ir.formatting import plural, shortened
+from inspector.session.open_file import has_changed, save, suggested_path
 from widgets.bars import StatusBar
-from widgets.dialogs import UnsavedEdits
+from widgets.controllers.comparing import Comparing
+from widgets.controllers.opening import Loaded, Opening
+from widgets.dialogs import Answer, Question
 from widgets.keys import Commands
 from widgets.panes import Panes
+from widgets.prompt import Prompt, Request
 from widgets.state import State
+
+Then = Callable[[], None] | None  # what the user was about to do, which waits until the edits are saved
+
+_MAX_MISFIT_LENGTH = 250
 
 
 class Saving:
-    def __init__(self, app: App[str], state: State, panes: Panes, status: StatusBar) -> None:
+    def __init__(
+        self,
+        app: App[str],
+        state: State,
+        panes: Panes,
+        status: StatusBar,
+        prompt: Prompt,
+        opening: Opening,
+        comparing: Comparing,
+    ) -> None:
         self._app = app
         self._state = state
         self._panes = panes
         self._status = status
+        self._prompt = prompt
+        self._opening = opening
+        self._comparing = comparing
 
     def commands(self) -> Commands:
-        return {"save": self.save, "quit": self.quit}
+        return {"save": self.save, "save_as": self.save_as, "quit": partial(self.before_leaving, "quit", self._quit)}
 
-    def save(self) -> None:
-        state = self._state
-        if not state.is_edited:
+    async def before_leaving(self, action: str, leave: Callable[[], None]) -> None:
+        """Calls `leave` once there are no unsaved edits, or the user has agreed to lose them."""
+        if not self._state.is_edited:
+            leave()
+            return
+        answers = [Answer("a", "save as…", partial(self.save_as, leave)), Answer("y", "drop them", leave)]
+        if not self._state.origin.why_not_writable:
+            answers.insert(0, Answer("s", "save", partial(self.save, leave)))
+        question = f"There are unsaved edits. Drop them and {action}?"
+        await self._app.push_screen(Question("Unsaved edits", [question], answers))
+
+    def _quit(self) -> None:
+        self._state.has_quit = True
+        self._app.exit()
+
+    def save(self, then: Then = None) -> None:
+        origin = self._state.origin
+        if not self._state.is_edited:
             self._status.say("there is no edit to save")
             return
-        try:
-            origin = save(state.document, state.origin)
-        except (HloError, OSError) as error:
-            self._status.complain(f"not saved: {error}")
+        if origin.why_not_writable:
+            self.save_as(then, origin.why_not_writable)
             return
+        try:
+            is_changed = has_changed(origin)
+        except HloError as error:
+            self.save_as(then, str(error))
+            return
+        if is_changed:
+            self.merge(partial(self._save_merged, then), then)
+        else:
+            self._write(origin.chosen.path, then)
+
+    def _save_merged(self, then: Then, loaded: Loaded) -> None:
+        self._opening.show(loaded)
+        self._comparing.compare()
+        if self._state.is_edited:
+            self.save(then)
+        elif then:
+            then()
+        if not self._state.is_edited:
+            self._status.say(f"{loaded.origin.chosen.path} had changed; it now holds all that is shown", "good")
+
+    def merge(self, merged: Callable[[Loaded], None], then: Then = None) -> None:
+        """Reads the file and reapplies the edits. If some no longer fit, `merged` is called only after a yes."""
+
+        async def ask(loaded: Loaded) -> None:
+            if not loaded.misfits:
+                merged(loaded)
+                return
+            self._panes.present()
+            lines = [
+                f"The file has changed under {plural(len(loaded.misfits), 'edit')} of yours."
+                " Drop what is listed here, and keep the rest?",
+                *(f"  {shortened(misfit, _MAX_MISFIT_LENGTH)}" for misfit in loaded.misfits),
+            ]
+            answers = [
+                Answer("a", "save your version as…", partial(self.save_as, then)),
+                Answer("y", "drop", partial(merged, loaded)),
+            ]
+            await self._app.push_screen(Question("Edits that no longer fit", lines, answers))
+
+        self._opening.read(self._state.origin.chosen, ask, keeps_edits=True)
+
+    def save_as(self, then: Then = None, reason: str = "") -> None:
+        request = Request(
+            changed=lambda path: None,
+            accepted=partial(self._save_to, then),
+            cancelled=lambda: self._status.say("not saved"),
+        )
+        self._prompt.open(suggested_path(self._state.origin), "the file to write", request)
+        if reason:
+            self._status.say(f"not saved: {reason}. Enter saves under this name, and Esc cancels", "warning")
+        else:
+            self._status.say("Enter saves under this name, and Esc cancels")
+
+    async def _save_to(self, then: Then, typed: str) -> None:
+        path = os.path.expanduser(typed.strip())
+        if not path:
+            self._status.say("not saved")
+        elif os.path.isfile(path):
+            self._status.say("")
+            answers = [
+                Answer("a", "choose another name", partial(self.save_as, then)),
+                Answer("y", "replace it", partial(self._write, path, then)),
+            ]
+            await self._app.push_screen(Question("Save as", [f"{path} exists. Replace it?"], answers))
+        else:
+            self._write(path, then)
+
+    def _write(self, path: str, then: Then) -> None:
+        state = self._state
+        if state.accepted:  # only ^C gets here before the check has ended
+            self._status.complain("not saved: the last edit is still being checked")
+            return
+        try:
+            origin = save(state.snapshot.text, state.origin, path)
+        except HloError as error:
+            self.save_as(then, str(error))
+            return
+        message = f"saved {path}" if path == state.origin.chosen.path else f"saved {path}, which is now the open file"
         state.mark_saved(state.snapshot, origin)
         self._panes.present()
-        self._status.say(f"saved {origin.chosen.path}", "good")
-
-    async def quit(self) -> None:
-        if self._state.is_edited:
-            await self._app.push_screen(UnsavedEdits(), self._answered)
-        else:
-            self._app.exit()
-
-    def _answered(self, answer: str | None) -> None:
-        if answer == "save":
-            self.save()
-            if not self._state.is_edited:
-                self._app.exit()
-        elif answer == "discard":
-            self._app.exit()
+        self._status.say(message, "good")
+        if then:
+            then()
+        elif state.document.module.source.unwrapped:  # its line numbers are still those of the text around it
+            self._opening.read(origin.chosen, self._opening.show)

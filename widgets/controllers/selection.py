@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from inspector.ir.module import Site
 from inspector.report.render.model import Device, Target
 from inspector.report.views.source_rows import Overlay
+from inspector.session.document import Document
 from inspector.session.edits import same_place
 from widgets.bars import StatusBar
 from widgets.keys import Commands
@@ -59,6 +60,11 @@ class Selection:
         else:
             state.site = same_place(site, state.document)
 
+    def site_in(self, document: Document) -> Site:
+        """Returns the selection as it is in another version of the module."""
+        site = self._state.selected
+        return site if site.instruction in document.index.parent else same_place(site, document)
+
     def _retrace(self, source: list[Place], destination: list[Place], direction: str) -> None:
         if source:
             destination.append(self._state.place)
@@ -89,10 +95,9 @@ class Selection:
         """Shows another version of the module, with the selection at `site` or else where it was."""
         state = self._state
         document = snapshot.document
-        if site:
-            state.site = site
-        elif state.site:
-            state.site = same_place(state.site, document)
+        state.site = site or state.site
+        if state.site:
+            state.site = self.site_in(document)
         else:
             state.site = Site(document.module.entry, document.module.entry.instructions[0])
         state.version = snapshot

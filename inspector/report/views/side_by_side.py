@@ -67,11 +67,48 @@ class Comparison:
     def in_old(self, site: Site) -> Site:
         return _nearest_kept(self.new, self.old, self._backward, site)
 
-    def fate_of(self, site: Site) -> str:
-        """Returns in words what became of an instruction of the old side."""
-        name = site.instruction.name
-        now = self.in_new(site).instruction.name
-        if site.instruction not in self.diff.counterparts:
-            return f"{name} has moved" if now == name else f"{name} is gone; the nearest is {now}"
-        fate = "changed" if site.instruction in self.old_overlay.signs else "unchanged"
-        return f"{name} is {fate}" if now == name else f"{name} is {fate}, now {now}"
+    def origin_of(self, site: Site) -> str:
+        """Returns in words how an instruction of the new side came to be as it is."""
+        inst = site.instruction
+        before = self._backward.get(inst)
+        if before is None:
+            return "was moved here" if self.in_old(site).instruction.name == inst.name else "was added here"
+        if before.name != inst.name:
+            return f"was added here, in place of {before.name}"
+        return "was changed here" if inst in self.new_overlay.signs else "is unchanged"
+
+
+class Followed(NamedTuple):
+    """Where an instruction is at another stage of compilation."""
+
+    site: Site
+    story: str
+    comparison: Comparison  # its new side is that stage
+
+
+def follow_forward(site: Site, comparison: Comparison) -> Followed:
+    """`site` is of the old side, which is the earlier stage."""
+    name = site.instruction.name
+    now = comparison.in_new(site)
+    story = f"{now.instruction.name} {comparison.origin_of(now)}"
+    if site.instruction not in comparison.diff.counterparts and now.instruction.name != name:
+        story = f"{name} is gone; the nearest, {now.instruction.name}, {comparison.origin_of(now)}"
+    return Followed(now, story, comparison)
+
+
+def follow_back(site: Site, backward: Comparison, earlier: Document | None) -> Followed:
+    """`site` is of the old side, which is the later stage. `earlier` is the stage before the new side, if known."""
+    name = site.instruction.name
+    now = backward.in_new(site)
+    comparison = backward
+    origin = "is already here"
+    if earlier:
+        comparison = Comparison(earlier, backward.new)
+        origin = comparison.origin_of(now)
+    if now.instruction.name == name:
+        story = f"{name} {origin}"
+    elif site.instruction in backward.diff.counterparts:
+        story = f"{name} is added later, in place of {now.instruction.name}, which {origin}"
+    else:
+        story = f"{name} is added later; the nearest, {now.instruction.name}, {origin}"
+    return Followed(now, story, comparison)

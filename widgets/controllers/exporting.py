@@ -1,41 +1,23 @@
-"""What reaches outside the app: the editor, the clipboard and exported pictures."""
+"""What reaches outside the app: the clipboard and exported pictures."""
 
 import os
 import re
-import shlex
-import subprocess
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
-from textual.app import App, SuspendNotSupported
+from textual.app import App
 
 from inspector.ir.formatting import plural
 from inspector.ir.module import Site
 from inspector.loading.atomic_write import write_whole
 from inspector.session.document import Document
-from inspector.text.metadata import python_stack
 from widgets.bars import StatusBar
 from widgets.keys import Commands
 from widgets.panels.base import Panel
 from widgets.panes import Panes
 from widgets.state import State
 
-# These take `file:line`, where the others take `+line file`.
-_EDITORS_WITH_GOTO = ("code", "codium", "cursor")
-_EDITORS_WITH_COLON = ("subl", "hx", "zed")
 _MAX_STEM_LENGTH = 120
-
-
-def editor_command(path: str, line: int) -> list[str]:
-    command = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "") or ["vi"]
-    editor = Path(command[0]).name
-    path = os.path.abspath(path)  # so that it cannot pass for an option
-    if editor in _EDITORS_WITH_GOTO:
-        return [*command, "--goto", f"{path}:{line}"]
-    if editor in _EDITORS_WITH_COLON:
-        return [*command, f"{path}:{line}"]
-    return [*command, f"+{line}", path]
 
 
 def _unused_svg_path(stem: str) -> str:
@@ -59,7 +41,7 @@ def _draw(panel: str | None, document: Document, site: Site, device: int | None)
     return render(pictures.of_computation(document, site.computation), "svg")
 
 
-class EditorAndExport:
+class Exporting:
     def __init__(self, app: App[str], state: State, panes: Panes, status: StatusBar) -> None:
         self._app = app
         self._state = state
@@ -68,49 +50,10 @@ class EditorAndExport:
 
     def commands(self) -> Commands:
         return {
-            "open_in_editor": self.open_in_editor,
-            "open_python_line": self.open_python_line,
             "copy": self.copy,
             "export": self.export,
             "export_screen": self.export_screen,
         }
-
-    def open_in_editor(self) -> None:
-        state = self._state
-        if state.origin.stamp:
-            self._run_editor(
-                state.origin.chosen.path, state.header_line or state.document.module.line_of(state.selected)
-            )
-        else:
-            self._status.complain("there is no file to open")
-
-    def open_python_line(self) -> None:
-        state = self._state
-        stack = python_stack(state.document.module, state.selected.instruction)
-        if not stack:
-            self._status.complain("the instruction has no Python line")
-            return
-        for frame in stack:
-            for folder in (Path(), Path(state.origin.chosen.path).parent):
-                if os.path.isfile(folder / frame.file):
-                    self._run_editor(str(folder / frame.file), frame.line)
-                    return
-        self._status.complain(f"{stack[0].file} is not on this machine")
-
-    def _run_editor(self, path: str, line: int) -> None:
-        failure = None
-        try:
-            with self._app.suspend():
-                try:
-                    subprocess.run(editor_command(path, line), check=False)
-                except (OSError, ValueError) as error:  # caught in here, or the app would stay suspended
-                    failure = f"cannot run $EDITOR: {error}"
-        except SuspendNotSupported:
-            failure = "this terminal cannot be handed to an editor"
-        if failure:
-            self._status.complain(failure)
-        else:
-            self._app.screen.refresh()
 
     def _text_at_cursor(self) -> str:
         pane = self._panes.focused

@@ -1,0 +1,37 @@
+import pytest
+from driving import opened
+
+HEAD = "HloModule m\n\nENTRY main {\n  x = f32[4] parameter(0)\n"
+PLAIN = HEAD + "  ROOT y = f32[4] negate(x)\n}\n"
+GROWN = HEAD + "  made = f32[4] sine(x)\n  ROOT y = f32[4] negate(made)\n}\n"
+STAGES = {
+    "before_optimizations": PLAIN,
+    "0000.pipeline.after_maker.before_other": GROWN,
+    "cpu_after_optimizations": GROWN.replace("negate", "abs"),
+}
+
+
+@pytest.fixture
+def dump(saved):
+    for name, text in STAGES.items():
+        path = saved(text, f"dump/module_0001.m.{name}.txt")
+    return path.parent
+
+
+async def test_going_back_finds_the_pass_that_added_an_instruction(dump):
+    async with opened(dump, (100, 24)) as ui:
+        await ui.press("j", "(")
+        assert "made was added here · step 0, after maker" in ui.lines[-1]
+        await ui.press(")")
+        assert "made is unchanged" in ui.lines[-1]
+        await ui.press("(", "(")
+        assert "made is added later" in ui.lines[-1]
+
+
+async def test_another_pass_opens_only_once_the_edits_are_settled(dump):
+    async with opened(dump, (100, 24)) as ui:
+        await ui.burst("ji", ", sharding={replicated}", "enter", "(n")
+        assert "edited" in ui.lines[0]
+        await ui.burst("(s")
+        assert "after maker" in ui.lines[0]
+        assert "replicated" in (dump / "module_0001.m.cpu_after_optimizations.txt").read_text()
