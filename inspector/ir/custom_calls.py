@@ -22,6 +22,15 @@ class Role(Enum):
     RNG_SEED = auto()
     MOVE_TO_HOST = auto()
     MOVE_TO_DEVICE = auto()
+    BOOKKEEPING = auto()  # any other that computes nothing
+    TOP_K = auto()
+    GEMM = auto()
+    CONVOLUTION = auto()
+    CONVOLUTION_INPUT_GRADIENT = auto()
+    CONVOLUTION_KERNEL_GRADIENT = auto()
+    TRANSFORMER_ENGINE_ATTENTION = auto()
+    CUDNN_ATTENTION = auto()
+    PALLAS_TPU = auto()
 
 
 _KNOWN = {
@@ -40,12 +49,37 @@ _KNOWN = {
     "GetRngSeed": Role.RNG_SEED,
     "MoveToHost": Role.MOVE_TO_HOST,
     "MoveToDevice": Role.MOVE_TO_DEVICE,
+    **dict.fromkeys(
+        "AllocateBuffer ConcatBitcast AssumeGatherIndicesInBound GatherScatterIndicesBitpacked LayoutConstraint"
+        " xla.sdy.ShardingGroup xla.sdy.PropagationBarrier".split(),
+        Role.BOOKKEEPING,
+    ),
+    "TopK": Role.TOP_K,
+    # hipBLASLt and MIOpen go by NVIDIA's names.
+    **dict.fromkeys(
+        ("__cublas$gemm", "__cublas$lt$matmul", "__cublas$lt$matmul$f8", "__cublas$lt$matmul$mx"), Role.GEMM
+    ),
+    **dict.fromkeys(
+        ("__cudnn$convForward", "__cudnn$convBiasActivationForward", "__cudnn$convForwardGraph"), Role.CONVOLUTION
+    ),
+    "__cudnn$convBackwardInput": Role.CONVOLUTION_INPUT_GRADIENT,
+    "__cudnn$convBackwardFilter": Role.CONVOLUTION_KERNEL_GRADIENT,
+    "te_fused_attn_forward_ffi": Role.TRANSFORMER_ENGINE_ATTENTION,
+    "te_fused_attn_backward_ffi": Role.TRANSFORMER_ENGINE_ATTENTION,
+    "tpu_custom_call": Role.PALLAS_TPU,
 }
 
 ANNOTATIONS = frozenset({Role.SHARDING_CONSTRAINT, Role.RESULT_SHARDING})  # they compute nothing
 ENTERS_MANUAL = frozenset({Role.GSPMD_ENTER_MANUAL, Role.SHARDY_ENTER_MANUAL})
 LEAVES_MANUAL = frozenset({Role.GSPMD_LEAVE_MANUAL, Role.SHARDY_LEAVE_MANUAL})
 MANUAL_BOUNDARIES = ENTERS_MANUAL | LEAVES_MANUAL
+COLLECTIVE_MARKERS = frozenset({Role.BEGIN_COLLECTIVE, Role.END_COLLECTIVE})
+TOUCHES_NO_DATA = (
+    ANNOTATIONS
+    | MANUAL_BOUNDARIES
+    | COLLECTIVE_MARKERS
+    | {Role.CREATE_BUFFER, Role.PIN, Role.UNPIN, Role.CONTROL_DEPENDENCY, Role.RNG_SEED, Role.BOOKKEEPING}
+)
 
 
 def custom_call_target(inst: Instruction) -> str:
@@ -54,6 +88,8 @@ def custom_call_target(inst: Instruction) -> str:
 
 
 def role_of_target(target: str) -> Role:
+    if target.startswith("__cudnn$fmha"):  # with a suffix for each combination of options
+        return Role.CUDNN_ATTENTION
     return _KNOWN.get(target, Role.UNKNOWN)
 
 

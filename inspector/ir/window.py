@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+from inspector.ir.shape import ceil_div
+
+_MAX_TAPS = 1 << 20  # in one dimension of a window; past it, padding is counted as data
+
 
 def spread(size: int, dilation: int) -> int:
     """The extent of `size` elements that stand `dilation` apart."""
@@ -28,6 +32,20 @@ class WindowDimension(NamedTuple):
     def positions(self, input_size: int) -> int:
         room = self.padded(input_size) - self.extent
         return room // self.stride + 1 if room >= 0 else 0
+
+    def pairs_on_data(self, input_size: int, outputs: int) -> int:
+        """The (output, tap) pairs that hit an element, and not padding or a hole."""
+        if self.size > _MAX_TAPS:
+            return outputs * self.size
+        count = 0
+        last = (input_size - 1) * self.base_dilation
+        for tap in range(self.size):
+            at = tap * self.window_dilation - self.low
+            low, high = max(0, ceil_div(-at, self.stride)), min(outputs, (last - at) // self.stride + 1)
+            phases = range(low, min(high, low + self.base_dilation))
+            on_data = (first for first in phases if (at + first * self.stride) % self.base_dilation == 0)
+            count += sum(len(range(first, high, self.base_dilation)) for first in on_data)
+        return count
 
 
 Window: TypeAlias = tuple[WindowDimension, ...]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.ir.custom_calls import Role, role_of
+from inspector.ir.custom_calls import COLLECTIVE_MARKERS, Role, role_of
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import DONE_OF, START_OF, Family
 from inspector.ir.shape import byte_size
@@ -17,9 +17,9 @@ class Overlap(NamedTuple):
     bytes_written: int
 
 
-def markers_in(computation: Computation) -> set[Role]:
+def markers_in(computation: Computation) -> frozenset[Role]:
     """Whether a fused computation begins a collective, ends one, both or neither."""
-    return {Role.BEGIN_COLLECTIVE, Role.END_COLLECTIVE}.intersection(map(role_of, computation.instructions))
+    return COLLECTIVE_MARKERS.intersection(map(role_of, computation.instructions))
 
 
 class Overlaps:
