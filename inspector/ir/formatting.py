@@ -70,3 +70,30 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str:
 
 def sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:]}."
+
+
+def _three_digits(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"
+
+
+def format_flops(count: float) -> str:
+    """For example "17.5 TFLOP"."""
+    for power, prefix in enumerate(("", "k", "M", "G", "T", "P", "E")):
+        if count < 999.5 * 1000**power:
+            return f"{_three_digits(count / 1000**power)} {prefix}FLOP"
+    return f"10^{len(str(int(count))) - 1} FLOP"
+
+
+def format_seconds(seconds: float) -> str:
+    """For example "312 µs"."""
+    for unit, scale in (("ns", 1e9), ("µs", 1e6), ("ms", 1e3)):
+        if 0 < seconds * scale < 999.5:
+            return f"{_three_digits(seconds * scale)} {unit}"
+    return f"{_three_digits(seconds)} s" if seconds < 999.5 else f"{seconds:,.0f} s"
+
+
+def format_share(share: float) -> str:
+    """As a percentage that reads 0% and 100% only if it is exactly that."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"

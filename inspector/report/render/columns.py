@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from inspector.ir.formatting import format_bytes, printable
+from inspector.ir.formatting import format_bytes, format_flops, format_seconds, format_share, printable
 
 Cell: TypeAlias = str | float | None  # a string is shown as it is in any column, and None reads "unknown"
 
@@ -21,6 +21,9 @@ PROSE = Kind("prose")  # has to be read to the end, so a panel wraps it; only fo
 TREE = Kind("tree")  # indented by the row's depth; a table whose rows have children needs one
 COUNT = Kind("count", is_numeric=True)
 BYTES = Kind("bytes", lambda size: format_bytes(round(size)), is_numeric=True)
+FLOPS = Kind("flops", format_flops, is_numeric=True)
+SECONDS = Kind("seconds", format_seconds, is_numeric=True)
+SHARE = Kind("share", format_share, is_numeric=True)  # of 1
 
 
 class Column(NamedTuple):

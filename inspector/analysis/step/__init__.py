@@ -1,0 +1,1 @@
+"""One run of the whole module: what it costs, and the model that it is made of."""
