@@ -1,6 +1,7 @@
 """Where a part of an instruction or a header is. Found again on demand, since few are ever asked for."""
 
 import re
+from contextlib import suppress
 
 from inspector.ir.diagnostics import LITERAL, NAME, OPCODE, SHAPE, Part
 from inspector.ir.source import Span
@@ -21,15 +22,18 @@ def _attribute_span(attribute_spans: list[AttributeSpans], key: Part, offset: in
 def part_span(text: str, whole: Span, part: Part, offset: int | None = None) -> Span:
     """Where `part` is in the instruction at `whole`. `offset` picks one character of an attribute's value."""
     scanner = Scanner(text[whole.start : whole.end])
+    if part == NAME:  # many errors may point at one instruction, whose shape may be very long
+        with suppress(ScanError):
+            return scanner.head(0).span.shifted(whole.start)
     try:
-        head, spans = scan_instruction(scanner, 0)
+        _, spans = scan_instruction(scanner, 0)
     except ScanError:
         return whole
     call = Span(spans.opcode.start, spans.inside.end + 1)
     if isinstance(part, int):
         span = spans.operands[part].span if part < len(spans.operands) else None
     else:
-        named = {NAME: head and head.span, SHAPE: spans.shape, OPCODE: spans.opcode, LITERAL: spans.inside}
+        named = {SHAPE: spans.shape, OPCODE: spans.opcode, LITERAL: spans.inside}
         span = named.get(part or "") or _attribute_span(spans.attributes, part, offset)
     return (span or call).shifted(whole.start)
 
