@@ -30,6 +30,7 @@ def found(module, profile):
         (X + "ROOT y = f32[4] exponential(x), result_accuracy={mode=fastest}", "", "attribute-value"),
         (X + "ROOT y = f32[4] exponential(x), result_accuracy={speed=1}", "", "unknown-attribute"),
         (X + "ROOT y = f32[4] negate(x), novel=a<1, 2> b", "", "unknown-attribute"),
+        (X + "ROOT y = f32[4] negate(x), sharding=#ring<size = 2> {order = 1}", "", "attribute-value"),
         ("x = f32[4]{0:T(4)Q(2)} parameter(0)  ROOT y = f32[4] negate(x)", "", "unknown-type"),
         (X + "ROOT y = f32[4] negate(f32[4]{0:Q(2)} x)", "", "unknown-type"),
         (X, "entry_computation_layout={(f7[4]{0})->f32[4]{0}}", "unknown-type"),

@@ -6,9 +6,11 @@ from inspector.ir.attributes import CALLEE_KEYS
 from inspector.text.scanner import WORD, ScanError, Scanner
 
 _VALUE_END = re.compile(rf"[ \t]*+(?:,\s*+{WORD}=|[\r\n]|//|\Z)")
-_TOKEN = re.compile(r"[ \t]*+(?:([(\[{])|([\"'])|<[^<>\n]*+>|[-+*/:#@~?|<=>,]|[\w.%]++)", re.ASCII)
-# These mark a mistake or a shortened line: `...`, the next instruction, a doubled or trailing comma.
-_DAMAGE = re.compile(r"\.\.\.|\s=|=\s|,\s*+(?:,|\Z)|\A,")
+_TOKEN = re.compile(
+    r"[ \t]*+(?:(?P<bracket>[(\[{])|(?P<quote>[\"'])|(?P<angled><[^<>\n]*+>)|[-+*/:#@~?|<=>,]|[\w.%]++)", re.ASCII
+)
+# Outside brackets and strings these mark a mistake: the next instruction, or a doubled or trailing comma.
+_MISTAKE = re.compile(r"\s=|=\s|,\s*+(?:,|\Z)|\A,")
 
 
 class LenientScanner(Scanner):
@@ -19,23 +21,28 @@ class LenientScanner(Scanner):
             end = self.value(key, at)
         except ScanError:
             end = at
-        # No grammar reads these two, so what followed them would pass unnoticed.
-        is_unparsed = key == "backend_config" or key in CALLEE_KEYS
-        if end > at and is_unparsed and self.text[at] in "{\"'":
-            return end
         if end > at and _VALUE_END.match(self.text, end):
             return end
+        # The reader takes an opaque value or an anonymous body on trust, so it would miss a mistake after one.
+        is_trusted = key == "backend_config" or key in CALLEE_KEYS
+        if end > at and is_trusted and self.text[at] in "{\"'":
+            return end
+        outline = ["value"] if end > at else []
         while not _VALUE_END.match(self.text, end):
-            end = self._token_end(end)
+            token, end = self._token(end)
+            outline.append(token)
         value = self.text[at:end]
-        if not value or "\n" in value or _DAMAGE.search(value):
+        if not value or "\n" in value or "..." in value or _MISTAKE.search("".join(outline)):
             raise self.unexpected(f"the value of {key}", at)
         return end
 
-    def _token_end(self, at: int) -> int:
+    def _token(self, at: int) -> tuple[str, int]:
+        """Its text and its end. Of brackets and strings, the text is only the opening mark."""
         token = _TOKEN.match(self.text, at)
         if not token or self.at_attribute(self.skip(at)):  # a known key that lacks its comma
             raise self.unexpected("',' or the end of the line", at)
-        if token[1]:
-            return self.bracketed(token.start(1))
-        return self.string(token.start(2)) if token[2] else token.end()
+        if token["bracket"]:
+            return token[0], self.bracketed(token.start("bracket"))
+        if token["quote"]:
+            return token[0], self.string(token.start("quote"))
+        return "<" if token["angled"] else token[0], token.end()

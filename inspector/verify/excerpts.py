@@ -2,21 +2,9 @@
 
 from inspector.verify.context import RuleContext
 from inspector.verify.provenance import is_excerpt, is_loose_lines
-from inspector.verify.registry import Category, Finding, Level, Profile, describe
+from inspector.verify.registry import Finding, Profile
 
-_EXCERPT = describe(
-    "excerpt",
-    Level.NOTE,
-    """The text is a part of a module, so the operands, dones and computations that it lacks are no error.
-
-    An excerpt is a lone instruction, or lines or computations from a dump with no `HloModule` above them. What they
-    leave out goes unchecked. `--profile strict` and `--profile xla` ask for a whole module.
-
-    Example:
-        %sum.3 = f32[4] add(%x.1, %y.2)
-    """,
-    category=Category.INPUT,
-)
+_EXCERPT = "excerpt"
 _ABOUT_OTHER_COMPUTATIONS = frozenset({"deadlock", "deadlock-risk", "unmatched-transfer", "manual-region"})
 # Loose lines may come from several computations, each with its own parameters, root and names.
 _ABOUT_OTHER_LINES = frozenset({"undefined-operand", "parameter-number", "root", "duplicate-name"})

@@ -123,6 +123,19 @@ describe(
     category=Category.SUSPICIOUS,
 )
 describe(
+    "excerpt",
+    Level.NOTE,
+    """The text is a part of a module, so the operands, dones and computations that it lacks are no error.
+
+    An excerpt is a lone instruction, or lines or computations from a dump with no `HloModule` above them. What they
+    leave out goes unchecked. `--profile strict` and `--profile xla` ask for a whole module.
+
+    Example:
+        %sum.3 = f32[4] add(%x.1, %y.2)
+    """,
+    category=Category.INPUT,
+)
+describe(
     "retired-spelling",
     Level.NOTE,
     """The text uses a spelling that today's XLA no longer reads. It is read as its modern form.
