@@ -25,6 +25,7 @@ _TABLE_FIELDS = {
 }
 _ROW_NUMBER = re.compile(r"[0-9]++\s*+")
 _COMPUTATION_START = re.compile(rf"ENTRY\s|%?{WORD}\s*+(?:\{{|\(\s*+(?:\)\s*+->|{WORD}:))")
+_AFTER_HEADER = re.compile(rf"FileNames\b|{_COMPUTATION_START.pattern}")
 _INSTRUCTION_START = re.compile(
     rf"(?:ROOT\s++)?%?{WORD}\s*+=\s*+(?:\(|\w++\[|[a-z-]++\()|\(*+[a-z]\w*+\[[^\n]*[ )][a-z-]++\("
 )
@@ -129,10 +130,12 @@ class _ModuleReader:
         with suppress(ScanError):
             spans, end = self._scanner.attributes(at)
             following = self._scanner.skip(end)
-            if "\n" in self._text[end:following] or _COMPUTATION_START.match(self._text, following):
+            if "\n" in self._text[end:following] or _AFTER_HEADER.match(self._text, following):
                 return spans, end
         with suppress(ScanError):
-            return self._state.lenient_scanner.attributes(at)
+            spans, end = self._state.lenient_scanner.attributes(at)
+            if self._scanner.skip(end) < len(self._text):  # or the last value took a one-line module with it
+                return spans, end
         return self._scanner.attributes(at)
 
     def _read_tables(self, start: int) -> int:
