@@ -42,7 +42,7 @@ class Ledger:
             if text.strip() and text != edit.original:
                 self.check()
                 self.owed -= marks(edit.original) - marks(text)  # typed over
-                self.owed |= marks(text)
+                self.owed |= marks(text) - marks(edit.original)
                 self.accepted += 1
             apply(editing, edit, text)
 

@@ -66,8 +66,9 @@ class Inspector(App[str]):
         await self._take_next_key()
 
     async def on_finished(self, finished: Finished) -> None:
-        await self.state.background.deliver(finished)
-        await self._take_next_key()
+        if self.is_running:  # a job may end while the screens are being closed
+            await self.state.background.deliver(finished)
+            await self._take_next_key()
 
     def on_key_implied(self, message: KeyImplied) -> None:
         self.waiting_keys.add_first(events.Key(message.key, None))

@@ -1,6 +1,5 @@
 """Temporary files through which an editor gets text that is in no file."""
 
-import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -27,7 +26,8 @@ class EditorCopies:
         for path, content in self._known_content.items():
             with suppress(OSError):
                 if path.read_bytes() == content:
-                    shutil.rmtree(path.parent)
+                    path.unlink()
+                    path.parent.rmdir()  # it stays if the editor has left a recovery file there
                 else:
                     kept.append(path)
         return kept

@@ -66,7 +66,7 @@ class FileWatch:
     @property
     def _is_user_busy(self) -> bool:
         """With something that is about the module as it is shown."""
-        is_asking = isinstance(self._app.screen, Question)
+        is_asking = any(isinstance(screen, Question) for screen in self._app.screen_stack)
         return is_asking or self._prompt.is_open or self._state.background.holds_keys
 
     def _poll(self) -> None:
