@@ -16,8 +16,6 @@ from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import TRANSFERS
 from inspector.ir.shape import arrays
 
-MAX_INSTRUCTIONS = 20_000_000  # that one run executes
-
 Progress: TypeAlias = Callable[[int, int], None]  # given the instructions that have run, and all that are known to
 
 _VIEWS = frozenset({"tuple", "get-tuple-element", "parameter", "slice", *TRANSFERS})
@@ -130,8 +128,8 @@ class Meter:
         self._loop_steps += workload.loop_steps
         if self._loop_steps > limits.EVALUATOR_LOOP_STEPS:
             raise _past_limit(name, f"{limits.EVALUATOR_LOOP_STEPS:,} loop steps")
-        if self._instructions > MAX_INSTRUCTIONS:
-            raise _past_limit(name, f"{MAX_INSTRUCTIONS:,} executed instructions")
+        if self._instructions > limits.EVALUATOR_INSTRUCTIONS:
+            raise _past_limit(name, f"{limits.EVALUATOR_INSTRUCTIONS:,} executed instructions")
         self._require_room(workload.peak_bytes, name)
 
     def start(self, inst: Instruction, allocated: int) -> None:

@@ -34,12 +34,12 @@ def _inherit_devices(step: Step, devices: int) -> None:
 
 def _spread(linked: _Linked, dims_of: dict[Value, list[DimSharding | None]]) -> list[Value]:
     """Offers each sharded dimension to the others of its label, and gives the values that took one."""
-    offered = [
+    offered = dict.fromkeys(  # once each, or many operands would take quadratic time
         (label, dim)
         for value, labels in linked
         for label, dim in zip(labels, dims_of[value])
         if dim and label is not None
-    ]
+    )
     changed = []
     for value, labels in linked:
         if value.sharding is not None:
