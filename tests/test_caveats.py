@@ -113,3 +113,27 @@ def test_an_open_dimension_is_unconstrained_and_not_replicated(cli, saved, writt
     )
     path = saved(text_of(body, 'frontend_attributes={xla.sdy.meshes={mesh = #sdy.mesh<["x"=2]>}}'))
     assert cli("shardings", path, "--format", "json").data["shardings"][0]["partition_spec"] == "P(UNCONSTRAINED, 'x')"
+
+
+def compiled(body, header=""):
+    return text_of(body, f"{header}entry_computation_layout={{(f32[4]{{0}})->f32[4]{{0}}}}")
+
+
+def test_a_sharding_that_cannot_be_read_is_named_and_not_partitioned(cli, saved):
+    path = saved(compiled("x = f32[4] parameter(0), sharding={by_magic[2]}"))
+    assert "The sharding of x cannot be read" in cli("shardings", path).out
+    outcome = cli("partition", path)
+    assert (outcome.status, "the sharding of x cannot be read" in outcome.err) == (1, True)
+
+
+def test_a_header_that_cannot_be_read_qualifies_what_depends_on_it(cli, saved):
+    path = saved(compiled("x = f32[4] parameter(0)", "is_scheduled=true, num_partitions=many, "))
+    for command in ("memory", "collectives"):
+        assert "num_partitions cannot be read" in cli(command, path, "--format", "json").data["caveats"][0]
+
+
+def test_the_cpu_cost_of_an_unknown_shape_is_unknown():
+    module = inspector.parse(
+        compiled("x = f32[4] parameter(0)  y = f99[4] transpose(x), dimensions={0}  ROOT z = f32[4] copy(x)")
+    )
+    assert [one.flops for one in inspector.assign_tasks(module) if one.instruction == "y"] == [None]

@@ -12,8 +12,13 @@ from inspector.ir.formatting import listed
 from inspector.ir.shape import arrays
 
 
+def _unreadable_header(index: ModuleIndex, *keys: str) -> str:
+    unreadable = sorted(index.module.attributes.unreadable.intersection(keys))
+    return f"the header's {listed(unreadable)} cannot be read, so this may be far out" if unreadable else ""
+
+
 def why_collectives_are_missing(index: ModuleIndex, traffic: Traffic) -> str:
-    """Why the program will have collectives that are not listed, or nothing."""
+    """Why the program will have collectives, or devices in them, that are not listed. Empty if it will not."""
     module = index.module
     if awaits_partitioning(module):
         return "the module is not partitioned yet, and XLA adds most collectives when it compiles it"
@@ -21,7 +26,7 @@ def why_collectives_are_missing(index: ModuleIndex, traffic: Traffic) -> str:
         return f"what {listed([inst.name for inst in traffic.unread], 3)} sends cannot be read, and is left out"
     if not module.fully_parsed or not all(computation.fully_parsed for computation in module.computations):
         return "part of the text is lost or cannot be read, and its collectives are left out"
-    return ""
+    return _unreadable_header(index, "num_partitions", "replica_count")
 
 
 def why_bytes_are_doubled(index: ModuleIndex, traffic: Traffic) -> str:
@@ -51,9 +56,16 @@ def memory_caveats(index: ModuleIndex, estimate: MemoryEstimate) -> Iterator[str
         yield "it is rough: the module has no schedule, so the order of the text stands in for one"
     if awaits_partitioning(index.module):
         yield "arrays count at the size of one tile where a sharding reaches them, and otherwise whole"
-    if not estimate.is_complete:
-        yield "some sizes are unknown and are left out"
+    if uncertainty := why_memory_is_uncertain(index, estimate):
+        yield uncertainty
     if estimate.has_summarised_calls:
         yield "there are too many calls to follow, so each is taken to need what the first of its callee did"
     if backend_of(index) is Backend.TPU:
         yield "on a TPU, XLA also reserves scratch memory that no array of the text shows, and may need far more"
+
+
+def why_memory_is_uncertain(index: ModuleIndex, estimate: MemoryEstimate) -> str:
+    """Why the peak may be more than was counted, or nothing."""
+    if not estimate.is_complete:
+        return "some sizes are unknown and are left out"
+    return _unreadable_header(index, "num_partitions", "input_output_alias", "buffer_donor")

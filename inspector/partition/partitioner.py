@@ -37,6 +37,8 @@ from inspector.verify.engine import Verifier
 
 _HEADER_KEYS = ("entry_computation_layout", "input_output_alias", "buffer_donor", "replica_count")
 
+_ONLY_DESCRIBE = frozenset({"metadata", "statistics", "origin", "origin_recovery_table", "debug_attributes"})
+
 
 class Refusal(HloError):
     """The module is not one that can be partitioned."""
@@ -150,6 +152,10 @@ def _require_sound(module: Module, index: ModuleIndex, devices: int | None) -> N
     result = Verifier(Options(devices=devices)).verify(module, index)
     if first := next((d for d in result.diagnostics if d.severity is Severity.ERROR), None):
         raise Refusal(f"it has errors, the first at line {first.line}: {first.message}")
+    owners: list[Module | Instruction] = [module, *index.parent]
+    for owner in owners:
+        if unreadable := owner.attributes.unreadable - _ONLY_DESCRIBE:
+            raise Refusal(f"the {min(unreadable)} of {owner.name} cannot be read")
 
 
 def partition_module(module: Module, devices: int | None = None) -> Partitioned:

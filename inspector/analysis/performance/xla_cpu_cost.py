@@ -8,7 +8,7 @@ from typing import NamedTuple
 from inspector.analysis.graph.module_index import ModuleIndex, users_in
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, RETIRED, Family
-from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, byte_size, ceil_div, leaves, unpacked
+from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, byte_size, ceil_div, is_known, leaves, unpacked
 from inspector.ir.traits import async_step, family_of
 from inspector.ir.window import WindowDimension, spatial_dimensions
 
@@ -155,7 +155,11 @@ class Costs:
         for computation in self._module.computations:
             live = {computation.root}
             for inst in reversed(computation.instructions):
-                self.of[inst] = self._cost(inst) if index.is_well_formed(inst) else _UNKNOWN
+                self.of[inst] = (
+                    self._cost(inst)
+                    if index.is_well_formed(inst) and all(is_known(one.shape) for one in (inst, *inst.operands))
+                    else _UNKNOWN
+                )
                 if inst in live:
                     live.update(inst.inputs)
             self._of_computation[computation] = _total(self.of[inst] for inst in live)

@@ -1,6 +1,6 @@
 """Shardings: all of a module's, one instruction's tiles, or all that one device holds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from pathlib import PurePath
 
@@ -8,8 +8,8 @@ from inspector.analysis.memory.donation import argument_name
 from inspector.analysis.sharding.annotations import sharding_of, why_local
 from inspector.analysis.sharding.sharded_arrays import ArraySharding, array_shardings, partition_spec
 from inspector.ir.errors import HloError
-from inspector.ir.formatting import braced, format_bytes, id_ranges, plural
-from inspector.ir.module import Site
+from inspector.ir.formatting import braced, format_bytes, id_ranges, listed, plural
+from inspector.ir.module import Instruction, Site
 from inspector.ir.sharding import Sharding, Tile
 from inspector.partition.boxes import box_text
 from inspector.report.render.columns import BYTES, COUNT, Cell, Column
@@ -46,6 +46,11 @@ def _shapes_line(document: Document) -> str:
     if document.shapes_are_local:
         return f"Printed shapes are read as one device's, {why}. A whole array is smaller if its last tile was padded."
     return f"Printed shapes are read as whole arrays, {why}."
+
+
+def _unreadable_lines(instructions: Iterable[Instruction]) -> list[str]:
+    names = [inst.name for inst in instructions if "sharding" in inst.attributes.unreadable]
+    return [f"The sharding of {listed(names, 3)} cannot be read, and is left out."] if names else []
 
 
 def _name(site: Site, array: ArraySharding) -> str:
@@ -135,10 +140,16 @@ def shardings_report(document: Document) -> Report:
     opening = f"{plural(len(arrays), 'sharded array')} on {plural(document.devices, 'device')}"
     if document.mesh:
         opening += f", mesh {document.mesh}"
+    unreadable = _unreadable_lines(document.index.parent)
     return Report(
-        lines=[opening, _shapes_line(document)] if arrays else [],
-        tables=[Table(_ARRAY_COLUMNS, lazily(arrays, row), empty="No instruction has a sharding.")],
-        data=lambda: _common_data(document) | {"shardings": [_data(document, array) for _, array in arrays]},
+        lines=[opening, _shapes_line(document), *unreadable] if arrays else unreadable,
+        tables=[
+            Table(_ARRAY_COLUMNS, lazily(arrays, row), empty="" if unreadable else "No instruction has a sharding.")
+        ],
+        data=lambda: (
+            _common_data(document)
+            | {"shardings": [_data(document, array) for _, array in arrays], "caveats": unreadable}
+        ),
     )
 
 
@@ -235,7 +246,9 @@ def tiles_report(document: Document, site: Site, device: int | None = None, infe
         if report := _from_earliest(document, partial(tiles_report, site=earlier, device=device)):
             return report
     if not arrays:
-        return Report([f"{site.instruction.name} has no sharded array."], data=data)
+        return Report(
+            _unreadable_lines([site.instruction]) or [f"{site.instruction.name} has no sharded array."], data=data
+        )
     shown = arrays[:_MAX_GRIDS]
     notes = []
     hints = []
