@@ -1,10 +1,11 @@
 """Small pieces of text that every layer's messages share."""
 
-import re
 from collections.abc import Iterable, Sequence
 
+from inspector.ir.lazy_pattern import lazy_pattern
+
 # Terminals act on control characters, XML forbids most, and the rest reorder or break lines.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = lazy_pattern("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB")
 _MAX_CANDIDATES = 20_000  # keeps a suggestion instant in the largest computations
 

@@ -1,14 +1,14 @@
 """Which frames of a Python stack are the user's own."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import Frame
 
-_INSTALLED = re.compile(r"(?:^|/)(?:site-packages|dist-packages)/")
+_INSTALLED = lazy_pattern(r"(?:^|/)(?:site-packages|dist-packages)/")
 # By the folders inside each package, since a user's own project may well be called `flax` or lie under /home/jax.
-_LIBRARY = re.compile(
+_LIBRARY = lazy_pattern(
     r"(?:^|/)(?:"
     r"(?:jax|optax|haiku|chex|jaxopt|distrax|rlax|jmp|qwix|tokamax|lineax|diffrax)/_src/"
     r"|jax/(?:experimental|example_libraries|nn|numpy|lax|scipy)/"

@@ -252,24 +252,28 @@ PLAIN_OPCODES = tuple(_TABLE)
 
 def _add_asynchronous_forms() -> None:
     """`slice-start` and the like stand for `async-start` around a computation of one instruction."""
+    own_keys = {}
     for step in ("start", "update", "done"):
-        _TABLE[f"async-{step}"] = _TABLE[f"async-{step}"]._replace(step=step)
+        outer = _TABLE[f"async-{step}"] = _TABLE[f"async-{step}"]._replace(step=step)
+        own_keys[step] = tuple(key for key in outer.optional if key != "calls")
     paired = {name.removesuffix("-start") for name in DONE_OF} | {*DONE_OF, *START_OF}
     for inner in [_TABLE[name] for name in PLAIN_OPCODES if name not in paired]:
         if inner.step or inner.name in ("parameter", "constant"):
             continue
         for step in ("start", "update", "done"):
             outer = _TABLE[f"async-{step}"]
-            short_form = outer._replace(
-                name=f"{inner.name}-{step}",
+            name = f"{inner.name}-{step}"
+            _TABLE[name] = Opcode(
+                name=name,
                 family=inner.family,
-                required=(),
-                optional=tuple(key for key in outer.optional if key != "calls"),
+                min_operands=outer.min_operands,
+                max_operands=outer.max_operands,
+                required=inner.required if step == "start" else (),
+                optional=(inner.optional if step == "start" else ()) + own_keys[step],
+                inferable=False,
                 wraps=inner.name,
+                step=step,
             )
-            if step == "start":
-                short_form = short_form._replace(required=inner.required, optional=inner.optional + short_form.optional)
-            _TABLE[short_form.name] = short_form
 
 
 _add_asynchronous_forms()

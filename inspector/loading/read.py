@@ -10,6 +10,7 @@ from typing import BinaryIO
 from inspector.ir import limits
 from inspector.ir.errors import HloError, InputError, LimitError
 from inspector.ir.formatting import format_bytes, listed
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import Module
 from inspector.text.parser import Progress, parse_source
 from inspector.text.unwrap import unwrap
@@ -17,12 +18,12 @@ from inspector.text.unwrap import unwrap
 STANDARD_INPUT = "-"
 _PIECE_BYTES = 1 << 22
 GZIP_MAGIC = b"\x1f\x8b"
-_SERIALIZED = re.compile(rb"\n[\x01-\x7f][\w.()<>-]++\x12|\n[\x80-\xff][\x00-\xff]{1,4}?\n[\x01-\x7f][\w.-]++\x12")
+_SERIALIZED = lazy_pattern(rb"\n[\x01-\x7f][\w.()<>-]++\x12|\n[\x80-\xff][\x00-\xff]{1,4}?\n[\x01-\x7f][\w.-]++\x12")
 _MLIR_BYTECODE = b"ML\xefR"
-_MLIR = re.compile(
+_MLIR = lazy_pattern(
     r"^\s*+(?:module\b[^\n=]*[{@]|func\.func\b|#loc\d* =|\"builtin\.module\")|= \"?(?:stable|m)hlo\.", re.MULTILINE
 )
-_TEXT_PROTO = re.compile(r"^\s*+entry_computation_name: ", re.MULTILINE)
+_TEXT_PROTO = lazy_pattern(r"^\s*+entry_computation_name: ", re.MULTILINE)
 _ASK_FOR_TEXT = "dump text instead, with XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_as_text'"
 _ASK_FOR_HLO = 'in JAX, print lowered.as_text("hlo") or lowered.compile().as_text() instead'
 

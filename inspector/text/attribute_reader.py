@@ -1,11 +1,11 @@
 """Attribute text to `Attributes`, shared between the instructions that spell them alike."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from inspector.ir.attributes import NO_ATTRIBUTES, PHRASE_OF, Attribute, Attributes, Flaw
 from inspector.ir.errors import HloError
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.shape import Shape, TupleShape, is_readable_by_xla, unreadable_parts
 from inspector.text.legacy_syntax import RETIRED_KEYS
 from inspector.text.literals import check_literal_tree
@@ -15,16 +15,16 @@ from inspector.text.strings import unquote
 from inspector.text.transformers.primitives import Contradiction, PhraseError
 
 # Metadata as compilers print it. Anything else is handed to the grammar at once, to be checked.
-_PRINTED_METADATA = re.compile(
+_PRINTED_METADATA = lazy_pattern(
     r'\{(?:op_type="[^"\\]*+" ?)?(?:op_name="(?:[^"\\]++|\\[\\\'"n])*+" ?)?'
     r'(?:source_file="[^"\\]*+" ?)?(?:source_line=[0-9]{1,9} ?)?'
     r"(?:source_end_line=[0-9]{1,9} source_column=[0-9]{1,9} source_end_column=[0-9]{1,9} ?)?"
     r'(?:deduplicated_name="[^"\\]*+" ?)?(?:scheduling_name="[^"\\]*+" ?)?'
     r"(?:stack_frame_id=[0-9]{1,9})?\}"
 )
-_NEXT_KEY = re.compile(r", (?=[a-z_-]++=)")
-_NAME = re.compile(rf"%?({WORD})")
-_PLAIN_VALUE = re.compile(rf"%?{WORD}|[0-9]{{1,18}}")
+_NEXT_KEY = lazy_pattern(r", (?=[a-z_-]++=)")
+_NAME = lazy_pattern(rf"%?({WORD})")
+_PLAIN_VALUE = lazy_pattern(rf"%?{WORD}|[0-9]{{1,18}}")
 
 
 def _shapes_in(phrase: str, value: Any) -> Iterable[Shape]:

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 
 from inspector.ir.attributes import NO_ATTRIBUTES
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import UNREADABLE, Computation, Instruction
 from inspector.ir.shape import ProgramShape, Shape, is_known, is_readable_by_xla
 from inspector.ir.shape_equality import same
@@ -22,21 +23,21 @@ _PRINTED_LINE = (
     r"\(%?((?:[^()\n]++|\((?:[^()\n]++|\((?:[^()\n]++|\([^()\n]*+\))*+\))*+\))*+)\)"
     r"(END_OF_LINE*+)(?=[ \t\r\n]++[%A-Za-z_}])"
 )
-_LF_LINE = re.compile(_PRINTED_LINE.replace("END_OF_LINE", r"[^\n]"))
-_CRLF_LINE = re.compile(_PRINTED_LINE.replace("END_OF_LINE", r"[^\r\n]"))
-_PRINTED_OPERAND = re.compile(rf"{_INDEX_COMMENT}(?:([a-z]\w*+\[[^ ]*+|\(.*?\)) )?%?({WORD})(?:, |$)|(.+)", re.ASCII)
-_PRINTED_HEADER = re.compile(rf"(ENTRY |)%?({WORD})(?: \(([^\n>]*)\) -> ([^\n>]+))? \{{(?=\r?\n)")
-_PRINTED_PARAMETER = re.compile(rf"(?:^|, ){_INDEX_COMMENT}{WORD}: ")
+_LF_LINE = lazy_pattern(_PRINTED_LINE.replace("END_OF_LINE", r"[^\n]"))
+_CRLF_LINE = lazy_pattern(_PRINTED_LINE.replace("END_OF_LINE", r"[^\r\n]"))
+_PRINTED_OPERAND = lazy_pattern(rf"{_INDEX_COMMENT}(?:([a-z]\w*+\[[^ ]*+|\(.*?\)) )?%?({WORD})(?:, |$)|(.+)", re.ASCII)
+_PRINTED_HEADER = lazy_pattern(rf"(ENTRY |)%?({WORD})(?: \(([^\n>]*)\) -> ([^\n>]+))? \{{(?=\r?\n)")
+_PRINTED_PARAMETER = lazy_pattern(rf"(?:^|, ){_INDEX_COMMENT}{WORD}: ")
 
 _HEADER = rf"HloModule\b|ENTRY\s|%?{WORD}[ \t]*+(?:\([^\n]*)?\{{[ \t]*+\r?$"
-NEXT_COMPUTATION = re.compile(rf"^[ \t]*+(?={_HEADER})", re.MULTILINE)
-_AT_HEADER = re.compile(_HEADER, re.MULTILINE)
-_RESUME = re.compile(
+NEXT_COMPUTATION = lazy_pattern(rf"^[ \t]*+(?={_HEADER})", re.MULTILINE)
+_AT_HEADER = lazy_pattern(_HEADER, re.MULTILINE)
+_RESUME = lazy_pattern(
     rf"^[ \t]*+(?=(?:ROOT\s++)?[^\s=]++[ \t]++=\s|{_HEADER}|\}}\s*+(?:\Z|{_HEADER}|, execution_thread|//))"
     rf"|(?<=[)}}][ \t])[ \t]*+(?=(?:ROOT )?%?{WORD} = (?:\(|\w++\[))|(?=\}}\s*+\Z)",
     re.MULTILINE,
 )
-_LIKELY_HEAD = re.compile(r"(ROOT\s++)?%?([\w.-]++)")
+_LIKELY_HEAD = lazy_pattern(r"(ROOT\s++)?%?([\w.-]++)")
 
 
 class ComputationReader:

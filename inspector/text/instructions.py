@@ -8,6 +8,7 @@ from inspector.inference.transfers import DERIVED_SHAPE
 from inspector.ir.attributes import CALLEE_KEYS, NO_ATTRIBUTES, Attributes
 from inspector.ir.element_types import ELEMENT_TYPES
 from inspector.ir.formatting import braced, did_you_mean
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import UNDEFINED, Instruction, ParseProblem
 from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, brief, is_readable_by_xla, subshape, unreadable_parts
@@ -23,7 +24,7 @@ KEYWORDS = frozenset(
 )
 TYPE_NAMES = frozenset({*ELEMENT_TYPES, "token", "opaque"})
 _PARAMETER_DIGITS = 18
-_PARAMETER_NUMBER = re.compile(rf"[0-9]{{1,{_PARAMETER_DIGITS}}}")
+_PARAMETER_NUMBER = lazy_pattern(rf"[0-9]{{1,{_PARAMETER_DIGITS}}}")
 _MAX_SUGGESTIONS = 20  # per computation: each costs a pass over its names
 
 # Reads the body at an offset as a computation, and gives its name and end.

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from inspector.ir.formatting import braced
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.opcodes import OPCODES, RETIRED
 from inspector.ir.shape import TOKEN, Shape, leaves
 
@@ -34,8 +35,8 @@ RETIRED_KEYS = frozenset({*_RENAMED_KEYS, *_DROPPED_KEYS, "replica_group_ids", "
 AMBIGUOUS_OPCODES = frozenset({"sort", "topk", *RETIRED})
 
 _OPERANDS_BEFORE_TOKENS = {"infeed": 0, "recv": 0, "outfeed": 1, "send": 1}
-_SPARSITY = re.compile(r"([LR])\.([0-9]{1,3})@([0-9]{1,3}):([0-9]{1,3})")
-_GROUP_NUMBERS = re.compile(r"\{[0-9,\s]*+\}")
+_SPARSITY = lazy_pattern(r"([LR])\.([0-9]{1,3})@([0-9]{1,3}):([0-9]{1,3})")
+_GROUP_NUMBERS = lazy_pattern(r"\{[0-9,\s]*+\}")
 
 Pairs = list[tuple[str, str]]
 

@@ -3,14 +3,15 @@
 import re
 
 from inspector.ir.attributes import CALLEE_KEYS
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.text.scanner import WORD, ScanError, Scanner
 
-_VALUE_END = re.compile(rf"[ \t]*+(?:,\s*+{WORD}=|[\r\n]|//|\Z)")
-_TOKEN = re.compile(
+_VALUE_END = lazy_pattern(rf"[ \t]*+(?:,\s*+{WORD}=|[\r\n]|//|\Z)")
+_TOKEN = lazy_pattern(
     r"[ \t]*+(?:(?P<bracket>[(\[{])|(?P<quote>[\"'])|(?P<angled><[^<>\n]*+>)|[-+*/:#@~?|<=>,]|[\w.%]++)", re.ASCII
 )
 # Outside brackets and strings these mark a mistake: the next instruction, or a doubled or trailing comma.
-_MISTAKE = re.compile(r"\s=|=\s|,\s*+(?:,|\Z)|\A,")
+_MISTAKE = lazy_pattern(r"\s=|=\s|,\s*+(?:,|\Z)|\A,")
 
 
 class LenientScanner(Scanner):

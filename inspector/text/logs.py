@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
+from inspector.ir.lazy_pattern import lazy_pattern
+
 Piece = tuple[int, str]  # an offset in the file, and text to parse that comes from there
 
 COMMENTS = r"(?:\s++|//[^\r\n]*+|/\*[\s\S]*?\*/)*+"
@@ -11,23 +13,23 @@ _NAME = r"%?[A-Za-z_][\w.-]*+"
 _SIGNATURE = rf"\(\s*+(?:\)\s*+->|{_NAME}:\s*+\(*+(?:\w++\[|\)))"
 
 # The first three are lenient, since damaged HLO must reach the parser and not be dropped as prose.
-_INSTRUCTION = re.compile(r"\s*+(?:ROOT\s++)?%?[\w.-]++\s*+=\s*+(?:\(|\w++\[|[a-z-]++\()")
-_STARTS_AS_HLO = re.compile(
+_INSTRUCTION = lazy_pattern(r"\s*+(?:ROOT\s++)?%?[\w.-]++\s*+=\s*+(?:\(|\w++\[|[a-z-]++\()")
+_STARTS_AS_HLO = lazy_pattern(
     rf"{COMMENTS}(?:ENTRY\s|{_NAME}\s*+(?:\{{|{_SIGNATURE})|(?i:hlo_?mod)|\S++ \S++ \w++_layout=)"
 )
-_STARTS_AS_INSTRUCTION = re.compile(COMMENTS + _INSTRUCTION.pattern)
-_DECLARED_SHAPE = re.compile(r"=\s*+\(*+(?:[a-z]\w*+\[|\) )")
-_HEADER = re.compile(rf"(?<![\w%.-])HloModule {_NAME}(?:(?P<attribute>, \w++=)|\s*+(?:$|[,:/]|ENTRY |{_NAME} [({{]))")
-_HEADER_LINE = re.compile(r"""\s*+(?:$|File[NL]|FunctionNames|StackFrames|[0-9]++ ["{]|\w++=|[{}",(]|//)""")
-_OPENING = re.compile(
+_STARTS_AS_INSTRUCTION = lazy_pattern(COMMENTS + _INSTRUCTION.pattern)
+_DECLARED_SHAPE = lazy_pattern(r"=\s*+\(*+(?:[a-z]\w*+\[|\) )")
+_HEADER = lazy_pattern(rf"(?<![\w%.-])HloModule {_NAME}(?:(?P<attribute>, \w++=)|\s*+(?:$|[,:/]|ENTRY |{_NAME} [({{]))")
+_HEADER_LINE = lazy_pattern(r"""\s*+(?:$|File[NL]|FunctionNames|StackFrames|[0-9]++ ["{]|\w++=|[{}",(]|//)""")
+_OPENING = lazy_pattern(
     rf"(?<![\w%.-])(?P<entry>ENTRY\s++)?{_NAME}\s*+"
     rf"(?:(?P<signature>{_SIGNATURE})|\{{\s*+(?:$|/[/*]|ROOT |{_NAME}\s*+=))"
 )
-_ENTRY = re.compile(rf"\s*+ENTRY\s++{_NAME}\s*+(?:[({{]|$)")
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]++|\\.)*+"|//.*+')
-_SENTENCE = re.compile(r"\s*+(?!ENTRY|ROOT|HloModule)[A-Za-z][^\s=\[{]*+(?:(?<=[.!?,])\s*+$| [^\s=\[{]++(?!\S))")
-_BANNER = re.compile(r"\*\*\* (Begin|End) \S++ \*\*\*\s*+$")
-_LOG_PREFIX = re.compile(r"(?:[IWEF][0-9]{4} [0-9:.]++|[0-9]{4}-[0-9-]{5} [0-9:.]++: [IWEF]) [^\]\n]*+\] ?")
+_ENTRY = lazy_pattern(rf"\s*+ENTRY\s++{_NAME}\s*+(?:[({{]|$)")
+_STRING_OR_COMMENT = lazy_pattern(r'"(?:[^"\\]++|\\.)*+"|//.*+')
+_SENTENCE = lazy_pattern(r"\s*+(?!ENTRY|ROOT|HloModule)[A-Za-z][^\s=\[{]*+(?:(?<=[.!?,])\s*+$| [^\s=\[{]++(?!\S))")
+_BANNER = lazy_pattern(r"\*\*\* (Begin|End) \S++ \*\*\*\s*+$")
+_LOG_PREFIX = lazy_pattern(r"(?:[IWEF][0-9]{4} [0-9:.]++|[0-9]{4}-[0-9-]{5} [0-9:.]++: [IWEF]) [^\]\n]*+\] ?")
 _LONGEST_PREFIX = 400
 _LINES_TO_FIRST_INSTRUCTION = 20  # blank lines, comments and other log lines may follow a computation's brace
 

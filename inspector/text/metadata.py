@@ -1,11 +1,11 @@
 """The content of `metadata` and `backend_config`, which stay text until somebody asks."""
 
-import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from inspector.ir.frames import users_frame
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import Frame, Instruction, Module
 from inspector.text.phrases import parse_phrase
 from inspector.text.strings import unquote
@@ -28,8 +28,8 @@ class Metadata(NamedTuple):
 
 _NO_METADATA = Metadata()
 # Fields as compilers print them, which need no grammar. `read_attribute` has checked their names and types.
-_PRINTED_FIELD = re.compile(r'([a-z_]++)=(?:("[^"\\]*+(?:\\.[^"\\]*+)*+")|([0-9]++)) ?')
-_PRINTED = re.compile(rf"\{{(?:{_PRINTED_FIELD.pattern})*\}}")
+_PRINTED_FIELD = lazy_pattern(r'([a-z_]++)=(?:("[^"\\]*+(?:\\.[^"\\]*+)*+")|([0-9]++)) ?')
+_PRINTED = lazy_pattern(rf"\{{(?:{_PRINTED_FIELD.pattern})*\}}")
 
 
 @lru_cache(maxsize=1 << 16)

@@ -6,6 +6,7 @@ from inspector.inference import Setting
 from inspector.ir import limits
 from inspector.ir.attributes import Attributes
 from inspector.ir.errors import LimitError
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import Computation, ParseProblem
 from inspector.ir.shape import Shape
 from inspector.ir.source import Span
@@ -15,7 +16,7 @@ from inspector.text.phrases import parse_shape
 from inspector.text.scanner import AttributeSpans, ScanError, Scanner
 from inspector.text.transformers.primitives import PhraseError
 
-_ELLIPSIS = re.compile(r"(?<!\{)\.\.\.(?!\})|…")
+_ELLIPSIS = lazy_pattern(r"(?<!\{)\.\.\.(?!\})|…")
 CUT_OFF_HELP = "copy the whole dump; XLA_FLAGS=--xla_dump_to=DIR writes it to a file, uncut"
 
 

@@ -1,6 +1,5 @@
 """Text to modules. An error becomes a `ParseProblem`, and reading goes on after it."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -8,6 +7,7 @@ from typing import Any, TypeAlias
 from inspector.gc_policy import collector_paused
 from inspector.ir.attributes import NO_ATTRIBUTES
 from inspector.ir.errors import HloError, InputError
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import Frame, Module, ParseProblem, SourceTables
 from inspector.ir.source import Source, Span
 from inspector.text.computations import NEXT_COMPUTATION, ComputationReader
@@ -23,10 +23,10 @@ _TABLE_FIELDS = {
     "FileLocations": ("file_name_id", "function_name_id", "line", "end_line", "column", "end_column"),
     "StackFrames": ("file_location_id", "parent_frame_id"),
 }
-_ROW_NUMBER = re.compile(r"[0-9]++\s*+")
-_COMPUTATION_START = re.compile(rf"ENTRY\s|%?{WORD}\s*+(?:\{{|\(\s*+(?:\)\s*+->|{WORD}:))")
-_AFTER_HEADER = re.compile(rf"FileNames\b|{_COMPUTATION_START.pattern}")
-_INSTRUCTION_START = re.compile(
+_ROW_NUMBER = lazy_pattern(r"[0-9]++\s*+")
+_COMPUTATION_START = lazy_pattern(rf"ENTRY\s|%?{WORD}\s*+(?:\{{|\(\s*+(?:\)\s*+->|{WORD}:))")
+_AFTER_HEADER = lazy_pattern(rf"FileNames\b|{_COMPUTATION_START.pattern}")
+_INSTRUCTION_START = lazy_pattern(
     rf"(?:ROOT\s++)?%?{WORD}\s*+=\s*+(?:\(|\w++\[|[a-z-]++\()|\(*+[a-z]\w*+\[[^\n]*[ )][a-z-]++\("
 )
 

@@ -14,6 +14,7 @@ from inspector.ir import limits
 from inspector.ir.attributes import PHRASE_OF
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import shortened
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.shape import Shape
 from inspector.ir.sharding import Sharding
 from inspector.text.strings import STRING
@@ -24,9 +25,9 @@ _RULES = sorted(
     {*PHRASE_OF.values(), "array", "layout", "constant", "record"} - {"sharding", "opaque"}
     | {"tuple_sharding", "single_sharding", "shardy", "shardy_meshes", "shardy_axes"}
 )
-_COMMENT = re.compile(rf"({STRING})|/\*[\s\S]*?(?:\*/|\Z)|//[^\r\n]*+")
-_BRACKET = re.compile(rf"{STRING}|([(\[{{])|([)\]}}])")
-_TUPLE_SHARDING = re.compile(r"\s*+\{\s*+[{}]")
+_COMMENT = lazy_pattern(rf"({STRING})|/\*[\s\S]*?(?:\*/|\Z)|//[^\r\n]*+")
+_BRACKET = lazy_pattern(rf"{STRING}|([(\[{{])|([)\]}}])")
+_TUPLE_SHARDING = lazy_pattern(r"\s*+\{\s*+[{}]")
 _LARGEST_SHARED = 1 << 20  # characters; anything longer is a literal, and not worth keeping
 
 _TERMINAL_WORDS = {

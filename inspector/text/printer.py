@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from inspector.ir.attributes import Attribute, Attributes
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import UNREADABLE, Computation, Instruction, Module, Site
 from inspector.ir.shape import UNKNOWN, ArrayShape, ceil_div
 from inspector.ir.sharding import Sharding
 from inspector.text.instructions import TYPE_NAMES
 from inspector.text.strings import CONTROL, STRING, escape_controls, quote
 
-_LINE_BREAK = re.compile(rf"({STRING})|(?<![ \t\r])(?:[ \t\r]*+(?://[^\n]*+)?\n)++\s*+")
-_CARRIAGE_RETURN = re.compile(rf"({STRING})|\r(?!\n)")
-_REPEATED_SHAPE = re.compile(r"^\([\s(]*+\w++\[[^{]*\)\s*+(?=\()|\w++\[[^\]]*+\]\s*+")
+_LINE_BREAK = lazy_pattern(rf"({STRING})|(?<![ \t\r])(?:[ \t\r]*+(?://[^\n]*+)?\n)++\s*+")
+_CARRIAGE_RETURN = lazy_pattern(rf"({STRING})|\r(?!\n)")
+_REPEATED_SHAPE = lazy_pattern(r"^\([\s(]*+\w++\[[^{]*\)\s*+(?=\()|\w++\[[^\]]*+\]\s*+")
 
 
 def _name(instruction: Instruction) -> str:

@@ -6,29 +6,30 @@ from typing import NamedTuple
 from inspector.ir import limits
 from inspector.ir.attributes import CALLEE_KEYS, PHRASE_OF
 from inspector.ir.formatting import shortened
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.source import Span
 from inspector.text.strings import STRING
 
 WORD = r"[A-Za-z_][A-Za-z0-9_.-]*+"
 
-_SPACE = re.compile(r"(?:[ \t\r\n]++|//[^\r\n]*+)*+")
-_WORD = re.compile(WORD)
-_NAME = re.compile(rf"%({WORD})|({WORD})(?!=):?")
-_KEY = re.compile(rf"({WORD})=")
-_STRING = re.compile(STRING)
-_ATOM = re.compile(r"[-+\w.%?>@:]++", re.ASCII)
-_TYPE = re.compile(r"[a-z]\w*+[ \t]*+(?=\[)", re.ASCII)
-_LAYOUT = re.compile(r"\s*+(?=\{\s*+[-0-9:])|(?<=\[\])(?=\{\})|sparse(?=\{)")
-_BUFFER = re.compile(r"b\s*+(?=\(\s*+[a-z]\w*+\[)")
-_TUPLE_PATH = re.compile(r"(?:\s*+#\s*+[0-9]{1,18}+)++")
-_MESH = re.compile(r"(?:maximal_)?mesh\s*+(?=\[)")
-_VALUE_LINK = re.compile(r"\s*+<=\s*+(?=\[)|\s*+T\s*+(?=\()|\s*+,\s*+device_ids=\s*+(?=\()")
+_SPACE = lazy_pattern(r"(?:[ \t\r\n]++|//[^\r\n]*+)*+")
+_WORD = lazy_pattern(WORD)
+_NAME = lazy_pattern(rf"%({WORD})|({WORD})(?!=):?")
+_KEY = lazy_pattern(rf"({WORD})=")
+_STRING = lazy_pattern(STRING)
+_ATOM = lazy_pattern(r"[-+\w.%?>@:]++", re.ASCII)
+_TYPE = lazy_pattern(r"[a-z]\w*+[ \t]*+(?=\[)", re.ASCII)
+_LAYOUT = lazy_pattern(r"\s*+(?=\{\s*+[-0-9:])|(?<=\[\])(?=\{\})|sparse(?=\{)")
+_BUFFER = lazy_pattern(r"b\s*+(?=\(\s*+[a-z]\w*+\[)")
+_TUPLE_PATH = lazy_pattern(r"(?:\s*+#\s*+[0-9]{1,18}+)++")
+_MESH = lazy_pattern(r"(?:maximal_)?mesh\s*+(?=\[)")
+_VALUE_LINK = lazy_pattern(r"\s*+<=\s*+(?=\[)|\s*+T\s*+(?=\()|\s*+,\s*+device_ids=\s*+(?=\()")
 
 # A new instruction inside a bracket means that the bracket was left open.
 _NEXT_INSTRUCTION = rf"\n[ \t]*+(?:ROOT[ \t]++)?%?{WORD}[ \t]++=[ \t]"
-_IN_BRACKETS = re.compile(rf"[()\[\]{{}}\"']|/[*/]|{_NEXT_INSTRUCTION}")
-_IN_BODY = re.compile(r"[()\[\]{}\"']|/[*/]|=\s*+\{(?<=backend_config=\{)")
-_IN_RAW = re.compile(r"""(?:[^{}"]++|"(?:[^"\\]++|\\[\s\S])*+")*+""")
+_IN_BRACKETS = lazy_pattern(rf"[()\[\]{{}}\"']|/[*/]|{_NEXT_INSTRUCTION}")
+_IN_BODY = lazy_pattern(r"[()\[\]{}\"']|/[*/]|=\s*+\{(?<=backend_config=\{)")
+_IN_RAW = lazy_pattern(r"""(?:[^{}"]++|"(?:[^"\\]++|\\[\s\S])*+")*+""")
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
 
 

@@ -5,17 +5,18 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.source import Source
 from inspector.text.logs import COMMENTS, Piece, hlo_lines
 
-_CLEAN = re.compile(rf"{COMMENTS}HloModule\s")
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*+[mK]")
-_FENCE = re.compile(r"[ \t]*+(?:```|~~~)")
-_QUOTED = re.compile(r"""(?<![\w"'])(r?)b?(\"\"\"|'''|["'])(?=(?:\s|\\n)*+HloModule\s)""")
-_PYTHON_ESCAPE = re.compile(r"""\\(\r?\n|[\\'"nrt])""")
+_CLEAN = lazy_pattern(rf"{COMMENTS}HloModule\s")
+_COLOUR_CODE = lazy_pattern(r"\x1b\[[0-9;]*+[mK]")
+_FENCE = lazy_pattern(r"[ \t]*+(?:```|~~~)")
+_QUOTED = lazy_pattern(r"""(?<![\w"'])(r?)b?(\"\"\"|'''|["'])(?=(?:\s|\\n)*+HloModule\s)""")
+_PYTHON_ESCAPE = lazy_pattern(r"""\\(\r?\n|[\\'"nrt])""")
 _PYTHON_MEANING = {"n": "\n", "r": "\r", "t": "\t", "\n": "", "\r\n": ""}
-_ANCHOR = re.compile(r"(?<![\w%.-])(?:HloModule [%A-Za-z_]|ENTRY %?[\w.-]++ [({])")
-_INSTRUCTION = re.compile(r"[\w.-] = (?:\(|\w++\[)")
+_ANCHOR = lazy_pattern(r"(?<![\w%.-])(?:HloModule [%A-Za-z_]|ENTRY %?[\w.-]++ [({])")
+_INSTRUCTION = lazy_pattern(r"[\w.-] = (?:\(|\w++\[)")
 
 
 def unwrap(text: str, path: str) -> Source:

@@ -1,12 +1,12 @@
 """Who wrote a module, as far as its text shows: a compiler or a person, and all of it or a part."""
 
-import re
 from itertools import islice
 
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import Module, Site
 
-_NUMBERED = re.compile(r".*\.[0-9]++")
-_MARKED = re.compile(r"(?:ROOT\s++)?%")
+_NUMBERED = lazy_pattern(r".*\.[0-9]++")
+_MARKED = lazy_pattern(r"(?:ROOT\s++)?%")
 _SAMPLE = 1000  # instructions
 _NEARLY_ALL = 0.9
 

@@ -1,16 +1,16 @@
 """Python lines as people want to read them."""
 
-import re
 from collections import Counter
 
 from inspector.analysis.cache import cached
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import Instruction
 from inspector.text.metadata import source_line
 
-_SOURCE_FILE = re.compile(r'source_file="([^"\\]*+)"')
-_SEPARATOR = re.compile(r"[/\\]")
-_PACKAGES = re.compile(r"^.*[/\\](?:site|dist)-packages[/\\]")
+_SOURCE_FILE = lazy_pattern(r'source_file="([^"\\]*+)"')
+_SEPARATOR = lazy_pattern(r"[/\\]")
+_PACKAGES = lazy_pattern(r"^.*[/\\](?:site|dist)-packages[/\\]")
 
 
 def _endings(path: str) -> list[str]:

@@ -1,15 +1,15 @@
 """The fields that each kind of record may have, and the values that they take."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from math import isfinite
 from typing import NamedTuple, TypeAlias
 
 from inspector.ir.attributes import Record
 from inspector.ir.formatting import did_you_mean
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.text.transformers.primitives import Atom, PhraseError
 
-_DECIMAL = re.compile(r"-?(?:[0-9]++\.?+[0-9]*+|(?<=-)\.[0-9]++)(?:[eE][+-]?[0-9]++)?+")
+_DECIMAL = lazy_pattern(r"-?(?:[0-9]++\.?+[0-9]*+|(?<=-)\.[0-9]++)(?:[eE][+-]?[0-9]++)?+")
 
 
 class Field(NamedTuple):

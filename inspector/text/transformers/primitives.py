@@ -11,6 +11,7 @@ from inspector.ir import limits
 from inspector.ir.aliases import Alias, AliasKind, Donor
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import shortened
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.window import DimensionLabels, Padding, Range
 from inspector.text.strings import STRING, unquote
 
@@ -144,7 +145,7 @@ class Values:
         return Donor(int(children[0]), braced_numbers(children[1]))
 
 
-_ALIAS_IN_RUN = re.compile(r"\{([^{}]*+)\}[\s:(]++(-?[0-9]++)(?:[\s,]++\{([^{}]*+)\}[\s,]*+([\w.-]*+)\s*+\))?")
+_ALIAS_IN_RUN = lazy_pattern(r"\{([^{}]*+)\}[\s:(]++(-?[0-9]++)(?:[\s,]++\{([^{}]*+)\}[\s,]*+([\w.-]*+)\s*+\))?")
 _ALIAS_KINDS = {
     "": AliasKind.MAY,
     "user": AliasKind.USER,

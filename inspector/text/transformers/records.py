@@ -1,6 +1,5 @@
 """Phrases of named fields: metadata, windows, domains and dictionaries."""
 
-import re
 from typing import Any
 
 from lark import Token
@@ -8,6 +7,7 @@ from lark import Token
 from inspector.ir.attributes import Origin, Record
 from inspector.ir.formatting import plural
 from inspector.ir.frozen import FrozenDict
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.shape import ShapeIndex
 from inspector.ir.window import Window, WindowDimension
 from inspector.text.strings import unquote
@@ -24,8 +24,8 @@ from inspector.text.transformers.primitives import (
 from inspector.text.transformers.shardings import Devices
 
 _WINDOW_FIELDS = ("size", "stride", "pad", "lhs_dilate", "rhs_dilate", "rhs_reversal")
-_SIZES = re.compile(r"-?[0-9]{1,40}|[0-9]{1,40}(?:x[0-9]{1,40})++")
-_WINDOW_PADDING = re.compile(r"-?[0-9]{1,40}_-?[0-9]{1,40}(?:x-?[0-9]{1,40}_-?[0-9]{1,40})*+")
+_SIZES = lazy_pattern(r"-?[0-9]{1,40}|[0-9]{1,40}(?:x[0-9]{1,40})++")
+_WINDOW_PADDING = lazy_pattern(r"-?[0-9]{1,40}_-?[0-9]{1,40}(?:x-?[0-9]{1,40}_-?[0-9]{1,40})*+")
 
 
 class Records(Devices):

@@ -10,6 +10,7 @@ from lark import Token
 from inspector.ir import limits
 from inspector.ir.element_types import ELEMENT_TYPES, Kind
 from inspector.ir.formatting import plural, shortened
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.shape import (
     MERGED,
     OPAQUE,
@@ -34,7 +35,7 @@ from inspector.text.transformers.primitives import (
     require_short_numbers,
 )
 
-_ARRAY_IN_RUN = re.compile(r"[a-z](?:[^,\[{]*+(?:\[[^\]]*+\]|\{[^}]*+\}))++")
+_ARRAY_IN_RUN = lazy_pattern(r"[a-z](?:[^,\[{]*+(?:\[[^\]]*+\]|\{[^}]*+\}))++")
 _FIELD_DIGITS = 18
 # Each field of a layout, in the order that they must come: its name in `Layout`, and its arguments.
 _COUNT, _TYPE = r"\s*[0-9]{1,18}\s*", r"\s*\w+\s*"

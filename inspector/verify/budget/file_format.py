@@ -1,12 +1,12 @@
 """Budget files: limits on what a module may communicate and hold."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from inspector.ir.devices import Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import did_you_mean, listed
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.opcodes import COLLECTIVES
 
 FORMAT_VERSION = 1
@@ -15,7 +15,7 @@ KINDS = (EVERY_KIND, *sorted(COLLECTIVES), "send")
 MEASURES = {"count": "transfers", "executions": "executions", "bytes": "bytes_sent", "result_bytes": "result_bytes"}
 
 _COUNTS = ("count", "executions")  # every other limit is a size
-_SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?) ?(?:([KMGT])(i?))?B")
+_SIZE = lazy_pattern(r"([0-9]{1,20}(?:\.[0-9]{1,9})?) ?(?:([KMGT])(i?))?B")
 
 
 class Limit(NamedTuple):
