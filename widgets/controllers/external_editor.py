@@ -9,6 +9,7 @@ from pathlib import Path
 
 from textual.app import App, SuspendNotSupported
 
+from inspector.ir.frames import is_users
 from inspector.text.metadata import python_stack
 from widgets.bars import StatusBar
 from widgets.controllers.editing import Editing
@@ -101,7 +102,7 @@ class ExternalEditor:
         if not stack:
             self._status.complain("the instruction has no Python line")
             return
-        for frame in stack:
+        for frame in sorted(stack, key=lambda frame: not is_users(frame)):
             for folder in (Path(), Path(state.origin.chosen.path).parent):
                 if os.path.isfile(folder / frame.file):
                     self._hand_over(str(folder / frame.file), frame.line)
