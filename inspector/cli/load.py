@@ -67,6 +67,7 @@ def document_at(
     devices: int | None = None,
     mesh: str | None = None,
     shapes: str | None = None,
+    chip: str | None = None,
     earliest: bool = False,
 ) -> "Document":
     from inspector.analysis.devices.mesh_axes import parse_mesh
@@ -74,6 +75,15 @@ def document_at(
     from inspector.session.opening import open_document
     from inspector.verify.context import Options
 
+    options = LoadOptions(
+        options=Options(profile=profile, devices=devices),
+        mesh=parse_mesh(mesh) if mesh is not None else None,
+        shapes=shapes,
+    )
+    if chip is not None:
+        from inspector.session.chips import load_chip
+
+        options = options._replace(chip=load_chip(chip))
     selected = file_at(path, module, stage, earliest)
     _protect_inputs(selected, path)
     if selected.dumped:
@@ -83,10 +93,7 @@ def document_at(
         else:
             tell(f"reading {selected.path}")
         tell_about_runs(selected)
-    document = open_document(
-        selected,
-        LoadOptions(Options(profile=profile, devices=devices), parse_mesh(mesh) if mesh is not None else None, shapes),
-    )
+    document = open_document(selected, options)
     count = document.modules_in_file
     if count > 1 and not module:
         tell(f"reading {document.module.name}, the largest of {count} modules in the file; --module chooses another")

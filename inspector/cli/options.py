@@ -46,6 +46,7 @@ choice_of_module = together(
 )
 loading = together(choice_of_module, profile)
 mesh = click.option("--mesh", metavar="data=2,model=4", help="The names and sizes of the mesh axes, major first.")
+chip = click.option("--chip", metavar="CHIP", help="A chip such as h100 or tpu-v5e, or a TOML file of its figures.")
 shapes = click.option(
     "--shapes", type=click.Choice(["global", "local"]), help="Read printed shapes as whole arrays, or as one device's."
 )

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from inspector.report.render.model import Report
     from inspector.session.document import Document
 
-_LOADING_FLAGS = ("module", "stage", "profile", "devices", "mesh", "shapes")
+_LOADING_FLAGS = ("module", "stage", "profile", "devices", "mesh", "shapes", "chip")
 
 
 def _reporting(build: Callable[..., "Report"]) -> click.Command:

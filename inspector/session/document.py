@@ -24,6 +24,7 @@ from inspector.verify.engine import Verifier, VerifyResult
 
 if TYPE_CHECKING:
     from inspector.analysis.memory.liveness import MemoryEstimate
+    from inspector.analysis.performance.chip import Chip
     from inspector.partition.partitioner import Partitioned
 
 
@@ -33,6 +34,7 @@ class LoadOptions(NamedTuple):
     options: Options = Options()
     mesh: Mesh | None = None
     shapes: str | None = None  # "global" or "local"
+    chip: "Chip | None" = None
 
 
 class Document:
@@ -126,6 +128,13 @@ class Document:
     def mesh(self) -> Mesh | None:
         """The mesh, if the user's own names for its axes are known."""
         return self.load_options.mesh or named_mesh(self.index)
+
+    @cached_property
+    def chip(self) -> "Chip | None":
+        """The user's choice, or else the one that the dump folder names, whose `note` says so."""
+        from inspector.session.chips import chip_of_dump
+
+        return self.load_options.chip or chip_of_dump(self.module.source.path)
 
     @property
     def shapes_are_local(self) -> bool:
