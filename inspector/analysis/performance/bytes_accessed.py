@@ -33,7 +33,7 @@ def _share(part: Instruction, whole: Instruction) -> float:
     return min(1.0, _elements(part) / max(1, _elements(whole)))
 
 
-def _updates(inst: Instruction) -> list[tuple[Instruction, Instruction]]:
+def updates_of(inst: Instruction) -> list[tuple[Instruction, Instruction]]:
     """Each operand that it updates in place, with the update."""
     if inst.opcode == "dynamic-update-slice":
         return [(inst.operands[0], inst.operands[1])]
@@ -89,7 +89,7 @@ class ByteCounter:
         if inst.opcode in _PICKS:
             indices = sum(self.size(operand.shape) for operand in operands if operand is not inst.operands[0])
             return self._part(inst.operands[0], inst) + indices + self.size(inst.shape)
-        if updates := _updates(inst):
+        if updates := updates_of(inst):
             targets = {target for target, _ in updates}
             changed = sum(self._part(target, update) for target, update in updates)
             given = sum(self.size(operand.shape) for operand in operands if operand not in targets)
@@ -134,11 +134,11 @@ class ByteCounter:
     @staticmethod
     def _add_output(output: Instruction, needed: dict[Instruction, float]) -> float:
         """Notes what an output needs, and gives the share of it that is written."""
-        if not _updates(output):
+        if not updates_of(output):
             needed[output] = 1.0
             return 1.0
         written = 0.0
-        while updates := _updates(output):  # several updates may follow one another
+        while updates := updates_of(output):  # several updates may follow one another
             target, update = updates[0]
             written += _share(update, target)
             for operand in output.operands[len(updates) :]:
