@@ -1,0 +1,103 @@
+"""Where a value goes: on through tuples, copies, calls, loops and branches to what computes with it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from inspector.analysis.dataflow.origins import keeps_value, moves_value
+from inspector.analysis.dataflow.trip_count import trip_count
+from inspector.analysis.dataflow.value_tracing import TracedValue
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir import limits
+from inspector.ir.control_flow import CallKind, calls_of, loop_of
+from inspector.ir.module import Instruction
+from inspector.ir.shape import TupleShape
+from inspector.ir.traits import awaits_done, follows_start
+
+_MAX_STEPS = 20_000  # looks at a user, so that a wide loop state counts for its width
+
+
+class RealUsers(NamedTuple):
+    instructions: list[Instruction]  # nearest first
+    is_output: bool  # of the module
+    is_complete: bool  # False if the search gave up
+
+
+class _Search:
+    def __init__(self, index: ModuleIndex, through_moves: bool) -> None:
+        self._index = index
+        self._through_moves = through_moves
+
+    def into(self, value: TracedValue, user: Instruction) -> list[TracedValue] | None:
+        """What `value` becomes in `user`. None if `user` computes with it."""
+        inst, path, entered = value
+        if not self._index.is_well_formed(user) or len(path) >= limits.NESTING:
+            return None
+        numbers = [number for number, operand in enumerate(user.operands) if operand is inst]
+        if user.opcode == "get-tuple-element":
+            is_selected = not path or path[0] == user.attributes.index
+            return [TracedValue(user, path[1:], entered)] if is_selected else []
+        if user.opcode == "tuple":
+            return [TracedValue(user, (number, *path), entered) for number in numbers]
+        if follows_start(user) or keeps_value(user):
+            return [TracedValue(user, path, entered)] if 0 in numbers else []
+        if self._through_moves and moves_value(user):
+            if len(user.operands) > 1 and isinstance(user.shape, TupleShape):
+                return [TracedValue(user, (number, *path), entered) for number in numbers]
+            return [TracedValue(user, path, entered)] if numbers == [0] else None
+        return self._parameters(value, user, numbers)
+
+    def _parameters(self, value: TracedValue, caller: Instruction, numbers: list[int]) -> list[TracedValue] | None:
+        calls = calls_of(self._index.module, caller)
+        if not calls or caller in value.entered or (caller.opcode == "conditional" and 0 in numbers):
+            return None
+        found = []
+        for kind, callee, operands in calls:
+            if kind is CallKind.APPLIED or (kind is CallKind.FUSION and not self._through_moves):
+                return None
+            for number, parameter in zip(range(len(caller.operands))[operands], callee.parameters):
+                if number in numbers:
+                    found.append(TracedValue(parameter, value.path, (*value.entered, caller)))
+        if caller.opcode == "while" and not trip_count(self._index, caller):  # it may not run at all
+            found.append(value._replace(inst=caller))
+        return found
+
+    def out_of(self, root: TracedValue) -> Iterator[TracedValue]:
+        """What the root of a computation becomes in its callers, and on a loop's next trip."""
+        module = self._index.module
+        computation = self._index.parent[root.inst]
+        outside = root.entered[:-1]
+        for caller in root.entered[-1:] or self._index.callers(computation):
+            kinds = {call.kind for call in calls_of(module, caller) if call.callee is computation}
+            if kinds - {CallKind.APPLIED, CallKind.LOOP_CONDITION}:
+                yield TracedValue(caller, root.path, outside)
+            if CallKind.LOOP_BODY in kinds and (loop := loop_of(module, caller)):
+                for parameter in (*loop.body.parameters, *loop.condition.parameters):
+                    yield TracedValue(parameter, root.path, (*outside, caller))
+
+
+def real_users(index: ModuleIndex, inst: Instruction, *, through_moves: bool = False) -> RealUsers:
+    """A fusion is a user. With `through_moves`, the search goes into fusions, and past whatever `moves_value`."""
+    search = _Search(index, through_moves)
+    values = [TracedValue(inst)]
+    seen = set(values)
+    found: dict[Instruction, None] = {}
+    is_output = False
+    steps = 0
+    for value in values:
+        if steps > _MAX_STEPS:
+            return RealUsers(list(found), is_output, is_complete=False)
+        following: list[TracedValue] = []
+        for user in index.users(value.inst):
+            steps += 1
+            is_part_of_handle = awaits_done(value.inst) and user.opcode == "get-tuple-element"
+            becomes = None if is_part_of_handle else search.into(value, user)
+            if becomes is None:
+                found[user] = None
+            else:
+                following += becomes
+        if value.inst is index.parent[value.inst].root:
+            is_output = is_output or value.inst is index.module.entry.root
+            following += search.out_of(value)
+        values += [one for one in dict.fromkeys(following) if one not in seen]
+        seen.update(following)
+    return RealUsers(list(found), is_output, is_complete=True)
