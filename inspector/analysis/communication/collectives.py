@@ -8,11 +8,13 @@ from typing import NamedTuple
 from inspector.analysis.cache import cached
 from inspector.analysis.communication.between_slices import slice_collective
 from inspector.analysis.communication.collective_axes import Route, routes_of
+from inspector.analysis.communication.collective_places import CollectivePlaces
 from inspector.analysis.communication.overlap import Overlap, Overlaps, markers_in
 from inspector.analysis.dataflow.execution_counts import Runs, computation_runs
 from inspector.analysis.devices.mesh_axes import named_mesh
 from inspector.analysis.devices.participants import collective_kind, communication, groups_of, implied_topology, payload
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.model.op_name import Phase
 from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.custom_calls import Role
 from inspector.ir.devices import Mesh
@@ -20,7 +22,6 @@ from inspector.ir.module import Instruction, Site
 from inspector.ir.opcodes import COLLECTIVE_KIND, OPCODES
 from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, byte_size, subshape
 from inspector.ir.traits import result_index
-from inspector.text.metadata import source_line
 
 _COMMUNICATION_KEYS = ("replica_groups", "source_target_pairs", "channel_id")
 _MAX_LINKS = 1 << 20  # past it, an all-to-all is shown as a ring
@@ -46,6 +47,8 @@ class Collective:
     route: Route = field(repr=False)
     runs: Runs = field(repr=False)
     between_slices: bool = False  # over the data-centre network, along axes that the module does not show
+    scope: str | None = None  # in the user's model, such as `layers/mlp/up`
+    phase: Phase | None = None
 
     @property
     def is_upper_bound(self) -> bool:
@@ -185,7 +188,9 @@ def _scattering_fusion(index: ModuleIndex, inst: Instruction) -> Instruction | N
     return None
 
 
-def _collective(index: ModuleIndex, copies: list[_Copy], route: Route, overlaps: Overlaps) -> Collective:
+def _collective(
+    index: ModuleIndex, copies: list[_Copy], route: Route, overlaps: Overlaps, places: CollectivePlaces
+) -> Collective:
     inst, scheduled = copies[0]
     site = index.site(inst)
     kind = collective_kind(inst)
@@ -202,7 +207,7 @@ def _collective(index: ModuleIndex, copies: list[_Copy], route: Route, overlaps:
         if between_slices.slices is None and kind not in ("send", "collective-permute"):
             size = None
     runs = computation_runs(index)[site.computation]
-    frame = next(filter(None, (source_line(index.module, one) for copy in copies for one in copy)), None)
+    place, frame = places.of([copy.inst for copy in copies], [copy.scheduled for copy in copies])
     return Collective(
         computation=site.computation.name,
         instruction=inst.name,
@@ -220,6 +225,8 @@ def _collective(index: ModuleIndex, copies: list[_Copy], route: Route, overlaps:
         route=route,
         runs=runs,
         between_slices=between_slices is not None,
+        scope=place.path,
+        phase=place.phase,
     )
 
 
@@ -249,11 +256,12 @@ def _traffic(index: ModuleIndex, mesh: Mesh | None) -> Traffic:
     distinct = _distinct(index, [inst for inst in sending if index.parent[inst] in computation_runs(index)])
     used, routes = routes_of(index, [copies[0].inst for copies in distinct], topology, mesh, named_mesh(index))
     overlaps = Overlaps(index)
+    places = CollectivePlaces(index)
     named = mesh or named_mesh(index)
     return Traffic(
         mesh=used,
         is_named=named is not None and set(named.axes) <= set(used.axes),
-        collectives=[_collective(index, copies, route, overlaps) for copies, route in zip(distinct, routes)],
+        collectives=[_collective(index, copies, route, overlaps, places) for copies, route in zip(distinct, routes)],
         unread=_unread(index),
     )
 

@@ -1,52 +1,33 @@
-"""What is communicated: totals first, and then each collective."""
+"""What is communicated: alike collectives as one row, and totals."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from inspector.analysis.caveats import traffic_caveats
 from inspector.analysis.communication.collectives import Collective, Total, Traffic, total_of
 from inspector.analysis.model.sources import short_source
 from inspector.ir.formatting import format_bytes, plural, sentence, shortened
-from inspector.report.render.columns import BYTES, COUNT, Cell, Column
-from inspector.report.render.model import (
-    Hint,
-    JsonObject,
-    Report,
-    Row,
-    Table,
-    lazily,
-)
+from inspector.ir.shape import TupleShape, arrays
+from inspector.report.render.columns import BYTES, COUNT, SHARE, Cell, Column
+from inspector.report.render.model import Fact, Hint, JsonObject, Report, Row, Table, lazily
 from inspector.session.document import Document
 from inspector.text.metadata import metadata_of
 
 _JSON_KEYS = (
-    "computation instruction opcode group_size axes result_bytes bytes_sent executions conditional source".split()
-)
+    "computation instruction opcode group_size axes result_bytes bytes_sent executions conditional source scope phase"
+).split()
+_NUMBER = re.compile(r"([0-9]+)")
+_UNKNOWN = "unknown"
+_SCOPE_IN_A_ROW = 24  # characters
+_NAME_IN_A_TOTAL = 60
+_TOTALS_IN_A_LINE = 3
 
 
 def axes_text(collective: Collective) -> str:
     if collective.between_slices:
         return "between slices"
     return "irregular" if collective.axes is None else ",".join(collective.axes) or "none"
-
-
-class _Group(NamedTuple):
-    name: str
-    total: Total
-    members: list[Collective]
-
-
-def _heaviest_first(collectives: list[Collective]) -> list[Collective]:
-    return sorted(collectives, key=lambda collective: -collective.runs.times * (collective.bytes_sent or 0))
-
-
-def _grouped(collectives: list[Collective], key: Callable[[Collective], str]) -> list[_Group]:
-    """The most bytes first, in the groups and within each."""
-    by_name: dict[str, list[Collective]] = {}
-    for collective in _heaviest_first(collectives):
-        by_name.setdefault(key(collective), []).append(collective)
-    groups = [_Group(name, total_of(members), members) for name, members in by_name.items()]
-    return sorted(groups, key=lambda group: -group.total.bytes_sent)
 
 
 def sent_text(total: Total) -> str:
@@ -57,19 +38,205 @@ def traffic_line(traffic: Traffic) -> str:
     return f"{plural(len(traffic.collectives), 'collective')}; {sent_text(total_of(traffic.collectives))}"
 
 
-def _origin(collective: Collective) -> str:
-    """A dump without source lines often still has the scope."""
-    return collective.source or metadata_of(collective.site.instruction).op_name or "unknown"
+class _Group(NamedTuple):
+    total: Total
+    members: list[Collective]
+
+    @property
+    def first(self) -> Collective:
+        return self.members[0]
 
 
-def _hidden_behind(collective: Collective) -> str:
-    if collective.overlap is None:
-        return "unknown"
-    count, written = collective.overlap
-    return f"{plural(count, 'op')}, {format_bytes(written)}" if count else "nothing"
+def _grouped(collectives: list[Collective], key: Callable[[Collective], Hashable]) -> list[_Group]:
+    """The most bytes first, in the groups and within each."""
+    by_key: dict[Hashable, list[Collective]] = {}
+    for collective in sorted(collectives, key=lambda one: -one.runs.times * (one.bytes_sent or 0)):
+        by_key.setdefault(key(collective), []).append(collective)
+    groups = [_Group(total_of(members), members) for members in by_key.values()]
+    return sorted(groups, key=lambda group: -group.total.bytes_sent)
 
 
-def _data(collective: Collective) -> JsonObject:
+def _scope_without_numbers(collective: Collective) -> tuple[str, ...]:
+    return tuple(_NUMBER.split(collective.scope or "")[::2])
+
+
+def _likeness(collective: Collective) -> Hashable:
+    what = collective.opcode, collective.shape.plain, axes_text(collective), collective.group_size
+    return what, _scope_without_numbers(collective), collective.phase, collective.source
+
+
+def _scope_text(group: _Group) -> str:
+    """Of scopes that differ only in numbers, with a star for each number that does: `layer_*/wi_0`."""
+    spellings = [_NUMBER.split(scope) for scope in {member.scope or "" for member in group.members}]
+    return "".join(parts[0] if len(set(parts)) == 1 else "*" for parts in zip(*spellings))
+
+
+def _ending(path: str, width: int) -> str:
+    """The end of a path says most."""
+    return path if len(path) <= width else f"…{path[1 - width :]}"
+
+
+def _name_text(group: _Group) -> str:
+    first = group.first
+    name = first.instruction
+    if not name.replace("_", "-").startswith(first.opcode):
+        name = f"{name} ({first.opcode})"
+    return f"{name} +{len(group.members) - 1:,}" if len(group.members) > 1 else name
+
+
+def _shape_text(collective: Collective) -> str:
+    """Of several arrays, the largest."""
+    shape = collective.shape
+    parts = [array for _, array in arrays(shape)]
+    if isinstance(shape, TupleShape) and len(parts) > 1:
+        return shortened(max(parts, key=lambda array: array.elements).plain, 28) + ",…"
+    return shortened(shape.plain, 30)
+
+
+def _group_axes_text(collective: Collective) -> str:
+    if collective.axes is None and not collective.between_slices:
+        return f"irregular, of {collective.group_size}"
+    return axes_text(collective)
+
+
+def _is_overlapped(collective: Collective) -> bool:
+    return collective.overlap is not None and collective.overlap.instructions > 0
+
+
+def _overlap_text(group: _Group) -> str:
+    overlaps = [member.overlap for member in group.members if member.overlap is not None]
+    if len(overlaps) < len(group.members):
+        return _UNKNOWN
+    overlapped = sum(map(_is_overlapped, group.members))
+    if not overlapped:
+        return "nothing"
+    if len(overlaps) > 1:
+        return f"work in {overlapped} of {len(overlaps)}"
+    return f"{plural(overlaps[0].instructions, 'op')}, {format_bytes(overlaps[0].bytes_written)}"
+
+
+def _sent_cell(group: _Group) -> Cell:
+    return None if all(member.bytes_sent is None for member in group.members) else group.total.bytes_sent
+
+
+def _runs_cell(group: _Group) -> Cell:
+    if any(member.executions is None for member in group.members):
+        return None
+    return group.total.executions
+
+
+def _scopes_matter(collectives: list[Collective]) -> bool:
+    """A model without scopes still has those of a few library functions, which send next to nothing."""
+    scoped = [collective for collective in collectives if collective.scope]
+    return bool(scoped) and 100 * total_of(scoped).bytes_sent >= total_of(collectives).bytes_sent
+
+
+def _collectives_table(document: Document, groups: list[_Group]) -> Table:
+    """A column that would be blank throughout is left out."""
+    collectives = document.traffic.collectives
+    cells: dict[Column, Callable[[_Group], Cell]] = {
+        Column("instruction"): _name_text,
+        Column("shape"): lambda group: _shape_text(group.first),
+        Column("axes"): lambda group: _group_axes_text(group.first),
+        Column("runs", COUNT): _runs_cell,
+        Column("sent", BYTES): _sent_cell,
+    }
+    has_overlap = any(map(_is_overlapped, collectives))
+    if any(collective.phase for collective in collectives):
+        cells[Column("phase")] = lambda group: group.first.phase or ""
+    if _scopes_matter(collectives):
+        cells[Column("scope")] = lambda group: _ending(_scope_text(group), _SCOPE_IN_A_ROW)
+    if any(collective.source for collective in collectives):
+        cells[Column("source")] = lambda group: short_source(document.index, group.first.source)
+    if has_overlap:
+        cells[Column("overlaps with")] = _overlap_text
+
+    def row(group: _Group) -> Row:
+        is_exposed = has_overlap and _overlap_text(group) == "nothing"
+        return Row([cell(group) for cell in cells.values()], group.first.site, "warning" if is_exposed else "")
+
+    return Table(list(cells), lazily(groups, row), empty="The module has no collective, and no send between devices.")
+
+
+def _totals_table(title: str, groups: list[_Group], name: Callable[[_Group], str]) -> Table:
+    whole = sum(group.total.bytes_sent for group in groups)
+
+    def row(group: _Group) -> Row:
+        total = group.total
+        share = total.bytes_sent / whole if whole else ""
+        label = _ending(name(group), _NAME_IN_A_TOTAL)
+        return Row([label, total.transfers, total.executions, _sent_cell(group), share, total.bound], group.first.site)
+
+    columns = [
+        Column(f"by {title}"),
+        Column("count", COUNT),
+        Column("runs", COUNT),
+        Column("sent", BYTES),
+        Column("share", SHARE),
+        Column(""),
+    ]
+    return Table(columns, lazily(groups, row))
+
+
+def _totals_tables(document: Document) -> Iterator[Table]:
+    """A total of one row would only repeat the first line."""
+    collectives = document.traffic.collectives
+    by_scope = _grouped(collectives, _scope_without_numbers)
+    if len(by_scope) > 1 and _scopes_matter(collectives):
+        yield _totals_table("scope", by_scope, lambda group: _scope_text(group) or "(no scope)")
+    by_source = _grouped(collectives, lambda collective: collective.source)
+    if len(by_source) > 1:
+        yield _totals_table(
+            "source", by_source, lambda group: short_source(document.index, group.first.source) or "(no line)"
+        )
+
+
+def _totals_facts(collectives: list[Collective]) -> Iterator[Fact]:
+    """Totals of a few parts take a line each, so that the collectives themselves stay in view."""
+    names: dict[str, Callable[[Collective], str]] = {
+        "kind": lambda collective: collective.opcode,
+        "axes": axes_text,
+        "phase": lambda collective: collective.phase or _UNKNOWN,
+    }
+    for title, name in names.items():
+        groups = _grouped(collectives, name)
+        if len(groups) < 2:
+            continue
+        parts = [f"{name(group.first)} {group.total.bound}{format_bytes(group.total.bytes_sent)}" for group in groups]
+        for at in range(0, len(parts), _TOTALS_IN_A_LINE):
+            yield Fact("" if at else f"by {title}", " · ".join(parts[at : at + _TOTALS_IN_A_LINE]))
+
+
+def _has_unnamed_axes(traffic: Traffic) -> bool:
+    return bool(traffic.collectives and traffic.mesh.axes) and not traffic.is_named
+
+
+def _notes(document: Document, rows: Sequence[_Group]) -> Iterator[str]:
+    traffic = document.traffic
+    collectives = traffic.collectives
+    if collectives:
+        yield f"{traffic_line(traffic)} by the ring model"
+        if traffic.is_named:
+            yield f"Mesh {traffic.mesh}"
+    if _has_unnamed_axes(traffic):
+        yield f"Mesh {traffic.mesh}, recovered from the groups"
+    yield from map(sentence, traffic_caveats(document.index, traffic))
+    if not collectives:
+        return
+    if all(one.overlap is not None and not one.overlap.instructions for one in collectives):
+        yield "The schedule overlaps no collective with computation."
+    if not any(one.phase or one.source for one in collectives):
+        yield "The collectives have no names or source lines, so their scopes and phases are unknown."
+    if len(rows) < len(collectives):
+        yield "Alike collectives share a row: +3 means three more, and runs and sent are of them all."
+
+
+def _source_or_name(collective: Collective) -> str:
+    """A dump without source lines often still has names."""
+    return collective.source or metadata_of(collective.site.instruction).op_name or _UNKNOWN
+
+
+def _collective_data(collective: Collective) -> JsonObject:
     return {key: getattr(collective, key) for key in _JSON_KEYS} | {
         "shape": collective.shape.plain,
         "between_slices": collective.between_slices,
@@ -77,101 +244,34 @@ def _data(collective: Collective) -> JsonObject:
     }
 
 
-def _has_unnamed_axes(traffic: Traffic) -> bool:
-    return bool(traffic.collectives and traffic.mesh.axes) and not traffic.is_named
-
-
-def _notes(document: Document) -> Iterator[str]:
+def _data(document: Document) -> JsonObject:
     traffic = document.traffic
-    if traffic.collectives:
-        yield f"{traffic_line(traffic)} by the ring model"
-        if traffic.is_named:
-            yield f"Mesh {traffic.mesh}"
-    if _has_unnamed_axes(traffic):
-        yield f"Mesh {traffic.mesh}, recovered from the groups"
-    yield from map(sentence, traffic_caveats(document.index, traffic))
-
-
-def _totals_table(document: Document, title: str, groups: list[_Group]) -> Table:
-    def row(group: _Group) -> Row:
-        name, total, members = group
-        if title == "source" and members[0].source:
-            name = short_source(document.index, name)
-        if len(name) > 60:
-            name = f"…{name[-59:]}"  # the end of a path says most
-        cells: list[Cell] = [name, len(members), total.executions, total.result_bytes, total.bytes_sent, total.bound]
-        return Row(cells, members[0].site)
-
-    columns = [
-        Column(f"by {title}"),
-        Column("count", COUNT),
-        Column("runs", COUNT),
-        Column("results", BYTES),
-        Column("sent", BYTES),
-        Column(""),
-    ]
-    return Table(columns, lazily(groups, row))
-
-
-def _collectives_table(document: Document) -> Table:
-    is_scheduled = document.module.is_scheduled
-
-    def row(collective: Collective) -> Row:
-        cells: list[Cell] = [
-            collective.instruction,
-            collective.opcode,
-            shortened(collective.shape.plain, 32),
-            collective.group_size,
-            axes_text(collective),
-            collective.bytes_sent,
-            collective.executions,
-        ]
-        if is_scheduled:
-            cells.append(_hidden_behind(collective))
-        is_exposed = collective.overlap is not None and not collective.overlap.instructions
-        origin = short_source(document.index, collective.source) or _origin(collective)
-        return Row([*cells, origin], collective.site, "warning" if is_exposed else "")
-
-    columns = [
-        Column("instruction"),
-        Column("kind"),
-        Column("shape"),
-        Column("group", COUNT),
-        Column("axes"),
-        Column("sent", BYTES),
-        Column("runs", COUNT),
-    ]
-    if is_scheduled:
-        columns.append(Column("overlaps with"))
-    return Table(
-        [*columns, Column("source")],
-        lazily(_heaviest_first(document.traffic.collectives), row),
-        empty="The module has no collective, and no send between devices.",
-    )
-
-
-def collectives_report(document: Document) -> Report:
-    collectives = document.traffic.collectives
-    totals = {
-        "kind": _grouped(collectives, lambda collective: collective.opcode),
-        "axes": _grouped(collectives, axes_text),
-        "source": _grouped(collectives, _origin),
+    names: dict[str, Callable[[Collective], str | None]] = {
+        "kind": lambda collective: collective.opcode,
+        "axes": axes_text,
+        "source": _source_or_name,
+        "scope": lambda collective: collective.scope,
+        "phase": lambda collective: collective.phase,
     }
+    data: JsonObject = {
+        "mesh": {axis.name: axis.size for axis in traffic.mesh.axes},
+        "collectives": list(map(_collective_data, traffic.collectives)),
+        "caveats": list(traffic_caveats(document.index, traffic)),
+        "total": total_of(traffic.collectives)._asdict(),
+    }
+    for title, name in names.items():
+        groups = _grouped(traffic.collectives, name)
+        data[f"by_{title}"] = [{title: name(group.first), **group.total._asdict()} for group in groups]
+    return data
+
+
+def collectives_report(document: Document, *, is_folded: bool = True) -> Report:
+    collectives = document.traffic.collectives
+    rows = _grouped(collectives, _likeness if is_folded else id)
     return Report(
-        lines=list(_notes(document)),
+        lines=list(_notes(document, rows)),
+        facts=list(_totals_facts(collectives)),
         hints=[Hint.AXES_CAN_BE_NAMED] if _has_unnamed_axes(document.traffic) else [],
-        tables=[
-            *(_totals_table(document, title, groups) for title, groups in totals.items()),
-            _collectives_table(document),
-        ],
-        data=lambda: {
-            "mesh": {axis.name: axis.size for axis in document.traffic.mesh.axes},
-            "collectives": list(map(_data, collectives)),
-            "caveats": list(traffic_caveats(document.index, document.traffic)),
-            "total": total_of(collectives)._asdict(),
-            **{
-                f"by_{title}": [{title: name, **total._asdict()} for name, total, _ in groups]
-                for title, groups in totals.items()
-            },
-        },
+        tables=[_collectives_table(document, rows), *_totals_tables(document)],
+        data=lambda: _data(document),
     )
