@@ -60,7 +60,7 @@ def test_paths_are_shown_as_short_as_tells_them_apart_and_are_whole_in_json(cli,
 def test_a_repeated_run_of_frames_is_shown_once(cli, saved):
     path = saved(traced("/p/train.py", *["/p/block.py", FLAX] * 5))
     shown = cli("show", path, "y").out
-    assert (shown.count("block.py"), "2 frames above, 5 times" in shown) == (1, True)
+    assert (shown.partition("\nfrom\n")[2].count("block.py"), "2 frames above, 5 times" in shown) == (1, True)
     assert len(cli("show", path, "y", "--format", "json").data["stack"]) == 11
 
 

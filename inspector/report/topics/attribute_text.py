@@ -15,6 +15,7 @@ from inspector.ir.shape import MERGED, ArrayShape, is_known
 from inspector.ir.window import WindowDimension, spatial_dimensions
 from inspector.report.topics.channels import devices_text
 from inspector.report.topics.memory import space_name
+from inspector.report.topics.operation_text import DotDimensions, matmul_in_convolution
 
 
 def layout_words(shape: ArrayShape) -> Iterator[str]:
@@ -60,10 +61,10 @@ def _window_words(window: Sequence[WindowDimension]) -> Iterator[str]:
         yield f"window elements {_by(dim.window_dilation for dim in window)} apart"
 
 
-def _dot_words(attributes: Attributes, lhs: ArrayShape, rhs: ArrayShape) -> Iterator[str]:
+def _dot_words(dimensions: Attributes | DotDimensions, lhs: ArrayShape, rhs: ArrayShape) -> Iterator[str]:
     for verb, left, right in (
-        ("sums over", attributes.lhs_contracting_dims, attributes.rhs_contracting_dims),
-        ("is batched over", attributes.lhs_batch_dims, attributes.rhs_batch_dims),
+        ("sums over", dimensions.lhs_contracting_dims, dimensions.rhs_contracting_dims),
+        ("is batched over", dimensions.lhs_batch_dims, dimensions.rhs_batch_dims),
     ):
         if left:
             yield f"{verb} dimension {_sized(lhs, left)} of the left and {_sized(rhs, right)} of the right"
@@ -98,6 +99,10 @@ def attribute_words(index: ModuleIndex, inst: Instruction, mesh: Mesh | None) ->
         return
     attributes = inst.attributes
     shapes = [operand.shape for operand in inst.operands if isinstance(operand.shape, ArrayShape)]
+    if dimensions := matmul_in_convolution(inst):
+        yield from _dot_words(dimensions, shapes[0], shapes[1])
+        yield "a TPU writes a matmul as a convolution"
+        return
     if attributes.lhs_contracting_dims and len(shapes) > 1:
         yield from _dot_words(attributes, shapes[0], shapes[1])
     if "dim_labels" in attributes:
@@ -108,6 +113,6 @@ def attribute_words(index: ModuleIndex, inst: Instruction, mesh: Mesh | None) ->
         yield f"reduces dimension {_sized(shapes[0], attributes.dimensions)}"
     if inst.opcode == "while":
         trips = trip_count(index, inst)
-        yield "runs an unknown number of times" if trips is None else f"runs {plural(trips, 'time')}"
+        yield "its trip count is unknown" if trips is None else f"its body runs {plural(trips, 'time')}"
     if inst.opcode in COLLECTIVE_KIND or inst.opcode in ("send", "recv"):
         yield from _route_words(index, inst, mesh)
