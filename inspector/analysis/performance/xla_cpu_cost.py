@@ -8,12 +8,11 @@ from typing import NamedTuple
 from inspector.analysis.graph.module_index import ModuleIndex, users_in
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, RETIRED, Family
-from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, byte_size, ceil_div, is_known, leaves, unpacked
+from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, byte_size, is_known, leaves, unpacked
 from inspector.ir.traits import async_step, family_of
-from inspector.ir.window import WindowDimension, spatial_dimensions
+from inspector.ir.window import spatial_dimensions
 
 _POINTER_BYTES = 8
-_MAX_TAPS = 1 << 20  # in one dimension of a window; past it, padding is counted as data
 
 
 class Cost(NamedTuple):
@@ -53,26 +52,11 @@ def _moves_nothing(transpose: Instruction) -> bool:
     return source.layout.minor_to_major == tuple(order[axis] for axis in result.layout.minor_to_major)
 
 
-def _taps_on_data(window: WindowDimension, size: int, outputs: int) -> int:
-    """The (output, tap) pairs that hit an element, and not padding or a hole."""
-    if window.size > _MAX_TAPS:
-        return outputs * window.size
-    count = 0
-    last = (size - 1) * window.base_dilation
-    for tap in range(window.size):
-        at = tap * window.window_dilation - window.low
-        low, high = max(0, ceil_div(-at, window.stride)), min(outputs, (last - at) // window.stride + 1)
-        phases = range(low, min(high, low + window.base_dilation))
-        on_data = (first for first in phases if (at + first * window.stride) % window.base_dilation == 0)
-        count += sum(len(range(first, high, window.base_dilation)) for first in on_data)
-    return count
-
-
 def _convolution_flops(inst: Instruction) -> int:
     labels = inst.attributes.dim_labels
     source, result = _first_array(inst.operands[0].shape), _first_array(inst.shape)
     spatial = zip(inst.attributes.window, spatial_dimensions(labels.input), spatial_dimensions(labels.output))
-    taps = prod(_taps_on_data(window, source.dims[i], result.dims[o]) for window, i, o in spatial)
+    taps = prod(window.pairs_on_data(source.dims[i], result.dims[o]) for window, i, o in spatial)
     features = source.dims[labels.input.index("f")] // inst.attributes.feature_group_count
     return 2 * features * prod(result.dims[labels.output.index(role)] for role in "bf") * taps
 
