@@ -31,12 +31,14 @@ from inspector.report.topics import (
     summary,
     tasks,
 )
+from inspector.report.topics.cost import cost_report
 from inspector.report.topics.diff import diff_report
 from inspector.report.topics.partition import partition_report
 from inspector.report.views.ascii_graph import neighbourhood
 from inspector.report.views.side_by_side import Comparison
 from inspector.report.views.source_rows import Overlay, SourceRows
-from inspector.session.document import Document
+from inspector.session.chips import load_chip
+from inspector.session.document import Document, LoadOptions
 from inspector.session.edits import check_edit
 from inspector.session.search import search
 from inspector.verify.batch import result_of
@@ -121,6 +123,8 @@ def _jobs(version, site):
     ):
         yield partial(report, document)
     yield partial(memory.memory_report, document)
+    yield partial(cost_report, document)
+    yield lambda: cost_report(Document(module, LoadOptions(chip=load_chip("tpu-v7"))))
     yield partial(instruction.show_report, document, site)
     yield partial(shardings.sharding_view, document, site, 0)
     yield partial(shardings.tiles_report, document, site)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _FILES = {
     "ui": "open",
     "verify": "verify rules",
-    "reports": "summary show collectives memory aliases shardings channels reach tasks",
+    "reports": "summary cost show collectives memory aliases shardings channels reach tasks",
     "graph": "graph",
     "partition_and_extract": "partition extract",
     "diff_and_passes": "diff passes",

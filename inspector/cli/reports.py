@@ -149,3 +149,12 @@ def memory(document: "Document") -> "Report":
     from inspector.report.topics.memory import memory_report
 
     return memory_report(document)
+
+
+@_reporting
+@shared.together(shared.chip, shared.mesh)
+def cost(document: "Document") -> "Report":
+    """Flops and bytes, and whether compute, memory or the network bounds a step."""
+    from inspector.report.topics.cost import cost_report
+
+    return cost_report(document, click.get_current_context().params["all_"])

@@ -25,6 +25,7 @@ from inspector.verify.engine import Verifier, VerifyResult
 if TYPE_CHECKING:
     from inspector.analysis.memory.liveness import MemoryEstimate
     from inspector.analysis.performance.chip import Chip
+    from inspector.analysis.step.cost import Cost
     from inspector.partition.partitioner import Partitioned
 
 
@@ -174,6 +175,12 @@ class Document:
         from inspector.analysis.memory.liveness import memory_of
 
         return memory_of(self.sound_index("The memory estimate"))
+
+    @property
+    def cost(self) -> "Cost":
+        from inspector.analysis.step.cost import cost_of
+
+        return cost_of(self.sound_index("The cost"), self.chip, self.load_options.mesh)
 
     @cached_property
     def partitioned(self) -> "Partitioned":

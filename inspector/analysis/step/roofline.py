@@ -35,11 +35,14 @@ def compute_and_memory_seconds(index: ModuleIndex, chip: Chip, execution: Execut
     return compute * share, memory * share
 
 
+def certain_runs(execution: Execution) -> int:
+    """None are in a branch, which may not be taken."""
+    return 0 if execution.runs.in_branch else execution.runs.times
+
+
 def execution_seconds(index: ModuleIndex, chip: Chip, execution: Execution) -> float:
-    """Over the whole step. It is 0 in a branch, which may not be taken."""
-    if execution.runs.in_branch:
-        return 0.0
-    return max(compute_and_memory_seconds(index, chip, execution)) * execution.runs.times
+    """Over the whole step."""
+    return max(compute_and_memory_seconds(index, chip, execution)) * certain_runs(execution)
 
 
 def collective_seconds(index: ModuleIndex, chip: Chip, collective: Collective) -> float | None:

@@ -100,6 +100,7 @@ class Hint(Enum):
     """Something more that the reader could ask for. Each front end says how in its own terms, or says nothing."""
 
     AXES_CAN_BE_NAMED = auto()
+    CHIP_CAN_BE_CHOSEN = auto()
     MORE_ROWS = auto()
     MORE_TILES = auto()
 

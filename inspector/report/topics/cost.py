@@ -1,0 +1,331 @@
+"""What a step costs, what bounds it, and which operations matter."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+
+from inspector.analysis.caveats import memory_caveats
+from inspector.analysis.communication.collectives import total_of
+from inspector.analysis.devices.backend import Backend, backend_of
+from inspector.analysis.model.op_name import Phase
+from inspector.analysis.model.sources import short_source
+from inspector.analysis.performance.ideal_fusion import awaits_fusion
+from inspector.analysis.step.cost import Cost, CostTotal, InstructionCost, Resource, summed
+from inspector.analysis.step.cost_caveats import cost_caveats
+from inspector.analysis.step.mixed_fusions import what_is_mixed
+from inspector.ir.formatting import format_bytes, format_flops, format_seconds, sentence, shortened
+from inspector.ir.shape import arrays
+from inspector.report.render.columns import BYTES, COUNT, FLOPS, SECONDS, SHARE, Cell, Column
+from inspector.report.render.model import Fact, Hint, JsonObject, Report, Row, Table, site_data
+from inspector.session.document import Document
+
+_MAX_SCOPES = 8
+_MAX_INSTRUCTIONS = 12
+_MIN_SHARE = 0.01  # of a scope that gets a row
+_MAX_SCOPE_SHARE = 0.6
+_NO_SCOPE = "(no scope)"
+# These keep a row within 100 columns.
+_MAX_NAME_WIDTH = 44
+_MAX_INSTRUCTION_WIDTH = 20
+_WHERE_WIDTH = 46
+_MIN_SCOPE_WIDTH = 12
+_NUMBER = re.compile(r"[0-9]++")
+_SEPARATOR = re.compile(r"[/.]")
+_INSTRUCTION_KEYS = (
+    "computation instruction kind executions conditional matmul_flops attention_flops other_flops bytes_accessed"
+    " fused_bytes bound bound_seconds source scope phase unknown"
+).split()
+_TOTAL_KEYS = (
+    "matmul_flops attention_flops other_flops bytes_accessed fused_bytes bytes_sent per_device at_least at_most"
+).split()
+
+
+def _flops(cost: Cost | CostTotal | InstructionCost) -> int:
+    return cost.matmul_flops + cost.attention_flops
+
+
+def _qualifier(cost: Cost) -> str:
+    if cost.at_least and cost.at_most:
+        return "about "
+    if cost.at_least:
+        return "at least "
+    return "at most " if cost.at_most else ""
+
+
+def _answer(cost: Cost) -> str:
+    seconds = cost.seconds
+    if cost.chip is None or seconds.bound is None or seconds.bound_by is None:
+        flops, moved = format_flops(_flops(cost)), format_bytes(cost.fused_bytes)
+        where = "on each device" if cost.per_device else "on all devices together"
+        return f"A step does {_qualifier(cost)}{flops} of matmuls and moves {moved} {where}."
+    resource = "the network" if seconds.bound_by is Resource.NETWORK else seconds.bound_by
+    answer = f"On {cost.chip.name} a step takes at least {format_seconds(seconds.bound)}, bound by {resource}"
+    is_partial = None in (seconds.compute, seconds.memory, seconds.network, *(axis.seconds for axis in cost.by_axes))
+    return f"{answer} as far as is known." if is_partial or cost.at_least else f"{answer}."
+
+
+def _fits(document: Document, capacity: int) -> bool | None:
+    estimate = document.memory
+    fits = estimate.spaces[0].peak_bytes <= capacity
+    if not estimate.is_scheduled or (fits and not estimate.is_complete):
+        return None
+    return fits
+
+
+def _peak_memory_data(document: Document, cost: Cost) -> JsonObject | None:
+    if cost.chip is None or cost.chip.memory_bytes is None:
+        return None
+    return {
+        "peak_bytes": document.memory.spaces[0].peak_bytes,
+        "capacity_bytes": cost.chip.memory_bytes,
+        "fits": _fits(document, cost.chip.memory_bytes),
+        "caveats": list(memory_caveats(document.index, document.memory)),
+    }
+
+
+def _fit_text(document: Document, capacity: int) -> str:
+    fits = _fits(document, capacity)
+    peak = format_bytes(document.memory.spaces[0].peak_bytes)
+    if fits is None:
+        why = "a size is unknown" if document.module.is_scheduled else "there is no schedule"
+        return f"roughly {peak} of {format_bytes(capacity)}; whether it fits is unknown, as {why}"
+    if not fits:
+        return f"{peak}, which does not fit in {format_bytes(capacity)}"
+    text = f"{peak}, which fits in {format_bytes(capacity)}"
+    return f"{text}; XLA reserves scratch memory besides" if backend_of(document.index) is Backend.TPU else text
+
+
+def _resources(document: Document, cost: Cost) -> Iterator[tuple[str, float | None, str]]:
+    """Each one's name, least time and amount."""
+    qualifier = _qualifier(cost)
+    compute = f"{qualifier}{format_flops(cost.matmul_flops)} in matmuls"
+    if cost.attention_flops:
+        compute += f", {format_flops(cost.attention_flops)} in attention"
+    yield "Compute", cost.seconds.compute, f"{compute}, {format_flops(cost.other_flops)} other"
+    memory = f"{qualifier}{format_bytes(cost.fused_bytes)} read and written"
+    if awaits_fusion(document.index):
+        memory += f" if perfectly fused; {format_bytes(cost.bytes_accessed)} unfused"
+    yield "Memory", cost.seconds.memory, memory
+    if not cost.per_device:
+        yield "Network", None, "not known before partitioning"
+        return
+    sent = f"{total_of(document.traffic.collectives).bound}{format_bytes(cost.bytes_sent)} sent"
+    if len(cost.by_axes) == 1:
+        yield "Network", cost.seconds.network, f"{sent} over {cost.by_axes[0].axes}"
+        return
+    yield "Network", cost.seconds.network, sent
+    for axis in cost.by_axes:
+        yield f"  {axis.axes}", axis.seconds, format_bytes(axis.bytes_sent)
+
+
+def _facts(document: Document, cost: Cost) -> Iterator[Fact]:
+    for label, seconds, amount in _resources(document, cost):
+        if cost.chip:
+            yield Fact(label, f"{'unknown' if seconds is None else format_seconds(seconds):>7}  {amount}")
+        else:
+            yield Fact(label, amount)
+    if cost.chip and cost.chip.memory_bytes:
+        yield Fact("Peak memory", _fit_text(document, cost.chip.memory_bytes))
+
+
+def _folded_name(names: Sequence[str]) -> str:
+    """Of names that differ only in their numbers: the first, with `*` for each number that varies."""
+    varying = iter([len(set(numbers)) > 1 for numbers in zip(*map(_NUMBER.findall, names))])
+    return _NUMBER.sub(lambda number: "*" if next(varying) else number[0], names[0])
+
+
+def _without_numbers(path: str) -> str:
+    return _NUMBER.sub("0", path)
+
+
+def _share(cost: Cost, total: CostTotal) -> float:
+    """Of the flops or of the bytes, whichever is larger."""
+    return max(_flops(total) / max(1, _flops(cost)), total.fused_bytes / max(1, cost.fused_bytes))
+
+
+def _top_scopes(cost: Cost, paths: Iterable[str], depth: int = 1) -> Iterator[tuple[str, CostTotal]]:
+    """One that holds most of the step is split into those inside it. Alike ones are folded, as `layer_*`."""
+    groups: dict[str, dict[str, str]] = {}
+    for path in paths:
+        top = "/".join(path.split("/")[:depth])
+        groups.setdefault(_without_numbers(top), {})[path] = top
+    for tops in groups.values():
+        total = summed(cost.by_scope[path] for path in tops)
+        if _share(cost, total) > _MAX_SCOPE_SHARE and any(path != top for path, top in tops.items()):
+            yield from _top_scopes(cost, tops, depth + 1)
+        else:
+            yield _folded_name(list(tops.values())) or _NO_SCOPE, total
+
+
+def _largest_first(totals: Iterable[tuple[str, CostTotal]]) -> list[tuple[str, CostTotal]]:
+    used = [(name, total) for name, total in totals if _flops(total) or total.fused_bytes or total.seconds]
+    return sorted(used, key=lambda item: (-(item[1].seconds or 0), -_flops(item[1]), -item[1].fused_bytes))
+
+
+def _main_scopes(cost: Cost) -> list[tuple[str, CostTotal]]:
+    """Nothing if no named scope matters."""
+    scopes = _largest_first(_top_scopes(cost, cost.by_scope))
+    main = dict([(name, total) for name, total in scopes if _share(cost, total) >= _MIN_SHARE][:_MAX_SCOPES])
+    if main.keys() <= {_NO_SCOPE}:
+        return []
+    if rest := [total for name, total in scopes if name not in main]:
+        main[f"({len(rest):,} more)"] = summed(rest)
+    return list(main.items())
+
+
+def _end_of(path: str, width: int) -> str:
+    """The innermost scopes say most."""
+    if len(path) <= width:
+        return path
+    end = path[1 - width :]
+    separator = _SEPARATOR.search(end)
+    return "…" + (end[separator.start() :] if separator else end)
+
+
+def _totals_table(cost: Cost, title: str, totals: list[tuple[str, CostTotal]], width: int) -> Table:
+    has_bytes = title != "operand type"
+
+    def row(name: str, total: CostTotal) -> Row:
+        flops = _flops(total)
+        cells: list[Cell] = [_end_of(name, width).ljust(width), flops or "", flops / _flops(cost) if flops else ""]
+        if cost.chip:
+            cells.append(total.seconds)
+        if has_bytes:
+            cells += [total.fused_bytes, total.fused_bytes / max(1, cost.fused_bytes)]
+        return Row(cells)
+
+    columns = [Column(f"by {title}"), Column("matmul flops", FLOPS), Column("share", SHARE)]
+    if cost.chip:
+        columns.append(Column("least time", SECONDS))
+    if has_bytes:
+        columns += [Column("bytes moved", BYTES), Column("share", SHARE)]
+    return Table(columns, [row(*item) for item in totals])
+
+
+def _totals_tables(cost: Cost) -> Iterator[Table]:
+    """A table of one row would only repeat the total."""
+    groups = {
+        "phase": _largest_first(cost.by_phase.items()),
+        "scope": _main_scopes(cost),
+        "kind": _largest_first(cost.by_kind.items()),
+    }
+    groups = {title: totals for title, totals in groups.items() if len(totals) > 1}
+    groups["operand type"] = _largest_first(cost.by_operand_type.items())
+    names = ["by operand type", *(name for totals in groups.values() for name, _ in totals)]
+    width = min(_MAX_NAME_WIDTH, max(map(len, names)))
+    return (_totals_table(cost, title, totals, width) for title, totals in groups.items())
+
+
+def _unknown_table(cost: Cost) -> Table:
+    counts = Counter(one.reason for one in cost.unknown)
+    first = {one.reason: one for one in reversed(cost.unknown)}
+    rows = [
+        Row([first[reason].instruction, count, reason], first[reason].site, "warning")
+        for reason, count in counts.most_common()
+    ]
+    return Table([Column("not counted"), Column("alike", COUNT), Column("why")], rows)
+
+
+def _alike(instructions: Sequence[InstructionCost]) -> list[list[InstructionCost]]:
+    """Those that do the same work for the same line, in scopes that differ only in a number. Costliest first."""
+    groups: dict[Hashable, list[InstructionCost]] = {}
+    for one in instructions:
+        if one.weight or one.unknown:
+            inst = one.site.instruction
+            place = one.source, _without_numbers(one.scope or ""), one.phase
+            groups.setdefault((one.kind, inst.opcode, _flops(one), one.fused_bytes, one.bound, place), []).append(one)
+    return sorted(groups.values(), key=lambda group: -sum(one.weight for one in group))
+
+
+def _where(document: Document, group: list[InstructionCost]) -> str:
+    """Its line, scope and phase, or its shape if it has no line or scope."""
+    first = group[0]
+    inst = first.site.instruction
+    start = short_source(document.index, first.source)
+    if not start and not first.scope:
+        start = next((array.plain for _, array in arrays(inst.shape)), "")
+    end = "" if first.phase in (None, Phase.OTHER) else str(first.phase)
+    if what_is_mixed(document.index, inst):
+        end = f"{end} +".lstrip()
+    room = max(_MIN_SCOPE_WIDTH, _WHERE_WIDTH - len(start) - len(end) - 2)
+    scope = _end_of(_folded_name([one.scope or "" for one in group]), room)
+    return " ".join(filter(None, (start, scope, end)))
+
+
+def _instruction_totals(cost: Cost, group: list[InstructionCost]) -> list[Cell]:
+    if cost.chip:
+        return [sum(one.weight for one in group), _common_bound(group)]
+    flops = sum(_flops(one) * one.times for one in group)
+    is_unknown = any(one.unknown for one in group)
+    return [flops or (None if is_unknown else ""), sum(one.fused_bytes * one.times for one in group)]
+
+
+def _common_bound(group: list[InstructionCost]) -> str:
+    bounds = {"unknown" if one.unknown else one.bound or "unknown" for one in group}
+    return bounds.pop() if len(bounds) == 1 else ""
+
+
+def _runs(group: list[InstructionCost]) -> Cell:
+    runs = sum(one.times for one in group)
+    if any(one.executions is None for one in group):
+        return f"≥{runs:,}"
+    return f"≤{runs:,}" if any(one.conditional for one in group) else runs
+
+
+def _instructions_table(document: Document, cost: Cost, all_rows: bool) -> Table:
+    groups = _alike(cost.instructions)
+    shown = len(groups) if all_rows else _MAX_INSTRUCTIONS
+    rows = []
+    for group in groups[:shown]:
+        name = group[0].instruction if all_rows else shortened(group[0].instruction, _MAX_INSTRUCTION_WIDTH)
+        rows.append(
+            Row([name, _runs(group), *_instruction_totals(cost, group), _where(document, group)], group[0].site)
+        )
+    title = "Costliest instructions, alike ones together"
+    if any(str(row.cells[-1]).endswith("+") for row in rows):
+        title += " (+ marks a fusion that mixes scopes or phases)"
+    if rest := [one for group in groups[shown:] for one in group]:
+        name = f"({len(groups) - shown:,} more)"
+        rows.append(Row([name, _runs(rest), *_instruction_totals(cost, rest), ""], role="faint"))
+    columns = [Column("instruction"), Column("runs", COUNT)]
+    if cost.chip:
+        columns += [Column("least time", SECONDS), Column("bound")]
+    else:
+        columns += [Column("flops", FLOPS), Column("bytes", BYTES)]
+    return Table([*columns, Column("where")], rows, title)
+
+
+def _instruction_data(document: Document, one: InstructionCost) -> JsonObject:
+    data = {key: getattr(one, key) for key in _INSTRUCTION_KEYS}
+    return data | {"mixes": what_is_mixed(document.index, one.site.instruction), "measured": None}
+
+
+def _data(document: Document, cost: Cost) -> JsonObject:
+    seconds = cost.seconds
+    totals = {key: getattr(cost, key) for key in ("by_phase", "by_scope", "by_kind", "by_operand_type")}
+    return {
+        **{key: getattr(cost, key) for key in _TOTAL_KEYS},
+        "chip": cost.chip and cost.chip.name,
+        "chip_figures": cost.chip and asdict(cost.chip),
+        "seconds": asdict(seconds) | {"bound": seconds.bound, "measured": None},
+        "bound_by": seconds.bound_by,
+        "peak_memory": _peak_memory_data(document, cost),
+        "caveats": list(cost_caveats(document.index, cost)),
+        "unknown": [site_data(one.site) | {"reason": one.reason} for one in cost.unknown],
+        **{key: {name: asdict(total) for name, total in groups.items()} for key, groups in totals.items()},
+        "by_axes": list(map(asdict, cost.by_axes)),
+        "instructions": [_instruction_data(document, one) for one in cost.instructions],
+    }
+
+
+def cost_report(document: Document, all_rows: bool = False) -> Report:
+    """Raises `Unsound` if the module has errors."""
+    cost = document.cost
+    return Report(
+        lines=[_answer(cost), *map(sentence, cost_caveats(document.index, cost)), ""],
+        facts=list(_facts(document, cost)),
+        hints=[] if cost.chip else [Hint.CHIP_CAN_BE_CHOSEN],
+        tables=[_unknown_table(cost), *_totals_tables(cost), _instructions_table(document, cost, all_rows)],
+        data=lambda: _data(document, cost),
+    )
