@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from inspector.analysis.caveats import why_bytes_are_doubled, why_collectives_are_missing
@@ -12,19 +12,24 @@ from inspector.analysis.diff.changes import Diff, diff_of
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.memory.liveness import MemoryEstimate
 from inspector.analysis.performance import cpu_tasks
+from inspector.analysis.performance.chip import Chip
 from inspector.analysis.sharding.sharded_arrays import ArraySharding
+from inspector.analysis.step.cost import Cost
 from inspector.ir.devices import Mesh
-from inspector.ir.diagnostics import Diagnostic
+from inspector.ir.diagnostics import Diagnostic, Severity
 from inspector.ir.errors import HloError, HloWarning
+from inspector.ir.formatting import listed
 from inspector.ir.module import Module
 from inspector.loading.dump_folder import choose_file
 from inspector.loading.read import parse_text, pick_module
+from inspector.session.chips import load_chip
 from inspector.session.document import Document, LoadOptions
 from inspector.session.extraction import extract_around
 from inspector.session.from_jax import module_from_jax
 from inspector.session.opening import open_module
-from inspector.verify.budget.file_format import read_budget
+from inspector.verify.budget.file_format import budget_of_table, read_budget
 from inspector.verify.budget.usage import Spending
+from inspector.verify.context import Options
 from inspector.verify.engine import Verifier, options_from
 
 
@@ -102,6 +107,50 @@ def collectives(
     for caveat in filter(None, (why_collectives_are_missing(index, traffic), why_bytes_are_doubled(index, traffic))):
         warnings.warn(caveat, HloWarning, stacklevel=2)
     return found
+
+
+def _chip_from(chip: str | os.PathLike[str] | Chip | None) -> Chip | None:
+    return chip if chip is None or isinstance(chip, Chip) else load_chip(chip)
+
+
+def cost(
+    module: Module, *, chip: str | os.PathLike[str] | Chip | None = None, mesh: dict[str, int] | str | None = None
+) -> Cost:
+    """The flops and bytes of one run and, with a chip's name or file, its least time.
+
+    Warns if something could not be counted. Raises `HloError` if the module has errors.
+    """
+    found = Document(module, LoadOptions(mesh=_mesh_from(mesh), chip=_chip_from(chip))).cost
+    if found.unknown:
+        names = listed([one.instruction for one in found.unknown], 3)
+        warnings.warn(f"the cost of {names} is not known; `unknown` says why", HloWarning, stacklevel=2)
+    return found
+
+
+def _failure_lines(diagnostic: Diagnostic) -> Iterator[str]:
+    yield diagnostic.message
+    spenders = {related.start.line: f"{related.instruction}: {related.message}" for related in diagnostic.related}
+    if diagnostic.instruction:
+        spenders = {diagnostic.line: diagnostic.instruction} | spenders
+    yield from (f"  line {line}, {spender}" for line, spender in spenders.items())
+
+
+def assert_budget(module: Module, budget: str | os.PathLike[str] | Mapping[str, object]) -> None:
+    """Raises `AssertionError`, naming what spends most, if the module breaks a limit or one cannot be checked.
+
+    `budget` is a file, or a dict with a file's keys. Raises `HloError` if it is not a valid budget.
+    """
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    if isinstance(budget, Mapping):
+        try:
+            limits = budget_of_table(budget)
+        except HloError as error:
+            raise HloError(f"in the budget, {error}") from None
+    else:
+        limits = read_budget(os.fspath(budget))
+    diagnostics = Verifier(Options(budget=limits)).verify(module).diagnostics
+    if errors := [one for one in diagnostics if one.severity is Severity.ERROR]:
+        raise AssertionError("\n".join(line for error in errors for line in _failure_lines(error)))
 
 
 def memory(module: Module) -> MemoryEstimate:

@@ -16,11 +16,23 @@ from inspector.analysis.memory.liveness import (
     MemoryEstimate as MemoryEstimate,
     MemorySpace as MemorySpace,
 )
+from inspector.analysis.performance.chip import Chip as Chip
 from inspector.analysis.performance.cpu_tasks import Assignment as Assignment
 from inspector.analysis.sharding.sharded_arrays import ArraySharding as ArraySharding
+from inspector.analysis.step.cost import (
+    AxisCost as AxisCost,
+    Cost as Cost,
+    CostTotal as CostTotal,
+    InstructionCost as InstructionCost,
+    Resource as Resource,
+    Seconds as Seconds,
+    Uncounted as Uncounted,
+)
 from inspector.api import (
+    assert_budget as assert_budget,
     assign_tasks as assign_tasks,
     collectives as collectives,
+    cost as cost,
     diff as diff,
     extract as extract,
     load as load,

@@ -18,6 +18,7 @@ def test_version_one_is_read_whole():
         3_000_000,
         0,
         1 << 19,
+        10**15,
     ]
     assert rules_of(inspector.load(STEP), budget=path) == []
 

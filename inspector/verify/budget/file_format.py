@@ -1,6 +1,6 @@
-"""Budget files: limits on what a module may communicate and hold."""
+"""Budget files: limits on what a module may compute, communicate and hold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from inspector.ir.devices import Mesh
@@ -14,7 +14,8 @@ EVERY_KIND = "all"
 KINDS = (EVERY_KIND, *sorted(COLLECTIVES), "send")
 MEASURES = {"count": "transfers", "executions": "executions", "bytes": "bytes_sent", "result_bytes": "result_bytes"}
 
-_COUNTS = ("count", "executions")  # every other limit is a size
+_COUNTS = ("count", "executions")
+_FLOPS = "matmul_flops"  # every other limit is a size
 _SIZE = lazy_pattern(r"([0-9]{1,20}(?:\.[0-9]{1,9})?) ?(?:([KMGT])(i?))?B")
 
 
@@ -26,8 +27,12 @@ class Limit(NamedTuple):
         return ".".join(self.key)
 
     @property
+    def is_count(self) -> bool:
+        return self.key[-1] in _COUNTS
+
+    @property
     def is_size(self) -> bool:
-        return self.key[-1] not in _COUNTS
+        return not self.is_count and self.key[-1] != _FLOPS
 
 
 class Budget(NamedTuple):
@@ -39,7 +44,9 @@ def _keys_within(key: tuple[str, ...]) -> Sequence[str] | None:
     """The keys that the table `key` may hold: empty for a limit, and None where the user chooses the names."""
     match key:
         case ():
-            return "collectives", "memory", "donation"
+            return "collectives", "compute", "memory", "donation"
+        case ("compute",):
+            return (_FLOPS,)
         case ("collectives",):
             return KINDS
         case ("collectives", _):
@@ -70,7 +77,11 @@ def _limit(key: tuple[str, ...], value: object) -> Limit:
     if key[:2] == ("memory", "spaces") and not (key[2].isdecimal() and len(key[2]) < 10):
         raise HloError(f"{name} does not end in the number of a memory space")
     expected = "a whole number, 0 or more"
-    if key[-1] not in _COUNTS:
+    if key[-1] == _FLOPS:
+        expected += ", such as 1.5e12"
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+    elif key[-1] not in _COUNTS:
         expected += ', or a size such as "1.5 GiB"'
         if isinstance(value, str):
             value = _size_in_bytes(value)
@@ -84,32 +95,38 @@ def _limits(key: tuple[str, ...], value: object) -> Iterator[Limit]:
     if allowed == ():
         yield _limit(key, value)
         return
-    if not isinstance(value, dict):
+    if not isinstance(value, Mapping):
         raise HloError(f"{'.'.join(key)} must be a table" + (f", with the keys {listed(allowed)}" if allowed else ""))
     for name, inner in value.items():
+        name = str(name)  # a dict may give a memory space as a number
         if allowed and name not in allowed:
             hint = did_you_mean(name, allowed) or f"choose from {listed(allowed, 12)}"
             raise HloError(f"there is no key {'.'.join((*key, name))}; {hint}")
         yield from _limits((*key, name), inner)
 
 
+def budget_of_table(table: Mapping[str, object]) -> Budget:
+    """From the keys of a budget file. Raises `HloError`."""
+    from inspector.analysis.devices.mesh_axes import parse_mesh
+
+    limits = dict(table)
+    version = limits.pop("version", FORMAT_VERSION)
+    mesh = limits.pop("mesh", None)
+    if version != FORMAT_VERSION:
+        raise HloError(f"its version is {version!r}, and this release reads version {FORMAT_VERSION}")
+    budget = Budget(tuple(_limits((), limits)), None if mesh is None else parse_mesh(str(mesh)))
+    if not budget.limits:
+        raise HloError("it sets no limit; `summary --write-budget` starts one")
+    return budget
+
+
 def read_budget(path: str) -> Budget:
     """The budget in a TOML file. Raises `HloError`, whose message names the file."""
     import tomllib
 
-    from inspector.analysis.devices.mesh_axes import parse_mesh
-
     try:
         with open(path, encoding="utf-8-sig") as file:
-            table = tomllib.loads(file.read())
-        version = table.pop("version", FORMAT_VERSION)
-        mesh = table.pop("mesh", None)
-        if version != FORMAT_VERSION:
-            raise HloError(f"its version is {version!r}, and this release reads version {FORMAT_VERSION}")
-        budget = Budget(tuple(_limits((), table)), None if mesh is None else parse_mesh(str(mesh)))
-        if not budget.limits:
-            raise HloError("it sets no limit; `summary --write-budget` starts one")
-        return budget
+            return budget_of_table(tomllib.loads(file.read()))
     except OSError as error:
         raise HloError(f"cannot read the budget {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -130,4 +147,4 @@ def budget_text(budget: Budget) -> str:
         for name in limit.key[:-1]:
             table = table.setdefault(name, {})
         table[limit.key[-1]] = limit.maximum
-    return "# Limits for `hlo-inspect verify --budget`. Bytes are for one device.\n" + tomli_w.dumps(document)
+    return "# Limits for `hlo-inspect verify --budget`. Bytes and flops are for one device.\n" + tomli_w.dumps(document)

@@ -1,5 +1,6 @@
 """How much of each thing that a budget can limit a module uses."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,6 +9,10 @@ from inspector.analysis.communication.collectives import Collective, Traffic, to
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.memory.donation import Donation, donation_audit
 from inspector.analysis.memory.liveness import memory_of
+from inspector.analysis.sharding.annotations import awaits_partitioning
+from inspector.analysis.step.cost import uncounted_of
+from inspector.analysis.step.executions import executions_of
+from inspector.analysis.step.roofline import certain_runs
 from inspector.ir.devices import Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction
@@ -49,6 +54,8 @@ class Spending:
                     return self._peak_memory(int(space))
                 case ("memory", "peak_bytes"):
                     return self._peak_memory(0)
+                case ("compute", "matmul_flops"):
+                    return self._matmul_flops()
                 case _:
                     return self._missed_donations()
         except HloError as error:
@@ -88,6 +95,17 @@ class Spending:
         shares = [(getattr(total_of([c]), measure), c.site.instruction) for c in counted]
         return Usage(sum(share for share, _ in shares), shares, uncertainty)
 
+    def _matmul_flops(self) -> Usage:
+        index = self._index
+        if awaits_partitioning(index.module):
+            return Usage(0, [], "the module is not partitioned yet, so one device's flops are not known")
+        flops: Counter[Instruction] = Counter()
+        for execution in executions_of(index):
+            if execution.work.matmul_flops:
+                flops[execution.inst] += execution.work.matmul_flops * certain_runs(execution)
+        uncertainty = next((f"at {one.instruction}, {one.reason}" for one in uncounted_of(index, self._mesh)), "")
+        return Usage(flops.total(), [(share, inst) for inst, share in flops.items() if share], uncertainty)
+
     def _peak_memory(self, number: int) -> Usage:
         memory = memory_of(self._index)
         if not memory.is_scheduled:
@@ -117,6 +135,7 @@ class Spending:
             for table in tables:
                 yield *table, "count"
                 yield *table, "bytes"
+        yield "compute", "matmul_flops"
         yield "memory", "peak_bytes"
         for space in memory_of(self._index).spaces[1:]:
             yield "memory", "spaces", str(space.space)

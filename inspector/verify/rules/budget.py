@@ -1,7 +1,7 @@
 """The limits of a budget file."""
 
 from inspector.analysis.model.sources import short_source_of
-from inspector.ir.formatting import format_bytes
+from inspector.ir.formatting import format_bytes, format_flops
 from inspector.ir.module import Instruction
 from inspector.verify.budget.file_format import Limit
 from inspector.verify.checks import (
@@ -51,14 +51,16 @@ def within_budget(context: RuleContext) -> Findings:
                 f"{limit} is {amount}, over the budget of {_formatted(limit.maximum, limit)} by {excess}",
                 help=spending.caveat(limit) or "fix the program, or raise the limit",
                 at=largest[0][1],
-                related=largest if limit.is_size else largest[1:],
+                related=largest[1:] if limit.is_count else largest,
             )
         elif usage.uncertainty:
             yield Finding(f"{limit} cannot be checked: {usage.uncertainty}", rule=_UNDECIDED)
 
 
 def _formatted(amount: int, limit: Limit) -> str:
-    return format_bytes(amount) if limit.is_size else f"{amount:,}"
+    if limit.is_count:
+        return f"{amount:,}"
+    return format_bytes(amount) if limit.is_size else format_flops(amount)
 
 
 def _largest_shares(
