@@ -54,6 +54,27 @@ def check_known_answers():
         )
 
 
+def check_flops(subject, found, expected):
+    if abs(found - expected) > expected / 1000:
+        raise SystemExit(f"{subject}: found {found:,} flops, but expected {expected:,}")
+
+
+def check_worked_flops():
+    for backend in ("cpu", "gpu", "tpu"):
+        cost = inspector.cost(inspector.load(CORPUS / f"jax/{backend}-transformer/after.hlo"))
+        check_flops(f"{backend}-transformer", cost.matmul_flops + cost.attention_flops, 13_690_208_256)
+        check_flops(f"{backend}-transformer, forward", cost.by_phase["forward"].matmul_flops, 13_690_208_256 // 3)
+    llama = inspector.cost(inspector.load(LLAMA))
+    check_flops("Llama", llama.matmul_flops, 772_166_400_344_064)
+    check_flops("Llama with attention", llama.matmul_flops + llama.attention_flops, 895_311_702_654_976)
+    maxtext = inspector.cost(inspector.load(CORPUS / "xla/nv_maxtext_1n1g_jit_train_step_before_optimization.hlo"))
+    check("MaxText's figures are per device", maxtext.per_device, False)
+    check_flops("MaxText", maxtext.matmul_flops, 140_350_941_298_688)
+    phases = {"forward": 46_050_639_347_712, "backward": 92_101_278_695_424, "recompute": 2_199_023_255_552, "other": 0}
+    for phase, flops in phases.items():
+        check_flops(f"MaxText, {phase}", maxtext.by_phase[phase].matmul_flops, flops)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -76,6 +97,7 @@ def main():
             if original["verdict"] == "ok":
                 check(f"{path}, for XLA", (module.instruction_count, printed), (original["instructions"], "ok"))
     check_known_answers()
+    check_worked_flops()
     print(f"{len(paths)} modules have no error and print back the same, and the known answers hold")
 
 
