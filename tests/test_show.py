@@ -5,7 +5,7 @@ from helpers import COMPILED, text_of
 
 import inspector
 from inspector.analysis.performance.work import work_of
-from inspector.report.topics.instruction import show_report
+from inspector.report.topics.instruction import details_of, show_report
 from inspector.session.document import Document
 
 LAYER = """layer {
@@ -86,3 +86,12 @@ def test_one_instruction_is_counted_as_in_the_whole_module(path):
     for inst in sorted(works, key=lambda inst: -works[inst].bytes_accessed)[:10]:
         data = show_report(document, document.index.site(inst)).data()
         assert data["bytes_accessed"] == works[inst].bytes_accessed
+
+
+def test_a_long_name_is_whole_in_a_narrow_pane():
+    name = "params/decoder/layers/self_attention/query/kernel"
+    document = Document(inspector.parse(MODULE.replace(r"params[\'up\']", name)))
+    sections = details_of(document, document.module.find("y"), width=30).sections
+    lines = ["".join(piece.text for piece in line) for line in next(s for s in sections if s.title == "operands").lines]
+    assert max(map(len, lines)) <= 28
+    assert name in "".join(map(str.strip, lines))

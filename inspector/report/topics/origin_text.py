@@ -16,6 +16,7 @@ from inspector.text.metadata import metadata_of
 _ARROW = " ← "
 _MAX_STEPS = 8
 _MAX_OTHERS = 3
+_LEAST_ROOM = 20
 _INDENT = 2  # of a section's lines
 
 
@@ -30,7 +31,7 @@ def _end_text(index: ModuleIndex, value: TracedValue) -> str:
         return name + braced(value.path) if value.path else name
     if inst.opcode == "constant" and isinstance(inst.shape, ArrayShape) and not inst.shape.rank:
         return f"constant {shortened(inst.literal, 20)}"
-    return brief_text(index, inst)
+    return brief_text(index, inst) or "unknown"
 
 
 def _is_loop_state(index: ModuleIndex, inst: Instruction) -> bool:
@@ -77,13 +78,18 @@ def origin_steps(index: ModuleIndex, inst: Instruction) -> list[Piece]:
 
 
 def with_steps(start: Line, steps: Sequence[Piece], width: int) -> Iterator[Line]:
-    """`start` and then the steps, broken before an arrow where they would pass `width`."""
+    """`start` and then the steps, broken before an arrow where they would pass `width`, and inside a long name."""
     line = list(start)
+    room = max(_LEAST_ROOM, width - _INDENT - 1 - len(_ARROW))
     for step in steps:
         if _INDENT + sum(len(piece.text) for piece in (*line, step)) + len(_ARROW) > width:
             yield line
             line = [Piece(" ")]
-        line += [Piece(_ARROW, "faint"), step]
+        first, *rest = (step.text[at : at + room] for at in range(0, len(step.text), room))
+        line += [Piece(_ARROW, "faint"), step._replace(text=first)]
+        for part in rest:
+            yield line
+            line = [Piece(" " * (1 + len(_ARROW))), step._replace(text=part)]
     yield line
 
 
