@@ -44,6 +44,8 @@ class Diagnostic(NamedTuple):
     help: str = ""
     related: tuple[Related, ...] = ()
     source: str | None = None  # `file:line` in the program that the instruction was traced from
+    scope: str | None = None  # in the user's model, such as `layers/mlp/up`
+    phase: str | None = None  # forward, backward, recompute or other
 
     @property
     def start(self) -> Position:

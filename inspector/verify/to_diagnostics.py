@@ -8,7 +8,7 @@ from inspector.ir.diagnostics import NAME, Diagnostic, Related, Severity
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.source import Span
 from inspector.text.find_span import header_span, part_span
-from inspector.text.metadata import source_line
+from inspector.text.metadata import metadata_of, source_line
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import RULES, Finding, Place, Profile
 
@@ -93,6 +93,15 @@ def related_place(message: str, place: Instruction | Computation, index: ModuleI
     )
 
 
+def _scope_and_phase(inst: Instruction | None, index: ModuleIndex) -> tuple[str | None, str | None]:
+    if inst is None or not metadata_of(inst).op_name:
+        return None, None
+    from inspector.analysis.model.scopes import place_of  # a module with nothing to report never needs it
+
+    place = place_of(index, inst)
+    return place.path, place.phase
+
+
 def diagnostic_of(finding: Finding, severity: Severity, index: ModuleIndex) -> Diagnostic:
     span = _span(finding, index)
     start = index.module.source.position(span.start)
@@ -100,6 +109,7 @@ def diagnostic_of(finding: Finding, severity: Severity, index: ModuleIndex) -> D
     computation = _computation_of(finding.at, index)
     inst = finding.at if isinstance(finding.at, Instruction) else None
     frame = source_line(index.module, inst) if inst else None
+    scope, phase = _scope_and_phase(inst, index)
     related = [
         related_place(label, place, index)
         for label, place in finding.related[:_MAX_RELATED] or _implied_places(finding, index)
@@ -118,4 +128,6 @@ def diagnostic_of(finding: Finding, severity: Severity, index: ModuleIndex) -> D
         help=finding.help,
         related=tuple(related),
         source=str(frame) if frame else None,
+        scope=scope,
+        phase=phase,
     )

@@ -31,7 +31,7 @@ def _end_text(index: ModuleIndex, value: TracedValue) -> str:
         return name + braced(value.path) if value.path else name
     if inst.opcode == "constant" and isinstance(inst.shape, ArrayShape) and not inst.shape.rank:
         return f"constant {shortened(inst.literal, 20)}"
-    return brief_text(index, inst) or "unknown"
+    return brief_text(index, inst)
 
 
 def _is_loop_state(index: ModuleIndex, inst: Instruction) -> bool:
