@@ -43,6 +43,15 @@ def part_of(buffers: Buffers, index: ShapeIndex) -> Buffers:
     return buffers
 
 
+def paired(first: Buffers, second: Buffers) -> Iterator[tuple[LiveRange, LiveRange]]:
+    """The buffers that are at the same index of two values."""
+    if isinstance(first, LiveRange) and isinstance(second, LiveRange):
+        yield first, second
+    elif isinstance(first, tuple) and isinstance(second, tuple):
+        for elements in zip(first, second):
+            yield from paired(*elements)
+
+
 def live_at_peak(ranges: Sequence[LiveRange]) -> list[LiveRange]:
     """Those that are live at the first step where together they hold the most."""
     changes: Counter[int] = Counter()

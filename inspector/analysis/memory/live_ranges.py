@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from inspector.analysis.cache import cached
 from inspector.analysis.graph.dependence import execution_order
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.graph.trampoline import Walk, finish, is_call_tree
 from inspector.analysis.memory.buffer_reuse import overwrites
-from inspector.analysis.memory.buffers import Buffers, LiveRange, live_at_peak, part_of, ranges_in
+from inspector.analysis.memory.buffers import Buffers, LiveRange, live_at_peak, paired, part_of, ranges_in
 from inspector.analysis.memory.donation import Donation, donation_audit
 from inspector.analysis.sharding.annotations import device_count, shapes_are_local, sharding_of
 from inspector.analysis.sharding.propagation import propagated_shardings
@@ -24,9 +25,29 @@ from inspector.ir.traits import async_step, awaits_done, family_of, follows_star
 _INLINED = (CallKind.CALL, CallKind.ASYNC, CallKind.LOOP_CONDITION, CallKind.LOOP_BODY, CallKind.BRANCH)
 
 
+class Inlined(NamedTuple):
+    """The steps that a callee takes up. The step of its caller comes after them."""
+
+    caller: Instruction
+    callee: Computation
+    steps: range
+
+
+class Carried(NamedTuple):
+    """What a loop's body replaces a buffer of its state with."""
+
+    result: LiveRange
+    body: range  # its steps
+
+
 class Timeline(NamedTuple):
     schedule: list[Site]
     ranges: list[LiveRange]
+    operands_at: dict[int, tuple[Buffers, ...]]  # of each step that reads its operands
+    inlined: list[Inlined]  # inner ones first
+    updates: list[tuple[LiveRange, LiveRange]]  # an operand, and the result that updates it in place
+    carried: dict[LiveRange, Carried]  # by the buffer that the state starts with
+    outputs: dict[LiveRange, LiveRange | None]  # each with the donated input that it takes
     constants: set[Instruction]
     is_complete: bool  # whether every size is known
     has_summarised_calls: bool
@@ -63,15 +84,27 @@ class _Walker:
         self._schedule: list[Site] = []
         self._ranges: list[LiveRange] = []
         self._handovers: list[tuple[LiveRange, LiveRange]] = []  # an operand, and a result that may take its place
+        self._operands_at: dict[int, tuple[Buffers, ...]] = {}
+        self._inlined: list[Inlined] = []
+        self._updates: list[tuple[LiveRange, LiveRange]] = []
+        self._carried: dict[LiveRange, Carried] = {}
         self._constants: set[Instruction] = set()
         self._parameters: dict[int, Buffers] = {}
         self._is_complete = True
 
     def run(self) -> Timeline:
-        self._settle(finish(self._walk(self._module.entry, None)))
+        result = finish(self._walk(self._module.entry, None))
+        aliased = self._reused_inputs(result)
+        self._settle(result, aliased)
+        inputs = {new: old for old, new in aliased if isinstance(old, LiveRange)}
         return Timeline(
             schedule=self._schedule,
             ranges=self._ranges,
+            operands_at=self._operands_at,
+            inlined=self._inlined,
+            updates=self._updates,
+            carried=self._carried,
+            outputs={buffer: inputs.get(buffer) for buffer in ranges_in(result)},
             constants=self._constants,
             is_complete=self._is_complete,
             has_summarised_calls=self._inline_once,
@@ -112,6 +145,10 @@ class _Walker:
         for buffer in ranges_in(tree):
             buffer.end = len(self._schedule)
 
+    def _read(self, operands: tuple[Buffers, ...]) -> None:
+        self._use(operands)
+        self._operands_at[len(self._schedule)] = operands
+
     def _held(self, operands: tuple[Buffers, ...], first_handover: int) -> Buffers:
         """What a start keeps live until its done: its operands, but for those that its result has taken over."""
         overwritten = {old for old, _ in self._handovers[first_handover:]}
@@ -138,9 +175,11 @@ class _Walker:
             if isinstance(old, LiveRange) and isinstance(new, LiveRange) and old is not new:
                 if not overwrite.needs_same_shape or new.shape in (old.shape, inst.operands[overwrite.operand].shape):
                     self._handovers.append((old, new))
+                if not overwrite.needs_same_shape:
+                    self._updates.append((old, new))
 
     def _computed(self, inst: Instruction, operands: tuple[Buffers, ...]) -> Buffers:
-        self._use(operands)
+        self._read(operands)
         if async_step(inst) == "update" or inst.opcode == "recv-done":
             return operands[0]
         if follows_start(inst):
@@ -162,7 +201,7 @@ class _Walker:
                 self._ranges.append(counterparts[buffers])
             return counterparts[buffers]
 
-        self._use(arguments)
+        self._read(arguments)
         self._schedule.append(site)
         self._use(like(tuple(first.at_peak)))
         self._schedule.append(site)
@@ -186,11 +225,18 @@ class _Walker:
         result = None
         for call in calls:
             arguments = operands[call.operands]
+            first_step = len(self._schedule)
             if self._inline_once:
                 result = yield self._called_once(site, call.callee, arguments)
             else:
                 result = yield self._walk(call.callee, arguments)
             self._use(result)
+            steps = range(first_step, len(self._schedule))
+            self._inlined.append(Inlined(inst, call.callee, steps))
+            if call.kind is CallKind.LOOP_BODY:
+                for old, new in paired(arguments[0], result):
+                    if old is not new:
+                        self._carried.setdefault(old, Carried(new, steps))
         if not awaits_done(inst):
             return result
         # It runs beside whatever comes before its done, so the most that it needs is needed until then.
@@ -216,7 +262,7 @@ class _Walker:
             elif opcode == "constant":
                 self._constants.add(inst)
             elif inst in self._malformed and not inst.attributes.callees and not follows_start(inst):
-                self._use(operands)
+                self._read(operands)
                 tree = self._allocate(inst, inst.shape)
             elif opcode == "get-tuple-element":
                 tree = part_of(operands[0], (inst.attributes.index,))
@@ -243,11 +289,10 @@ class _Walker:
             for alias in aliases
         ]
 
-    def _settle(self, result: Buffers) -> None:
+    def _settle(self, result: Buffers, aliased: list[tuple[Buffers, Buffers]]) -> None:
         """Parameters are there from the start and outputs to the end. An overwritten value ends a step early."""
         last = len(self._schedule) - 1
         self._use(result)
-        aliased = self._reused_inputs(result)
         donated = {old for old, _ in aliased}
         for buffer in ranges_in(tuple(self._parameters.values())):
             buffer.start = 0
@@ -272,6 +317,7 @@ class _Walker:
             buffer.end = min(buffer.end, last)
 
 
+@cached
 def timeline_of(index: ModuleIndex) -> Timeline:
     """For a module without errors."""
     module = index.module

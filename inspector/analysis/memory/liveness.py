@@ -60,6 +60,12 @@ def _live_buffer(index: ModuleIndex, buffer: LiveRange) -> LiveBuffer:
     )
 
 
+def _live_at(step: int, buffers: list[LiveRange]) -> list[LiveRange]:
+    return sorted(
+        (buffer for buffer in buffers if buffer.start <= step <= buffer.end), key=lambda buffer: -buffer.bytes
+    )
+
+
 def _space(index: ModuleIndex, number: int, buffers: list[LiveRange], schedule: list[Site]) -> MemorySpace:
     changes = [0] * (len(schedule) + 1)
     for buffer in buffers:
@@ -67,28 +73,38 @@ def _space(index: ModuleIndex, number: int, buffers: list[LiveRange], schedule: 
         changes[buffer.end + 1] -= buffer.bytes
     live_bytes = list(accumulate(changes[:-1]))
     peak = live_bytes.index(max(live_bytes))
-    live = sorted(
-        (buffer for buffer in buffers if buffer.start <= peak <= buffer.end), key=lambda buffer: -buffer.bytes
-    )
     return MemorySpace(
         space=number,
         peak_bytes=live_bytes[peak],
         at=schedule[peak],
-        live=[_live_buffer(index, buffer) for buffer in live],
+        live=[_live_buffer(index, buffer) for buffer in _live_at(peak, buffers)],
         live_bytes=live_bytes,
     )
+
+
+@cached
+def _ranges_by_space(index: ModuleIndex) -> tuple[dict[int, list[LiveRange]], list[int]]:
+    """The buffers of each space, and the spaces whose buffers are among those of space 0 too."""
+    by_space: dict[int, list[LiveRange]] = {0: []}
+    for buffer in timeline_of(index).ranges:
+        by_space.setdefault(buffer.space, []).append(buffer)
+    in_main = [number for number in _MAIN_MEMORY_OFF_TPU if number in by_space and backend_of(index) is not Backend.TPU]
+    for number in in_main:
+        by_space[0] += by_space[number]
+    return by_space, in_main
+
+
+def ranges_at_peak(index: ModuleIndex, space: MemorySpace) -> list[LiveRange]:
+    """The live range of each of `space.live`."""
+    by_space, _ = _ranges_by_space(index)
+    return _live_at(space.live_bytes.index(space.peak_bytes), by_space[space.space])
 
 
 @cached
 def memory_of(index: ModuleIndex) -> MemoryEstimate:
     """For a module without errors."""
     timeline = timeline_of(index)
-    by_space: dict[int, list[LiveRange]] = {0: []}
-    for buffer in timeline.ranges:
-        by_space.setdefault(buffer.space, []).append(buffer)
-    in_main = [number for number in _MAIN_MEMORY_OFF_TPU if number in by_space and backend_of(index) is not Backend.TPU]
-    for number in in_main:
-        by_space[0] += by_space[number]
+    by_space, in_main = _ranges_by_space(index)
     return MemoryEstimate(
         spaces=[
             replace(_space(index, number, buffers, timeline.schedule), is_part_of_main=number in in_main)
