@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import groupby, product
 
 from inspector.ir.formatting import format_bytes, id_ranges
 from inspector.ir.shape import ceil_div
@@ -12,6 +12,7 @@ from inspector.report.render.model import Device, Figure, Line, Piece, Sections
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _PLOT_MARGIN = 12
+_PHASE_MARKS = {"forward": ">", "backward": "<", "other": "·"}
 _HEAT_SHADES = "·░▒▓█"
 _MAX_MATRIX_SIDE = 32  # past it, a cell sums a block of devices
 _WIDTH_WITH_SIZE = 12  # of a cell of the matrix
@@ -42,16 +43,38 @@ def _section_lines(figure: Sections) -> Iterator[Line]:
             yield [Piece("  … and more", "faint")]
 
 
-def plot_columns(plot: MemoryPlot, width: int) -> tuple[list[int], int]:
-    """The step that each column shows, which is the fullest that it covers; and the column of the marked step."""
+def _column_spans(plot: MemoryPlot, width: int) -> list[range]:
+    """The steps that each column covers."""
     length = len(plot.live_bytes)
     columns = max(1, width - _PLOT_MARGIN)
     spans = []
     for column in range(columns):
         start = column * length // columns
         spans.append(range(start, max(start + 1, (column + 1) * length // columns)))
+    return spans
+
+
+def plot_columns(plot: MemoryPlot, width: int) -> tuple[list[int], int]:
+    """The step that each column shows, which is the fullest that it covers; and the column of the marked step."""
+    spans = _column_spans(plot, width)
     steps = [max(span, key=plot.live_bytes.__getitem__) for span in spans]
     return steps, next(column for column, span in enumerate(spans) if plot.marked_step in span)
+
+
+def _phase_band(plot: MemoryPlot, width: int) -> str:
+    """The commonest phase in each column, named wherever there is room. A column with none continues the last."""
+    phases = []
+    phase = next(filter(None, plot.phases))
+    for span in _column_spans(plot, width):
+        if counts := Counter(filter(None, plot.phases[span.start : span.stop])):
+            phase = counts.most_common(1)[0][0]
+        phases.append(phase)
+    band = ""
+    for phase, run in groupby(phases):
+        length = len(list(run))
+        name = f" {phase} " if length >= len(phase) + 4 else ""
+        band += name.center(length, _PHASE_MARKS[phase])
+    return band
 
 
 def _plot_lines(plot: MemoryPlot, width: int, height: int) -> list[Line]:
@@ -66,12 +89,14 @@ def _plot_lines(plot: MemoryPlot, width: int, height: int) -> list[Line]:
             role = "warning" if column == marked else "bar"
             line.append(Piece(_BARS[max(0, min(8, eighths))], role, plot.schedule[step]))
         lines.append(line)
+    if any(plot.phases):
+        lines.append([Piece(f"{'phase':>{_PLOT_MARGIN - 2}} │{_phase_band(plot, width)}", "faint")])
     step = steps[marked]
     site = plot.schedule[step]
     text = (
         f"{format_bytes(plot.live_bytes[step])} at {site.instruction.name}, step {step + 1:,} of {len(plot.schedule):,}"
     )
-    if marked > len(steps) // 2:
+    if marked >= len(steps) // 2:
         caption = f"{text} ▲".rjust(_PLOT_MARGIN + marked + 1)
     else:
         caption = " " * (_PLOT_MARGIN + marked) + f"▲ {text}"

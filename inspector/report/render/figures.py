@@ -11,6 +11,7 @@ class MemoryPlot:
     schedule: Sequence[Site]
     live_bytes: Sequence[int]  # at each step of the schedule
     marked_step: int
+    phases: Sequence[str | None] = ()  # forward, backward or other at each step that says; empty if none is a pass
 
 
 @dataclass(frozen=True, kw_only=True)

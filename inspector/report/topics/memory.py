@@ -1,31 +1,21 @@
 """What fills memory, and when."""
 
+from dataclasses import replace
+
 from inspector.analysis.caveats import memory_caveats
-from inspector.analysis.memory.donation import argument_name
-from inspector.analysis.memory.liveness import LiveBuffer, MemoryEstimate, MemorySpace
-from inspector.analysis.model.sources import short_source
-from inspector.ir.formatting import braced, format_bytes, sentence
-from inspector.report.render.columns import BYTES, Cell, Column
+from inspector.analysis.memory.argument_names import lacks_argument_names
+from inspector.analysis.memory.contents import BufferKind, Content, bytes_by, contents_of, tells_saved
+from inspector.analysis.memory.liveness import MemoryEstimate, MemorySpace
+from inspector.analysis.memory.step_places import step_phases
+from inspector.analysis.model.op_name import Phase
+from inspector.ir.formatting import format_bytes, sentence
 from inspector.report.render.figures import MemoryPlot
-from inspector.report.render.model import (
-    JsonObject,
-    Report,
-    Row,
-    Table,
-    lazily,
-    site_data,
-)
+from inspector.report.render.model import JsonObject, Report, site_data
+from inspector.report.topics.memory_tables import buffer_table, kind_table, scope_table
 from inspector.session.document import Document, Unsound
 
 _SPACE_NAMES = {0: "device memory", 1: "on-chip memory", 5: "host memory"}  # a TPU keeps scalars in S(6)
-_COLUMNS = (
-    Column("buffer"),
-    Column("opcode"),
-    Column("shape"),
-    Column("bytes", BYTES),
-    Column("padding", BYTES),
-    Column("source"),
-)
+_LEAST_LISTED = 0.001  # of device memory, for a space with no name to have a table
 
 
 def space_name(number: int, is_part_of_main: bool = False) -> str:
@@ -54,14 +44,41 @@ def peak_text(estimate: MemoryEstimate) -> str:
     return f"{text} (besides {', '.join(apart)})" if apart else text
 
 
-def _data(space: MemorySpace) -> JsonObject:
+def _totals_data(contents: list[Content]) -> JsonObject:
+    arguments = [content for content in contents if content.kind is BufferKind.ARGUMENT]
+    return {
+        "by_kind": dict.fromkeys(map(str, BufferKind), 0) | bytes_by(contents, lambda content: content.kind),
+        "by_argument": bytes_by(arguments, lambda content: content.group or ""),
+        "by_scope": bytes_by(contents, lambda content: content.place.path or ""),
+    }
+
+
+def _buffer_data(content: Content) -> JsonObject:
+    return vars(content.buffer) | {
+        "shape": str(content.buffer.shape),
+        "kind": content.kind,
+        "argument": content.argument,
+        "operation": content.operation,
+        "scope": content.place.path,
+        "phase": content.place.phase,
+        "source": content.source,
+    }
+
+
+def _space_data(space: MemorySpace, contents: list[Content]) -> JsonObject:
     return {
         "space": space.space,
         "peak_bytes": space.peak_bytes,
         "part_of_main": space.is_part_of_main,
         "at": site_data(space.at),
-        "live": [vars(buffer) | {"shape": str(buffer.shape)} for buffer in space.live],
+        **_totals_data(contents),
+        "live": list(map(_buffer_data, contents)),
     }
+
+
+def _contents(document: Document) -> dict[int, list[Content]]:
+    earliest = document.earliest if lacks_argument_names(document.module) else None
+    return contents_of(document.index, earliest.module if earliest else None)
 
 
 def memory_report(document: Document, marked_step: int | None = None) -> Report:
@@ -70,36 +87,33 @@ def memory_report(document: Document, marked_step: int | None = None) -> Report:
     except Unsound as error:
         return Report([f"{error}."], data=lambda: {"spaces": []})
 
-    def row(buffer: LiveBuffer) -> Row:
-        site = document.site_named(buffer.computation, buffer.instruction)
-        name = argument_name(site.instruction) if site.instruction.opcode == "parameter" else buffer.instruction
-        cells: list[Cell] = [
-            name + (braced(buffer.index) if buffer.index else ""),
-            site.instruction.opcode,
-            buffer.shape.plain,
-            buffer.bytes,
-            buffer.padding_bytes,
-            short_source(document.index, buffer.source),
-        ]
-        return Row(cells, site)
+    index = document.index
+    contents = _contents(document)
+    caveats = list(memory_caveats(index, estimate))
+    if not tells_saved(index) and any(content.kind is BufferKind.TEMPORARY for content in contents[0]):
+        caveats.append("no name marks the forward pass, so saved activations cannot be told from temporaries")
+    phases = step_phases(index)
+    is_training = Phase.FORWARD in phases or Phase.BACKWARD in phases
 
-    caveats = list(memory_caveats(document.index, estimate))
+    totals, details = [], []
+    for space in estimate.spaces:
+        name = space_name(space.space, space.is_part_of_main)
+        if space.space in _SPACE_NAMES and not space.is_part_of_main:
+            totals.append(kind_table(contents[space.space], f"The peak of {name}, by kind"))
+            totals.append(scope_table(contents[space.space], f"The peak of {name}, by scope, without arguments"))
+        if space.space in _SPACE_NAMES or space.peak_bytes >= _LEAST_LISTED * estimate.spaces[0].peak_bytes:
+            details.append(buffer_table(document, contents[space.space], f"Live at the peak of {name}"))
     return Report(
         lines=[f"Estimated peak for one device: {peak_text(estimate)}", *map(sentence, caveats)],
-        tables=[
-            Table(
-                _COLUMNS,
-                lazily(space.live, row),
-                title=f"Live at the peak of {space_name(space.space, space.is_part_of_main)}",
-            )
-            for space in estimate.spaces
-        ],
+        tables=[*totals, *details],
         data=lambda: {
             "estimate": True,
             "caveats": caveats,
             "scheduled": estimate.is_scheduled,
             "constant_bytes": estimate.constant_bytes,
-            "spaces": list(map(_data, estimate.spaces)),
+            **_totals_data(contents[0]),
+            "xla": None,
+            "spaces": [_space_data(space, contents[space.space]) for space in estimate.spaces],
         },
-        figure=memory_plot(estimate, marked_step),
+        figure=replace(memory_plot(estimate, marked_step), phases=phases if is_training else ()),
     )

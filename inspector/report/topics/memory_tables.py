@@ -1,0 +1,178 @@
+"""The buffers at a peak as tables: totals by kind and by scope, and the buffers themselves with alike ones folded."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from inspector.analysis.memory.argument_names import dotted
+from inspector.analysis.memory.contents import BufferKind, Content, bytes_by
+from inspector.analysis.model.op_name import Phase
+from inspector.analysis.model.sources import short_source
+from inspector.ir.formatting import format_bytes, joined
+from inspector.report.render.columns import BYTES, SHARE, TREE, Cell, Column
+from inspector.report.render.model import Row, Table
+from inspector.session.document import Document
+
+_KIND_TITLES = {
+    BufferKind.ARGUMENT: "arguments",
+    BufferKind.SAVED: "saved for backward",
+    BufferKind.TEMPORARY: "temporaries",
+    BufferKind.OUTPUT: "outputs",
+}
+_PHASE_TITLES: dict[Phase | None, str] = {
+    Phase.FORWARD: "from the forward pass",
+    Phase.BACKWARD: "from the backward pass",
+    Phase.RECOMPUTE: "recomputed",
+}
+_REST = "the rest"
+_SHAPE = Column("shape")
+_LEAST_SHARE = 0.005  # for a total to be worth its own row or column
+_MAX_TOTALS = 6  # of argument groups or scopes; the rest are summed
+_SCOPE_DEPTH = 3
+_LINE_WIDTH = 100  # that names are shortened to fit
+_MIN_NAME_WIDTH = 32
+_NUMBER = re.compile(r"[0-9]++")
+_PART_OF_WORD = re.compile(r"^[^./]*+[./](?=.{6})")
+_WORD = re.compile(r"([^\W_]++)")
+
+
+def _total(contents: Sequence[Content]) -> int:
+    return sum(content.buffer.bytes for content in contents)
+
+
+def _total_rows(totals: dict[str, int], peak: int) -> list[Row]:
+    items = sorted(totals.items(), key=lambda item: item[0] == _REST)
+    least = _LEAST_SHARE * sum(totals.values())
+    shown = min(_MAX_TOTALS, sum(size >= least for name, size in items if name != _REST))
+    if len(rest := items[shown:]) > 1:
+        items[shown:] = [(_REST, sum(size for _, size in rest))]
+    return [Row([name, size, size / max(1, peak)]) for name, size in items]
+
+
+def _part_of_kind(content: Content) -> str:
+    if content.kind is BufferKind.ARGUMENT:
+        return dotted(content.group) if content.group else _REST
+    if content.kind is BufferKind.OUTPUT:
+        return f"new {dotted(content.group)}" if content.group else _REST
+    if content.argument:
+        return "copies of arguments"
+    if content.kind is BufferKind.SAVED:
+        return "activations"
+    return _PHASE_TITLES.get(content.place.phase, _REST)
+
+
+def kind_table(contents: list[Content], title: str) -> Table:
+    peak = _total(contents)
+    rows = []
+    for kind, name in _KIND_TITLES.items():
+        of_kind = [content for content in contents if content.kind is kind]
+        if size := _total(of_kind):
+            parts = bytes_by(of_kind, _part_of_kind)
+            says_more = size >= _LEAST_SHARE * peak and parts.keys() - {_REST, "activations"}
+            rows.append(Row([name, size, size / peak], children=_total_rows(parts, peak) if says_more else ()))
+    return Table([Column("kind", TREE), Column("bytes", BYTES), Column("share", SHARE)], rows, title)
+
+
+def _merged(names: Sequence[str]) -> str:
+    """One name for them all, with `*` for what differs."""
+    distinct = [_WORD.split(name) for name in dict.fromkeys(names)]
+    if len({len(words) for words in distinct}) == 1:
+        return "".join(column[0] if len(set(column)) == 1 else "*" for column in zip(*distinct))
+    shared = next(at for at, column in enumerate([*zip(*distinct), ()]) if len(set(column)) != 1)
+    return "".join(distinct[0][:shared]) + "*"
+
+
+def scope_table(contents: list[Content], title: str) -> Table:
+    """Of all but arguments. Empty if next to nothing has a scope."""
+    made = [content for content in contents if content.kind is not BufferKind.ARGUMENT]
+    alike = defaultdict(list)
+    for content in made:
+        path = "/".join(content.place.scope[:_SCOPE_DEPTH])
+        alike[_NUMBER.sub("", path)].append(path)
+    names = {path: _merged(paths) for paths in alike.values() for path in dict.fromkeys(paths)}
+    totals = bytes_by(made, lambda content: names["/".join(content.place.scope[:_SCOPE_DEPTH])] or "(no scope)")
+    peak = _total(contents)
+    is_telling = _total([content for content in made if content.place.scope]) > _LEAST_SHARE * peak
+    rows = _total_rows(totals, peak) if is_telling else []
+    return Table([Column("scope"), Column("bytes", BYTES), Column("share", SHARE)], rows, title)
+
+
+def _name(content: Content) -> str:
+    argument = dotted(content.argument or "")
+    if content.kind is BufferKind.ARGUMENT:
+        return argument
+    if content.kind is BufferKind.OUTPUT and argument:
+        return f"new {argument}"
+    if content.operation is None:
+        return f"gathered {argument}" if content.is_gathered else f"copy of {argument}"
+    return f"{content.place.path or ''} {content.operation}".lstrip()
+
+
+def _likeness(content: Content) -> Hashable:
+    name = (
+        (content.group, content.operation is None, content.is_gathered)
+        if content.argument
+        else _NUMBER.sub("", _name(content))
+    )
+    return content.kind, name, content.source, content.buffer.shape.plain, content.buffer.bytes, content.is_stack
+
+
+def _pieces(alike: list[Content]) -> str:
+    """Such as `4 × 8 MiB`, of several buffers or of the slices of a stack. Empty for one piece."""
+    count = len(alike)
+    if alike[0].is_stack:
+        count *= alike[0].buffer.shape.dims[0]
+    return f"{count:,} × {format_bytes(_total(alike) // count)}" if count > 1 else ""
+
+
+def _piece_shape(content: Content) -> str:
+    shape = content.buffer.shape
+    return f"{shape.element}[{joined(shape.dims[1:])}]" if content.is_stack else shape.plain
+
+
+def _row_name(alike: list[Content], width: int) -> str:
+    """Too long a name keeps its end, and for an argument its group too."""
+    first = alike[0]
+    name = _merged(list(map(_name, alike)))
+    if len(alike) == 1 and not (first.argument or first.place.phase or first.is_stack):
+        instruction = first.buffer.instruction
+        name = instruction if instruction.startswith(name) else f"{name} ({instruction})"
+    if len(name) <= width:
+        return name
+    head = ""
+    if first.group:
+        start, group, _ = name.partition(dotted(first.group))
+        head = (start + group)[: width * 2 // 3]
+    tail = name[len(head) + 1 - width :]
+    return f"{head}…{_PART_OF_WORD.sub('', tail)}"
+
+
+def _width(column: Column, cells: Sequence[Cell]) -> int:
+    """With the gap before it."""
+    return 2 + max(map(len, [column.title, *map(column.text_of, cells)]))
+
+
+def buffer_table(document: Document, contents: list[Content], title: str) -> Table:
+    """Largest first. A row leads to the first of its buffers."""
+    by_likeness = defaultdict(list)
+    for content in contents:
+        by_likeness[_likeness(content)].append(content)
+    groups = sorted(by_likeness.values(), key=_total, reverse=True)
+    padding = [sum(content.buffer.padding_bytes for content in alike) for alike in groups]
+    cells: dict[Column, Sequence[Cell]] = {
+        Column("kind"): [alike[0].kind for alike in groups],
+        Column("bytes", BYTES): list(map(_total, groups)),
+        Column("made of", BYTES): list(map(_pieces, groups)),
+        Column("padding", BYTES): padding if sum(padding) > _LEAST_SHARE * _total(contents) else [],
+        _SHAPE: [_piece_shape(alike[0]) for alike in groups],
+        Column("source"): [short_source(document.index, alike[0].source) for alike in groups],
+    }
+    cells = {column: values for column, values in cells.items() if any(cell != "" for cell in values)}
+    room = _LINE_WIDTH - sum(map(_width, cells, cells.values()))
+    if room < _MIN_NAME_WIDTH and any(len(_name(content)) > room for content in contents):
+        room += _width(_SHAPE, cells.pop(_SHAPE))
+    rows = []
+    for alike, *values in zip(groups, *cells.values()):
+        site = document.site_named(alike[0].buffer.computation, alike[0].buffer.instruction)
+        rows.append(Row([_row_name(alike, max(_MIN_NAME_WIDTH, room)), *values], site))
+    return Table([Column("value"), *cells], rows, title)
