@@ -64,7 +64,7 @@ def plot_columns(plot: MemoryPlot, width: int) -> tuple[list[int], int]:
 def _phase_band(plot: MemoryPlot, width: int) -> str:
     """The commonest phase in each column, named wherever there is room. A column with none continues the last."""
     phases = []
-    phase = next(filter(None, plot.phases))
+    phase = "other"
     for span in _column_spans(plot, width):
         if counts := Counter(filter(None, plot.phases[span.start : span.stop])):
             phase = counts.most_common(1)[0][0]

@@ -11,7 +11,7 @@ class MemoryPlot:
     schedule: Sequence[Site]
     live_bytes: Sequence[int]  # at each step of the schedule
     marked_step: int
-    phases: Sequence[str | None] = ()  # forward, backward or other at each step that says; empty if none is a pass
+    phases: Sequence[str | None] = ()  # forward, backward or other at each step; empty if nothing is trained
 
 
 @dataclass(frozen=True, kw_only=True)

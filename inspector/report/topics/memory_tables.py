@@ -29,7 +29,7 @@ _SHAPE = Column("shape")
 _LEAST_SHARE = 0.005  # for a total to be worth its own row or column
 _MAX_TOTALS = 6  # of argument groups or scopes; the rest are summed
 _SCOPE_DEPTH = 3
-_LINE_WIDTH = 100  # that names are shortened to fit
+_LINE_WIDTH = 97  # that names are shortened to fit: a panel's, in a terminal of 100 columns
 _MIN_NAME_WIDTH = 32
 _NUMBER = re.compile(r"[0-9]++")
 _PART_OF_WORD = re.compile(r"^[^./]*+[./](?=.{6})")
