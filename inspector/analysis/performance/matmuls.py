@@ -14,7 +14,7 @@ from inspector.ir.shape import ArrayShape, arrays
 from inspector.ir.window import WindowDimension, spatial_dimensions
 from inspector.text.metadata import backend_config
 
-_MLIR_INTEGER = re.compile(r"(\w++) = (-?[0-9]{1,18}) :")
+_MLIR_INTEGER = re.compile(r"(\w++) = ([0-9]{1,18}) :")
 _CAUSAL_MASKS = range(2, 6)  # of TransformerEngine
 
 
@@ -61,7 +61,7 @@ def _integers(values: Any) -> list[int]:
 
 def _dot_flops(inst: Instruction, contracting: Sequence[int]) -> int:
     lhs = _array(inst.operands[0])
-    if any(axis >= lhs.rank for axis in contracting):
+    if any(axis >= lhs.rank for axis in contracting) or len(set(contracting)) < len(contracting):
         raise _Uncountable
     return 2 * _array(inst).elements * prod(lhs.dims[axis] for axis in contracting)
 
@@ -84,7 +84,11 @@ def _convolution_flops(inst: Instruction, source: Instruction, kernel: Instructi
     inputs, weights, outputs = (_array(one).dims for one in (source, kernel, result))
     if (len(inputs), len(weights), len(outputs)) != tuple(map(len, labels)):
         raise _Uncountable
-    spatial = zip(inst.attributes.window, spatial_dimensions(labels.input), spatial_dimensions(labels.output))
+    windows = inst.attributes.window
+    steps = (step for window in windows for step in (window.stride, window.base_dilation, window.window_dilation))
+    if len(windows) != len(inputs) - 2 or min(steps, default=1) < 1:  # nothing checks those of a library call
+        raise _Uncountable
+    spatial = zip(windows, spatial_dimensions(labels.input), spatial_dimensions(labels.output))
     pairs = prod(_pairs_on_data(window, inputs[i], outputs[o]) for window, i, o in spatial)
     batch, features = (outputs[labels.output.index(role)] for role in "bf")
     return 2 * batch * features * weights[labels.kernel.index("i")] * pairs
@@ -113,7 +117,7 @@ def _transformer_engine_flops(inst: Instruction) -> int:
 def _cudnn_attention_flops(inst: Instruction) -> int:
     config = backend_config(inst).get("cudnn_fmha_backend_config")
     scores = _integers(_field(config, "intermediate_tensor_shape", "dimensions"))
-    if len(inst.operands) < 3 or not scores:
+    if len(inst.operands) < 3 or len(scores) != 4:
         raise _Uncountable
     head_sizes = sum(prod(_array(inst.operands[number]).dims[-1:]) for number in (0, 2))
     is_causal = _field(config, "mask_type") in ("CAUSAL", "PADDING_CAUSAL")

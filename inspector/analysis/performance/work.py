@@ -22,9 +22,11 @@ from inspector.ir.shape import ArrayShape, arrays, is_known
 from inspector.ir.traits import follows_start
 
 # Calls and loops cost what their bodies do, and those are counted by themselves.
-_FREE = frozenset(name for name in PLAIN_OPCODES if OPCODES[name].family is Family.TUPLE) | frozenset(
-    "parameter constant bitcast call call-start while conditional async-start partition-id replica-id"
-    " get-dimension-size".split()
+_RUNS_A_BODY = frozenset({"call", "call-start", "while", "conditional", "async-start"})
+_FREE = (
+    _RUNS_A_BODY
+    | {name for name in PLAIN_OPCODES if OPCODES[name].family is Family.TUPLE}
+    | {"parameter", "constant", "bitcast", "partition-id", "replica-id", "get-dimension-size"}
 )
 _CASTS = ("convert", "bitcast-convert")
 _MOVES = (Role.MOVE_TO_HOST, Role.MOVE_TO_DEVICE)
@@ -102,7 +104,9 @@ class _Counter:
         other_flops = 0
         unknown = ""
         for inst in body.instructions:
-            if inst.opcode not in _FREE:
+            if inst.opcode in _RUNS_A_BODY:
+                unknown = f"what a {inst.opcode} inside a fusion does is not counted"
+            elif inst.opcode not in _FREE:
                 inner = self._flops(inst)
                 matmuls += inner.matmuls
                 other_flops += inner.other_flops
