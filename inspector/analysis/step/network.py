@@ -1,12 +1,16 @@
 """The least time that collectives take on a chip's links."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from math import ceil, log2
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from inspector.analysis.communication.collectives import Collective
 from inspector.analysis.performance.chip import Chip, Interconnect
+
+_Links: TypeAlias = tuple[str, str | int]  # some of one device's links
+_NETWORK_CARD: _Links = ("network card", "")
+_ALL_LINKS: _Links = ("all", "")
 
 
 class LinkSeconds(NamedTuple):
@@ -79,13 +83,43 @@ def link_seconds(chip: Chip, collective: Collective, devices: int) -> LinkSecond
     return LinkSeconds(inside, between)
 
 
+def _ring_loads(chip: Chip, collective: Collective, seconds: LinkSeconds) -> Iterator[tuple[_Links, float]]:
+    yield _NETWORK_CARD, seconds.between
+    if chip.interconnect is Interconnect.SWITCH or not collective.axes:
+        yield _ALL_LINKS, seconds.inside
+    else:
+        yield from ((("axis", axis), seconds.inside) for axis in collective.axes)
+
+
+def _pair_loads(
+    chip: Chip, collective: Collective, seconds: LinkSeconds, source: int, target: int
+) -> Iterator[tuple[_Links, float]]:
+    node = chip.chips_per_node * chip.devices_per_chip
+    if seconds.between:
+        if source // node != target // node:
+            yield _NETWORK_CARD, seconds.between
+    elif chip.interconnect is Interconnect.DIRECT:
+        yield ("peer", target), seconds.inside
+    elif source // chip.devices_per_chip != target // chip.devices_per_chip:
+        yield from _ring_loads(chip, collective, seconds)
+
+
 def busiest_links_seconds(chip: Chip, timed: Iterable[tuple[Collective, LinkSeconds]]) -> float:
-    """Collectives that share links take turns, and all others may run at once. Only a switch is shared by all axes."""
-    inside: dict[str, float] = {}
-    between = 0.0
+    """Collectives that share a device's links take turns, and all others may run at once."""
+    of_every_device: dict[_Links, float] = defaultdict(float)
+    permutes: dict[int, list[tuple[Collective, LinkSeconds]]] = {}  # alike ones share their route
     for collective, seconds in timed:
-        between += seconds.between
-        axes = collective.axes if chip.interconnect is not Interconnect.SWITCH else None
-        for axis in axes or ("",):
-            inside[axis] = inside.get(axis, 0.0) + seconds.inside
-    return max([between, *inside.values()])
+        if collective.route.pairs is None or collective.between_slices:
+            for links, load in _ring_loads(chip, collective, seconds):
+                of_every_device[links] += load
+        else:
+            permutes.setdefault(id(collective.route), []).append((collective, seconds))
+    of_sender: dict[tuple[int, _Links], float] = defaultdict(float)
+    for alike in permutes.values():
+        permute = alike[0][0]
+        total = LinkSeconds(sum(one.inside for _, one in alike), sum(one.between for _, one in alike))
+        for source, target in permute.route.pairs or ():
+            for links, load in _pair_loads(chip, permute, total, source, target):
+                of_sender[source, links] += load
+    of_senders = (load + of_every_device.get(links, 0.0) for (_, links), load in of_sender.items())
+    return max([0.0, *of_every_device.values(), *of_senders])
