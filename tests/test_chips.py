@@ -107,5 +107,5 @@ def test_a_dump_folder_names_its_chip(saved, siblings, name):
 
 def test_a_hint_that_fits_two_chips_takes_the_faster_and_yields_to_the_user(saved):
     module = inspector.load(saved(MODULE, "module_0001.f.sm_9.0a_gpu_after_optimizations.txt"))
-    assert "taken to be h200, whose bound also holds for h100" in Document(module).chip.note
+    assert "h200 is assumed; its bound holds for h100 too, which has less memory" in Document(module).chip.note
     assert Document(module, LoadOptions(chip=load_chip("a100"))).chip.name == "a100"

@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 _FIGURES = ("memory_gib", "memory_gb_per_second", "links_gb_per_second", "network_gb_per_second")
 _COUNTS = ("devices_per_chip", "links", "chips_per_node")
 _KEYS = ("version", "base", "name", "teraflops", "interconnect", *_FIGURES, *_COUNTS)
-# Of several chips with the same peaks, the first has the highest bandwidths, and so its bound holds for all.
+# Of several chips with the same peaks, the first has the most and the fastest memory, and so its bound holds for all.
 _CHIPS_OF_TARGET = {
     "sm_8.0": ("a100",),
     "sm_9.0": ("h200", "h100"),
@@ -149,7 +149,7 @@ def chip_of_dump(path: str) -> Chip | None:
     if len(targets) != 1 or targets[0] not in _CHIPS_OF_TARGET:
         return None
     name, *others = _CHIPS_OF_TARGET[targets[0]]
-    note = f"the dump was compiled for {targets[0]}, so the chip is taken to be {name}"
+    note = f"the dump is for {targets[0]}, so {name} is assumed"
     if others:
-        note += f", whose bound also holds for {listed(others)}"
+        note += f"; its bound holds for {listed(others)} too, which has less memory"
     return replace(shipped_chips()[name], note=note)
