@@ -132,7 +132,7 @@ def _valid_selection(widener: _Widener, asked: _Selection, first: _Problem) -> _
     while problem:
         # A level at a time keeps an extract small, and doubling after that keeps a long chain to a few rounds.
         wider = widener.widened(chosen, problem, levels=1 << max(0, rounds - 8))
-        if wider is None:
+        if wider is None or any(inst.opcode == UNREADABLE for inst in (wider.target, *wider.instructions)):
             return None
         chosen = wider
         problem = widener.first_problem(chosen)
