@@ -32,6 +32,10 @@ def _remoteness(file: str) -> int:
     return _INSTALLED_PACKAGE if _INSTALLED.search(path) else _OWN
 
 
+def is_library(frame: Frame) -> bool:
+    return _remoteness(frame.file) == _KNOWN_LIBRARY
+
+
 def is_users(frame: Frame) -> bool:
     return _remoteness(frame.file) == _OWN
 

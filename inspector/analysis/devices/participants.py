@@ -98,3 +98,9 @@ def implied_topology(header: Topology, instructions: Iterable[Instruction]) -> T
     if partitions == 1:
         partitions = max(needed[GroupMode.CROSS_PARTITION], needed[GroupMode.FLATTENED] // replicas)
     return Topology(replicas, partitions)
+
+
+def device_total(index: ModuleIndex, partitions: int) -> int:
+    """All replicas of that many partitions, or if that is one device, as many as the groups name."""
+    known = partitions * index.module.topology.replicas
+    return known if known > 1 else implied_topology(index.module.topology, communication(index)).devices

@@ -15,7 +15,8 @@ _JITS = ("jit", "pjit", "pmap", "xla_pmap")
 _TENSORFLOW_BACKWARD = re.compile(r"gradients(?:_[0-9]++)?|gradient_tape")
 _CONTROL = re.compile(
     r"while|scan|cond|body_pred|branch_[0-9]++_fun|closed_call|core_call|p?jit|shard_map|shmap_body|checkpoint|remat2?"
-    r"|rematted_computation|custom_[jv][vj]p_call(?:_jaxpr)?|custom_lin|" + _TENSORFLOW_BACKWARD.pattern
+    r"|rematted_computation|custom_[jv][vj]p_call(?:_jaxpr)?|custom_lin|dynamic_(?:update_)?index_in_dim|"
+    + _TENSORFLOW_BACKWARD.pattern
 )
 _BRACKET_OR_SEPARATOR = re.compile(r"[()\[\]{}/;:]")
 _MAX_DEPTH = 64

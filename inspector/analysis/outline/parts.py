@@ -1,0 +1,113 @@
+"""The nodes of an outline."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.model.op_name import Phase
+from inspector.analysis.model.scopes import scopes_of
+from inspector.analysis.outline.items import Item
+from inspector.ir.frames import is_library
+from inspector.ir.module import Instruction, Site
+from inspector.text.metadata import source_line
+
+OTHER = "other operations"
+
+
+class Draft(NamedTuple):
+    """A part before its figures are added up. It has items or children, and never both."""
+
+    name: str
+    items: Sequence[Item] = ()
+    children: Sequence["Draft"] = ()
+    repeats: int | None = 1
+    is_scope: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Part:
+    """A scope, a loop, a repeated block, or a kind of operation. Its figures are the sums of its children's."""
+
+    name: str
+    path: str
+    repeats: int | None  # a trip count, or how many alike blocks were folded; None for a loop of unknown length
+    is_scope: bool  # whether its name is the user's
+    instructions: int
+    matmul_flops: int  # these are over one run of the module, with every repeat
+    attention_flops: int
+    bytes_accessed: int
+    bytes_sent: int
+    seconds: float | None  # with each operation at its bound and nothing overlapped; None without a chip
+    source: str | None  # the user's line of its costliest instruction
+    children: tuple["Part", ...] = field(repr=False)
+    site: Site = field(repr=False)  # its costliest instruction
+    members: tuple[Instruction, ...] = field(repr=False)  # of a leaf
+
+    @property
+    def flops(self) -> int:
+        return self.matmul_flops + self.attention_flops
+
+    def walk(self) -> Iterator["Part"]:
+        """Itself and all below it, parents first."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+def _cost(one: Item | Part) -> tuple[int, int, int]:
+    return one.flops, one.bytes_sent, one.bytes_accessed
+
+
+def _items_in(draft: Draft) -> Iterator[Item]:
+    yield from draft.items
+    for child in draft.children:
+        yield from _items_in(child)
+
+
+def _start(draft: Draft) -> tuple[int, tuple[int, ...]]:
+    """Orders parts as the model runs. Compilers move light work about, so matmuls tell best, or else heavy work."""
+    items = list(_items_in(draft))
+    if with_flops := [item.order for item in items if item.flops]:
+        return 0, min(with_flops)
+    if draft.is_scope:
+        return 0, max(items, key=lambda item: (item.phase is Phase.FORWARD, item.bytes_accessed)).order
+    return 2 if draft.name == OTHER else 1, min(item.order for item in items)
+
+
+def _paths(parent: str, drafts: Sequence[Draft]) -> Iterator[str]:
+    seen: Counter[str] = Counter()
+    for draft in drafts:
+        seen[draft.name] += 1
+        name = draft.name if seen[draft.name] == 1 else f"{draft.name} #{seen[draft.name]}"
+        yield f"{parent}/{name}" if parent else name
+
+
+def finished(index: ModuleIndex, draft: Draft, has_seconds: bool, path: str = "") -> Part:
+    drafts = sorted(draft.children, key=_start)
+    children = tuple(finished(index, one, has_seconds, at) for one, at in zip(drafts, _paths(path, drafts)))
+    parts: Sequence[Item | Part] = children or draft.items
+    costliest = max(parts, key=_cost)
+    if isinstance(costliest, Part):
+        site, source = costliest.site, costliest.source
+    else:
+        site = index.site(costliest.inst)
+        frame = source_line(index.module, scopes_of(index).naming(costliest.inst))
+        source = str(frame) if frame and draft.name != OTHER and not is_library(frame) else None
+    return Part(
+        name=draft.name,
+        path=path,
+        repeats=draft.repeats,
+        is_scope=draft.is_scope,
+        instructions=sum(one.instructions for one in parts),
+        matmul_flops=sum(one.matmul_flops for one in parts),
+        attention_flops=sum(one.attention_flops for one in parts),
+        bytes_accessed=sum(one.bytes_accessed for one in parts),
+        bytes_sent=sum(one.bytes_sent for one in parts),
+        seconds=sum(one.seconds or 0.0 for one in parts) if has_seconds else None,
+        source=source,
+        children=children,
+        site=site,
+        members=tuple(item.inst for item in draft.items if item.instructions),
+    )
