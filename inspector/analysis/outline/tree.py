@@ -1,0 +1,82 @@
+"""A module's outline."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from inspector.analysis.cache import cached
+from inspector.analysis.communication.collectives import traffic_of
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.outline.items import Item, Timer, items_of
+from inspector.analysis.outline.named import adopt_loop_plumbing, scope_drafts
+from inspector.analysis.outline.parts import Draft, Part, finished
+from inspector.analysis.outline.structure import structure_drafts
+from inspector.analysis.performance.chip import Chip
+from inspector.analysis.sharding.annotations import awaits_partitioning
+from inspector.analysis.step.roofline import collective_seconds, execution_seconds
+from inspector.ir.devices import Mesh
+from inspector.ir.errors import HloError
+from inspector.ir.formatting import did_you_mean, listed
+
+_MIN_NAMED_SHARE = 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outline:
+    """The model as a tree. Every instruction is in exactly one leaf."""
+
+    basis: Literal["scopes", "structure"]
+    root: Part
+    per_device: bool  # False before partitioning, when figures are of whole arrays
+
+    def find(self, path: str) -> Part:
+        """The part at that path, or the one whose path ends so. Raises `HloError` unless there is one."""
+        wanted = path.strip("/")
+        parts = list(self.root.walk())
+        found = [part for part in parts if part.path == wanted]
+        found = found or [part for part in parts if _matches(part.path, wanted)]
+        if len(found) > 1:
+            raise HloError(f"{path} is ambiguous; choose from {listed([part.path for part in found])}")
+        if not found:
+            hint = did_you_mean(wanted, dict.fromkeys(name for part in parts for name in (part.path, part.name)))
+            names = listed([child.name for child in self.root.children])
+            raise HloError(f"the outline has no part {path}; {hint or f'at the top it has {names}'}")
+        return found[0]
+
+
+def _matches(path: str, wanted: str) -> bool:
+    """`layer_3` and `layer` both stand for `layer_{0-31}`, and a part found by structure goes by its first words."""
+    names, words = path.split("/"), wanted.split("/")
+    return len(names) >= len(words) and all(map(_is_name_for, reversed(words), reversed(names)))
+
+
+def _is_name_for(word: str, name: str) -> bool:
+    if folded := re.fullmatch(r"(.*?)[_. -]?\{[0-9].*\}(.*)", name):
+        return word == name or bool(re.fullmatch(rf"{re.escape(folded[1])}[_. -]?[0-9]*{re.escape(folded[2])}", word))
+    return word == name or name.startswith(f"{word} ")
+
+
+def _has_useful_names(items: Sequence[Item]) -> bool:
+    """JAX names its own helpers, such as `log_softmax`, even where the user has named nothing."""
+    has_flops = any(item.flops for item in items)
+    weights = [(bool(item.scope), item.flops if has_flops else item.bytes_accessed) for item in items]
+    named = sum(weight for is_named, weight in weights if is_named)
+    return named > 0 and named >= _MIN_NAMED_SHARE * sum(weight for _, weight in weights)
+
+
+@cached
+def outline_of(index: ModuleIndex, mesh: Mesh | None, chip: Chip | None) -> Outline:
+    """For a module without errors."""
+    timer = Timer(partial(execution_seconds, index, chip), partial(collective_seconds, index, chip)) if chip else None
+    items = items_of(index, traffic_of(index, mesh).collectives, timer)
+    is_named = _has_useful_names(items)
+    if is_named:
+        adopt_loop_plumbing(items)
+    children = scope_drafts(items) if is_named else structure_drafts(items)
+    return Outline(
+        basis="scopes" if is_named else "structure",
+        root=finished(index, Draft(index.module.name, children=children), has_seconds=chip is not None),
+        per_device=not awaits_partitioning(index.module),
+    )
