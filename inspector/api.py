@@ -11,6 +11,7 @@ from inspector.analysis.devices.mesh_axes import parse_mesh
 from inspector.analysis.diff.changes import Diff, diff_of
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.memory.liveness import MemoryEstimate
+from inspector.analysis.outline.tree import Outline
 from inspector.analysis.performance import cpu_tasks
 from inspector.analysis.performance.chip import Chip
 from inspector.analysis.sharding.sharded_arrays import ArraySharding
@@ -180,3 +181,10 @@ def extract(module: Module, instruction: str, *, depth: int = 1, strip_metadata:
     if depth < 0:
         raise HloError(f"a depth cannot be {depth}")
     return parse(extract_around(ModuleIndex(module), module.find(instruction), depth, strip_metadata).text)
+
+
+def outline(
+    module: Module, *, chip: str | os.PathLike[str] | Chip | None = None, mesh: dict[str, int] | str | None = None
+) -> Outline:
+    """The model as a tree, with each part's figures. Raises `HloError` if the module has errors."""
+    return Document(module, LoadOptions(mesh=_mesh_from(mesh), chip=_chip_from(chip))).outline

@@ -16,6 +16,8 @@ from inspector.analysis.memory.liveness import (
     MemoryEstimate as MemoryEstimate,
     MemorySpace as MemorySpace,
 )
+from inspector.analysis.outline.parts import Part as Part
+from inspector.analysis.outline.tree import Outline as Outline
 from inspector.analysis.performance.chip import Chip as Chip
 from inspector.analysis.performance.cpu_tasks import Assignment as Assignment
 from inspector.analysis.sharding.sharded_arrays import ArraySharding as ArraySharding
@@ -37,6 +39,7 @@ from inspector.api import (
     extract as extract,
     load as load,
     memory as memory,
+    outline as outline,
     parse as parse,
     shardings as shardings,
     verify_module as verify_module,

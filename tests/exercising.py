@@ -33,6 +33,7 @@ from inspector.report.topics import (
 )
 from inspector.report.topics.cost import cost_report
 from inspector.report.topics.diff import diff_report
+from inspector.report.topics.outline import outline_report
 from inspector.report.topics.partition import partition_report
 from inspector.report.views.ascii_graph import neighbourhood
 from inspector.report.views.side_by_side import Comparison
@@ -123,6 +124,7 @@ def _jobs(version, site):
     ):
         yield partial(report, document)
     yield partial(memory.memory_report, document)
+    yield partial(outline_report, document)
     yield partial(cost_report, document)
     yield lambda: cost_report(Document(module, LoadOptions(chip=load_chip("tpu-v7"))))
     yield partial(instruction.show_report, document, site)

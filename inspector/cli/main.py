@@ -23,6 +23,7 @@ _FILES = {
     "ui": "open",
     "verify": "verify rules",
     "reports": "summary cost show collectives memory aliases shardings channels reach tasks",
+    "outline": "outline",
     "graph": "graph",
     "partition_and_extract": "partition extract",
     "diff_and_passes": "diff passes",

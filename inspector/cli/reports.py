@@ -140,7 +140,7 @@ def collectives(document: "Document") -> "Report":
     """What is communicated, over which axes, and from which Python line."""
     from inspector.report.topics.collectives import collectives_report
 
-    return collectives_report(document)
+    return collectives_report(document, is_folded=not click.get_current_context().params["all_"])
 
 
 @_reporting

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from inspector.analysis.communication.collectives import Traffic, traffic_of
 from inspector.analysis.devices.mesh_axes import named_mesh
+from inspector.analysis.devices.participants import device_total
 from inspector.analysis.graph.dependence import cycle_members
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.annotations import awaits_partitioning, device_count, sharded_sites, why_local
@@ -21,9 +22,11 @@ from inspector.ir.source import Span
 from inspector.text.editing import edited
 from inspector.verify.context import Options
 from inspector.verify.engine import Verifier, VerifyResult
+from inspector.verify.provenance import is_excerpt
 
 if TYPE_CHECKING:
     from inspector.analysis.memory.liveness import MemoryEstimate
+    from inspector.analysis.outline.tree import Outline
     from inspector.analysis.performance.chip import Chip
     from inspector.analysis.step.cost import Cost
     from inspector.partition.partitioner import Partitioned
@@ -82,6 +85,8 @@ class Document:
         if not self.verdict.is_broken:
             return self.index
         errors = [d for d in self.verdict.diagnostics if d.severity is Severity.ERROR]
+        if not errors and is_excerpt(self.module):
+            raise Unsound(f"{work} needs a whole module, and this is an excerpt")
         found = "errors that are ignored"
         if errors:
             found = f"{plural(len(errors), 'error')}, the first at line {errors[0].line}"
@@ -124,6 +129,16 @@ class Document:
     def devices(self) -> int:
         """How many devices the shardings spread over."""
         return self.load_options.options.devices or device_count(self.module)
+
+    @cached_property
+    def total_devices(self) -> int:
+        return device_total(self.index, self.devices)
+
+    @property
+    def outline(self) -> "Outline":
+        from inspector.analysis.outline.tree import outline_of
+
+        return outline_of(self.sound_index("The outline"), self.load_options.mesh, self.chip)
 
     @cached_property
     def mesh(self) -> Mesh | None:

@@ -28,6 +28,8 @@ _FLOPS_PER_BYTE = 300  # about what today's accelerators do in the time that one
 
 
 class Resource(StrEnum):
+    """What can bound an instruction's time."""
+
     COMPUTE = "compute"
     MEMORY = "memory"
     NETWORK = "network"

@@ -6,8 +6,24 @@ from inspector.analysis.devices.backend import Backend, backend_of
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.performance.chip import Chip
 from inspector.analysis.step.cost import Cost
+from inspector.analysis.step.executions import executions_of
 from inspector.analysis.step.roofline import sharing_devices
 from inspector.ir.formatting import listed, plural
+
+
+def _unknown_loops(index: ModuleIndex) -> Iterator[str]:
+    if any(not one.runs.known for one in executions_of(index)):
+        yield "a loop of unknown length is counted once"
+
+
+def work_caveats(index: ModuleIndex) -> Iterator[str]:
+    """For a count of flops that is shown without the rest of the cost."""
+    executions = executions_of(index)
+    yield from _unknown_loops(index)
+    if any(one.runs.in_branch for one in executions):
+        yield "every branch of a conditional is counted as if it were taken"
+    if unknown := list(dict.fromkeys(one.work.unknown for one in executions if one.work.unknown)):
+        yield f"some flops are left out: {listed(unknown, 2)}"
 
 
 def _missing_figures(cost: Cost, chip: Chip) -> Iterator[str]:
@@ -31,8 +47,7 @@ def cost_caveats(index: ModuleIndex, cost: Cost) -> Iterator[str]:
             yield "compiled for the CPU, which fuses less and widens bf16: an accelerator may need half as much"
         elif cost.chip:
             yield "compiled for the CPU: an accelerator's compiler fuses more, and may move fewer bytes"
-    if any(one.executions is None for one in cost.instructions):
-        yield "a loop of unknown length is counted once"
+    yield from _unknown_loops(index)
     if cost.at_most:
         yield "flops and bytes count every branch as taken, and times count none"
     if cost.instructions and not any(one.phase for one in cost.instructions):

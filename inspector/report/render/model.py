@@ -103,6 +103,7 @@ class Hint(Enum):
     CHIP_CAN_BE_CHOSEN = auto()
     MORE_ROWS = auto()
     MORE_TILES = auto()
+    PARTS_CAN_BE_OPENED = auto()
 
 
 class Report(NamedTuple):
