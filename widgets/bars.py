@@ -14,7 +14,6 @@ from inspector.loading.read import display_name
 from inspector.report.render.model import Line, Piece
 from inspector.report.render.panel_rows import wrapped
 from inspector.report.topics.problems import problem_tally
-from inspector.report.topics.summary import total_devices
 from widgets.ascii_terminal import spelled
 from widgets.keys import NUMBERED_TABS, tab_command, tab_key
 from widgets.messages import CommandChosen
@@ -92,7 +91,7 @@ def _module_summary(state: State, width: int) -> Line:
     line = [Piece(f" {shortened(document.module.name, 28)}", "strong"), Piece(" · ")]
     needs_room = state.file_trouble or state.origin.chosen.dumped or state.is_edited
     if width > 110 or not needs_room:
-        devices = plural(total_devices(document), "device")
+        devices = plural(document.total_devices, "device")
         line.append(Piece(f"{devices} · {plural(document.module.instruction_count, 'instruction')} · "))
     worst = next((severity for severity in Severity if document.verdict.count(severity)), "good")
     line += [Piece(problem_tally(document), worst), Piece(f" · {document.verdict.profile}", "faint")]

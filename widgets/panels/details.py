@@ -23,7 +23,7 @@ class Details(Panel):
         self._is_new = True
 
         def build() -> Report:
-            lines = figure_lines(details_of(document, site), width)
+            lines = figure_lines(details_of(document, site, width), width)
             return Report(figure=[part for line in lines for part in wrapped(line, width)])
 
         return build

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 
 from inspector.report.render.model import Device, Report
 from inspector.report.topics.devices import devices_report
-from inspector.report.topics.summary import total_devices
 from widgets.keys import at_once
 from widgets.panels.base import Panel
 
@@ -24,4 +23,4 @@ class Devices(Panel):
 
     def action_turn(self, steps: int) -> None:
         device = self.state.device or 0
-        self.lead_to(Device((device + steps) % total_devices(self.state.document)))
+        self.lead_to(Device((device + steps) % self.state.document.total_devices))

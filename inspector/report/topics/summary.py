@@ -7,13 +7,14 @@ from typing import NamedTuple
 from inspector.analysis.caveats import memory_caveats, traffic_caveats, why_collectives_are_missing
 from inspector.analysis.communication.collectives import total_of
 from inspector.analysis.devices.backend import backend_of
-from inspector.analysis.devices.participants import communication, implied_topology
 from inspector.analysis.model.sources import short_source_of
+from inspector.analysis.outline.tree import Outline
 from inspector.analysis.sharding.annotations import why_local
+from inspector.analysis.step.cost_caveats import work_caveats
 from inspector.ir.devices import Mesh
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
-from inspector.ir.formatting import braced, plural, sentence
+from inspector.ir.formatting import braced, format_flops, plural, sentence
 from inspector.ir.module import Site
 from inspector.ir.shape import ArrayShape, ShapeIndex, TupleShape, arrays, byte_size
 from inspector.ir.traits import follows_start, forwards_buffer, result_index
@@ -28,19 +29,13 @@ from inspector.report.render.model import (
 )
 from inspector.report.topics.collectives import sent_text
 from inspector.report.topics.memory import peak_text
+from inspector.report.topics.outline import OutlineRows, part_data
 from inspector.report.topics.problems import problem_tally
 from inspector.session.document import Document
 
 _LARGEST_SHOWN = 10
+_OUTLINE_ROWS = 8
 _ARRAY_COLUMNS = (Column("largest arrays"), Column("opcode"), Column("shape"), Column("bytes", BYTES), Column("source"))
-
-
-def total_devices(document: Document) -> int:
-    """As the header or the shardings say, or else as many as the groups name."""
-    known = document.devices * document.module.topology.replicas
-    if known > 1 or not document.has_collectives:
-        return known
-    return implied_topology(document.module.topology, communication(document.index)).devices
 
 
 def peak_bytes(document: Document) -> int | None:
@@ -118,7 +113,7 @@ def _facts(document: Document, mesh: Mesh | None) -> list[Fact]:
         about.append("scheduled")
     if backend := backend_of(document.index):
         about.append(f"for {backend.upper()}")
-    devices = f"{total_devices(document):,}"
+    devices = f"{document.total_devices:,}"
     if mesh:
         devices += f", mesh {mesh}"
         if not document.mesh:
@@ -128,6 +123,7 @@ def _facts(document: Document, mesh: Mesh | None) -> list[Fact]:
         Fact("module", ", ".join(filter(None, about))),
         Fact("size", size),
         Fact("devices", devices),
+        *_flops_facts(document),
         *_qualified("collectives", *_traffic_text(document)),
         *_qualified("peak memory", *_memory_text(document)),
         Fact("problems", f"{problem_tally(document)} (profile {document.verdict.profile})"),
@@ -155,13 +151,18 @@ def summary_report(document: Document) -> Report:
             "profile": document.verdict.profile,
             "instructions": module.instruction_count,
             "computations": len(module.computations),
-            "devices": total_devices(document),
+            "devices": document.total_devices,
             "mesh": mesh and {axis.name: axis.size for axis in mesh.axes},
             "scheduled": module.is_scheduled,
             "partitioned": bool(why_local(module)),
             "collectives": len(traffic.collectives),
             "peak_bytes": peak_bytes(document),
-            "caveats": {"collectives": _traffic_text(document)[1], "peak_bytes": _memory_text(document)[1]},
+            "caveats": {
+                "matmul_flops": [] if document.verdict.is_broken else list(work_caveats(document.index)),
+                "collectives": _traffic_text(document)[1],
+                "peak_bytes": _memory_text(document)[1],
+            },
+            **_flops_data(document),
             "backend": backend_of(document.index),
             "problems": {severity: document.verdict.count(severity) for severity in Severity},
             "opcodes": {opcode: len(found) for opcode, found in opcodes},
@@ -175,8 +176,50 @@ def summary_report(document: Document) -> Report:
     return Report(
         facts=_facts(document, mesh),
         tables=[
+            *_outline_tables(document),
             Table(_ARRAY_COLUMNS, list(map(array_row, largest))),
             Table([Column("opcode"), Column("count", COUNT)], opcode_rows),
         ],
         data=data,
     )
+
+
+def _outline(document: Document) -> Outline | None:
+    return None if document.verdict.is_broken else document.outline
+
+
+def _flops_facts(document: Document) -> list[Fact]:
+    outline = _outline(document)
+    if outline is None:
+        return []
+    caveats = list(work_caveats(document.index))
+    if not outline.root.flops and not caveats:
+        return []
+    text = f"{format_flops(outline.root.matmul_flops)} of matmuls"
+    if outline.root.attention_flops:
+        text += f" and {format_flops(outline.root.attention_flops)} of fused attention"
+    if not outline.per_device:
+        text += " on all devices together"
+    elif document.total_devices > 1:
+        text += " on each device"
+    return _qualified("flops", text, caveats)
+
+
+def _outline_tables(document: Document) -> list[Table]:
+    """The top of the outline, if there is a model to show."""
+    outline = _outline(document)
+    if outline is None or not (outline.basis == "scopes" or outline.root.flops):
+        return []
+    rows = OutlineRows(document, outline.root)
+    title = "outline" if outline.basis == "scopes" else "outline, found by structure"
+    return [rows.table(rows.fitted(outline.root, _OUTLINE_ROWS), title)]
+
+
+def _flops_data(document: Document) -> JsonObject:
+    outline = _outline(document)
+    return {
+        "matmul_flops": outline and outline.root.matmul_flops,
+        "attention_flops": outline and outline.root.attention_flops,
+        "per_device": outline and outline.per_device,
+        "outline": outline and part_data(outline.root, depth=1),
+    }
