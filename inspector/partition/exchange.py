@@ -34,6 +34,7 @@ class Transfer(NamedTuple):
     box: str  # the index ranges that are sent, as text
     origin: Step  # that computed the data
     consumer: Step
+    executions: int | None = 1  # each of which moves `bytes`; None if a trip count is unknown
 
 
 class TilePlacement:

@@ -7,19 +7,17 @@ from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.dim_mapping import Links, links_of
 from inspector.analysis.sharding.dim_sharding import dim_shardings_of
 from inspector.analysis.sharding.inlined_graph import Step, Tree, Value, values_in
+from inspector.analysis.sharding.side_effects import with_side_effects
 from inspector.ir.module import Instruction, Site
-from inspector.ir.opcodes import OPCODES, Family
+from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import ArrayShape, TupleShape, ceil_div
 from inspector.ir.sharding import Placement
-from inspector.ir.traits import awaits_done, family_of, follows_start
 from inspector.partition.boxes import IndexRanges, Interval, is_empty, sizes, volume, whole, with_interval
 from inspector.partition.exchange import Exchange, Purpose, TilePlacement
 from inspector.partition.op_rules import Job, carried_attributes, compute
 from inspector.partition.partial_sums import SplitSum, split_sum
 from inspector.partition.text_builder import ComputationBuilder, Local
 from inspector.text.printer import literal_text
-
-_STATEFUL = frozenset({"rng", "rng-get-and-update-state", "after-all", "add-dependency"})
 
 
 class Fallback(NamedTuple):
@@ -44,23 +42,13 @@ def tiles_of(value: Value, devices: int) -> list[tuple[int, IndexRanges]]:
     return sorted((device, ranges) for device, ranges in slices if not is_empty(ranges))
 
 
-def _has_side_effect(inst: Instruction) -> bool:
-    return (
-        inst.opcode in _STATEFUL
-        or awaits_done(inst)
-        or follows_start(inst)
-        or family_of(inst) is Family.COMMUNICATION
-        or inst.attributes.custom_call_has_side_effect
-    )
-
-
 class Lowering:
     def __init__(self, index: ModuleIndex, entry: ComputationBuilder, exchange: Exchange) -> None:
         self._module = index.module
         self._entry = entry
         self._exchange = exchange
         self._programs = exchange.programs
-        self._on_one_device = index.transitive_callers(inst for inst in index.parent if _has_side_effect(inst))
+        self._on_one_device = with_side_effects(index)
         self._last: dict[tuple[Instruction, int], Local] = {}
         self.placements: dict[Value, TilePlacement] = {}
         self.fallbacks: list[Fallback] = []

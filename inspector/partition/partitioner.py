@@ -158,17 +158,35 @@ def _require_sound(module: Module, index: ModuleIndex, devices: int | None) -> N
             raise Refusal(f"the {min(unreadable)} of {owner.name} cannot be read")
 
 
+def _checked_device_count(index: ModuleIndex, devices: int | None) -> int:
+    """The number of devices. Raises `HloError` if the module has no meaning as a sharded program on them."""
+    if devices is not None and devices < 1:
+        raise HloError(f"there cannot be {devices} devices")
+    _require_sound(index.module, index, devices)
+    devices = devices or device_count(index.module)
+    if obstacle := next(_obstacles(index, devices), ""):
+        raise Refusal(obstacle)
+    return devices
+
+
+def sharded_program(index: ModuleIndex, devices: int | None = None) -> Flat:
+    """The module's steps, with a sharding for every value. Raises `HloError` with the reason if there are none."""
+    devices = _checked_device_count(index, devices)
+    try:
+        with collector_paused():
+            flat = flatten(index)
+            propagate(flat, devices)
+    except LimitError as error:
+        raise Refusal(str(error)) from None
+    return flat
+
+
 def partition_module(module: Module, devices: int | None = None) -> Partitioned:
     """A module with a computation for each device. Raises `HloError` with the reason if it cannot be made."""
     index = ModuleIndex(module)
-    if devices is not None and devices < 1:
-        raise HloError(f"there cannot be {devices} devices")
-    _require_sound(module, index, devices)
-    devices = devices or device_count(module)
+    devices = _checked_device_count(index, devices)
     if devices > limits.PARTITION_DEVICES:
         raise Refusal(f"{devices:,} devices are past the limit of {limits.PARTITION_DEVICES:,}")
-    if obstacle := next(_obstacles(index, devices), ""):
-        raise Refusal(obstacle)
     try:
         with collector_paused():
             return _partition(index, devices)

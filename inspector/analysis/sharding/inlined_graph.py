@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from inspector.analysis.dataflow.trip_count import trip_count
 from inspector.analysis.devices.participants import groups_of, mode_of
 from inspector.analysis.graph.dependence import execution_order
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.graph.trampoline import Walk, finish, is_call_tree, require_inlinable
 from inspector.analysis.sharding.annotations import sharding_of
+from inspector.analysis.sharding.dim_sharding import DimSharding
 from inspector.ir.control_flow import CallKind, wrapped_computation
 from inspector.ir.custom_calls import ANNOTATIONS, role_of
 from inspector.ir.module import Computation, Instruction, Module, Site
@@ -17,16 +19,24 @@ from inspector.ir.sharding import Placement, Sharding
 from inspector.ir.traits import awaits_done, forwards_value
 
 SAME = "<same>"  # the kind of a step that only gives a value another sharding
+ENTER_MANUAL = "<enter manual>"  # each instance of a manual region takes its slice of the operand; nothing moves
+LEAVE_MANUAL = "<leave manual>"  # the instances' arrays become the slices of one array; nothing moves
 _INLINED = (CallKind.CALL, CallKind.FUSION)
 
 
 @dataclass(eq=False)
 class Value:
-    """An array, a token, or the handle of an asynchronous operation."""
+    """An array, a token, or the handle of an asynchronous operation.
+
+    A manual region runs once for each position along its manual axes, and `manual` gives the instance that each device
+    belongs to. There `shape` is that of one instance's array, and `sharding` is over all the devices with the manual
+    axes written as replicated, though each instance has its own data. So it is `{replicated}` if all axes are manual.
+    """
 
     shape: Shape
     sharding: Sharding | None = None
     is_annotated: bool = False
+    manual: DimSharding | None = None
 
 
 Tree: TypeAlias = Value | tuple["Tree", ...]
@@ -41,15 +51,45 @@ def values_in(tree: Tree) -> Iterator[Value]:
 
 
 class Step(NamedTuple):
+    """One operation. A collective in a manual region is a step of its opcode, among the instruction's own groups.
+
+    A step with `regions` moves nothing itself: its operands, its result and its regions' parameters and results are
+    sharded alike, and `SAME` steps make them so. A loop's state holds only what changes. Its regions read the rest
+    straight from the steps before the loop, and whatever they need of such a value is fetched where it is made. So a
+    fetch runs as often as the step, or the region's parameter, that gives the operand.
+    """
+
     site: Site
-    kind: str  # the opcode, or `SAME`
+    kind: str  # the opcode, `SAME`, `ENTER_MANUAL` or `LEAVE_MANUAL`
     operands: tuple[Tree, ...]
     result: Tree
+    regions: tuple["Flat", ...] = ()  # a loop's condition and body, or a conditional's branches
 
 
 class Flat(NamedTuple):
     steps: list[Step]
     result: Tree
+    parameters: tuple[Tree, ...] = ()  # of a region; the entry's are steps
+
+
+def region_executions(index: ModuleIndex, step: Step, executions: int | None) -> list[int | None]:
+    """How often each region runs if the step runs that often. None if unknown. A branch counts as always taken."""
+    if step.kind != "while" or not step.regions or executions == 0:
+        return [executions] * len(step.regions)
+    trips = trip_count(index, step.site.instruction)
+    if trips is None or executions is None:
+        return [None, 0 if trips == 0 else None]
+    return [executions * (trips + 1), executions * trips]
+
+
+def steps_with_executions(
+    index: ModuleIndex, flat: Flat, executions: int | None = 1
+) -> Iterator[tuple[Step, int | None]]:
+    """Every step, after those of its regions, with how often it runs. None if a trip count is unknown."""
+    for step in flat.steps:
+        for region, count in zip(step.regions, region_executions(index, step, executions)):
+            yield from steps_with_executions(index, region, count)
+        yield step, executions
 
 
 def changes_nothing(module: Module, inst: Instruction) -> bool:

@@ -1,0 +1,25 @@
+"""The instructions that may be neither repeated on several devices nor moved out of a loop."""
+
+from inspector.analysis.cache import cached
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.module import Instruction
+from inspector.ir.opcodes import Family
+from inspector.ir.traits import awaits_done, family_of, follows_start
+
+_STATEFUL = frozenset({"rng", "rng-get-and-update-state", "after-all", "add-dependency"})
+
+
+def _has_side_effect(inst: Instruction) -> bool:
+    return (
+        inst.opcode in _STATEFUL
+        or awaits_done(inst)
+        or follows_start(inst)
+        or family_of(inst) is Family.COMMUNICATION
+        or inst.attributes.custom_call_has_side_effect
+    )
+
+
+@cached
+def with_side_effects(index: ModuleIndex) -> frozenset[Instruction]:
+    """Those that have a side effect, and those that call one that has."""
+    return frozenset(index.transitive_callers(inst for inst in index.parent if _has_side_effect(inst)))
