@@ -118,3 +118,12 @@ def test_a_call_tree_is_summarised_with_the_peak_of_a_walked_one():
     assert summarised.has_summarised_calls
     assert len(summarised.schedule) < 300
     assert summarised.spaces[0].peak_bytes == 6 * MiB
+
+
+def test_an_operand_may_arrive_with_an_update():
+    module = module_of(
+        "x = f32[5] parameter(0)  begin = ((), (), s32[]) call-start(), to_apply=work"
+        "  feed = ((f32[5]), f32[5], s32[]) call-update(begin, x)  ROOT end = f32[5] call-done(feed)",
+        callees="work { v = f32[5] parameter(0)  ROOT w = f32[5] sqrt(v) }",
+    )
+    assert inspector.memory(module).spaces[0].peak_bytes == 40

@@ -258,7 +258,7 @@ class _Walker:
             if opcode == "parameter" and arguments is None:
                 tree = self._parameters[int(inst.literal)] = self._allocate(inst, inst.shape)
             elif opcode == "parameter" and arguments is not None:
-                tree = arguments[int(inst.literal)]
+                tree = part_of(arguments, (int(inst.literal),))  # none yet, if an update is to bring it
             elif opcode == "constant":
                 self._constants.add(inst)
             elif inst in self._malformed and not inst.attributes.callees and not follows_start(inst):
