@@ -25,6 +25,10 @@ def gemm(contracting, **more):
     return {"gemm_backend_config": {"dot_dimension_numbers": {"lhs_contracting_dimensions": contracting}, **more}}
 
 
+def onednn(**config):
+    return {"onednn_matmul_config": config}
+
+
 def cudnn_attention(dimensions=("2", "4", "16", "32"), mask="NO_MASK"):
     return {"cudnn_fmha_backend_config": {"intermediate_tensor_shape": {"dimensions": dimensions}, "mask_type": mask}}
 
@@ -75,6 +79,8 @@ ATTENTION = 2 * 2 * 4 * 16 * 32 * (8 + 4)
         ),
         ("f32[2,3] f32[3,5]", call("__cublas$gemm", "(f32[2,5], s8[64])", config=gemm(["1"])), 60),
         ("f32[2,3] f32[3,5]", call("__cublas$lt$matmul$f8", "f32[2,5]", config=gemm([1])), 60),
+        ("f32[2,3] f32[3,5]", call("__onednn$matmul", "(f32[2,5], u8[8])", config=onednn(transpose_a=False)), 60),
+        ("f32[3,2] f32[3,5]", call("__onednn$matmul", "(f32[2,5], u8[8])", config=onednn(transpose_a=True)), 60),
         ("f32[2,8,4] f32[3,4,5]", call("__cudnn$convForward", "(f32[2,8,5], u8[0])", more=WINDOW), PADDED),
         ("f32[2,8,5] f32[3,4,5]", call("__cudnn$convBackwardInput", "(f32[2,8,4], u8[0])", more=WINDOW), PADDED),
         ("f32[2,8,4] f32[2,8,5]", call("__cudnn$convBackwardFilter", "(f32[3,4,5], u8[0])", more=WINDOW), PADDED),

@@ -55,6 +55,7 @@ _KNOWN = {
         Role.BOOKKEEPING,
     ),
     "TopK": Role.TOP_K,
+    "__onednn$matmul": Role.GEMM,
     # hipBLASLt and MIOpen go by NVIDIA's names.
     **dict.fromkeys(
         ("__cublas$gemm", "__cublas$lt$matmul", "__cublas$lt$matmul$f8", "__cublas$lt$matmul$mx"), Role.GEMM

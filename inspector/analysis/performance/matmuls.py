@@ -135,6 +135,18 @@ def pallas_estimate(inst: Instruction, figure: str) -> int | None:
         return None
 
 
+def _gemm_contracting(inst: Instruction) -> list[int]:
+    """The dimensions of its first operand that a library's matmul sums over."""
+    config = backend_config(inst)
+    if "onednn_matmul_config" in config:
+        rank = _array(inst.operands[0]).rank
+        if rank < 2:
+            raise _Uncountable
+        return [rank - 2 if _field(config, "onednn_matmul_config", "transpose_a") else rank - 1]
+    numbers = config.get("gemm_backend_config", config)  # XLA once wrote it without the outer key
+    return _integers(_field(numbers, "dot_dimension_numbers", "lhs_contracting_dimensions"))
+
+
 def _library_flops(inst: Instruction, role: Role) -> tuple[MatmulKind, int]:
     if role is Role.PALLAS_TPU:
         flops = pallas_estimate(inst, "flops")
@@ -149,10 +161,7 @@ def _library_flops(inst: Instruction, role: Role) -> tuple[MatmulKind, int]:
         raise _Uncountable
     first, second = inst.operands[:2]
     if role is Role.GEMM:
-        config = backend_config(inst)
-        numbers = config.get("gemm_backend_config", config)  # XLA once wrote it without the outer key
-        contracting = _integers(_field(numbers, "dot_dimension_numbers", "lhs_contracting_dimensions"))
-        return MatmulKind.DOT, _dot_flops(inst, contracting)
+        return MatmulKind.DOT, _dot_flops(inst, _gemm_contracting(inst))
     # The window and labels of a gradient are those of the forward convolution.
     forward = {
         Role.CONVOLUTION: (first, second, inst),
