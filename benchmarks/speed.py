@@ -9,10 +9,10 @@ from reference import LLAMA, ORACLE, OURS, ROOT, large_module, measured, oracle
 RUNS = 9
 
 
-def medians(*commands):
-    runs = [[measured(*command) for command in commands] for _ in range(RUNS + 1)][1:]  # the first warms the caches
-    assert all(status in (0, 1) for run in runs for _, _, status in run)
-    return [[median(run[number][figure] for run in runs) for figure in (0, 1)] for number in range(len(commands))]
+def medians(*commands, runs=RUNS):
+    rounds = [[measured(*command) for command in commands] for _ in range(runs + 1)][1:]  # the first warms the caches
+    assert all(status in (0, 1) for run in rounds for _, _, status in run)
+    return [[median(run[number][figure] for run in rounds) for figure in (0, 1)] for number in range(len(commands))]
 
 
 def main():
