@@ -1,6 +1,6 @@
 """HLO's element types in NumPy, and what a kernel is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, TypeAlias
@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from inspector.ir.attributes import Attributes
+from inspector.ir.custom_calls import custom_call_target
 from inspector.ir.element_types import ElementType, Kind
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction
@@ -61,7 +62,11 @@ class Call:
 
     inst: Instruction
     operands: Sequence[Data]
-    apply: Callable[..., Any]  # runs `to_apply`, a computation of scalars, on every element of some arrays at once
+    run: Callable[..., Any]  # given the name of a computation of scalars, runs it on every element of some arrays
+
+    def apply(self, *arguments: Array) -> Any:
+        """The result of `to_apply` for every element."""
+        return self.run(self.attributes.to_apply, *arguments)
 
     @property
     def attributes(self) -> Attributes:
@@ -74,12 +79,18 @@ class Call:
 
 
 Kernel: TypeAlias = Callable[[Call], Data]
-KERNELS: dict[str, Kernel] = {}
+KERNELS: dict[str, Kernel] = {}  # by `operation_of`
 
 
-def kernel(opcodes: str) -> Callable[[Kernel], Kernel]:
+def operation_of(inst: Instruction) -> str:
+    """The opcode, followed for a custom call by its target."""
+    return f"{inst.opcode} {custom_call_target(inst)}".rstrip()
+
+
+def kernel(opcodes: str = "", targets: Iterable[str] = ()) -> Callable[[Kernel], Kernel]:
     def enter(function: Kernel) -> Kernel:
         KERNELS.update(dict.fromkeys(opcodes.split(), function))
+        KERNELS.update({f"custom-call {target}": function for target in targets})
         return function
 
     return enter

@@ -74,7 +74,8 @@ def _function(call: Call) -> Data:
     return _FUNCTIONS[call.inst.opcode](*map(working, call.operands))
 
 
-def _in_total_order(a: Array) -> Array:
+def in_total_order(a: Array) -> Array:
+    """Integers that are ordered as the floats are in IEEE 754's total order."""
     bits = a.astype(np.float64).view(np.int64)
     return np.where(bits < 0, bits ^ np.int64((1 << 63) - 1), bits)
 
@@ -86,7 +87,7 @@ def _compare(call: Call) -> object:
         0
     ].dtype.kind == "f"
     if is_total:
-        operands = list(map(_in_total_order, operands))
+        operands = list(map(in_total_order, operands))
     return COMPARISONS[call.attributes.direction](*operands)
 
 

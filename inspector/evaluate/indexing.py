@@ -52,6 +52,15 @@ def _gather(call: Call) -> Array:
     )
 
 
+def in_turns(places: Array) -> list[Array]:
+    """The positions in `places`, in batches that name no place twice. Those of one place keep their order."""
+    if not len(places):
+        return []
+    order = np.argsort(places, kind="stable")
+    turns = np.arange(len(order)) - np.searchsorted(places[order], places[order])
+    return np.split(order[np.argsort(turns, kind="stable")], np.cumsum(np.bincount(turns))[:-1])
+
+
 @kernel("scatter")
 def _scatter(call: Call) -> Data:
     count = len(call.operands) // 2
@@ -73,14 +82,10 @@ def _scatter(call: Call) -> Data:
     kept = np.broadcast_to(inside, dims)
     places = np.broadcast_to(flat, dims)[kept]
     values = [update[kept] for update in updates]
-    order = np.argsort(places, kind="stable")
-    turns = np.arange(len(order)) - np.searchsorted(places[order], places[order])  # updates of one place take turns
-    by_turn = order[np.argsort(turns, kind="stable")]
     results = [np.array(target).reshape(-1) for target in targets]
-    if len(order):
-        for turn in np.split(by_turn, np.cumsum(np.bincount(turns))[:-1]):
-            merged = call.apply(*(result[places[turn]] for result in results), *(value[turn] for value in values))
-            for result, new in zip(results, merged if count > 1 else [merged]):
-                result[places[turn]] = new
+    for turn in in_turns(places):
+        merged = call.apply(*(result[places[turn]] for result in results), *(value[turn] for value in values))
+        for result, new in zip(results, merged if count > 1 else [merged]):
+            result[places[turn]] = new
     shaped = tuple(result.reshape(targets[0].shape) for result in results)
     return shaped if count > 1 else shaped[0]

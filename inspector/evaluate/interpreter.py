@@ -11,11 +11,10 @@ import numpy as np
 from inspector.analysis.devices.participants import is_device_transfer, placed_on, written_pairs
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.inlined_graph import changes_nothing
-from inspector.evaluate import elementwise, indexing, movement, reductions  # noqa: F401  (importing them enters their kernels)
-from inspector.evaluate.arrays import KERNELS, Array, Call, Data, Unsupported, dtype_of, why_not_held
+from inspector.evaluate import elementwise, indexing, linear_algebra, movement, random_bits, reductions  # noqa: F401  (importing them enters their kernels)
+from inspector.evaluate.arrays import KERNELS, Array, Call, Data, Unsupported, dtype_of, operation_of, why_not_held
 from inspector.evaluate.workload import Forecast, Meter, Progress
 from inspector.ir.control_flow import conditional_of, loop_of, wrapped_computation
-from inspector.ir.custom_calls import custom_call_target
 from inspector.ir.errors import HloError, LimitError
 from inspector.ir.formatting import id_ranges, listed
 from inspector.ir.module import Computation, Instruction, Module
@@ -53,9 +52,9 @@ def _lacks(module: Module, inst: Instruction) -> str:
         return f"{inst.opcode} of a dynamic or unknown size"
     if reason := next(filter(None, (why_not_held(array) for _, array in arrays(inst.shape))), ""):
         return reason
-    if inst.opcode in KERNELS or inst.opcode in _CONTROL or changes_nothing(module, inst):
+    if operation_of(inst) in KERNELS or inst.opcode in _CONTROL or changes_nothing(module, inst):
         return ""
-    return f"{inst.opcode} {custom_call_target(inst)}".rstrip()
+    return operation_of(inst)
 
 
 class Machine:
@@ -139,7 +138,8 @@ class Machine:
 
     def _computed(self, inst: Instruction, operands: list[Data]) -> Data:
         try:
-            return self._typed(KERNELS[inst.opcode](Call(inst, operands, partial(self._apply, inst))), inst.shape)
+            call = Call(inst, operands, partial(self._apply, inst))
+            return self._typed(KERNELS[operation_of(inst)](call), inst.shape)
         except (HloError, RecursionError):
             raise
         except MemoryError:
@@ -197,9 +197,9 @@ class Machine:
             yield
         return mail.popleft(), None
 
-    def _apply(self, inst: Instruction, *arguments: Array) -> Data:
-        """The result of `to_apply`, a computation of scalars, run on whole arrays."""
-        callee = self._module.by_name[inst.attributes.to_apply]
+    def _apply(self, inst: Instruction, name: str, *arguments: Array) -> Data:
+        """The result of a computation of scalars, run on whole arrays."""
+        callee = self._module.by_name[name]
         if callee not in self._elementwise:
             self._require_elementwise(callee, inst)
             self._elementwise.add(callee)

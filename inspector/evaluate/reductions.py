@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from inspector.evaluate.arrays import Array, Call, Data, Unsupported, kernel, working
+from inspector.evaluate.elementwise import in_total_order
+from inspector.evaluate.indexing import in_turns
 from inspector.evaluate.movement import padded
 from inspector.ir.element_types import Kind
 from inspector.ir.window import Padding, Window, WindowDimension, spatial_dimensions
@@ -160,6 +162,37 @@ def _reduce_window(call: Call) -> Data:
     for axis in reversed(range(len(window))):
         totals = _reduced_along(call, totals, axis, window[axis])
     return _one_or_tuple(_merged(call, _Sparse(np.ones(call.result.dims, bool), initial), totals).values)
+
+
+@kernel("select-and-scatter")
+def _select_and_scatter(call: Call) -> Array:
+    operand, source, initial = call.operands
+    values = operand.reshape(-1)
+    result = np.full(operand.size, initial)
+    if not operand.size:
+        return result.reshape(operand.shape)
+    padding = -1
+    chosen = np.full(source.shape, padding)
+    for _, seen in _taps(np.arange(operand.size).reshape(operand.shape), padding, call.attributes.window, source.shape):
+        stays = call.run(call.attributes.select, values[chosen], values[seen])
+        chosen = np.where((seen == padding) | (stays & (chosen != padding)), chosen, seen)
+    places, updates = chosen[chosen != padding], source[chosen != padding]
+    for turn in in_turns(places):
+        result[places[turn]] = call.run(call.attributes.scatter, result[places[turn]], updates[turn])
+    return result.reshape(operand.shape)
+
+
+@kernel("topk", targets=["TopK"])
+def _top_k(call: Call) -> Data:
+    """Of equal elements, the one with the lower index comes first."""
+    source = call.operands[0]
+    keys = working(source)
+    if keys.dtype.kind == "f":
+        keys = in_total_order(keys)
+    if call.attributes.largest:
+        keys = ~keys
+    indices = np.argsort(keys, kind="stable")[..., : call.result.dims[-1]]
+    return np.take_along_axis(source, indices, -1), indices
 
 
 def _sorting_network(length: int) -> Iterator[tuple[Array, Array]]:
