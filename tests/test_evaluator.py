@@ -4,7 +4,8 @@ from helpers import module_of, sample
 from hypothesis import given, strategies as st
 
 import inspector
-from inspector.evaluate.interpreter import Deadlock, Machine
+from inspector.evaluate.arrays import Deadlock
+from inspector.evaluate.interpreter import Machine
 from inspector.ir import limits
 from inspector.ir.errors import LimitError
 

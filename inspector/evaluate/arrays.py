@@ -16,7 +16,7 @@ from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, arrays
 
 Array: TypeAlias = np.ndarray[Any, Any]
-Data: TypeAlias = Any  # an array, a tuple of data, or None for a token
+Data: TypeAlias = Any  # an array, a `PerDevice`, a tuple of data, or None for a token
 
 _NUMPY_NAMES = {"pred": "bool", "bf16": "bfloat16", "c64": "complex64", "c128": "complex128"}
 _MAX_RANK = 64
@@ -26,6 +26,10 @@ _PREFIXES = {"s": "int", "u": "uint", "f": "float"}
 
 class Unsupported(HloError):
     """The evaluator lacks an opcode or a type."""
+
+
+class Deadlock(HloError):
+    """Devices would wait forever for each other."""
 
 
 def dtype_of(element: ElementType, wide: bool = False) -> np.dtype[Any]:

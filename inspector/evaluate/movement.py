@@ -48,7 +48,10 @@ def _element(call: Call) -> Data:
     return call.operands[0][call.attributes.index]
 
 
-@kernel(" ".join(name for name, row in OPCODES.items() if Forwards.VALUE in row.forwards))
+FORWARDING = frozenset(name for name, row in OPCODES.items() if Forwards.VALUE in row.forwards)
+
+
+@kernel(" ".join(FORWARDING))
 def _same(call: Call) -> Data:
     return call.operands[0]
 

@@ -133,11 +133,14 @@ class Meter:
         self._require_room(workload.peak_bytes, name)
 
     def start(self, inst: Instruction, allocated: int) -> None:
-        self._require_room(allocated, inst.name)
-        self._live_bytes += allocated
+        self.allocate(inst, allocated)
         if self._progress:
             self._progress(self._started, self._instructions)
         self._started += 1
+
+    def allocate(self, inst: Instruction, size: int) -> None:
+        self._require_room(size, inst.name)
+        self._live_bytes += size
 
     def free(self, size: int) -> None:
         self._live_bytes -= size
