@@ -65,6 +65,12 @@ def test_pieces_follow_the_order_of_the_devices():
     assert run(body) == [0, 1, 4, 5, 2, 3, 6, 7]
 
 
+def test_shardy_s_boundaries_may_have_plain_shardings():
+    body = gspmd("y = f32[2] reverse(p), dimensions={0}", entering="{mesh['a'=2,'b'=2], [{'b','a'}]}")
+    body = body.replace("SPMDFullToShard", "xla.sdy.GlobalToLocal").replace("SPMDShardToFull", "xla.sdy.LocalToGlobal")
+    assert run(body) == [1, 0, 5, 4, 3, 2, 7, 6]
+
+
 def test_a_partly_manual_region_sees_all_of_the_other_axes():
     reversal = "y = f32[4] reverse(p), dimensions={0}"
     in_shardy = f"p = f32[4] {shardy('x', 'in', 'ba', 'b')}  {reversal}  r = f32[8] {shardy('y', 'out', 'b', 'b')}"

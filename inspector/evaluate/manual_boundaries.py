@@ -15,15 +15,13 @@ from inspector.analysis.devices.mesh_axes import shardy_meshes
 from inspector.analysis.sharding.annotations import sharding_of
 from inspector.evaluate.arrays import Array, Data, Unsupported
 from inspector.evaluate.per_device import from_devices, map_devices, merged_if_equal, on_device
-from inspector.ir.custom_calls import ENTERS_MANUAL, Role, role_of
+from inspector.ir.custom_calls import ENTERS_MANUAL, role_of
 from inspector.ir.errors import HloError
 from inspector.ir.module import Instruction, Module
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, unpacked
 from inspector.ir.sharding import Placement, Sharding
 from inspector.text.phrases import parse_phrase
 from inspector.text.transformers.shardings import on_mesh
-
-_SHARDY_KEYS = {Role.SHARDY_ENTER_MANUAL: "xla.sdy.in_shardings", Role.SHARDY_LEAVE_MANUAL: "xla.sdy.out_shardings"}
 
 _Piece = tuple[int, ...]  # its number along each dimension
 
@@ -46,15 +44,17 @@ class _Split(NamedTuple):
 
 def _global_shardings(module: Module, inst: Instruction) -> Sequence[Sharding | None]:
     """The sharding of each array outside the region."""
-    role = role_of(inst)
-    if role is Role.GSPMD_ENTER_MANUAL:
+    enters = role_of(inst) in ENTERS_MANUAL
+    shardy = inst.attributes.frontend("xla.sdy.in_shardings" if enters else "xla.sdy.out_shardings")
+    if not shardy and enters:
         return [sharding_of(module, operand) for operand in inst.operands]
-    if role is Role.GSPMD_LEAVE_MANUAL:
-        return [inst.sharding]
+    if not shardy and inst.sharding:
+        return [sharding for _, _, sharding in inst.sharding.for_leaves(inst.shape)]
     meshes = shardy_meshes(module)
     try:
-        values = parse_phrase("shardy", inst.attributes.frontend(_SHARDY_KEYS[role]) or "")
-        return [on_mesh(meshes[value.mesh], value.dims, value.options) for value in values]
+        return [
+            on_mesh(meshes[value.mesh], value.dims, value.options) for value in parse_phrase("shardy", shardy or "")
+        ]
     except (HloError, KeyError):
         return [None] * len(inst.operands)
 
