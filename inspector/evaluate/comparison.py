@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from inspector.evaluate.arrays import Array, Data, dtype_of
+from inspector.evaluate.arrays import Array, Data, Unsupported
+from inspector.evaluate.inputs import Inputs
 from inspector.evaluate.interpreter import Machine
-from inspector.ir import limits
-from inspector.ir.element_types import Kind
 from inspector.ir.errors import LimitError
-from inspector.ir.formatting import format_bytes
 from inspector.ir.module import Module
-from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays
 
 # Both run in 64 bits, where another order of summation changes a result by far less than this,
 # and one wrong element of a sum by far more.
 TOLERANCE = 1e-7
+
+_ROUNDING = 1e-14  # about what another order of summation changes one sum by
+_SCALES = (1, 1 / 8, 1 / 64)
+
+_Runner: TypeAlias = Callable[[Data], Data]  # from a module's arguments to its result
 
 
 class Comparison(NamedTuple):
@@ -29,18 +31,6 @@ class Comparison(NamedTuple):
     @property
     def passed(self) -> bool:
         return self.relative_difference <= TOLERANCE
-
-
-def _random(shape: Shape, rng: np.random.Generator, lowest: int) -> Data:
-    if isinstance(shape, TupleShape):
-        return tuple(_random(element, rng, lowest) for element in shape.elements)
-    if not isinstance(shape, ArrayShape):
-        return None
-    kind = shape.element.kind
-    if kind not in Kind.INEXACT:
-        return np.asarray(rng.integers(0, 2 if kind is Kind.PRED else 8, shape.dims)).astype(dtype_of(shape.element))
-    real = np.asarray(rng.uniform(lowest, 1, shape.dims))
-    return np.asarray(real + 1j * rng.uniform(lowest, 1, shape.dims)) if kind is Kind.COMPLEX else real
 
 
 def arrays_in(data: Data) -> Iterator[Array]:
@@ -72,9 +62,8 @@ def _differences(expected: Array, found: Array) -> tuple[float, float]:
 def compare_runs(
     original: Module, changed: Module, seed: int = 0, progress: Callable[[str, int, int], None] | None = None
 ) -> Comparison:
-    """How far apart the results are.
+    """How far apart the results are, over all trials.
 
-    Floats are drawn from [-1, 1), or from [0, 1) if that gives fewer results that are not finite.
     `progress` is told which module runs, how many instructions have run, and how many are known to run.
     """
     try:
@@ -90,25 +79,59 @@ def _ignore_progress(which: str, done: int, total: int) -> None:
 def _compare_runs(
     original: Module, changed: Module, seed: int, progress: Callable[[str, int, int], None]
 ) -> Comparison:
-    original_machine = Machine(original, wide=True)
-    changed_machine = Machine(changed, wide=True)
-    shapes = TupleShape(tuple(parameter.shape for parameter in original.entry.parameters))
-    if 8 * sum(array.elements for _, array in arrays(shapes)) > limits.EVALUATOR_BYTES:
-        raise LimitError(f"the inputs are past the evaluator's limit of {format_bytes(limits.EVALUATOR_BYTES)}")
-    trials = []
+    run_original = partial(Machine(original, wide=True).run, progress=partial(progress, "the original"))
+    run_changed = partial(Machine(changed, wide=True).run, progress=partial(progress, "the result"))
+    inputs = Inputs(original, seed)
+    trials = [_trial(run_original, run_changed, inputs, number) for number in range(inputs.trials)]
+    return Comparison(
+        largest_difference=max(trial.largest_difference for trial in trials),
+        relative_difference=max(trial.relative_difference for trial in trials),
+        elements=sum(trial.elements for trial in trials),
+        not_finite=sum(trial.not_finite for trial in trials),
+    )
+
+
+def _trial(run_original: _Runner, run_changed: _Runner, inputs: Inputs, number: int) -> Comparison:
+    """A long loop can amplify rounding past any tolerance. If the original alone does, smaller inputs are tried."""
+    for scale in _SCALES:
+        arguments, expected = _most_finite_run(run_original, partial(inputs.draw, number, scale=scale))
+        comparison = _compared(expected, run_changed(arguments))
+        if comparison.passed:
+            return comparison
+        if _compared(expected, run_original(_nudged(arguments, np.random.default_rng(number)))).passed:
+            return comparison
+    raise Unsupported("the results cannot be compared: rounding alone changes the original's past the tolerance")
+
+
+def _most_finite_run(run: _Runner, draw: Callable[[float], Data]) -> tuple[Data, Data]:
+    """Arguments and their result. Floats start at -1, or at 0 if that gives fewer results that are not finite."""
+    runs = []
     for lowest in (-1, 0):
-        inputs = _random(shapes, np.random.default_rng(seed), lowest)
-        outputs = list(arrays_in(original_machine.run(inputs, partial(progress, "the original"))))
-        not_finite = sum(int((~np.isfinite(output)).sum()) for output in outputs if output.dtype.kind in "fc")
-        trials.append((not_finite, inputs, outputs))
-        if not not_finite:
-            break
-    not_finite, inputs, expected = min(trials, key=lambda trial: trial[0])
-    found = arrays_in(changed_machine.run(inputs, partial(progress, "the result")))
-    gaps = [_differences(*pair) for pair in zip(expected, found, strict=True)]
+        arguments = draw(lowest)
+        result = run(arguments)
+        if not _count_not_finite(result):
+            return arguments, result
+        runs.append((arguments, result))
+    return min(runs, key=lambda pair: _count_not_finite(pair[1]))
+
+
+def _nudged(data: Data, rng: np.random.Generator) -> Data:
+    if isinstance(data, tuple):
+        return tuple(_nudged(element, rng) for element in data)
+    if data is None or data.dtype.kind not in "fc":
+        return data
+    return np.asarray(data * (1 + rng.uniform(-_ROUNDING, _ROUNDING, data.shape)))
+
+
+def _count_not_finite(result: Data) -> int:
+    return sum(int((~np.isfinite(output)).sum()) for output in arrays_in(result) if output.dtype.kind in "fc")
+
+
+def _compared(expected: Data, found: Data) -> Comparison:
+    gaps = [_differences(*pair) for pair in zip(arrays_in(expected), arrays_in(found), strict=True)]
     return Comparison(
         largest_difference=max([0.0, *(absolute for absolute, _ in gaps)]),
         relative_difference=max([0.0, *(relative for _, relative in gaps)]),
-        elements=sum(output.size for output in expected),
-        not_finite=not_finite,
+        elements=sum(output.size for output in arrays_in(expected)),
+        not_finite=_count_not_finite(expected),
     )
