@@ -22,16 +22,24 @@ def shapes_are_local(module: Module) -> bool:
     return bool(why_local(module))
 
 
-def _from_shardy(module: Module, inst: Instruction) -> Sharding | None:
-    text = inst.attributes.frontend("xla.sdy.sharding") or inst.attributes.frontend("xla.sdy.out_shardings")
-    if not text:
-        return None
+def shardy_shardings(module: Module, text: str) -> list[Sharding] | None:
+    """One for each value that a Shardy attribute lists. None if it cannot be read."""
     meshes = shardy_meshes(module)
     try:
-        parts = [on_mesh(meshes[value.mesh], value.dims, value.options) for value in parse_phrase("shardy", text)]
-        sharding = Sharding.of_tuple(parts) if isinstance(inst.shape, TupleShape) or len(parts) != 1 else parts[0]
-        sharding.validate(inst.shape)
+        return [on_mesh(meshes[value.mesh], value.dims, value.options) for value in parse_phrase("shardy", text)]
     except (HloError, KeyError):
+        return None
+
+
+def _from_shardy(module: Module, inst: Instruction) -> Sharding | None:
+    text = inst.attributes.frontend("xla.sdy.sharding") or inst.attributes.frontend("xla.sdy.out_shardings")
+    parts = shardy_shardings(module, text) if text else None
+    if parts is None:
+        return None
+    sharding = Sharding.of_tuple(parts) if isinstance(inst.shape, TupleShape) or len(parts) != 1 else parts[0]
+    try:
+        sharding.validate(inst.shape)
+    except HloError:
         return None
     return sharding
 

@@ -47,7 +47,7 @@ def partition_spec(sharding: Sharding, mesh: Mesh | None, open_dims: Collection[
     return f"P({', '.join(_spec_entry(axes, dim in open_dims) for dim, axes in enumerate(dims))})"
 
 
-def _open_dims(inst: Instruction, sharding: Sharding) -> tuple[int, ...]:
+def open_dims_of(inst: Instruction, sharding: Sharding) -> tuple[int, ...]:
     """Shardy writes them as `{?}`, and GSPMD in the constraint's config."""
     if sharding.named and sharding.named.open_dims:
         return sharding.named.open_dims
@@ -98,7 +98,7 @@ def array_shardings(site: Site, sharding: Sharding, are_local: bool, devices: in
                     shape=whole,
                     local_shape=local,
                     devices=devices,
-                    open_dims=_open_dims(site.instruction, part),
+                    open_dims=open_dims_of(site.instruction, part),
                 )
             )
     return found
