@@ -37,6 +37,16 @@ class Transfer(NamedTuple):
     executions: int | None = 1  # each of which moves `bytes`; None if a trip count is unknown
 
 
+class Route(NamedTuple):
+    """Between which devices a transfer goes, and why."""
+
+    source: int
+    target: int
+    purpose: Purpose
+    origin: Step
+    consumer: Step
+
+
 class TilePlacement:
     """A value on the devices: a grid of tiles, each held by one or more of them."""
 
@@ -45,9 +55,11 @@ class TilePlacement:
         self.origin = origin
         self.holders: dict[IndexRanges, dict[int, Local]] = {}
         self.at_hand: dict[int, HeldSlices] = {}
+        self.depth = 0  # of the loops and branches that it is made in
         self._edges: list[list[int]] = []
 
     def hold(self, device: int, ranges: IndexRanges, local: Local) -> None:
+        self.depth = max(self.depth, local.depth)
         self.holders.setdefault(ranges, {})[device] = local
         self.at_hand.setdefault(device, HeldSlices()).add(ranges, local)
 
@@ -83,7 +95,10 @@ def assemble(
 
 
 class Exchange:
-    """Each device does its transfers in the order of their ids, so the lowest unfinished one can always go."""
+    """All devices do their transfers in one common order, so the earliest unfinished one can always go.
+
+    It is that of their ids, except that a transfer hoisted out of a loop goes before the loop's own.
+    """
 
     def __init__(self, programs: Sequence[ComputationBuilder], first_channel: int) -> None:
         self.programs = programs
@@ -93,7 +108,10 @@ class Exchange:
     def fetch(
         self, placement: TilePlacement, ranges: IndexRanges, device: int, consumer: Step, purpose: Purpose
     ) -> Local:
-        """That slice of a value on `device`, which is sent whatever parts it lacks."""
+        """That slice of a value on `device`, which is sent whatever parts it lacks.
+
+        This happens where the value is made, which for one that a loop does not change is before the loop.
+        """
         program = self.programs[device]
         shape = placement.shape
         if isinstance(shape, ArrayShape) and is_empty(ranges):
@@ -111,40 +129,43 @@ class Exchange:
             if local := at_hand(wanted):
                 return local
             source = min(placement.holders[tile])
-            data = self.programs[source].part(placement.holders[tile][source], tile, wanted)
-            size = data.shape.bytes if isinstance(data.shape, ArrayShape) else 1
-            channel = self._first_channel + len(self.transfers)
-            transfer = Transfer(
-                channel=channel,
-                source=source,
-                target=device,
-                bytes=size,
-                purpose=purpose,
-                box=box_text(wanted),
-                origin=placement.origin,
-                consumer=consumer,
-            )
-            return self._move(data, transfer)
+            with self.programs[source].at_depth(placement.depth):
+                data = self.programs[source].part(placement.holders[tile][source], tile, wanted)
+                route = Route(source=source, target=device, purpose=purpose, origin=placement.origin, consumer=consumer)
+                return self.send(data, wanted, route)
 
-        local = at_hand(ranges) or assemble(program, placement, ranges, piece)
+        with program.at_depth(placement.depth):
+            local = at_hand(ranges) or assemble(program, placement, ranges, piece)
         held.add(ranges, local)
         return local
 
-    def _move(self, data: Local, transfer: Transfer) -> Local:
+    def send(self, data: Local, ranges: IndexRanges, route: Route) -> Local:
+        """`data`, which is those `ranges` of some array, as it arrives on the target."""
+        sender, receiver = self.programs[route.source], self.programs[route.target]
+        transfer = Transfer(
+            channel=self._first_channel + len(self.transfers),
+            source=route.source,
+            target=route.target,
+            bytes=data.shape.bytes if isinstance(data.shape, ArrayShape) else 1,
+            purpose=route.purpose,
+            box=box_text(ranges),
+            origin=route.origin,
+            consumer=route.consumer,
+            executions=sender.scope.executions,
+        )
         self.transfers.append(transfer)
-        sender, receiver = self.programs[transfer.source], self.programs[transfer.target]
         is_token = data.shape is TOKEN
-        token = sender.chain or sender.token()
+        token = sender.last_token()
         if is_token:  # a token cannot be sent, but a message that waits for it can
             token = sender.token(token, data)
             data = sender.scalar(PRED, 1)
         channel = f", channel_id={transfer.channel}"
         pairs = braced([braced([transfer.source, transfer.target])])
-        route = f'{channel}, frontend_attributes={{{PAIRS_KEY}={pairs},{KIND_KEY}="{transfer.purpose}"}}'
+        attributes = f'{channel}, frontend_attributes={{{PAIRS_KEY}={pairs},{KIND_KEY}="{transfer.purpose}"}}'
         handle = TupleShape((data.shape, ArrayShape(U32), TOKEN))
-        sent = sender.add("send", handle, "send", [data, token], route)
-        sender.chain = sender.add("send-done", TOKEN, "send-done", [sent], channel)
-        asked = receiver.add("recv", handle, "recv", [receiver.chain or receiver.token()], route)
+        sent = sender.add("send", handle, "send", [data, token], attributes)
+        sender.scope.chain = sender.add("send-done", TOKEN, "send-done", [sent], channel)
+        asked = receiver.add("recv", handle, "recv", [receiver.last_token()], attributes)
         arrived = receiver.add("recv-done", TupleShape((data.shape, TOKEN)), "recv-done", [asked], channel)
-        receiver.chain = receiver.element(arrived, 1, "token")
-        return receiver.chain if is_token else receiver.element(arrived, 0, transfer.purpose.replace(" ", "-"))
+        token = receiver.scope.chain = receiver.element(arrived, 1, "token")
+        return token if is_token else receiver.element(arrived, 0, transfer.purpose.replace(" ", "-"))

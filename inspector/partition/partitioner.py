@@ -120,7 +120,7 @@ def _finish(
             (value, placements[value].first_held(device)) for value in results if device in placements[value].at_hand
         ]
         held = [(value, local) for value, (ranges, local) in own if device in placements[value].holders.get(ranges, ())]
-        root = program.tuple([*(local for _, local in held), *filter(None, [program.chain])])
+        root = program.tuple([*(local for _, local in held), *filter(None, [program.scope.chain])])
         texts.append(program.text(root))
         call = entry.add(
             f"on-device-{device}",

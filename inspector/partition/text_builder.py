@@ -1,6 +1,8 @@
-"""The text of one computation, written an instruction at a time."""
+"""The text of one computation and of the loops and branches in it, written an instruction at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from inspector.ir import limits
@@ -19,6 +21,7 @@ class Local(NamedTuple):
 
     name: str
     shape: Shape
+    depth: int = 0  # how many loops and branches it is in
 
     @property
     def array(self) -> ArrayShape:
@@ -47,22 +50,130 @@ class SizeLimit:
             )
 
 
+class State:
+    """The tuple that a loop or a branch is given. It grows as the region reads instructions from outside."""
+
+    def __init__(self, initial: Iterable[Local] = ()) -> None:
+        self.initial = list(initial)
+        self.token_position: int | None = None  # of the token that orders transfers, if the region has any
+        self._positions: dict[Local, int] = {}
+
+    @property
+    def shape(self) -> TupleShape:
+        return TupleShape(tuple(local.shape for local in self.initial))
+
+    def append(self, local: Local) -> int:
+        self.initial.append(local)
+        return len(self.initial) - 1
+
+    def position_of(self, local: Local) -> int:
+        """Of an instruction from outside, which the region only reads."""
+        if local not in self._positions:
+            self._positions[local] = self.append(local)
+        return self._positions[local]
+
+
+@dataclass
+class Scope:
+    """A computation that is being written. All but the outermost are regions, with a `state` as their parameter."""
+
+    name: str
+    executions: int | None = 1
+    state: State = field(default_factory=State)
+    lines: list[str] = field(default_factory=list)
+    read: dict[int, Local] = field(default_factory=dict)  # the elements of the state, by position
+    chain: Local | None = None  # the token that puts its transfers in order
+
+
+def _computation_text(header: str, lines: Iterable[str], root: Local) -> str:
+    mark = f"%{root.name} = "
+    body = (f"  ROOT {line}" if line.startswith(mark) else f"  {line}" for line in lines)
+    return "\n".join([f"{header} {{", *body, "}"])
+
+
 class ComputationBuilder:
+    """Instructions go to the innermost open region. An operand from further out is passed in through its state."""
+
     def __init__(self, name: str, size_limit: SizeLimit) -> None:
         self.name = name
         self._size_limit = size_limit
-        self._lines: list[str] = []
+        self._scopes = [Scope(name)]
         self.arguments: list[Local] = []  # what the entry passes for each parameter
-        self.chain: Local | None = None  # the token that puts its transfers in order
+        self.regions: list[str] = []  # the text of each finished region, callees first
+
+    @property
+    def depth(self) -> int:
+        return len(self._scopes) - 1
+
+    @property
+    def scope(self) -> Scope:
+        return self._scopes[-1]
+
+    def new_region(self, role: str, state: State, executions: int | None) -> Scope:
+        return Scope(f"{self.name}_{role}.{self._size_limit.spend(0)}", executions, state)
+
+    @contextmanager
+    def inside(self, region: Scope) -> Iterator[None]:
+        self._scopes.append(region)
+        try:
+            yield
+        finally:
+            self._scopes.pop()
+
+    @contextmanager
+    def at_depth(self, depth: int) -> Iterator[None]:
+        """Writes ahead of the open regions that are deeper than that."""
+        inner = self._scopes[depth + 1 :]
+        del self._scopes[depth + 1 :]
+        try:
+            yield
+        finally:
+            self._scopes += inner
+
+    def finish_region(self, region: Scope, root: Local) -> None:
+        """Once its state has stopped growing."""
+        parameter = f"%{region.name}.state = {region.state.shape} parameter(0)"
+        self.regions.append(_computation_text(f"%{region.name}", [parameter, *region.lines], root))
+
+    def state_element(self, position: int) -> Local:
+        scope = self.scope
+        if position not in scope.read:
+            shape = scope.state.initial[position].shape
+            source = f"%{scope.name}.state"
+            scope.read[position] = self.add("state", shape, "get-tuple-element", source, f", index={position}")
+        return scope.read[position]
+
+    def in_scope(self, local: Local) -> Local:
+        return local if local.depth == self.depth else self.state_element(self.scope.state.position_of(local))
+
+    def last_token(self) -> Local:
+        """The token that the next transfer waits for."""
+        scope = self.scope
+        if scope.chain:
+            return scope.chain
+        if not self.depth:
+            return self.token()
+        if scope.state.token_position is None:
+            scope.state.token_position = scope.state.append(Local("", TOKEN))
+        return self.state_element(scope.state.token_position)
+
+    def initial_state(self, state: State) -> Local:
+        """The tuple to hand to a region. Its token is taken only now, after the transfers that were hoisted."""
+        if state.token_position is not None:
+            state.initial[state.token_position] = self.last_token()
+        return self.tuple(state.initial)
 
     def add(
         self, stem: str, shape: Shape, opcode: str, operands: Iterable[Local] | str = (), attributes: str = ""
     ) -> Local:
-        inside = operands if isinstance(operands, str) else ", ".join(f"%{operand.name}" for operand in operands)
+        if isinstance(operands, str):
+            inside = operands
+        else:
+            inside = ", ".join(f"%{self.in_scope(operand).name}" for operand in operands)
         body = f"{shape} {opcode}({inside}){attributes}"
         name = f"{stem}.{self._size_limit.spend(len(body))}"
-        self._lines.append(f"%{name} = {body}")
-        return Local(name, shape)
+        self.scope.lines.append(f"%{name} = {body}")
+        return Local(name, shape, self.depth)
 
     def parameter(self, stem: str, argument: Local, attributes: str = "") -> Local:
         self.arguments.append(argument)
@@ -108,7 +219,5 @@ class ComputationBuilder:
         return self.add("joined", shape.with_dims(shape.dims), "concatenate", parts, f", dimensions={{{axis}}}")
 
     def text(self, root: Local, is_entry: bool = False) -> str:
-        mark = f"%{root.name} = "
-        lines = [f"ENTRY %{self.name} {{" if is_entry else f"%{self.name} {{"]
-        lines += [f"  ROOT {line}" if line.startswith(mark) else f"  {line}" for line in self._lines]
-        return "\n".join([*lines, "}"])
+        header = f"ENTRY %{self.name}" if is_entry else f"%{self.name}"
+        return _computation_text(header, self.scope.lines, root)
