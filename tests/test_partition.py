@@ -199,7 +199,7 @@ WIDE = "x = f32[4096,4096] parameter(0), sharding={devices=[1024,1]<=[1024]}"
 )
 def test_a_result_past_the_limit_is_refused_before_it_is_built(lines, monkeypatch):
     monkeypatch.setattr(limits, "PARTITION_INSTRUCTIONS", 50_000)
-    monkeypatch.delattr(partitioner, "Lowering")
+    monkeypatch.delattr(partitioner, "ProgramWriter")
     with pytest.raises(inspector.HloError, match="past the limit of 50,000"):
         inspector.partition_module(module_of(f"{WIDE}  {lines}"))
 

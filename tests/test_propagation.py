@@ -192,11 +192,11 @@ def test_a_tiled_call_does_not_impose_its_sharding_on_other_shapes():
     assert_specs(f"{parameter(0, '4,8')}c = f32[4,8] call(x), to_apply=f, sharding={on_mesh('ab')}", callee, t="ba")
 
 
-def test_a_manual_sharding_passes_only_through_elementwise_operations():
+def test_a_manual_sharding_passes_to_all_that_is_made_from_it():
     body = """x = f32[4,8] parameter(0), sharding={manual}  n = f32[4,8] negate(x)
         s = f32[4,8] reverse(x), dimensions={0}  t = f32[32] reshape(x)"""
     found = propagated(body)
-    assert [found[name] == found["x"] for name in "nst"] == [True, False, False]
+    assert [found[name] == found["x"] for name in "nst"] == [True, True, True]
 
 
 def test_an_element_of_a_tuple_with_an_unknown_sharding_keeps_its_operands():

@@ -7,19 +7,22 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from inspector.analysis.communication.channels import next_channel_id
-from inspector.analysis.devices.participants import communication, mode_of
+from inspector.analysis.devices.participants import communication, groups_of, is_communication, mode_of
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.annotations import device_count, sharded_sites, why_local
-from inspector.analysis.sharding.inlined_graph import Flat, Tree, Value, changes_nothing, flatten, values_in
+from inspector.analysis.sharding.flattening import flatten
+from inspector.analysis.sharding.hoisting import with_invariants_hoisted
+from inspector.analysis.sharding.inlined_graph import Flat, Step, Tree, Value, all_steps, changes_nothing, values_in
+from inspector.analysis.sharding.manual_instances import is_within
 from inspector.analysis.sharding.manual_regions import is_manual_boundary
-from inspector.analysis.sharding.propagation import propagate
+from inspector.analysis.sharding.propagation import propagate, written_sharding
 from inspector.gc_policy import collector_paused
 from inspector.ir import limits
 from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError, LimitError
 from inspector.ir.formatting import plural
-from inspector.ir.module import Instruction, Module, Site
+from inspector.ir.module import Computation, Instruction, Module, Site
 from inspector.ir.opcodes import OPCODES, TRANSFERS
 from inspector.ir.replica_groups import GroupMode
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, is_known
@@ -27,8 +30,10 @@ from inspector.ir.sharding import Placement, Sharding
 from inspector.loading.read import parse_text
 from inspector.partition.boxes import IndexRanges, is_empty, whole
 from inspector.partition.exchange import Exchange, TilePlacement, Transfer, assemble
-from inspector.partition.lowering import Fallback, Lowering
+from inspector.partition.lowering import Fallback
+from inspector.partition.manual_collectives import has_rule
 from inspector.partition.op_rules import is_sharding
+from inspector.partition.program_writer import ProgramWriter
 from inspector.partition.size_forecast import require_few_steps, require_small_result
 from inspector.partition.text_builder import ComputationBuilder, Local, SizeLimit
 from inspector.text.printer import attributes_text, computation_text, join_sections
@@ -69,28 +74,80 @@ class Partitioned:
         return parse_text(self.text)[0]
 
 
+def _is_per_partition(module: Module, inst: Instruction) -> bool:
+    """Whether only one device's program, or a manual region, can have it."""
+    if inst.opcode == "partition-id":
+        return True
+    return is_communication(inst) and mode_of(inst) is not GroupMode.CROSS_REPLICA and not changes_nothing(module, inst)
+
+
+def _per_partition_obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
+    module = index.module
+    if not any(map(is_manual_boundary, index.instructions("custom-call"))):
+        for inst in (*index.instructions("partition-id"), *communication(index)):
+            if _is_per_partition(module, inst):
+                yield f"it is already partitioned: {inst.name} is a {inst.opcode} outside any manual region"
+        for site, sharding in sharded_sites(module):
+            if sharding.is_manual:
+                yield f"the sharding of {site.instruction.name} is manual, but no manual region is entered or left"
+        return
+    for inst in communication(index):
+        mode = mode_of(inst)
+        if module.topology.replicas > 1 and mode in (GroupMode.FLATTENED, GroupMode.CROSS_REPLICA_AND_PARTITION):
+            yield f"{inst.name}, in a manual region, is a collective across replicas too"
+        spans_all = mode is GroupMode.CROSS_REPLICA_AND_PARTITION or groups_of(inst).everyone
+        if mode is not GroupMode.CROSS_REPLICA and spans_all and module.topology.partitions != devices:
+            if not inst.attributes.source_target_pairs:
+                yield f"{inst.name} is among all partitions, but the header does not say num_partitions={devices}"
+
+
+def _called_whole(index: ModuleIndex, flat: Flat) -> set[Computation]:
+    """The computations that a device runs as they are written, such as reducers."""
+    callers = (step.site.instruction for step in all_steps(flat) if step.kind in OPCODES and not step.regions)
+    return set(index.transitive_callees(callee for inst in callers for callee in index.module.callees(inst)))
+
+
+def _step_obstacles(module: Module, step: Step) -> Iterator[str]:
+    inst = step.site.instruction
+    manual = next((value.manual for value in values_in((step.operands, step.result))), None)
+    if step.kind == "parameter" and manual:
+        yield f"{inst.name} is a parameter, but is in a manual region"
+    if step.kind == "custom-call" and is_manual_boundary(inst):
+        yield f"the shardings at {inst.name} do not say which slice each device has in the manual region"
+    if step.kind in TRANSFERS and manual:
+        yield f"each device would use the channel id of {inst.name}, in a manual region"
+    if step.kind in OPCODES and _is_per_partition(module, inst) and not has_rule(step):
+        yield f"there is no rule for {inst.name}, a {inst.opcode} in a manual region"
+    for inner in (inner for region in step.regions for inner in region.steps):
+        if manual and not all(is_within(value.manual, manual) for value in values_in(inner.result)):
+            yield f"{inner.site.instruction.name} leaves a manual region inside {inst.name}, which is in that region"
+
+
+def _manual_obstacles(index: ModuleIndex, flat: Flat) -> Iterator[str]:
+    module = index.module
+    for step in all_steps(flat):
+        yield from _step_obstacles(module, step)
+    called_whole = _called_whole(index, flat)
+    for computation in filter(called_whole.__contains__, module.computations):
+        for inst in computation.instructions:
+            if is_manual_boundary(inst) or _is_per_partition(module, inst):
+                yield f"{inst.name} belongs to a manual region, but {computation.name} cannot be taken apart"
+    if any(value.manual for value in values_in(flat.result)):
+        yield "its result is still in a manual region"
+
+
 def _obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
     module = index.module
     if reason := why_local(module):
         yield f"it is already partitioned: {reason}"
-    has_manual = any(sharding.is_manual for _, sharding in sharded_sites(module))
-    for inst in (*index.instructions("partition-id"), *communication(index)):
-        is_alone = changes_nothing(module, inst) or (
-            inst.opcode != "partition-id" and mode_of(inst) is GroupMode.CROSS_REPLICA
-        )
-        if not is_alone and not has_manual:
-            yield f"it is already partitioned or has a manual region: {inst.name} is a {inst.opcode}"
+    yield from _per_partition_obstacles(index, devices)
     for site, sharding in sharded_sites(module):
         parts = sharding.elements or (sharding,)
-        if sharding.is_manual or is_manual_boundary(site.instruction):
-            yield f"it has a manual region, at {site.instruction.name}"
         if any(Placement.UNREDUCED in (part.placement, *dict(part.subgroups)) for part in parts):
             yield f"the sharding of {site.instruction.name} is unreduced"
         if max(max(part.order.listed or (part.order.size - 1,)) for part in parts) >= devices:
             yield f"the sharding of {site.instruction.name} needs more than {plural(devices, 'device')}"
     for inst in index.parent:
-        if is_manual_boundary(inst):
-            yield f"it has a manual region, at {inst.name}"
         if inst.opcode not in OPCODES or inst.attributes.retired:
             yield f"nothing is known of {inst.name}, a {inst.opcode}"
         if not is_known(inst.shape) or any(array.dynamic for _, array in arrays(inst.shape)):
@@ -98,7 +155,7 @@ def _obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
 
 
 def _unsharded(module: Module, inst: Instruction) -> Instruction:
-    """`inst` without its sharding, for a reducer, a loop or a branch, which a device runs whole."""
+    """`inst` without its sharding, for a computation that a device runs whole."""
     if changes_nothing(module, inst):
         return replace(inst, opcode="copy" if len(inst.operands) == 1 else "tuple", attributes=NO_ATTRIBUTES)
     return replace(inst, attributes=Attributes(a for a in inst.attributes.written if not is_sharding(a)))
@@ -169,16 +226,21 @@ def _checked_device_count(index: ModuleIndex, devices: int | None) -> int:
     return devices
 
 
+def _propagated(index: ModuleIndex, flat: Flat, devices: int) -> Flat:
+    if obstacle := next(_manual_obstacles(index, flat), ""):
+        raise Refusal(obstacle)
+    propagate(flat, devices)
+    return with_invariants_hoisted(index, flat)
+
+
 def sharded_program(index: ModuleIndex, devices: int | None = None) -> Flat:
     """The module's steps, with a sharding for every value. Raises `HloError` with the reason if there are none."""
     devices = _checked_device_count(index, devices)
     try:
         with collector_paused():
-            flat = flatten(index)
-            propagate(flat, devices)
+            return _propagated(index, flatten(index, devices), devices)
     except LimitError as error:
         raise Refusal(str(error)) from None
-    return flat
 
 
 def partition_module(module: Module, devices: int | None = None) -> Partitioned:
@@ -197,17 +259,18 @@ def partition_module(module: Module, devices: int | None = None) -> Partitioned:
 def _partition(index: ModuleIndex, devices: int) -> Partitioned:
     module = index.module
     require_few_steps(index)
-    flat = flatten(index)
+    flat = flatten(index, devices)
+    steps = list(all_steps(flat))
     on_channels = Counter(
         step.site.instruction
-        for step in flat.steps
+        for step in steps
         if step.site.instruction.channel_id is not None and step.kind in TRANSFERS
     )
     if repeated := next((inst for inst, count in on_channels.items() if count > 1), None):
         raise Refusal(f"{repeated.name} is called from two places, and inlining it would use its channel id twice")
-    if len(flat.steps) > limits.PARTITION_INSTRUCTIONS:
+    if len(steps) > limits.PARTITION_INSTRUCTIONS:
         raise Refusal(f"it is itself past the limit of {limits.PARTITION_INSTRUCTIONS:,} instructions")
-    propagate(flat, devices)
+    flat = _propagated(index, flat, devices)
     require_small_result(index, flat, devices)
     stem = "device"
     while any(name.startswith(f"{stem}_") for name in module.by_name):
@@ -216,32 +279,27 @@ def _partition(index: ModuleIndex, devices: int) -> Partitioned:
     entry = ComputationBuilder(module.entry.name, size_limit)
     programs = [ComputationBuilder(f"{stem}_{n}", size_limit) for n in range(devices)]
     exchange = Exchange(programs, next_channel_id(module))
-    lowering = Lowering(index, entry, exchange)
-    for step in flat.steps:
-        lowering.lower(step)
-    texts, entry_text = _finish(entry, programs, lowering.placements, flat, module.entry.root.shape)
-    kept = set(
-        index.transitive_callees(
-            callee for step in flat.steps if step.kind in OPCODES for callee in module.callees(step.site.instruction)
-        )
-    )
+    writer = ProgramWriter(index, entry, exchange)
+    writer.write(flat.steps)
+    texts, entry_text = _finish(entry, programs, writer.placements, flat, module.entry.root.shape)
+    regions = [region for program in programs for region in program.regions]
+    kept = _called_whole(index, flat)
     header = attributes_text(Attributes(a for a in module.attributes.written if a.key in _HEADER_KEYS))
     shared = (computation_text(module, c, False, partial(_unsharded, module)) for c in module.computations if c in kept)
-    text = join_sections(
-        [f"HloModule {module.name}{header}, num_partitions={devices}", module.tables.text, *shared, *texts, entry_text]
-    )
+    first_line = f"HloModule {module.name}{header}, num_partitions={devices}"
+    text = join_sections([first_line, module.tables.text, *shared, *regions, *texts, entry_text])
     shardings = [
-        Placed(site=step.site, shape=value.shape, sharding=value.sharding, is_inferred=not value.is_annotated)
-        for step in flat.steps
+        Placed(site=step.site, shape=value.shape, sharding=written_sharding(value), is_inferred=not value.is_annotated)
+        for step in all_steps(flat)
         for value in values_in(step.result)
-        if isinstance(value.shape, ArrayShape) and value.sharding
+        if isinstance(value.shape, ArrayShape) and (value.is_annotated or step.kind in OPCODES)
     ]
     return Partitioned(
         original=module,
         devices=devices,
         text=text,
         transfers=exchange.transfers,
-        fallbacks=lowering.fallbacks,
+        fallbacks=writer.fallbacks,
         shardings=shardings,
         programs=texts,
         flat=flat,

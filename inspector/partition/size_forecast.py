@@ -3,12 +3,12 @@
 from math import prod
 
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.analysis.sharding.inlined_graph import SAME, Flat, Step, changes_nothing, values_in
+from inspector.analysis.sharding.inlined_graph import Flat, Step, all_steps, changes_nothing, values_in
 from inspector.ir import limits
 from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.errors import LimitError
 from inspector.ir.module import Computation
-from inspector.ir.opcodes import ELEMENTWISE
+from inspector.ir.opcodes import ELEMENTWISE, OPCODES
 from inspector.ir.shape import ArrayShape, Shape
 from inspector.ir.sharding import Sharding
 from inspector.ir.traits import awaits_done, forwards_value
@@ -96,8 +96,8 @@ def _computing_instructions(flat: Flat, lowering: Lowering, devices: int) -> int
     """One for each device that computes a tile of each step."""
     holders: dict[tuple[Sharding | None, Shape], int] = {}
     count = 0
-    for step in flat.steps:
-        if step.kind == SAME or lowering.runs_on_one_device(step):
+    for step in all_steps(flat):
+        if step.kind not in OPCODES or step.regions or lowering.runs_on_one_device(step):
             continue
         for value in values_in(step.result):
             key = value.sharding, value.shape
@@ -113,6 +113,8 @@ def require_small_result(index: ModuleIndex, flat: Flat, devices: int) -> None:
     lowering = Lowering(index, ComputationBuilder("", size_limit), _CountingExchange(devices, size_limit))
     computing = _computing_instructions(flat, lowering, devices)
     SizeLimit().reserve(computing)
+    if any(step.regions or any(value.manual for value in values_in(step.result)) for step in flat.steps):
+        return  # the dry run knows neither, so the limit is met while the programs are written
     moving = sum(len(list(values_in(step.operands))) for step in flat.steps if _may_transfer(step))
     all_to_all = _INSTRUCTIONS_PER_TRANSFER * devices * devices
     if computing + moving * all_to_all > limits.PARTITION_INSTRUCTIONS:  # otherwise a dry run is not worth its time

@@ -1,14 +1,27 @@
 """Shardings for the values that have none, from those that do. One that nothing reaches is replicated."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from inspector.analysis.cache import cached
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.annotations import device_count
 from inspector.analysis.sharding.dim_mapping import Labels, links_of, passes_through
 from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, dim_shardings_of, sharding_from
-from inspector.analysis.sharding.inlined_graph import Flat, Step, Value, flatten, values_in
+from inspector.analysis.sharding.flattening import flatten
+from inspector.analysis.sharding.inlined_graph import (
+    ENTER_MANUAL,
+    LEAVE_MANUAL,
+    Flat,
+    Step,
+    Tree,
+    Value,
+    all_steps,
+    crosses_partitions,
+    values_in,
+)
+from inspector.analysis.sharding.manual_instances import Dims, dims_of, minor_part, nested, with_manual_axes
 from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import Placement, Sharding
@@ -16,82 +29,189 @@ from inspector.ir.sharding import Placement, Sharding
 _Linked = list[tuple[Value, Labels]]
 
 
-def _inherit_devices(step: Step, devices: int) -> None:
-    """What is made only from values on one device, or on some of the devices, stays there."""
-    given = {
-        value.sharding for value in values_in(step.operands) if value.sharding and not value.sharding.is_replicated
-    }
-    if len(given) != 1:
-        return
-    (sharding,) = given
-    for value in values_in(step.result):
+class _Boundary(NamedTuple):
+    """An array, and the slice of it that each instance of a manual region has."""
+
+    whole: Value
+    local: Value
+    splits: Dims
+
+
+def _rank(value: Value) -> int:
+    return value.shape.rank if isinstance(value.shape, ArrayShape) else 0
+
+
+def _sharded_alike(step: Step) -> Iterator[tuple[Tree, Tree]]:
+    """Pairs of trees, of which the first takes its shardings from the second."""
+    if step.kind == "while":
+        condition, body = step.regions
+        for tree in (step.operands, condition.parameters, body.parameters, body.result):
+            yield tree, step.result
+    else:
+        for branch, operand in zip(step.regions, step.operands[1:]):
+            yield branch.parameters, operand
+            yield branch.result, step.result
+
+
+def _collective_links(step: Step) -> list[_Linked]:
+    """Each array of a collective may be sharded along the dimensions that it leaves alone."""
+    changed = step.site.instruction.attributes.dimensions
+    return [
+        [(value, [None if axis in changed else axis for axis in range(_rank(value))]) for value in pair]
+        for pair in zip(values_in(step.result), values_in(step.operands))
+    ]
+
+
+class _Propagation:
+    def __init__(self, flat: Flat, devices: int) -> None:
+        self._devices = devices
+        self._dims: dict[Value, list[DimSharding | None]] = {}
+        self._follows = {
+            follower: leader
+            for step in all_steps(flat)
+            if step.regions
+            for followers, leaders in _sharded_alike(step)
+            for follower, leader in zip(values_in(followers), values_in(leaders))
+        }
+
+    def _leader(self, value: Value) -> Value:
+        while value in self._follows:
+            value = self._follows[value]
+        return value
+
+    def _leaders(self, tree: Tree) -> Iterator[Value]:
+        return map(self._leader, values_in(tree))
+
+    def _inherit_devices(self, step: Step) -> None:
+        """What is made only from values on one device, or on some of the devices, stays there."""
+        shardings = (value.sharding for value in self._leaders(step.operands))
+        given = {sharding for sharding in shardings if sharding and not sharding.is_replicated}
+        if len(given) != 1 or step.regions:
+            return
+        (sharding,) = given
         is_alike = passes_through(step) and step.kind not in ("transpose", "reshape", "bitcast-convert")
-        if not value.sharding and (
-            sharding.placement is Placement.MAXIMAL or (is_alike and not dim_shardings_of(sharding, devices))
-        ):
-            value.sharding = sharding
+        if sharding.placement is Placement.MAXIMAL or (is_alike and not dim_shardings_of(sharding, self._devices)):
+            for value in self._leaders(step.result):
+                value.sharding = value.sharding or sharding
 
+    def _given_dims(self, value: Value) -> list[DimSharding | None]:
+        return dims_of(value.sharding or Sharding.replicated(), _rank(value), self._devices)
 
-def _spread(linked: _Linked, dims_of: dict[Value, list[DimSharding | None]]) -> list[Value]:
-    """Offers each sharded dimension to the others of its label, and gives the values that took one."""
-    offered = dict.fromkeys(  # once each, or many operands would take quadratic time
-        (label, dim)
-        for value, labels in linked
-        for label, dim in zip(labels, dims_of[value])
-        if dim and label is not None
-    )
-    changed = []
-    for value, labels in linked:
-        if value.sharding is not None:
-            continue
-        dims = dims_of[value]
-        for label, dim in offered:
-            if label in labels and dims[labels.index(label)] is None and can_join(dims, dim):
-                dims[labels.index(label)] = dim
-                changed.append(value)
-    return changed
+    def _is_open(self, value: Value, axis: int) -> bool:
+        sharding = value.sharding
+        if sharding is None:
+            return True
+        return axis in value.open_dims and (sharding.is_replicated or bool(dim_shardings_of(sharding, self._devices)))
+
+    def _offer(self, value: Value, axis: int, offered: DimSharding | None) -> bool:
+        """Whether the dimension took it. One that is sharded takes only a finer split, and only if declared open."""
+        dims = self._dims[value]
+        if offered is None or not self._is_open(value, axis):
+            return False
+        if dims[axis] and not (axis in value.open_dims and minor_part(offered, dims[axis])):
+            return False
+        if not can_join([value.manual, *dims[:axis], *dims[axis + 1 :]], offered):
+            return False
+        dims[axis] = offered
+        return True
+
+    def _spread(self, linked: _Linked) -> Iterator[Value]:
+        """Offers each sharded dimension to the others of its label, and gives the values that took one."""
+        offered = dict.fromkeys(  # once each, or many operands would take quadratic time
+            (label, dim)
+            for value, labels in linked
+            for label, dim in zip(labels, self._dims[value])
+            if dim and label is not None
+        )
+        for value, labels in linked:
+            for label, dim in offered:
+                if label in labels and self._offer(value, labels.index(label), dim):
+                    yield value
+
+    def _cross(self, boundary: _Boundary) -> Iterator[Value]:
+        whole, local, splits = boundary
+        for axis, split in enumerate(splits):
+            if self._offer(local, axis, minor_part(self._dims[whole][axis], split)):
+                yield local
+            if self._offer(whole, axis, nested(split, self._dims[local][axis])):
+                yield whole
+
+    def _constraints(self, step: Step) -> list[_Linked] | list[_Boundary]:
+        if step.kind in (ENTER_MANUAL, LEAVE_MANUAL):
+            before, after = self._leaders((step.operands, step.result))
+            whole, local = (before, after) if step.kind == ENTER_MANUAL else (after, before)
+            return [_Boundary(whole, local, self._given_dims(whole))]
+        groups = []
+        is_manual = any(value.manual for value in values_in(step.result))
+        if is_manual and step.kind == step.site.instruction.opcode and crosses_partitions(step.site.instruction):
+            groups = _collective_links(step)
+        elif not step.regions and (links := links_of(step)):
+            groups = [list(zip(values_in((step.result, step.operands)), (links.result, *links.operands)))]
+        return [[(self._leader(value), labels) for value, labels in linked] for linked in groups]
+
+    def run(self, steps: list[Step], malformed: Collection[Instruction]) -> None:
+        for step in steps:
+            self._inherit_devices(step)
+        self._dims.update((value, self._given_dims(value)) for step in steps for value in self._leaders(step.result))
+        constraints = [
+            (constraint, isinstance(constraint, _Boundary) or passes_through(step))
+            for step in steps
+            if step.site.instruction not in malformed
+            for constraint in self._constraints(step)
+        ]
+        self._settle(constraints)
+        for boundary, _ in constraints:
+            if isinstance(boundary, _Boundary):  # so that nothing moves at the boundary itself
+                self._dims[boundary.whole] = list(map(nested, boundary.splits, self._dims[boundary.local]))
+        for value, dims in self._dims.items():
+            if value.sharding is None or (value.open_dims and dims != self._given_dims(value)):
+                value.sharding = sharding_from(dims, self._devices)
+        for follower in self._follows:
+            follower.sharding = self._leader(follower).sharding
+
+    def _settle(self, constraints: list[tuple[_Linked | _Boundary, bool]]) -> None:
+        """Applies them until none changes anything. Each comes with whether it goes before the others."""
+        touching: dict[Value, list[int]] = {}
+        for number, (constraint, _) in enumerate(constraints):
+            values = constraint[:2] if isinstance(constraint, _Boundary) else [value for value, _ in constraint]
+            for value in values:
+                touching.setdefault(value, []).append(number)
+        first: deque[int] = deque()
+        others: deque[int] = deque()
+        waiting: set[int] = set()
+
+        def wake(numbers: Collection[int]) -> None:
+            for number in numbers:
+                if number not in waiting:
+                    waiting.add(number)
+                    _, goes_first = constraints[number]
+                    queue = first if goes_first else others
+                    queue.append(number)
+
+        wake(range(len(constraints)))
+        while waiting:
+            number = (first or others).popleft()
+            waiting.remove(number)
+            constraint, _ = constraints[number]
+            for value in self._cross(constraint) if isinstance(constraint, _Boundary) else self._spread(constraint):
+                wake(touching[value])
 
 
 def propagate(flat: Flat, devices: int, malformed: Collection[Instruction] = ()) -> None:
     """Gives every value a sharding. Steps that pass elements through settle before any other has a say."""
-    dims_of: dict[Value, list[DimSharding | None]] = {}
-    linked: dict[int, _Linked] = {}
-    touching: dict[Value, list[int]] = {}
-    for number, step in enumerate(flat.steps):
-        _inherit_devices(step, devices)
-        for value in values_in(step.result):
-            rank = value.shape.rank if isinstance(value.shape, ArrayShape) else 0
-            known = dim_shardings_of(value.sharding, devices) if value.sharding else None
-            dims_of[value] = list(known or [None] * rank)
-        if step.site.instruction not in malformed and (links := links_of(step)):
-            linked[number] = list(zip(values_in((step.result, step.operands)), (links.result, *links.operands)))
-            for value, _ in linked[number]:
-                touching.setdefault(value, []).append(number)
-    passing: deque[int] = deque()
-    others: deque[int] = deque()
-    waiting: set[int] = set()
+    _Propagation(flat, devices).run(list(all_steps(flat)), malformed)
 
-    def wake(numbers: list[int]) -> None:
-        for number in numbers:
-            if number not in waiting:
-                waiting.add(number)
-                queue = passing if passes_through(flat.steps[number]) else others
-                queue.append(number)
 
-    wake(list(linked))
-    while waiting:
-        number = (passing or others).popleft()
-        waiting.remove(number)
-        for value in _spread(linked[number], dims_of):
-            wake(touching[value])
-    for value, dims in dims_of.items():
-        value.sharding = value.sharding or sharding_from(dims, devices)
+def written_sharding(value: Value) -> Sharding:
+    """A propagated value's sharding as HLO writes it, with its manual axes."""
+    assert value.sharding
+    return with_manual_axes(value.sharding, _rank(value), value.manual) if value.manual else value.sharding
 
 
 @cached
 def propagated_shardings(index: ModuleIndex) -> dict[Instruction, Sharding]:
-    """Of the array results outside loops and branches. Where a computation is called twice, the first call's."""
-    flat = flatten(index, may_skip_repeats=True)
-    propagate(flat, device_count(index.module), index.malformed)
-    results = ((step.site.instruction, step.result) for step in reversed(flat.steps))
-    return {inst: value.sharding for inst, value in results if isinstance(value, Value) and value.sharding}
+    """Of the array results, in loops and branches too. Where a computation is called twice, the first call's."""
+    devices = device_count(index.module)
+    flat = flatten(index, devices, may_skip_repeats=True)
+    propagate(flat, devices, index.malformed)
+    return {inst: written_sharding(value) for inst, value in flat.arrays.items() if value.sharding}
