@@ -39,6 +39,12 @@ def with_interval(ranges: IndexRanges, axis: int, interval: Interval) -> IndexRa
     return (*ranges[:axis], interval, *ranges[axis + 1 :])
 
 
+def tile_interval(size: int, tiles: int, number: int) -> Interval:
+    """The indices of one of a dimension's tiles. The last ones may be short or empty."""
+    length = ceil_div(size, tiles)
+    return min(size, number * length), min(size, (number + 1) * length)
+
+
 def box_text(ranges: IndexRanges) -> str:
     return "[" + ", ".join(f"{low}:{high}" for low, high in ranges) + "]"
 
@@ -54,3 +60,16 @@ def halo(window: WindowDimension, input_size: int, outputs: Interval) -> Halo:
     apart = window.base_dilation
     low, high = max(0, ceil_div(first, apart)), min(input_size, (limit - 1) // apart + 1)
     return Halo((low, high), window._replace(low=low * apart - first, high=limit - ((high - 1) * apart + 1)))
+
+
+def outputs_reading(window: WindowDimension, input_size: int, inputs: Interval) -> Interval:
+    """The positions of an undilated window that overlap those inputs."""
+    first = ceil_div(inputs[0] + window.low - window.extent + 1, window.stride)
+    last = (inputs[1] - 1 + window.low) // window.stride
+    return common((first, last + 1), (0, window.positions(input_size)))
+
+
+def with_taps(window: WindowDimension, taps: Interval) -> WindowDimension:
+    """The window of just that range of a kernel. Its high padding is left for `halo` to work out."""
+    skipped = window.size - taps[1] if window.reversed else taps[0]
+    return window._replace(size=taps[1] - taps[0], low=window.low - skipped * window.window_dilation)

@@ -1,23 +1,30 @@
 """Takes the steps of a flat module one at a time, and gives each device its part."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.analysis.sharding.dim_mapping import Links, links_of
-from inspector.analysis.sharding.dim_sharding import dim_shardings_of
+from inspector.analysis.sharding.dim_mapping import DimLabels, labels_of
+from inspector.analysis.sharding.dim_sharding import DimSharding, dim_shardings_of
 from inspector.analysis.sharding.inlined_graph import Step, Tree, Value, values_in
 from inspector.analysis.sharding.side_effects import with_side_effects
 from inspector.ir.module import Instruction, Site
 from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import ArrayShape, TupleShape, ceil_div
 from inspector.ir.sharding import Placement
+from inspector.partition import indexing_rules, op_rules
 from inspector.partition.boxes import IndexRanges, Interval, is_empty, sizes, volume, whole, with_interval
+from inspector.partition.cumulative import accumulate, cumulative_of
 from inspector.partition.exchange import Exchange, Purpose, TilePlacement
-from inspector.partition.op_rules import Job, carried_attributes, compute
-from inspector.partition.partial_sums import SplitSum, split_sum
+from inspector.partition.op_rules import Job, as_written, carried_attributes
+from inspector.partition.partial_sums import Combiner, combiner_of
 from inspector.partition.text_builder import ComputationBuilder, Local
+from inspector.partition.work_split import WorkSplit, cheapest_split
 from inspector.text.printer import literal_text
+
+_RULES = {**op_rules.RULES, **indexing_rules.RULES}
+_WINDOWED = ("convolution", "reduce-window", "select-and-scatter")
+_NEEDING_WHOLE_DIMENSIONS = ("sort", "topk", "fft", "cholesky", "triangular-solve", "custom-call")
 
 
 class Fallback(NamedTuple):
@@ -62,17 +69,15 @@ class Lowering:
     def lower(self, step: Step) -> None:
         for value in values_in(step.result):
             self.placements[value] = TilePlacement(value.shape, step)
-        links = None if self.runs_on_one_device(step) else links_of(step)
+        labels = None if self.runs_on_one_device(step) else labels_of(step)
         moved_before = len(self._exchange.transfers)
         reason = ""
         if step.kind == "parameter":
             self._parameter(step)
-        elif not links or not isinstance(step.result, Value):
-            reason = self._whole(step)
-        elif split := split_sum(self._module, step, links, len(self._programs)):
-            self._split(step, step.result, links, split)
+        elif labels:
+            reason = self._by_rule(step, labels)
         else:
-            reason = self._tiled(step, step.result, links)
+            reason = self._whole(step)
         values = values_in((step.operands, () if step.kind == "constant" else step.result))
         if reason and any(value.sharding and not value.sharding.is_tile_maximal for value in values):
             moved = sum(transfer.bytes for transfer in self._exchange.transfers[moved_before:])
@@ -143,84 +148,152 @@ class Lowering:
         for device, ranges in self._tiles(value):
             self.placements[value].hold(device, ranges, self._exchange.fetch(computed, ranges, device, step, purpose))
 
-    def _fetcher(
-        self, step: Step, device: int, first_purpose: Purpose, purpose: Purpose
-    ) -> Callable[[int, IndexRanges], Local]:
+    def _job(
+        self,
+        step: Step,
+        labels: DimLabels,
+        intervals: Mapping[Hashable, Interval],
+        device: int,
+        purposes: tuple[Purpose, Purpose],
+    ) -> Job:
+        """`purposes` are those of fetching the first operand, and any other."""
         placements = [self.placements[value] for value in values_in(step.operands)]
-        return lambda n, ranges: self._exchange.fetch(
-            placements[n], ranges, device, step, purpose if n else first_purpose
-        )
 
-    def _is_sharded_alike(self, step: Step, result: Value, links: Links) -> bool:
-        """Whether the first operand's tiles lie as the result's do, so that only their edges have to move."""
+        def fetch(number: int, ranges: IndexRanges) -> Local:
+            return self._exchange.fetch(placements[number], ranges, device, step, purposes[min(number, 1)])
+
+        return Job(step=step, labels=labels, intervals=intervals, program=self._programs[device], fetch=fetch)
+
+    def _first_purpose(self, step: Step, labels: DimLabels, split: Mapping[Hashable, DimSharding]) -> Purpose:
+        """A halo, if a window's input is sharded as the work is, so that only the edges of its tiles have to move."""
+        if step.kind not in _WINDOWED or not split:
+            return Purpose.RESHARD
         source = next(values_in(step.operands))
-        assert source.sharding and result.sharding
-        given, made = (
-            dim_shardings_of(sharding, len(self._programs)) for sharding in (source.sharding, result.sharding)
-        )
-        if not given or not made:
-            return False
-        return all(
-            dim_sharding == (made[label] if isinstance(label, int) else None)
-            for dim_sharding, label in zip(given, links.operands[0])
-        )
+        assert source.sharding
+        is_alike = dim_shardings_of(source.sharding, len(self._programs)) == tuple(map(split.get, labels.operands[0]))
+        return Purpose.HALO if is_alike else Purpose.RESHARD
 
-    def _tiled(self, step: Step, result: Value, links: Links) -> str:
-        """Each device computes its own tile. Returns why an operand had to be gathered, if one was."""
-        full = _whole_ranges(result)
-        tiles = self._tiles(result)
-        widened = {
-            ranges: tuple(all_ if label is None else own for own, all_, label in zip(ranges, full, links.result))
-            for _, ranges in tiles
-        }
-        unlinked = [
-            axis for axis in range(len(full)) if any(ranges[axis] != wide[axis] for ranges, wide in widened.items())
-        ]
-        reason = f"there is no rule for sharding dimension {unlinked[0]} of this {step.kind}" if unlinked else ""
-        if step.kind == "reduce" and (source := next(values_in(step.operands)).sharding):
-            is_sharded = any(
-                count > 1 and isinstance(label, str) for count, label in zip(source.counts, links.operands[0])
-            )
-            reason = "its reducer is not one whose partial results can be combined" if is_sharded else ""
-        purpose = Purpose.GATHER if reason else Purpose.RESHARD
-        has_halo = step.kind in ("convolution", "reduce-window") and self._is_sharded_alike(step, result, links)
-        for device, ranges in tiles:
-            program = self._programs[device]
-            fetch = self._fetcher(step, device, Purpose.HALO if has_halo else purpose, purpose)
-            local = compute(
-                Job(step=step, links=links, ranges=widened[ranges], program=program, fetch=fetch, summed={})
-            )
-            self.placements[result].hold(device, ranges, program.part(local, widened[ranges], ranges))
+    def _by_rule(self, step: Step, labels: DimLabels) -> str:
+        """Returns why an operand had to be gathered, if one was."""
+        combiner = combiner_of(self._module, step)
+        reuses = [1 for _ in values_in(step.operands)]
+        if split := cheapest_split(step, labels, len(self._programs), combiner is not None, reuses):
+            self._split(step, labels, split, combiner)
+            return ""
+        reason = _why_gathered(step, labels, combiner)
+        self._tiled(step, labels, combiner, is_fallback=bool(reason))
         return reason
 
-    def _split(self, step: Step, result: Value, links: Links, split: SplitSum) -> None:
-        parts: dict[tuple[Interval, ...], TilePlacement] = {}
-        for device, program in enumerate(self._programs):
-            ranges, summed = split.work(len(links.result), device)
-            if is_empty((*ranges, *summed.values())):
+    def _tiled(self, step: Step, labels: DimLabels, combiner: Combiner | None, is_fallback: bool) -> None:
+        """Each device computes its own tile of the first result, and the same part of any others."""
+        first, *others = values_in(step.result)
+        assert first.sharding
+        dims = dim_shardings_of(first.sharding, len(self._programs)) or ()
+        purposes = (
+            self._first_purpose(step, labels, {axis: dim for axis, dim in enumerate(dims) if dim}),
+            Purpose.RESHARD,
+        )
+        if is_fallback:
+            purposes = Purpose.GATHER, Purpose.GATHER
+        tiles = dict(self._tiles(first))
+        jobs = {
+            device: self._job(
+                step,
+                labels,
+                {label: own for label, own in zip(labels.result, ranges) if label is not None},
+                device,
+                purposes,
+            )
+            for device, ranges in tiles.items()
+        }
+        accumulated = self._accumulated(step, jobs, combiner)
+        for device, job in jobs.items():
+            arrays = job.arrays_of(accumulated.get(device) or _compute(job))
+            self.placements[first].hold(device, tiles[device], job.program.part(arrays[0], job.ranges, tiles[device]))
+            for value, ranges, local in zip(others, job.result_ranges[1:], arrays[1:]):
+                self.placements[value].hold(device, ranges, local)
+        for value in others:
+            self._deliver(step, value, self.placements[value], Purpose.RESHARD)
+
+    def _accumulated(self, step: Step, jobs: dict[int, Job], combiner: Combiner | None) -> dict[int, Local]:
+        """Each device's tile, if the step is a cumulative sum."""
+        if step.kind != "reduce-window" or not combiner or not jobs:
+            return {}
+        source, initial = values_in(step.operands)
+        cumulative = cumulative_of(step, sizes(_whole_ranges(source)), combiner, self.placements[initial].origin)
+        return accumulate(step, cumulative, jobs, self._exchange) if cumulative else {}
+
+    def _split(self, step: Step, labels: DimLabels, split: WorkSplit, combiner: Combiner | None) -> None:
+        """Each device computes the part that `split` gives it. The parts are then combined or moved."""
+        results = list(values_in(step.result))
+        purposes = self._first_purpose(step, labels, split.dim_shardings), Purpose.RESHARD
+        parts: dict[IndexRanges, list[TilePlacement]] = {}  # by the range that is summed over
+        for device in range(len(self._programs)):
+            intervals = split.intervals(device)
+            if is_empty(tuple(intervals.values())):
                 continue
-            fetch = self._fetcher(step, device, Purpose.RESHARD, Purpose.RESHARD)
-            job = Job(step=step, links=links, ranges=ranges, program=program, fetch=fetch, summed=summed)
-            if step.kind == "reduce" and split.neutral is not None and any(low for low, _ in summed.values()):
-                local = job.compute(
-                    [fetch(0, job.linked_ranges(0)), program.scalar(job.operands[1].element, split.neutral)]
-                )
-            else:
-                local = compute(job)
-            parts.setdefault(tuple(summed.values()), TilePlacement(result.shape, step)).hold(device, ranges, local)
-        tiles = self._tiles(result)
+            summed = tuple(interval for label, interval in intervals.items() if isinstance(label, str))
+            job = self._job(step, labels, intervals, device, purposes)
+            if combiner and any(low for low, _ in summed):
+                job = combiner.without_initial_value(job)
+            if summed not in parts:
+                parts[summed] = [TilePlacement(result.shape, step) for result in results]
+            for placement, ranges, local in zip(parts[summed], job.result_ranges, job.arrays_of(_compute(job))):
+                placement.hold(device, ranges, local)
+        if len(parts) == 1:
+            (computed,) = parts.values()
+            purpose = Purpose.RESHARD
+        else:
+            assert combiner
+            computed = self._combined(step, [parts[summed] for summed in sorted(parts)], combiner)
+            purpose = Purpose.PARTIAL_SUM
+        for result, placement in zip(results, computed):
+            self._deliver(step, result, placement, purpose)
+
+    def _combined(self, step: Step, parts: list[list[TilePlacement]], combiner: Combiner) -> list[TilePlacement]:
+        results = list(values_in(step.result))
+        initials = list(values_in(step.operands))[len(results) :] if combiner.opcode == "reduce" else []
+        tiles = self._tiles(results[0])
         if len(parts) > 2:
             tiles = _shared_out(tiles)
-        summed_up = TilePlacement(result.shape, step)
+        totals = [TilePlacement(result.shape, step) for result in results]
+        fetch = self._exchange.fetch
         for device, ranges in tiles:
-            program = self._programs[device]
-            total, *others = (
-                self._exchange.fetch(parts[key], ranges, device, step, Purpose.PARTIAL_SUM) for key in sorted(parts)
-            )
-            for other in others:
-                total = program.add("combined", total.shape, split.combiner, [total, other])
-            summed_up.hold(device, ranges, total)
-        self._deliver(step, result, summed_up, Purpose.PARTIAL_SUM)
+            fetched = [[fetch(array, ranges, device, step, Purpose.PARTIAL_SUM) for array in part] for part in parts]
+            starts = [fetch(self.placements[value], (), device, step, Purpose.RESHARD) for value in initials]
+            for total, local in zip(totals, combiner.combined(self._programs[device], fetched, starts)):
+                total.hold(device, ranges, local)
+        return totals
+
+
+def _compute(job: Job) -> Local:
+    return _RULES.get(job.kind, as_written)(job)
+
+
+def _sharded_axes(value: Value) -> list[int]:
+    assert value.sharding
+    return [
+        axis
+        for axis, (count, (_, size)) in enumerate(zip(value.sharding.counts, _whole_ranges(value)))
+        if min(count, size) > 1
+    ]
+
+
+def _why_gathered(step: Step, labels: DimLabels, combiner: Combiner | None) -> str:
+    """Why a device needs more of the operands than its own tile comes from. Empty if it does not."""
+    if step.kind == "rng-bit-generator":  # each device draws all the bits from the state, as in XLA
+        return ""
+    arrays = [(next(values_in(step.result)), labels.result)]
+    if step.kind in _NEEDING_WHOLE_DIMENSIONS:
+        arrays += zip(values_in(step.operands), labels.operands)
+    for value, own in arrays:
+        for axis in _sharded_axes(value):
+            if own[axis] is None:
+                return f"there is no rule for sharding dimension {axis} of this {step.kind}"
+    if step.kind == "reduce" and not combiner:
+        if any(isinstance(labels.operands[0][axis], str) for axis in _sharded_axes(next(values_in(step.operands)))):
+            return "its reducer is not one whose partial results can be combined"
+    return ""
 
 
 def _shared_out(tiles: list[tuple[int, IndexRanges]]) -> list[tuple[int, IndexRanges]]:

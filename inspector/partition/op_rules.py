@@ -1,18 +1,31 @@
 """How a device computes one slice of a result: which slice of each operand it needs, and what it does with them."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
 from math import prod
 from typing import TypeAlias
 
-from inspector.analysis.sharding.dim_mapping import Links, reshape_groups
-from inspector.analysis.sharding.inlined_graph import SAME, Step, values_in
+from inspector.analysis.sharding.dim_mapping import DimLabels, Labels, reshape_groups
+from inspector.analysis.sharding.inlined_graph import SAME, Step, Value, values_in
 from inspector.ir.attributes import Attribute, Attributes
 from inspector.ir.element_types import ELEMENT_TYPES, Kind
 from inspector.ir.formatting import braced
 from inspector.ir.module import Instruction
-from inspector.ir.shape import ArrayShape, ceil_div
+from inspector.ir.shape import ArrayShape, Shape, TupleShape, ceil_div
 from inspector.ir.window import Padding, Range, WindowDimension, spatial_dimensions, window_text
-from inspector.partition.boxes import IndexRanges, Interval, common, halo, is_empty, sizes, whole, with_interval
+from inspector.partition.boxes import (
+    IndexRanges,
+    Interval,
+    common,
+    contains,
+    halo,
+    is_empty,
+    outputs_reading,
+    sizes,
+    whole,
+    with_interval,
+    with_taps,
+)
 from inspector.partition.text_builder import ComputationBuilder, Local
 from inspector.text.printer import value_text
 
@@ -29,56 +42,88 @@ def carried_attributes(inst: Instruction, changed: Mapping[str, str] = {}) -> st
     return "".join(f", {key}={text}" for key, text in {**{a.key: value_text(a, inst) for a in kept}, **changed}.items())
 
 
+def ranges_by_label(intervals: Mapping[Hashable, Interval], labels: Labels, dims: Iterable[int]) -> IndexRanges:
+    """The slice of an array that has those intervals where it has their labels, and all of its other dimensions."""
+    return tuple(intervals.get(label, interval) for label, interval in zip(labels, whole(dims)))
+
+
 class Job:
-    """One device's part of one step. `summed` narrows the dimensions that are summed over."""
+    """One device's part of one step: an interval for each label that is narrowed.
+
+    If it narrows a dimension that is summed over, it gives a partial result.
+    """
 
     def __init__(
         self,
         *,
         step: Step,
-        links: Links,
-        ranges: IndexRanges,
+        labels: DimLabels,
+        intervals: Mapping[Hashable, Interval],
         program: ComputationBuilder,
         fetch: Callable[[int, IndexRanges], Local],
-        summed: Mapping[Hashable, Interval],
     ) -> None:
         self.inst = step.site.instruction
         self.kind = step.kind
-        self.ranges = ranges
+        self.labels = labels
+        self.intervals = intervals
         self.program = program
         self.fetch = fetch
-        self._links = links
-        self._summed = summed
-        *self.operands, result = (
-            v.shape for v in values_in((step.operands, step.result)) if isinstance(v.shape, ArrayShape)
-        )
-        self.dims = result.dims
-        self.shape = result.with_dims(sizes(ranges))
+        self.operands = [v.shape for v in values_in(step.operands) if isinstance(v.shape, ArrayShape)]
+        results = [v.shape for v in values_in(step.result) if isinstance(v.shape, ArrayShape)]
+        self.result_ranges = [
+            ranges_by_label(intervals, own, result.dims)
+            for own, result in zip((labels.result, *labels.other_results), results)
+        ]
+        self.results = [result.with_dims(sizes(ranges)) for result, ranges in zip(results, self.result_ranges)]
+        self.gives_tuple = not isinstance(step.result, Value)
+        self.ranges = self.result_ranges[0]
+        self.dims = results[0].dims
+        self.shape = self.results[0]
 
     @property
     def attributes(self) -> Attributes:
         return self.inst.attributes
 
     def linked_ranges(self, number: int) -> IndexRanges:
-        """The slice of an operand: the result's range where the dimensions go together, and all of the others."""
-        by_label: dict[Hashable, Interval] = {**dict(enumerate(self.ranges)), **self._summed}
-        labels = [*self._links.operands[number], *[None] * self.operands[number].rank]
-        return tuple(
-            by_label.get(label, interval) for label, interval in zip(labels, whole(self.operands[number].dims))
-        )
+        return ranges_by_label(self.intervals, self.labels.operands[number], self.operands[number].dims)
 
     def linked(self) -> list[Local]:
         return [self.fetch(number, self.linked_ranges(number)) for number in range(len(self.operands))]
 
-    def compute(self, operands: Iterable[Local], **changed: str) -> Local:
-        return self.program.add(self.inst.name, self.shape, self.kind, operands, carried_attributes(self.inst, changed))
+    def compute(self, operands: Iterable[Local], dims: Iterable[int] | None = None, **changed: str) -> Local:
+        """The instruction on those operands. It gives the job's slice, unless `dims` says otherwise."""
+        results = self.results
+        if dims is not None:
+            dims = tuple(dims)
+            results = [result.with_dims(dims) for result in results]
+        shape = TupleShape(tuple(results)) if self.gives_tuple else results[0]
+        return self.program.add(self.inst.name, shape, self.kind, operands, carried_attributes(self.inst, changed))
+
+    def arrays_of(self, computed: Local) -> list[Local]:
+        if not self.gives_tuple:
+            return [computed]
+        return [self.program.element(computed, position) for position in range(len(self.results))]
+
+    def packed(self, arrays: list[Local]) -> Local:
+        return self.program.tuple(arrays) if self.gives_tuple else arrays[0]
+
+
+def resized(
+    program: ComputationBuilder, source: Local, held: IndexRanges, wanted: IndexRanges, filler: Local | None = None
+) -> Local:
+    """The slice `wanted` of an array, with `filler`, or zero, wherever it lies outside the slice `held`."""
+    if contains(held, wanted):
+        return program.part(source, held, wanted)
+    padding = "x".join(str(Padding(start - low, high - end, 0)) for (start, end), (low, high) in zip(held, wanted))
+    operands = [source, filler or program.scalar(source.array.element, 0)]
+    return program.add("padded", source.array.with_dims(sizes(wanted)), "pad", operands, f", padding={padding}")
 
 
 def _same(job: Job) -> Local:
     return job.linked()[0]
 
 
-def _as_written(job: Job) -> Local:
+def as_written(job: Job) -> Local:
     return job.compute(job.linked())
 
 
@@ -161,24 +206,59 @@ def _pad(job: Job) -> Local:
 
 def _reduce_window(job: Job) -> Local:
     axes = range(job.shape.rank)
+    count = len(job.results)
     ranges, local = _windowed(job, job.attributes.window, axes, axes)
-    initial = job.fetch(1, ())
+    initials = [job.fetch(count + number, ()) for number in range(count)]
     if is_empty(ranges):
+        return job.packed(list(map(job.program.filled, job.results, initials)))
+    return job.compute([*(job.fetch(number, ranges) for number in range(count)), *initials], window=window_text(local))
+
+
+def _select_and_scatter(job: Job) -> Local:
+    """A device redoes every window that overlaps its tile, so nothing has to be added up afterwards."""
+    windows = job.attributes.window
+    positions = tuple(map(outputs_reading, windows, job.dims, job.ranges))
+    initial = job.fetch(2, ())
+    if is_empty(positions):
         return job.program.filled(job.shape, initial)
-    return job.compute([job.fetch(0, ranges), initial], window=window_text(local))
+    halos = list(map(halo, windows, job.dims, positions))
+    ranges = tuple(one.needed for one in halos)
+    operands = [job.fetch(0, ranges), job.fetch(1, positions), initial]
+    scattered = job.compute(operands, sizes(ranges), window=window_text([one.window for one in halos]))
+    return resized(job.program, scattered, ranges, job.ranges, initial)
+
+
+def _groups_of(features: Interval, per_group: int) -> tuple[Interval, Interval]:
+    """The groups that a range of output features lies in, and the features to compute: whole groups, if several."""
+    first, limit = features[0] // per_group, ceil_div(features[1], per_group)
+    if limit - first > 1:
+        features = first * per_group, limit * per_group
+    return (first, limit), features
 
 
 def _convolution(job: Job) -> Local:
-    labels = job.attributes.dim_labels
-    ranges, local = _windowed(
-        job, job.attributes.window, spatial_dimensions(labels.input), spatial_dimensions(labels.output)
+    source, kernel, output = job.attributes.dim_labels
+    kernel_ranges = job.linked_ranges(1)
+    windows = map(with_taps, job.attributes.window, (kernel_ranges[axis] for axis in spatial_dimensions(kernel)))
+    ranges, local = _windowed(job, windows, spatial_dimensions(source), spatial_dimensions(output))
+    changed = {"window": window_text(local)} if local else {}
+    computed = job.ranges
+    groupings = (
+        ("feature_group_count", job.attributes.feature_group_count, source.index("f")),
+        ("batch_group_count", job.attributes.batch_group_count, source.index("b")),
     )
+    for key, count, axis in groupings:
+        if count > 1:
+            (first, limit), features = _groups_of(job.ranges[output.index("f")], job.dims[output.index("f")] // count)
+            per_group = job.operands[0].dims[axis] // count
+            ranges = with_interval(ranges, axis, (first * per_group, limit * per_group))
+            kernel_ranges = with_interval(kernel_ranges, kernel.index("o"), features)
+            computed = with_interval(computed, output.index("f"), features)
+            changed[key] = str(limit - first)
     if is_empty(ranges):
         return job.program.filled(job.shape)
-    operands = [job.fetch(0, ranges), job.fetch(1, job.linked_ranges(1))]
-    if not local:
-        return job.compute(operands)
-    return job.compute(operands, window=window_text(local))
+    convolved = job.compute([job.fetch(0, ranges), job.fetch(1, kernel_ranges)], sizes(computed), **changed)
+    return job.program.part(convolved, computed, job.ranges)
 
 
 def _reshape(job: Job) -> Local:
@@ -199,14 +279,29 @@ def _reshape(job: Job) -> Local:
     return job.program.add(job.inst.name, job.shape, "reshape", [operand], carried_attributes(job.inst))
 
 
-def _gather(job: Job) -> Local:
+def _in_layout_of(declared: Shape, local: ArrayShape) -> ArrayShape:
+    assert isinstance(declared, ArrayShape)
+    return replace(declared, dims=local.dims)
+
+
+def _custom_call(job: Job) -> Local:
+    """A library reads and writes its arrays in the layouts that were written."""
     operands = job.linked()
-    written = [size for size in job.attributes.slice_sizes if isinstance(size, int)]
-    return job.compute(operands, slice_sizes=braced(map(min, written, operands[0].array.dims)))
+    changed = {}
+    if constraints := job.attributes.operand_layout_constraints:
+        shapes = [_in_layout_of(declared, operand.array) for declared, operand in zip(constraints, operands)]
+        operands = list(map(job.program.laid_out, operands, shapes))
+        changed["operand_layout_constraints"] = braced(shapes)
+    declared = job.inst.shape
+    if isinstance(declared, TupleShape):
+        shape: Shape = TupleShape(tuple(map(_in_layout_of, declared.elements, job.results)))
+    else:
+        shape = _in_layout_of(declared, job.shape)
+    return job.program.add(job.inst.name, shape, job.kind, operands, carried_attributes(job.inst, changed))
 
 
-_Rule: TypeAlias = Callable[[Job], Local]
-_RULES: dict[str, _Rule] = {
+Rule: TypeAlias = Callable[[Job], Local]
+RULES: dict[str, Rule] = {
     SAME: _same,
     "broadcast": _broadcast,
     "iota": _iota,
@@ -217,9 +312,6 @@ _RULES: dict[str, _Rule] = {
     "reduce-window": _reduce_window,
     "convolution": _convolution,
     "reshape": _reshape,
-    "gather": _gather,
+    "select-and-scatter": _select_and_scatter,
+    "custom-call": _custom_call,
 }
-
-
-def compute(job: Job) -> Local:
-    return _RULES.get(job.kind, _as_written)(job)

@@ -1,0 +1,113 @@
+"""Operators whose indices are only known at run time, on a tile of the dimension that they index.
+
+The tile gets a margin as wide as the window, and the indices are counted from the margin's start. A window that lies
+elsewhere is then clamped into the margin, where it reads zeros or writes what is sliced off again.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from inspector.ir.element_types import ELEMENT_TYPES
+from inspector.ir.formatting import braced
+from inspector.ir.shape import ArrayShape
+from inspector.partition.boxes import IndexRanges, common, sizes
+from inspector.partition.op_rules import Job, Rule, resized
+from inspector.partition.text_builder import ComputationBuilder, Local
+
+_INDEX = ELEMENT_TYPES["s64"]  # a shifted index may not fit the type that it was written in
+
+
+def _with_margins(ranges: IndexRanges, dims: Sequence[int], margins: Iterable[int]) -> IndexRanges:
+    return tuple(
+        common((low - margin, high + margin), (0, size)) for (low, high), size, margin in zip(ranges, dims, margins)
+    )
+
+
+def _shifted(program: ComputationBuilder, indices: Local, origins: Sequence[int], vector_axis: int = 0) -> Local:
+    """Index vectors, or single indices, counted from `origins`."""
+    if not any(origins):
+        return indices
+    shape = ArrayShape(_INDEX, indices.array.dims)
+    if vector_axis < shape.rank:
+        vector = program.add("origins", ArrayShape(_INDEX, (len(origins),)), "constant", braced(origins))
+        origin = program.add("origin", shape, "broadcast", [vector], f", dimensions={{{vector_axis}}}")
+    else:
+        origin = program.filled(shape, program.scalar(_INDEX, origins[0]))
+    return program.add("shifted", shape, "subtract", [program.add("index", shape, "convert", [indices]), origin])
+
+
+def _starts(job: Job, first: int, origins: list[int]) -> list[Local]:
+    """The start indices of a dynamic slice or update, which are scalars or one vector."""
+    starts = [job.fetch(number, job.linked_ranges(number)) for number in range(first, len(job.operands))]
+    if not any(origins):
+        return starts
+    if starts[0].array.rank:
+        return [_shifted(job.program, starts[0], origins)]
+    shifted = [_shifted(job.program, start, [origin]) for start, origin in zip(starts, origins)]
+    return [  # they must all have one type
+        start if start.array.element is _INDEX else job.program.add("index", ArrayShape(_INDEX), "convert", [start])
+        for start in shifted
+    ]
+
+
+def _source(job: Job, window: Sequence[int]) -> tuple[Local, list[int]]:
+    """The tile to read from, with its margins of zeros, and where it starts along each indexed dimension."""
+    labels = job.labels.operands[0]
+    ranges = job.linked_ranges(0)
+    margins = [size if isinstance(label, str) else 0 for size, label in zip(window, labels)]
+    padded = _with_margins(ranges, job.operands[0].dims, margins)
+    origins = [low if isinstance(label, str) else 0 for (low, _), label in zip(padded, labels)]
+    return resized(job.program, job.fetch(0, ranges), ranges, padded), origins
+
+
+def _dynamic_slice(job: Job) -> Local:
+    source, origins = _source(job, job.dims)
+    return job.compute([source, *_starts(job, 1, origins)], dynamic_slice_sizes=braced(job.shape.dims))
+
+
+def _gather(job: Job) -> Local:
+    attributes = job.attributes
+    window = [size for size in attributes.slice_sizes if isinstance(size, int)]
+    source, origins = _source(job, window)
+    indices = job.fetch(1, job.linked_ranges(1))
+    origins = [origins[axis] for axis in attributes.start_index_map]
+    operands = [source, _shifted(job.program, indices, origins, attributes.index_vector_dim)]
+    return job.compute(operands, slice_sizes=braced(map(min, window, source.array.dims)))
+
+
+def _dynamic_update_slice(job: Job) -> Local:
+    labels: Sequence[Hashable] = job.labels.operands[1]
+    margins = [size if label is None else 0 for size, label in zip(job.operands[1].dims, labels)]
+    padded = _with_margins(job.ranges, job.dims, margins)
+    origins = [low if label is None else 0 for (low, _), label in zip(padded, labels)]
+    target = resized(job.program, job.fetch(0, job.ranges), job.ranges, padded)
+    updated = job.compute([target, job.fetch(1, job.linked_ranges(1)), *_starts(job, 2, origins)], sizes(padded))
+    return job.program.part(updated, padded, job.ranges)
+
+
+def _scatter(job: Job) -> Local:
+    """A window that is out of bounds is dropped, not clamped, so the margin is one narrower."""
+    attributes = job.attributes
+    count = len(job.results)
+    indexed = attributes.scatter_dims_to_operand_dims
+    unit_axes = (*attributes.input_batching_dims, *attributes.inserted_window_dims)
+    window_axes = (axis for axis in range(job.shape.rank) if axis not in unit_axes)
+    margins = [0] * job.shape.rank
+    for axis, position in zip(window_axes, attributes.update_window_dims):
+        if axis in indexed:
+            margins[axis] = max(0, job.operands[-1].dims[position] - 1)
+    padded = _with_margins(job.ranges, job.dims, margins)
+    operands = job.linked()
+    targets = [resized(job.program, target, job.ranges, padded) for target in operands[:count]]
+    indices = _shifted(job.program, operands[count], [padded[axis][0] for axis in indexed], attributes.index_vector_dim)
+    scattered = job.compute([*targets, indices, *operands[count + 1 :]], sizes(padded))
+    if padded == job.ranges:
+        return scattered
+    return job.packed([job.program.part(array, padded, job.ranges) for array in job.arrays_of(scattered)])
+
+
+RULES: dict[str, Rule] = {
+    "dynamic-slice": _dynamic_slice,
+    "dynamic-update-slice": _dynamic_update_slice,
+    "gather": _gather,
+    "scatter": _scatter,
+}
