@@ -204,3 +204,25 @@ def test_an_element_of_a_tuple_with_an_unknown_sharding_keeps_its_operands():
     lines = f"""t = (f32[4,8], f32[4,8]) tuple(x, x), sharding={sharding}
         v = f32[4,8] get-tuple-element(t), index=0  r = f32[4,8] tanh(v)"""
     assert_specs(parameter(0, "4,8", "ab") + lines, r="ab")
+
+
+@pytest.mark.parametrize(
+    ("constraint", "expected"),
+    [
+        ("sharding={mesh['a'=2,'b'=2], [{'a'}, {?}]}", "ab"),
+        ("sharding={mesh['a'=2,'b'=2], [{'a'}, {}]}", "a-"),
+        ("sharding={mesh['a'=2,'b'=2], [{'b'}, {?}]}", "b-"),
+        ('sharding={replicated}, backend_config="unspecified_dims=[1]"', "-b"),
+    ],
+)
+def test_only_the_open_dimensions_of_a_constraint_are_sharded_further(constraint, expected):
+    assert_specs(
+        f'{parameter(0, "4,8", "ab")}v = f32[4,8] custom-call(x), custom_call_target="Sharding", {constraint}',
+        v=expected,
+    )
+
+
+def test_an_open_dimension_takes_further_axes_after_its_own():
+    body = """x = f32[8] parameter(0), sharding={devices=[4]<=[4]}
+        v = f32[8] custom-call(x), custom_call_target="Sharding", sharding={mesh['a'=2,'b'=2], [{'a', ?}]}"""
+    assert propagated(body)["v"] == Sharding.tiled([4])
