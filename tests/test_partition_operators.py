@@ -232,8 +232,7 @@ def test_an_argmax_combines_each_device_s_best():
 
 
 def test_a_sort_moves_its_sharding_to_another_dimension():
-    shardings = "sharding={{devices=[1,4]<=[4]}, {devices=[1,4]<=[4]}}"
-    assert bytes_moved(f"{ALONG}  {SORT}, {shardings}") == 3 * 384  # x there, and both results back
+    assert bytes_moved(f"{ALONG}  {SORT}") == 4 * 384  # both arrays, there and back
 
 
 def test_a_top_k_along_a_sharded_dimension_is_a_fallback():
@@ -279,3 +278,39 @@ def test_a_dot_moves_whichever_side_is_smaller(batch, moved):
         f"x = f32[{batch},16] parameter(0), {tiled(4, 1)}  w = f32[16,16] parameter(1), {tiled(1, 4)}"
         f"  y = f32[{batch},16] dot(x, w), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}, {tiled(4, 1)}"
     )
+
+
+def test_a_loop_gathers_a_weight_once_rather_than_moving_a_little_on_every_trip():
+    state = "(s32[], f32[4,16], f32[16,16])"
+    loop = f"""
+    more {{ s = {state} parameter(0)  i = s32[] get-tuple-element(s), index=0  n = s32[] constant(20)
+      ROOT c = pred[] compare(i, n), direction=LT }}
+    trip {{ s = {state} parameter(0)  i = s32[] get-tuple-element(s), index=0
+      x = f32[4,16] get-tuple-element(s), index=1
+      w = f32[16,16] get-tuple-element(s), index=2  one = s32[] constant(1)  j = s32[] add(i, one)
+      y = f32[4,16] dot(x, w), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}, {tiled(4, 1)}
+      ROOT t = {state} tuple(j, y, w) }}"""
+    body = (
+        f"x = f32[4,16] parameter(0), {tiled(4, 1)}  w = f32[16,16] parameter(1), {tiled(1, 4)}  i = s32[] constant(0)"
+        f"  s = {state} tuple(i, x, w)  y = {state} while(s), condition=more, body=trip"
+    )
+    result = inspector.partition_module(module_of(body, callees=loop))
+    assert compare_runs(result.original, result.module).passed
+    assert sum(transfer.bytes * transfer.executions for transfer in result.transfers) == 3 * 16 * 16 * 4
+
+
+def test_a_reshape_may_spread_one_sharded_dimension_over_two():
+    assert (
+        bytes_moved(
+            f"x = f32[12] parameter(0), {tiled(4)}  y = f32[2,6] reshape(x), {tiled(2, 2)}"
+            f"  z = f32[12] reshape(y), {tiled(4)}"
+        )
+        == 0
+    )
+
+
+def test_a_reshape_whose_tiles_are_not_spans_is_a_fallback():
+    result = checked(f"x = f32[12] parameter(0), {tiled(4)}  y = f32[3,4] reshape(x), {tiled(1, 4)}")
+    assert [fallback.reason for fallback in result.fallbacks] == [
+        "there is no rule for sharding dimension 1 of this reshape"
+    ]

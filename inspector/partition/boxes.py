@@ -1,6 +1,6 @@
 """Slices of arrays, as a range of indices in each dimension, and the arithmetic of halos."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -43,6 +43,26 @@ def tile_interval(size: int, tiles: int, number: int) -> Interval:
     """The indices of one of a dimension's tiles. The last ones may be short or empty."""
     length = ceil_div(size, tiles)
     return min(size, number * length), min(size, (number + 1) * length)
+
+
+def flat_span(ranges: IndexRanges, dims: Sequence[int]) -> Interval:
+    """From the first to the last element of a slice, counted in row-major order."""
+    first = last = 0
+    for (low, high), size in zip(ranges, dims):
+        first = first * size + low
+        last = last * size + high - 1
+    return first, last + 1
+
+
+def slice_around(span: Interval, dims: Sequence[int]) -> IndexRanges:
+    """The smallest slice that holds a span of elements in row-major order. Its own elements are a span too."""
+    if not dims:
+        return ()
+    stride = prod(dims[1:])
+    low, high = span[0] // stride, ceil_div(span[1], stride)
+    if high - low > 1:
+        return ((low, high), *whole(dims[1:]))
+    return ((low, high), *slice_around((span[0] - low * stride, span[1] - low * stride), dims[1:]))
 
 
 def box_text(ranges: IndexRanges) -> str:

@@ -16,6 +16,7 @@ from inspector.partition import indexing_rules, op_rules
 from inspector.partition.boxes import IndexRanges, Interval, is_empty, sizes, volume, whole, with_interval
 from inspector.partition.cumulative import accumulate, cumulative_of
 from inspector.partition.exchange import Exchange, Purpose, TilePlacement
+from inspector.partition.fallback_reasons import why_gathered
 from inspector.partition.op_rules import Job, as_written, carried_attributes
 from inspector.partition.partial_sums import Combiner, combiner_of
 from inspector.partition.text_builder import ComputationBuilder, Local
@@ -23,8 +24,8 @@ from inspector.partition.work_split import WorkSplit, cheapest_split
 from inspector.text.printer import literal_text
 
 _RULES = {**op_rules.RULES, **indexing_rules.RULES}
+_ASSUMED_TRIPS = 10  # of a loop whose count is unknown, only to choose what to move
 _WINDOWED = ("convolution", "reduce-window", "select-and-scatter")
-_NEEDING_WHOLE_DIMENSIONS = ("sort", "topk", "fft", "cholesky", "triangular-solve", "custom-call")
 
 
 class Fallback(NamedTuple):
@@ -173,14 +174,25 @@ class Lowering:
         is_alike = dim_shardings_of(source.sharding, len(self._programs)) == tuple(map(split.get, labels.operands[0]))
         return Purpose.HALO if is_alike else Purpose.RESHARD
 
+    def _uses_per_fetch(self, value: Value) -> int:
+        """More than one if the value is made before a loop that the step is in, since it is fetched there."""
+        program = self._programs[0]
+        depth = self.placements[value].depth
+        if depth >= program.depth:
+            return 1
+        uses = program.scope.executions
+        with program.at_depth(depth):
+            fetches = program.scope.executions
+        return max(1, uses // fetches) if uses and fetches else _ASSUMED_TRIPS
+
     def _by_rule(self, step: Step, labels: DimLabels) -> str:
         """Returns why an operand had to be gathered, if one was."""
         combiner = combiner_of(self._module, step)
-        reuses = [1 for _ in values_in(step.operands)]
+        reuses = [self._uses_per_fetch(value) for value in values_in(step.operands)]
         if split := cheapest_split(step, labels, len(self._programs), combiner is not None, reuses):
             self._split(step, labels, split, combiner)
             return ""
-        reason = _why_gathered(step, labels, combiner)
+        reason = why_gathered(step, labels, combiner)
         self._tiled(step, labels, combiner, is_fallback=bool(reason))
         return reason
 
@@ -268,32 +280,6 @@ class Lowering:
 
 def _compute(job: Job) -> Local:
     return _RULES.get(job.kind, as_written)(job)
-
-
-def _sharded_axes(value: Value) -> list[int]:
-    assert value.sharding
-    return [
-        axis
-        for axis, (count, (_, size)) in enumerate(zip(value.sharding.counts, _whole_ranges(value)))
-        if min(count, size) > 1
-    ]
-
-
-def _why_gathered(step: Step, labels: DimLabels, combiner: Combiner | None) -> str:
-    """Why a device needs more of the operands than its own tile comes from. Empty if it does not."""
-    if step.kind == "rng-bit-generator":  # each device draws all the bits from the state, as in XLA
-        return ""
-    arrays = [(next(values_in(step.result)), labels.result)]
-    if step.kind in _NEEDING_WHOLE_DIMENSIONS:
-        arrays += zip(values_in(step.operands), labels.operands)
-    for value, own in arrays:
-        for axis in _sharded_axes(value):
-            if own[axis] is None:
-                return f"there is no rule for sharding dimension {axis} of this {step.kind}"
-    if step.kind == "reduce" and not combiner:
-        if any(isinstance(labels.operands[0][axis], str) for axis in _sharded_axes(next(values_in(step.operands)))):
-            return "its reducer is not one whose partial results can be combined"
-    return ""
 
 
 def _shared_out(tiles: list[tuple[int, IndexRanges]]) -> list[tuple[int, IndexRanges]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from math import prod
 from typing import TypeAlias
 
 from inspector.analysis.sharding.dim_mapping import DimLabels, Labels, reshape_groups
@@ -18,10 +17,12 @@ from inspector.partition.boxes import (
     Interval,
     common,
     contains,
+    flat_span,
     halo,
     is_empty,
     outputs_reading,
     sizes,
+    slice_around,
     whole,
     with_interval,
     with_taps,
@@ -262,21 +263,26 @@ def _convolution(job: Job) -> Local:
 
 
 def _reshape(job: Job) -> Local:
-    """Within a run of dimensions, a range of the first is a range of the run's elements."""
+    """Within a run of dimensions, both sides have the same elements in row-major order."""
     source = job.operands[0].dims
-    ranges = whole(source)
+    needed, computed = list(whole(source)), list(job.ranges)
     wanted, held = [], []
     for ins, outs in reshape_groups(source, job.dims):
-        step_in, step_out = prod(source[axis] for axis in ins[1:]), prod(job.dims[axis] for axis in outs[1:])
-        low, high = (edge * step_out for edge in job.ranges[outs[0]])
-        ranges = with_interval(ranges, ins[0], (low // step_in, ceil_div(high, step_in)))
-        wanted.append((low, high))
-        held.append((ranges[ins[0]][0] * step_in, ranges[ins[0]][1] * step_in))
-    operand = job.fetch(0, ranges)
+        dims_in, dims_out = [source[axis] for axis in ins], [job.dims[axis] for axis in outs]
+        made = slice_around(flat_span(tuple(job.ranges[axis] for axis in outs), dims_out), dims_out)
+        wanted.append(flat_span(made, dims_out))
+        read = slice_around(wanted[-1], dims_in)
+        held.append(flat_span(read, dims_in))
+        for axis, interval in zip(ins, read):
+            needed[axis] = interval
+        for axis, interval in zip(outs, made):
+            computed[axis] = interval
+    operand = job.fetch(0, tuple(needed))
     if held != wanted:
         runs = job.program.add("runs", operand.array.with_dims(sizes(tuple(held))), "reshape", [operand])
         operand = job.program.part(runs, tuple(held), tuple(wanted))
-    return job.program.add(job.inst.name, job.shape, "reshape", [operand], carried_attributes(job.inst))
+    reshaped = job.compute([operand], sizes(tuple(computed)))
+    return job.program.part(reshaped, tuple(computed), job.ranges)
 
 
 def _in_layout_of(declared: Shape, local: ArrayShape) -> ArrayShape:

@@ -7,8 +7,9 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from inspector.analysis.sharding.dim_mapping import DimLabels, Labels
-from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, dim_shardings_of, subdivided
+from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, dim_shardings_of
 from inspector.analysis.sharding.inlined_graph import Step, Value, values_in
+from inspector.analysis.sharding.manual_instances import nested
 from inspector.ir.shape import ArrayShape
 from inspector.partition.boxes import Interval, common, tile_interval
 
@@ -110,8 +111,8 @@ def _moved_aside(array: _Array) -> Iterator[_Split]:
     split = _accepted(array.offers())
     for displaced in (dim for label, dim in zip(array.labels, array.dims) if dim and label is None):
         for label, size in zip(array.labels, array.shape.dims):
-            finer = subdivided(split.get(label), displaced)
-            if label is not None and finer.tiles <= size:
+            finer = nested(split.get(label), displaced)
+            if label is not None and finer and finer.tiles <= size:
                 yield {**split, label: finer}
 
 

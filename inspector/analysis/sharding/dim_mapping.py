@@ -163,7 +163,7 @@ def reshape_groups(source: Sequence[int], result: Sequence[int]) -> Iterator[tup
 
 def _reshape(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> DimLabels:
     majors = {ins[0]: outs[0] for ins, outs in reshape_groups(operands[0].dims, result.dims)}
-    return _from_operands([_labels(operands[0].rank, majors)], result)
+    return DimLabels([_labels(operands[0].rank, majors)], range(result.rank))
 
 
 def _gather(operands: list[ArrayShape], result: ArrayShape, attributes: Attributes) -> DimLabels:
@@ -270,4 +270,10 @@ def labels_of(step: Step) -> DimLabels | None:
 def links_of(step: Step) -> Links | None:
     """None if there is no rule for the step."""
     labels = labels_of(step)
-    return labels and Links([*labels.other_results, *labels.operands], labels.result)
+    if labels is None:
+        return None
+    others = [*labels.other_results, *labels.operands]
+    if step.kind == "sort":  # as in XLA, the sorted dimension stays sharded, though it is whole during the sort
+        axes = range(len(labels.result))
+        return Links([axes for _ in others], axes)
+    return Links(others, labels.result)

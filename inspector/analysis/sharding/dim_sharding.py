@@ -39,14 +39,6 @@ def can_join(dims: Iterable[DimSharding | None], another: DimSharding) -> bool:
     return another not in present and _independent(frozenset([*present, another]))
 
 
-def subdivided(major: DimSharding | None, minor: DimSharding) -> DimSharding:
-    """Each tile of `major`, sharded again as `minor`."""
-    if major is None:
-        return minor
-    tiles = (outer * minor.tiles + inner for outer, inner in zip(major.of_device, minor.of_device))
-    return DimSharding(major.tiles * minor.tiles, tuple(tiles))
-
-
 @lru_cache(maxsize=4096)
 def _sharding(dims: tuple[DimSharding | None, ...], devices: int) -> Sharding:
     counts = [dim.tiles if dim else 1 for dim in dims]
