@@ -57,11 +57,21 @@ class TilePlacement:
         self.at_hand: dict[int, HeldSlices] = {}
         self.depth = 0  # of the loops and branches that it is made in
         self._edges: list[list[int]] = []
+        self._replica: dict[int, int] = {}  # each device's position among the holders of its tile
 
     def hold(self, device: int, ranges: IndexRanges, local: Local) -> None:
         self.depth = max(self.depth, local.depth)
-        self.holders.setdefault(ranges, {})[device] = local
+        holders = self.holders.setdefault(ranges, {})
+        self._replica.setdefault(device, len(holders))
+        holders[device] = local
         self.at_hand.setdefault(device, HeldSlices()).add(ranges, local)
+
+    def sender(self, tile: IndexRanges, target: int) -> int:
+        """The holder of `tile` that is in line with `target` on the mesh, so that replicas share the sending."""
+        holders = list(self.holders[tile])
+        if target in self._replica:
+            return holders[self._replica[target] % len(holders)]
+        return min(holders, key=lambda holder: holder ^ target)
 
     def first_held(self, device: int) -> tuple[IndexRanges, Local]:
         """The device's own tile or, if it has none, the first slice that it fetched."""
@@ -128,7 +138,7 @@ class Exchange:
         def piece(tile: IndexRanges, wanted: IndexRanges) -> Local:
             if local := at_hand(wanted):
                 return local
-            source = min(placement.holders[tile])
+            source = placement.sender(tile, device)
             with self.programs[source].at_depth(placement.depth):
                 data = self.programs[source].part(placement.holders[tile][source], tile, wanted)
                 route = Route(source=source, target=device, purpose=purpose, origin=placement.origin, consumer=consumer)
