@@ -84,6 +84,17 @@ def test_an_all_reduce_may_have_any_reducer():
     )
 
 
+@pytest.mark.parametrize(
+    ("lines", "is_sent"),
+    [("out = f32[16,8] tanh(in)", False), (PARTITION_ID.replace("[4,8]", "[16,8]"), True)],
+    ids=["the same everywhere", "differs by device"],
+)
+def test_an_all_reduce_of_equal_operands_sends_nothing(lines, is_sent):
+    lines = lines.replace("out =", "part =") + f"  out = f32[16,8] all-reduce(part), to_apply=sum, {GLOBAL}"
+    region = gspmd(lines, "f32[16,8]", "f32[16,8]", outer="sharding={replicated}", entered="f32[16,8]")
+    assert bool(checked_partition("x = f32[16,8] parameter(0)" + region).transfers) == is_sent
+
+
 def test_an_operand_is_resharded_on_its_way_in():
     columns = "x = f32[16,8] parameter(0), sharding={devices=[1,4]<=[4]}"
     result = checked_partition(columns + shardy("out = f32[4,8] negate(in)", "f32[4,8]", "f32[16,8]"), header=HEADER)

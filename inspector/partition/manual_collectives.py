@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from inspector.analysis.devices.participants import device_groups, device_pairs
-from inspector.analysis.sharding.inlined_graph import Step, Value, crosses_partitions, values_in
+from inspector.analysis.sharding.inlined_graph import REDUCE_COPIES, Step, Value, crosses_partitions, values_in
 from inspector.ir.element_types import U32
 from inspector.ir.formatting import braced
 from inspector.ir.module import Module
@@ -76,12 +76,15 @@ class _Collective:
         return self._operand(number, source, device, ranges)
 
     def _reduced(self, number: int, device: int, ranges: IndexRanges) -> Local:
+        return self._combined(device, [self._operand(number, m, device, ranges) for m in self._group_of[device]])
+
+    def _combined(self, device: int, parts: Sequence[Local]) -> Local:
         (reducer,) = self._module.callees(self._inst)
         root = reducer.root
-        total, *others = (self._operand(number, member, device, ranges) for member in self._group_of[device])
+        total, *others = parts
         opcode, attributes = root.opcode, ""
         if opcode not in ELEMENTWISE or opcode == "compare" or list(root.operands) != list(reducer.parameters):
-            opcode, attributes = "map", f", dimensions={braced(range(len(ranges)))}, to_apply=%{reducer.name}"
+            opcode, attributes = "map", f", dimensions={braced(range(total.array.rank))}, to_apply=%{reducer.name}"
         for other in others:
             total = self._programs[device].add("combined", total.shape, opcode, [total, other], attributes)
         return total
@@ -136,6 +139,9 @@ class _Collective:
         ]
         return self._programs[device].joined(parts, axis)
 
+    def reduce_copies(self, number: int, device: int, ranges: IndexRanges) -> Local:
+        return self._combined(device, [self._operand(number, device, device, ranges)] * len(self._group_of[device]))
+
     def _share(self, number: int, owner: int, device: int, ranges: IndexRanges) -> Local:
         key = number, owner, ranges
         if key not in self._shares:
@@ -152,6 +158,7 @@ _RULES: dict[str, Callable[[_Collective, int, int, IndexRanges], Local]] = {
     "all-to-all": _Collective.all_to_all,
     "reduce-scatter": _Collective.reduce_scatter,
     "all-reduce": _Collective.all_reduce,
+    REDUCE_COPIES: _Collective.reduce_copies,
 }
 
 

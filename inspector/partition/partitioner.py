@@ -12,10 +12,20 @@ from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.annotations import device_count, sharded_sites, why_local
 from inspector.analysis.sharding.flattening import flatten
 from inspector.analysis.sharding.hoisting import with_invariants_hoisted
-from inspector.analysis.sharding.inlined_graph import Flat, Step, Tree, Value, all_steps, changes_nothing, values_in
+from inspector.analysis.sharding.inlined_graph import (
+    REDUCE_COPIES,
+    Flat,
+    Step,
+    Tree,
+    Value,
+    all_steps,
+    changes_nothing,
+    values_in,
+)
 from inspector.analysis.sharding.manual_instances import is_within
 from inspector.analysis.sharding.manual_regions import is_manual_boundary
 from inspector.analysis.sharding.propagation import propagate, written_sharding
+from inspector.analysis.sharding.uniform_values import with_uniform_reductions_local
 from inspector.gc_policy import collector_paused
 from inspector.ir import limits
 from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
@@ -101,9 +111,14 @@ def _per_partition_obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
                 yield f"{inst.name} is among all partitions, but the header does not say num_partitions={devices}"
 
 
+def _is_instruction(step: Step) -> bool:
+    """Whether it does the work of its instruction, and does not just pass a value on."""
+    return step.kind in OPCODES or step.kind == REDUCE_COPIES
+
+
 def _called_whole(index: ModuleIndex, flat: Flat) -> set[Computation]:
     """The computations that a device runs as they are written, such as reducers."""
-    callers = (step.site.instruction for step in all_steps(flat) if step.kind in OPCODES and not step.regions)
+    callers = (step.site.instruction for step in all_steps(flat) if _is_instruction(step) and not step.regions)
     return set(index.transitive_callees(callee for inst in callers for callee in index.module.callees(inst)))
 
 
@@ -230,7 +245,7 @@ def _propagated(index: ModuleIndex, flat: Flat, devices: int) -> Flat:
     if obstacle := next(_manual_obstacles(index, flat), ""):
         raise Refusal(obstacle)
     propagate(flat, devices)
-    return with_invariants_hoisted(index, flat)
+    return with_invariants_hoisted(index, with_uniform_reductions_local(index, flat))
 
 
 def sharded_program(index: ModuleIndex, devices: int | None = None) -> Flat:
@@ -292,7 +307,7 @@ def _partition(index: ModuleIndex, devices: int) -> Partitioned:
         Placed(site=step.site, shape=value.shape, sharding=written_sharding(value), is_inferred=not value.is_annotated)
         for step in all_steps(flat)
         for value in values_in(step.result)
-        if isinstance(value.shape, ArrayShape) and (value.is_annotated or step.kind in OPCODES)
+        if isinstance(value.shape, ArrayShape) and (value.is_annotated or _is_instruction(step))
     ]
     return Partitioned(
         original=module,

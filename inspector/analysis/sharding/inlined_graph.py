@@ -19,6 +19,7 @@ from inspector.ir.sharding import Sharding
 SAME = "<same>"  # the kind of a step that only gives a value another sharding
 ENTER_MANUAL = "<enter manual>"  # each instance of a manual region takes its slice of the operand; nothing moves
 LEAVE_MANUAL = "<leave manual>"  # the instances' arrays become the slices of one array; nothing moves
+REDUCE_COPIES = "<reduce copies>"  # a manual all-reduce of what every device has alike; as in XLA, nothing moves
 
 
 @dataclass(eq=False)
@@ -58,7 +59,7 @@ class Step(NamedTuple):
     """
 
     site: Site
-    kind: str  # the opcode, `SAME`, `ENTER_MANUAL` or `LEAVE_MANUAL`
+    kind: str  # the opcode, or one of the kinds above
     operands: tuple[Tree, ...]
     result: Tree
     regions: tuple["Flat", ...] = ()  # a loop's condition and body, or a conditional's branches
