@@ -1,7 +1,10 @@
 """Seeded random modules with random shardings, which are valid by construction."""
 
 import random
+from itertools import count
 from math import prod
+
+from random_regions import REGIONS, Mesh
 
 from inspector.ir.formatting import braced, joined
 from inspector.ir.window import WindowDimension, window_text
@@ -10,6 +13,7 @@ HELPERS = """
 sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT r = f32[] add(a, b) }
 largest { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT r = f32[] maximum(a, b) }
 greater { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT r = pred[] compare(a, b), direction=GT }
+at_least { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT r = pred[] compare(a, b), direction=GE }
 """
 
 
@@ -36,27 +40,90 @@ def f32(dims):
 
 
 class Builder:
-    def __init__(self, rng, devices):
-        self.rng, self.devices, self.lines, self.callees, self.parameters = rng, devices, [], [], 0
-        self.values = {}
+    """Writes one computation. An operation takes a value and its sizes, and gives the result's sizes and its text."""
+
+    def __init__(self, rng, devices, operations=(), parent=None):
+        self.rng = rng
+        self.devices = devices
+        self.operations = operations
+        self.parent = parent
+        self.lines = []
+        self.values = {}  # the sizes of each f32 array
+        self.inputs = []  # the shape of each, and its name in the parent
+        self.input_text = "parameter({})"
+        self.counter = None  # of the loop that this is the body of
+        self.callees = parent.callees if parent else []
+        self.serial = parent.serial if parent else count(1)
+        self.mesh = parent.mesh if parent else Mesh.random(rng, devices)
+        self.manual_axes = parent.manual_axes if parent else ()
+        self.depth = parent.depth + 1 if parent else 0
+
+    def child(self):
+        """A builder for a computation that this one calls, and hands whatever inputs it asks for."""
+        operations = self.operations
+        if self.depth:
+            operations = [name for name in operations if name not in REGIONS or name == "collective"]
+        return Builder(self.rng, self.devices, operations, self)
+
+    def grow(self, x, steps):
+        """The names of `x` and of the results of that many operations."""
+        made = [x]
+        while len(made) <= steps:
+            x = self.rng.choice(made[-3:])
+            name = self.rng.choice(self.operations)
+            if name in REGIONS:
+                built = REGIONS[name](self, x, self.values[x])
+            else:
+                built = getattr(self, name)(x, self.values[x])
+            if built and len(built[0]) <= 4 and prod(built[0]) < 4000:
+                made.append(self.add(*built))
+        return made
+
+    def _sharding(self, rank, chance):
+        if self.manual_axes or self.rng.random() >= chance:
+            return ""
+        return f", sharding={random_sharding(self.rng, rank, self.devices)}"
 
     def add(self, dims, call, chance=0.5):
-        name = f"v{len(self.lines)}"
-        sharding = f", sharding={random_sharding(self.rng, len(dims), self.devices)}" * (self.rng.random() < chance)
-        self.lines.append(f"  {name} = {f32(dims)} {call}{sharding}")
+        name = f"v{next(self.serial)}"
+        self.lines.append(f"  {name} = {f32(dims)} {call}{self._sharding(len(dims), chance)}")
         self.values[name] = list(dims)
         return name
 
     def other(self, shape, call):
-        self.lines.append(f"  t{len(self.lines)} = {shape} {call}")
-        return f"t{len(self.lines) - 1}"
+        name = f"t{next(self.serial)}"
+        self.lines.append(f"  {name} = {shape} {call}")
+        return name
+
+    def shape_of(self, name):
+        return f32(self.values[name])
+
+    def _next_input(self, shape, outside):
+        self.inputs.append((shape, outside))
+        return self.input_text.format(len(self.inputs) - 1)
+
+    def take(self, outside, dims):
+        """An input that is the parent's value of that name."""
+        return self.add(dims, self._next_input(f32(dims), outside), 0.1 if self.parent else 0.9)
+
+    def take_integers(self, outside, dims=()):
+        shape = f"s32[{joined(dims)}]"
+        return self.other(shape, self._next_input(shape, outside) + self._sharding(len(dims), 0 if self.parent else 1))
 
     def of_shape(self, dims):
         known = [name for name, its in self.values.items() if its == list(dims)]
         if known and self.rng.random() < 0.5:
             return self.rng.choice(known)
-        self.parameters += 1
-        return self.add(dims, f"parameter({self.parameters - 1})", 0.9)
+        return self.take(self.parent and self.parent.of_shape(dims), dims)
+
+    def integers(self, dims=()):
+        return self.take_integers(self.parent and self.parent.integers(dims), dims)
+
+    def position(self):
+        choice = self.rng.random()
+        if self.counter and choice < 0.6:
+            return self.counter
+        return self.integers() if choice < 0.8 else self.other("s32[]", f"constant({self.rng.randint(-1, 5)})")
 
     def sizes(self, rank, most=9):
         return [self.rng.randint(1, most) for _ in range(rank)]
@@ -86,6 +153,8 @@ class Builder:
         return dims, f"select({choice}, {x}, {self.of_shape(dims)})"
 
     def constraint(self, x, dims):
+        if self.manual_axes:
+            return None
         return dims, f'custom-call({x}), custom_call_target="Sharding"'
 
     def iota(self, x, dims):
@@ -192,82 +261,135 @@ class Builder:
     def sort(self, x, dims):
         return dims and (dims, f"sort({x}), dimensions={{{self.rng.randrange(len(dims))}}}, to_apply=greater")
 
-    def _indices(self, count):
-        self.parameters += 1
-        return self.other(
-            f"s32[{count},1]",
-            f"parameter({self.parameters - 1}), sharding={random_sharding(self.rng, 2, self.devices)}",
+    def kernel_gradient(self, x, dims):
+        """A convolution that sums over the batch, with a window as large as the forward one's result."""
+        if len(dims) < 3:
+            return None
+        digits = "012"[: len(dims) - 2]
+        groups = 2 if dims[-1] % 2 == 0 and self.rng.random() < 0.4 else 1
+        windows = [self.window(size) for size in dims[1:-1]]
+        features = self.rng.randint(1, 3) * groups
+        gradient = self.of_shape([dims[0], *(w.size for w in windows), features])
+        call = (
+            f"convolution({x}, {gradient}), window={window_text(windows)},"
+            f" dim_labels=f{digits}b_i{digits}o->{digits}bf, batch_group_count={groups}"
         )
+        return [*(w.positions(size) for w, size in zip(windows, dims[1:])), dims[-1] // groups, features], call
+
+    def select_and_scatter(self, x, dims):
+        if not dims:
+            return None
+        pick = self.rng.randint
+        windows = [WindowDimension(pick(1, min(3, size)), pick(1, 3), pick(0, 1), pick(0, 1)) for size in dims]
+        source = self.of_shape([w.positions(size) for w, size in zip(windows, dims)])
+        operands = f"{self._untied(dims)}, {source}, {self.other('f32[]', 'constant(0)')}"
+        scattered = self.add(
+            dims, f"select-and-scatter({operands}), window={window_text(windows)}, select=at_least, scatter=sum"
+        )
+        return dims, f"add({x}, {scattered})"
+
+    def _untied(self, dims):
+        """A fresh input. Among computed values, rounding could break a tie either way."""
+        return self.take(self.parent and self.parent._untied(dims), dims)
+
+    def cumulative_sum(self, x, dims):
+        if not dims:
+            return None
+        axis = self.rng.randrange(len(dims))
+        windows = [WindowDimension(1, 1, 0, 0)] * len(dims)
+        windows[axis] = WindowDimension(dims[axis], 1, *self.rng.sample([0, dims[axis] - 1], 2))
+        zero = self.other("f32[]", "constant(0)")
+        return dims, f"reduce-window({x}, {zero}), window={window_text(windows)}, to_apply=sum"
+
+    def top_k(self, x, dims):
+        if not dims:
+            return None
+        result = [*dims[:-1], self.rng.randint(1, dims[-1])]
+        call = self.rng.choice(["topk({}), k={}, largest=true", 'custom-call({}), custom_call_target="TopK"'])
+        shape = f"({f32(result)}, s32[{joined(result)}])"
+        if self.rng.random() < 0.5:
+            return result, f"get-tuple-element({self.other(shape, call.format(x, result[-1]))}), index=0"
+        pair = self.other(shape, call.format(self._untied(dims), result[-1]))
+        return result, f"convert({self.other(f's32[{joined(result)}]', f'get-tuple-element({pair}), index=1')})"
+
+    def random_bits(self, x, dims):
+        shape = f"u8[{joined(dims)}]"
+        state = self.other("u64[2]", f"convert({self.integers([2])})")
+        pair = self.other(f"(u64[2], {shape})", f"rng-bit-generator({state}), algorithm=rng_default")
+        bits = self.other(shape, f"get-tuple-element({pair}), index=1")
+        return dims, f"add({x}, {self.add(dims, f'convert({bits})')})"
+
+    def barrier(self, x, dims):
+        shape = f"({f32(dims)}, f32[3])"
+        pair = self.other(shape, f"tuple({x}, {self.of_shape([3])})")
+        return dims, f"get-tuple-element({self.other(shape, f'opt-barrier({pair})')}), index=0"
+
+    def fft(self, x, dims):
+        if not dims:
+            return None
+        result = [*dims[:-1], dims[-1] // 2 + 1]
+        spectrum = self.other(f"c64[{joined(result)}]", f"fft({x}), fft_type=RFFT, fft_length={{{dims[-1]}}}")
+        return result, f"real({spectrum})"
+
+    def _window_sizes(self, dims):
+        return [self.rng.choice([size, self.rng.randint(1, size)]) for size in dims]
+
+    def dynamic_slice(self, x, dims):
+        sizes = self._window_sizes(dims)
+        starts = ", ".join(self.position() for _ in dims)
+        return dims and (sizes, f"dynamic-slice({x}, {starts}), dynamic_slice_sizes={braced(sizes)}")
+
+    def dynamic_update_slice(self, x, dims):
+        starts = ", ".join(self.position() for _ in dims)
+        return dims and (dims, f"dynamic-update-slice({x}, {self.of_shape(self._window_sizes(dims))}, {starts})")
 
     def gather(self, x, dims):
-        (count,), rest = self.sizes(1), braced(range(1, len(dims)))
-        numbers = f"offset_dims={rest}, collapsed_slice_dims={{0}}, start_index_map={{0}}, index_vector_dim=1"
-        return dims and (
-            [count, *dims[1:]],
-            f"gather({x}, {self._indices(count)}), {numbers}, slice_sizes={braced([1, *dims[1:]])}",
+        if not dims:
+            return None
+        axis = self.rng.randrange(len(dims))
+        (rows,) = self.sizes(1)
+        call = (
+            f"gather({x}, {self.integers([rows, 1])}), offset_dims={braced(range(1, len(dims)))},"
+            f" collapsed_slice_dims={{{axis}}}, start_index_map={{{axis}}}, index_vector_dim=1,"
+            f" slice_sizes={braced([*dims[:axis], 1, *dims[axis + 1 :]])}"
         )
+        return [rows, *dims[:axis], *dims[axis + 1 :]], call
 
     def scatter(self, x, dims):
-        (count,), rest = self.sizes(1), braced(range(1, len(dims)))
-        numbers = (
-            f"update_window_dims={rest}, inserted_window_dims={{0}},"
-            " scatter_dims_to_operand_dims={0}, index_vector_dim=1"
+        if not dims:
+            return None
+        axis = self.rng.randrange(len(dims))
+        (rows,) = self.sizes(1)
+        updates = self.of_shape([rows, *dims[:axis], *dims[axis + 1 :]])
+        call = (
+            f"scatter({x}, {self.integers([rows, 1])}, {updates}), update_window_dims={braced(range(1, len(dims)))},"
+            f" inserted_window_dims={{{axis}}}, scatter_dims_to_operand_dims={{{axis}}}, index_vector_dim=1,"
+            f" to_apply={self.rng.choice(['sum', 'largest'])}"
         )
-        return dims and (
-            dims,
-            f"scatter({x}, {self._indices(count)}, {self.of_shape([count, *dims[1:]])}), {numbers}, to_apply=sum",
-        )
+        return dims, call
 
     def call(self, x, dims):
-        name, shape = f"twice{len(self.lines)}", f32(dims)
+        name, shape = f"twice{next(self.serial)}", f32(dims)
         self.callees.append(
             f"{name} {{ p = {shape} parameter(0)  d = {shape} add(p, p)  ROOT t = ({shape}, {shape}) tuple(p, d) }}"
         )
         return dims, f"get-tuple-element({self.other(f'({shape}, {shape})', f'call({x}), to_apply={name}')}), index=1"
 
-    def loop(self, x, dims):
-        name, shape = f"loop{len(self.lines)}", f32(dims)
-        state = f"(s32[], {shape})"
-        opening = f"p = {state} parameter(0)  i = s32[] get-tuple-element(p), index=0  n = s32[] constant(2)"
-        self.callees += [
-            f"{name}.test {{ {opening}  ROOT r = pred[] compare(i, n), direction=LE }}",
-            f"{name}.body {{ {opening}  x = {shape} get-tuple-element(p),"
-            f" index=1  y = {shape} sine(x)  j = s32[] add(i, n)"
-            f"  ROOT r = {state} tuple(j, y) }}",
-        ]
-        start = self.other(state, f"tuple({self.other('s32[]', 'constant(0)')}, {x})")
-        return (
-            dims,
-            f"get-tuple-element({self.other(state, f'while({start}), condition={name}.test, body={name}.body')}),"
-            " index=1",
-        )
-
 
 OPERATIONS = (
-    "elementwise elementwise select constraint iota broadcast transpose"
-    " reverse reshape slice concatenate pad reduce reduce"
-    " reduce_window dot dot convolution convolution sort gather scatter call loop"
+    "elementwise elementwise select constraint iota broadcast transpose reverse reshape slice concatenate pad"
+    " reduce reduce reduce_window cumulative_sum select_and_scatter dot dot convolution kernel_gradient sort top_k fft"
+    " dynamic_slice dynamic_update_slice gather scatter random_bits barrier call loop branch"
 ).split()
 
 
-def random_module(seed, steps=6):
+def random_module(seed, steps=6, operations=OPERATIONS):
     rng = random.Random(seed)
-    builder = Builder(rng, rng.choice([2, 3, 4, 4, 6, 8]))
-    made = [builder.of_shape(builder.sizes(rng.randint(1, 4), 8))]
-    while len(made) <= steps:
-        x = rng.choice(made[-3:])
-        built = getattr(builder, rng.choice(OPERATIONS))(x, builder.values[x])
-        if built and len(built[0]) <= 4 and prod(built[0]) < 4000:
-            made.append(builder.add(*built))
-    root = f"  ROOT result = ({', '.join(f32(builder.values[name]) for name in made)}) tuple({', '.join(made)})"
-    return "\n".join(
-        [
-            f"HloModule random{seed}, num_partitions={builder.devices}",
-            HELPERS,
-            *builder.callees,
-            "ENTRY main {",
-            *builder.lines,
-            root,
-            "}\n",
-        ]
-    )
+    builder = Builder(rng, rng.choice([2, 3, 4, 4, 6, 8]), operations)
+    made = builder.grow(builder.of_shape(builder.sizes(rng.randint(1, 4), 8)), steps)
+    root = f"  ROOT result = ({', '.join(map(builder.shape_of, made))}) tuple({', '.join(made)})"
+    text = "\n".join([HELPERS, *builder.callees, "ENTRY main {", *builder.lines, root, "}\n"])
+    header = f"HloModule random{seed}, num_partitions={builder.devices}"
+    if "@mesh" in text:
+        header += f", frontend_attributes={{{builder.mesh.declaration}}}"
+    return f"{header}\n{text}"
