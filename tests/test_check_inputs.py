@@ -66,6 +66,14 @@ def test_a_loop_whose_bound_is_an_input_runs():
     assert is_noticed(*countdown("parameter(1)", "y = f32[4] sine(v)"), "sine", "tanh")
 
 
+def test_values_that_grow_huge_do_not_hide_a_wrong_small_one():
+    body = """x = f32[64,64] parameter(0)  SQUARINGS  small = f32[64,64] sine(x)
+        r = f32[128,64] concatenate(small, x5), dimensions={0}"""
+    numbers = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    squarings = [f"x{n + 1} = f32[64,64] dot(x{n or ''}, x{n or ''}), {numbers}" for n in range(5)]
+    assert is_noticed(body.replace("SQUARINGS", "  ".join(squarings)), "", "sine", "negate")
+
+
 def test_a_result_that_rounding_alone_changes_is_not_called_wrong():
     chaos = "k = f32[4] constant({9,9,9,9})  u = f32[4] multiply(v, k)  y = f32[4] sine(u)"
     body, callees = countdown("constant(40)", chaos)

@@ -17,6 +17,7 @@ from inspector.ir.module import Module
 TOLERANCE = 1e-7
 
 _ROUNDING = 1e-14  # about what another order of summation changes one sum by
+_HUGE = 1e6  # beside a larger element, the tolerance would hide a wrong one of the size of the inputs
 _SCALES = (1, 1 / 8, 1 / 64)
 
 _Runner: TypeAlias = Callable[[Data], Data]  # from a module's arguments to its result
@@ -41,6 +42,10 @@ def arrays_in(data: Data) -> Iterator[Array]:
         yield data
 
 
+def _largest_magnitude(array: Array) -> float:
+    return float(np.abs(array[np.isfinite(array)]).max(initial=0))
+
+
 def _differences(expected: Array, found: Array) -> tuple[float, float]:
     if expected.shape != found.shape:
         return np.inf, np.inf
@@ -53,7 +58,7 @@ def _differences(expected: Array, found: Array) -> tuple[float, float]:
             np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf),
         )
     gap = float(gaps.max(initial=0))
-    scale = float(np.abs(a[np.isfinite(a)]).max(initial=0))
+    scale = _largest_magnitude(a)
     if expected.dtype.kind not in "fc":
         return gap, float(np.any(expected != found))
     return gap, gap / max(scale, TOLERANCE)  # a sum that cancels has only rounding left to compare with
@@ -92,15 +97,26 @@ def _compare_runs(
 
 
 def _trial(run_original: _Runner, run_changed: _Runner, inputs: Inputs, number: int) -> Comparison:
-    """A long loop can amplify rounding past any tolerance. If the original alone does, smaller inputs are tried."""
-    for scale in _SCALES:
-        arguments, expected = _most_finite_run(run_original, partial(inputs.draw, number, scale=scale))
+    """A long loop can amplify rounding past any tolerance. If the original alone does, other inputs are tried."""
+    for arguments, expected in _candidate_runs(run_original, inputs, number):
         comparison = _compared(expected, run_changed(arguments))
         if comparison.passed:
             return comparison
         if _compared(expected, run_original(_nudged(arguments, np.random.default_rng(number)))).passed:
             return comparison
     raise Unsupported("the results cannot be compared: rounding alone changes the original's past the tolerance")
+
+
+def _candidate_runs(run: _Runner, inputs: Inputs, trial: int) -> Iterator[tuple[Data, Data]]:
+    """Arguments of ever smaller scales, and their results. Those whose results are huge come last."""
+    huge = []
+    for scale in _SCALES:
+        arguments, result = _most_finite_run(run, partial(inputs.draw, trial, scale=scale))
+        if any(output.dtype.kind in "fc" and _largest_magnitude(output) > _HUGE for output in arrays_in(result)):
+            huge.append((arguments, result))
+        else:
+            yield arguments, result
+    yield from huge
 
 
 def _most_finite_run(run: _Runner, draw: Callable[[float], Data]) -> tuple[Data, Data]:
