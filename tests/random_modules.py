@@ -379,7 +379,7 @@ class Builder:
 OPERATIONS = (
     "elementwise elementwise select constraint iota broadcast transpose reverse reshape slice concatenate pad"
     " reduce reduce reduce_window cumulative_sum select_and_scatter dot dot convolution kernel_gradient sort top_k fft"
-    " dynamic_slice dynamic_update_slice gather scatter random_bits barrier call loop branch"
+    " dynamic_slice dynamic_update_slice gather scatter random_bits barrier call loop branch manual_region"
 ).split()
 
 

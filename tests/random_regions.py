@@ -134,7 +134,10 @@ def branch(builder, x, dims):
     else:
         selector = builder.position()
         callees = f"branch_computations={braced(names)}"
-    return dims, f"conditional({selector}, {', '.join(operands)}), {callees}"
+    call = f"conditional({selector}, {', '.join(operands)}), {callees}"
+    if any("manual" in callee for callee in builder.callees):  # a manual region cannot be placed on one device
+        return dims, f"copy({builder.add(dims, call, 0)})"
+    return dims, call
 
 
 def collective(builder, x, dims):
@@ -225,7 +228,9 @@ def _leave(builder, y, dims, axes):
     else:
         inside = mesh.manual_sharding(axes, len(dims))
         outside = Sharding.on_mesh(mesh.sizes, *spec)
-        marked = builder.add(dims, f'custom-call({y}), custom_call_target="Sharding", sharding={inside}', 0)
+        marked = builder.other(
+            f"f32[{joined(dims)}]", f'custom-call({y}), custom_call_target="Sharding", sharding={inside}'
+        )
         call = f'custom-call({marked}), custom_call_target="SPMDShardToFullShape", sharding={outside}'
     whole = [size * mesh.size(its) for size, its in zip(dims, spec)]
     return whole, f"copy({builder.add(whole, call, 0)})"
@@ -248,7 +253,7 @@ def manual_region(builder, x, dims):
     body.operations = [*body.operations, *["collective"] * (len(body.operations) // 2 + 1)]
     y = _body_from(body, body.take(padded, local))
     name = _define(builder, "xla.sdy.manual_computation_body.", body.lines, f"{body.shape_of(y)} copy({y})")
-    called = builder.add(local, f"call({', '.join(_enter(builder, body, spec))}), to_apply={name}", 0)
+    called = builder.other(body.shape_of(y), f"call({', '.join(_enter(builder, body, spec))}), to_apply={name}")
     return _leave(builder, called, local, axes)
 
 

@@ -155,7 +155,8 @@ def assert_adds_up(module):
     assert root.instructions == module.instruction_count
     assert len({part.path for part in root.walk()}) == len(list(root.walk()))
     cost = inspector.cost(module)
-    assert [getattr(root, name) for name in FIGURES[1:]] == [getattr(cost, name) or 0 for name in FIGURES[1:]]
+    known = [name for name in FIGURES[1:] if getattr(cost, name) is not None]  # no bytes sent before partitioning
+    assert [getattr(root, name) for name in known] == [getattr(cost, name) for name in known]
 
 
 @pytest.mark.parametrize(
