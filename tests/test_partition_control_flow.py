@@ -125,3 +125,13 @@ def test_each_branch_has_its_own_transfers(selector, branches, expected):
 def test_a_branch_in_a_loop_counts_as_taken_on_every_trip():
     lines = "next = f32[8,8] conditional(i, h, h), branch_computations={keep, flip}"
     assert bytes_by_executions(checked_partition(LOOP, BRANCHES + loop_computations("loop", lines))) == {3: 256}
+
+
+def test_loops_that_start_from_the_same_zeros_are_sharded_each_in_its_own_way():
+    body = f"""x = f32[8,8] parameter(0), {ROWS}  y = f32[8,8] parameter(1), {COLUMNS}
+        c = f32[] constant(0)  z = f32[8,8] broadcast(c), dimensions={{}}"""
+    body += "".join(loop_lines(name, "z", weights, f"r_{name}") for name, weights in zip("abd", "xyx"))
+    callees = "".join(loop_computations(name, "next = f32[8,8] add(h, w)") for name in "abd")
+    result = checked_partition(body, callees)
+    zeros = [placed.sharding.counts for placed in result.shardings if placed.site.instruction.name == "z"]
+    assert (zeros, result.transfers) == ([(4, 1), (1, 4)], [])

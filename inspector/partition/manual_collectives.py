@@ -3,7 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from inspector.analysis.devices.participants import device_groups, device_pairs
-from inspector.analysis.sharding.inlined_graph import REDUCE_COPIES, Step, Value, crosses_partitions, values_in
+from inspector.analysis.sharding.inlined_graph import (
+    REDUCE_COPIES,
+    Step,
+    Value,
+    changes_nothing,
+    crosses_partitions,
+    values_in,
+)
 from inspector.ir.element_types import U32
 from inspector.ir.formatting import braced
 from inspector.ir.module import Module
@@ -81,6 +88,8 @@ class _Collective:
     def _combined(self, device: int, parts: Sequence[Local]) -> Local:
         (reducer,) = self._module.callees(self._inst)
         root = reducer.root
+        while changes_nothing(self._module, root):  # JAX annotates it in a partly manual region
+            root = root.operands[0]
         total, *others = parts
         opcode, attributes = root.opcode, ""
         if opcode not in ELEMENTWISE or opcode == "compare" or list(root.operands) != list(reducer.parameters):

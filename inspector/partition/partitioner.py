@@ -24,7 +24,7 @@ from inspector.analysis.sharding.inlined_graph import (
 )
 from inspector.analysis.sharding.manual_instances import is_within
 from inspector.analysis.sharding.manual_regions import is_manual_boundary
-from inspector.analysis.sharding.propagation import propagate, written_sharding
+from inspector.analysis.sharding.propagation import propagated, written_sharding
 from inspector.analysis.sharding.uniform_values import with_uniform_reductions_local
 from inspector.gc_policy import collector_paused
 from inspector.ir import limits
@@ -241,11 +241,10 @@ def _checked_device_count(index: ModuleIndex, devices: int | None) -> int:
     return devices
 
 
-def _propagated(index: ModuleIndex, flat: Flat, devices: int) -> Flat:
+def _sharded(index: ModuleIndex, flat: Flat, devices: int) -> Flat:
     if obstacle := next(_manual_obstacles(index, flat), ""):
         raise Refusal(obstacle)
-    propagate(flat, devices)
-    return with_invariants_hoisted(index, with_uniform_reductions_local(index, flat))
+    return with_invariants_hoisted(index, with_uniform_reductions_local(index, propagated(flat, devices)))
 
 
 def sharded_program(index: ModuleIndex, devices: int | None = None) -> Flat:
@@ -253,7 +252,7 @@ def sharded_program(index: ModuleIndex, devices: int | None = None) -> Flat:
     devices = _checked_device_count(index, devices)
     try:
         with collector_paused():
-            return _propagated(index, flatten(index, devices), devices)
+            return _sharded(index, flatten(index, devices), devices)
     except LimitError as error:
         raise Refusal(str(error)) from None
 
@@ -285,7 +284,7 @@ def _partition(index: ModuleIndex, devices: int) -> Partitioned:
         raise Refusal(f"{repeated.name} is called from two places, and inlining it would use its channel id twice")
     if len(steps) > limits.PARTITION_INSTRUCTIONS:
         raise Refusal(f"it is itself past the limit of {limits.PARTITION_INSTRUCTIONS:,} instructions")
-    flat = _propagated(index, flat, devices)
+    flat = _sharded(index, flat, devices)
     require_small_result(index, flat, devices)
     stem = "device"
     while any(name.startswith(f"{stem}_") for name in module.by_name):

@@ -20,6 +20,8 @@ from inspector.analysis.sharding.inlined_graph import (
     changes_nothing,
     crosses_partitions,
     values_in,
+    with_operands_replaced,
+    with_values,
 )
 from inspector.analysis.sharding.manual_boundaries import Crossing, crossings
 from inspector.analysis.sharding.manual_instances import (
@@ -64,10 +66,6 @@ def _shaped(shape: Shape, values: Iterator[Value]) -> Tree:
     return next(values)
 
 
-def _mapped(tree: Tree, values: Iterator[Value]) -> Tree:
-    return next(values) if isinstance(tree, Value) else tuple(_mapped(element, values) for element in tree)
-
-
 def _fits(tree: Tree, shape: Shape) -> bool:
     """Whether it has a value for each array and token of `shape`, which the handle of an operation has not."""
     if isinstance(tree, Value):
@@ -106,27 +104,14 @@ class _Flattener:
     def flat(self) -> Flat:
         context = _Context(steps=[])
         result = finish(self._walk(self._module.entry, None, context))
-        flat = Flat(context.steps, result)
         arrays = {inst: self._resolved(value) for inst, value in self._arrays.items()}
-        return (self._with_unchanged_resolved(flat) if self._unchanged else flat)._replace(arrays=arrays)
+        flat = Flat(steps=context.steps, result=result, arrays=arrays)
+        return with_operands_replaced(flat, self._resolved) if self._unchanged else flat
 
     def _resolved(self, value: Value) -> Value:
         while value in self._unchanged:
             value = self._unchanged[value]
         return value
-
-    def _with_unchanged_resolved(self, flat: Flat) -> Flat:
-        def resolved(tree: Tree) -> Tree:
-            return _mapped(tree, map(self._resolved, values_in(tree)))
-
-        steps = [
-            step._replace(
-                operands=tuple(map(resolved, step.operands)),
-                regions=tuple(map(self._with_unchanged_resolved, step.regions)),
-            )
-            for step in flat.steps
-        ]
-        return flat._replace(steps=steps, result=resolved(flat.result))
 
     def _annotations(self, inst: Instruction) -> _Annotations:
         sharding = sharding_of(self._module, inst)
@@ -185,7 +170,7 @@ class _Flattener:
     def _all_annotated(self, site: Site, tree: Tree, annotations: _Annotations, context: _Context) -> Tree:
         values = list(values_in(tree))
         pairs = zip(values, _padded(annotations, len(values)))
-        return _mapped(tree, (self._annotated(site, value, sharding, context) for value, sharding in pairs))
+        return with_values(tree, (self._annotated(site, value, sharding, context) for value, sharding in pairs))
 
     def _crossed(
         self, site: Site, source: Value, way: Crossing, annotation: Sharding | None, context: _Context
@@ -240,7 +225,7 @@ class _Flattener:
                 manual = one_per_device(self._devices)
         if manual:
             operands = tuple(
-                _mapped(tree, iter(self._all_in_instances(site, tree, manual, context))) for tree in operands
+                with_values(tree, iter(self._all_in_instances(site, tree, manual, context))) for tree in operands
             )
         if awaits_done(inst):
             result: Tree = replace(self._value(inst, inst.shape, next(iter(annotations), None), manual), open_dims=())
@@ -271,8 +256,8 @@ class _Flattener:
         inst = site.instruction
         in_condition, in_body = context.region(manual), context.region(manual)
         tested, current = self._values(inst, (), manual), self._values(inst, (), manual)
-        predicate = yield self._walk(loop.condition, (_mapped(state, iter(tested)),), in_condition)
-        following = yield self._walk(loop.body, (_mapped(state, iter(current)),), in_body)
+        predicate = yield self._walk(loop.condition, (with_values(state, iter(tested)),), in_condition)
+        following = yield self._walk(loop.body, (with_values(state, iter(current)),), in_body)
         if not (isinstance(predicate, Value) and _fits(following, inst.shape)):
             return self._computed(site, (state,), annotations, context)
         if (needed := split_by([manual, _instances_in((predicate, following))])) != manual:
@@ -304,7 +289,7 @@ class _Flattener:
         operand = self._handed_over(site, (initial[n] for n in changing), manual, context)
         result = tuple(final[n] for n in changing)
         context.steps.append(Step(site=site, kind=inst.opcode, operands=(operand,), result=result, regions=regions))
-        return _mapped(state, iter(final))
+        return with_values(state, iter(final))
 
     def _conditional(
         self,
@@ -321,7 +306,7 @@ class _Flattener:
         branches: list[tuple[_Context, Tree, Tree]] = []
         for computation, argument in zip(conditional.branches, arguments):
             inner = context.region(manual)
-            parameter = _mapped(argument, (Value(value.shape, manual=manual) for value in values_in(argument)))
+            parameter = with_values(argument, (Value(value.shape, manual=manual) for value in values_in(argument)))
             branches.append((inner, parameter, (yield self._walk(computation, (parameter,), inner))))
         results = tuple(result for *_, result in branches)
         if not all(_fits(result, inst.shape) for result in results):
@@ -335,7 +320,7 @@ class _Flattener:
         )
         given = (
             self._replicated(site, selector, manual, context),
-            *(_mapped(tree, iter(self._all_in_instances(site, tree, manual, context))) for tree in arguments),
+            *(with_values(tree, iter(self._all_in_instances(site, tree, manual, context))) for tree in arguments),
         )
         final = tuple(self._values(inst, annotations, manual))
         context.steps.append(Step(site=site, kind=inst.opcode, operands=given, result=final, regions=regions))

@@ -1,6 +1,6 @@
 """A module as lists of steps over arrays: one for the entry, and one for each loop body, condition and branch."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -49,6 +49,11 @@ def values_in(tree: Tree) -> Iterator[Value]:
             yield from values_in(element)
 
 
+def with_values(tree: Tree, values: Iterator[Value]) -> Tree:
+    """A tree of the same form, with the next of `values` for each of its own."""
+    return next(values) if isinstance(tree, Value) else tuple(with_values(element, values) for element in tree)
+
+
 class Step(NamedTuple):
     """One operation. A collective in a manual region is a step of its opcode, among the instruction's own groups.
 
@@ -78,6 +83,22 @@ def all_steps(flat: Flat) -> Iterator[Step]:
         for region in step.regions:
             yield from all_steps(region)
         yield step
+
+
+def with_operands_replaced(flat: Flat, replacement: Callable[[Value], Value]) -> Flat:
+    """`replacement` is asked about each use of a value, by a step or as a result."""
+
+    def replaced(tree: Tree) -> Tree:
+        return replacement(tree) if isinstance(tree, Value) else tuple(map(replaced, tree))
+
+    steps = [
+        step._replace(
+            operands=tuple(map(replaced, step.operands)),
+            regions=tuple(with_operands_replaced(region, replacement) for region in step.regions),
+        )
+        for step in flat.steps
+    ]
+    return flat._replace(steps=steps, result=replaced(flat.result))
 
 
 def crosses_partitions(inst: Instruction) -> bool:

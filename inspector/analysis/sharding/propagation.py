@@ -7,6 +7,7 @@ from typing import NamedTuple
 from inspector.analysis.cache import cached
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.annotations import device_count
+from inspector.analysis.sharding.constant_copies import with_copies_merged, with_own_copies
 from inspector.analysis.sharding.dim_mapping import Labels, links_of, passes_through
 from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, dim_shardings_of, sharding_from
 from inspector.analysis.sharding.flattening import flatten
@@ -197,9 +198,11 @@ class _Propagation:
                 wake(touching[value])
 
 
-def propagate(flat: Flat, devices: int, malformed: Collection[Instruction] = ()) -> None:
-    """Gives every value a sharding. Steps that pass elements through settle before any other has a say."""
+def propagated(flat: Flat, devices: int, malformed: Collection[Instruction] = ()) -> Flat:
+    """With a sharding for every value. Steps that pass elements through settle before any other has a say."""
+    flat, copies = with_own_copies(flat)
     _Propagation(flat, devices).run(list(all_steps(flat)), malformed)
+    return with_copies_merged(flat, copies)
 
 
 def written_sharding(value: Value) -> Sharding:
@@ -212,6 +215,5 @@ def written_sharding(value: Value) -> Sharding:
 def propagated_shardings(index: ModuleIndex) -> dict[Instruction, Sharding]:
     """Of the array results, in loops and branches too. Where a computation is called twice, the first call's."""
     devices = device_count(index.module)
-    flat = flatten(index, devices, may_skip_repeats=True)
-    propagate(flat, devices, index.malformed)
+    flat = propagated(flatten(index, devices, may_skip_repeats=True), devices, index.malformed)
     return {inst: written_sharding(value) for inst, value in flat.arrays.items() if value.sharding}
