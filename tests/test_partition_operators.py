@@ -125,6 +125,15 @@ def test_sharded_updates_are_scattered_where_they_are_if_they_can_be_combined(re
     )
 
 
+def test_a_scatter_whose_window_spans_an_indexed_dimension_keeps_its_updates_sharded():
+    moved = bytes_moved(
+        f"x = f32[5,8] parameter(0), {tiled(1, 4)}  u = f32[3,8] parameter(1), {tiled(1, 4)}"
+        "  i = s32[3,2] constant({{1,0},{3,2},{4,0}})  y = f32[5,8] scatter(x, i, u), update_window_dims={1},"
+        " inserted_window_dims={0}, scatter_dims_to_operand_dims={0,1}, index_vector_dim=1, to_apply=sum"
+    )
+    assert moved == 0
+
+
 def test_a_scatter_into_two_arrays():
     assert (
         bytes_moved(

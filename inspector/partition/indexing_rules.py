@@ -92,13 +92,17 @@ def _scatter(job: Job) -> Local:
     unit_axes = (*attributes.input_batching_dims, *attributes.inserted_window_dims)
     window_axes = (axis for axis in range(job.shape.rank) if axis not in unit_axes)
     margins = [0] * job.shape.rank
+    spanned = set()  # by the window, so that any index but 0 is out of bounds, in a tile as in the whole
     for axis, position in zip(window_axes, attributes.update_window_dims):
-        if axis in indexed:
+        if job.labels.operands[-1][position] is not None:
+            spanned.add(axis)
+        elif axis in indexed:
             margins[axis] = max(0, job.operands[-1].dims[position] - 1)
     padded = _with_margins(job.ranges, job.dims, margins)
     operands = job.linked()
     targets = [resized(job.program, target, job.ranges, padded) for target in operands[:count]]
-    indices = _shifted(job.program, operands[count], [padded[axis][0] for axis in indexed], attributes.index_vector_dim)
+    origins = [0 if axis in spanned else padded[axis][0] for axis in indexed]
+    indices = _shifted(job.program, operands[count], origins, attributes.index_vector_dim)
     scattered = job.compute([*targets, indices, *operands[count + 1 :]], sizes(padded))
     if padded == job.ranges:
         return scattered

@@ -189,7 +189,7 @@ def _scatter(operands: list[ArrayShape], result: ArrayShape, attributes: Attribu
     indexed = attributes.scatter_dims_to_operand_dims
     window_axes = _others(result.rank, *attributes.input_batching_dims, *attributes.inserted_window_dims)
     for axis, position in zip(attributes.update_window_dims, window_axes):
-        if updates.dims[axis] == result.dims[position] and position not in indexed:
+        if updates.dims[axis] == result.dims[position]:
             by_update[axis] = position
     kept = _labels(result.rank, {axis: axis for axis in (*indexed, *by_update.values()) if isinstance(axis, int)})
     return DimLabels(
