@@ -1,0 +1,1 @@
+"""The collectives that shardings imply, worked out without writing the devices' programs."""
