@@ -72,6 +72,11 @@ class State:
     def is_edited(self) -> bool:
         return self.unsaved_text is not None
 
+    @property
+    def unedited(self) -> Document | None:
+        """The module as it is in the file, while an edited one is shown."""
+        return self.saved.document if self.saved and self.is_edited else None
+
     def mark_saved(self, snapshot: Snapshot, origin: FileState) -> None:
         """Records that the file holds `snapshot`."""
         self.saved = snapshot

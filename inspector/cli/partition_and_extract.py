@@ -8,11 +8,13 @@ import click
 from inspector.cli import options as shared
 from inspector.cli.load import document_at
 from inspector.cli.output import FINDINGS, print_json, print_lines, print_report, tell
+from inspector.ir.errors import HloError
 from inspector.loading.atomic_write import write_whole
 
 if TYPE_CHECKING:
     from inspector.evaluate.comparison import Comparison
     from inspector.partition.partitioner import Partitioned
+    from inspector.session.document import Document
 
 _output = click.option(
     "-o", "--output", type=shared.OUTPUT, metavar="OUT.hlo", help="Write the module here, and not to standard output."
@@ -38,8 +40,20 @@ def _checked(result: "Partitioned") -> "Comparison":
         return compare_runs(result.original, result.module, progress=show)
 
 
+def _has_forecast(document: "Document") -> bool:
+    from inspector.partition.forecast.traffic import program_to_forecast
+
+    try:
+        program_to_forecast(document.sound_index("A forecast"), document.load_options.options.devices)
+    except HloError:
+        return False
+    return document.implies_traffic
+
+
 @click.command()
-@shared.together(shared.path, _output, shared.devices, shared.loading, shared.text_or_json, shared.all_rows)
+@shared.together(
+    shared.path, _output, shared.devices, shared.mesh, shared.loading, shared.text_or_json, shared.all_rows
+)
 @click.option("--check", is_flag=True, help="Run the original and the result on seeded inputs, and compare them.")
 def partition(path: str, output: str | None, check: bool, format_: str, all_: bool, **loading: Any) -> None:
     """Split a sharded module into a computation for each device.
@@ -55,10 +69,12 @@ def partition(path: str, output: str | None, check: bool, format_: str, all_: bo
         result = document.partitioned
     except Refusal as refusal:
         tell(f"cannot partition {document.module.source.path}: {refusal}")
+        if _has_forecast(document):
+            tell("`hlo-inspect collectives` forecasts its traffic without writing the devices' programs")
         sys.exit(FINDINGS)
     comparison = _checked(result) if check else None
     failed = comparison is not None and not comparison.passed
-    report = partition_report(result, comparison)
+    report = partition_report(result, comparison, document.mesh, is_folded=not all_)
     if output and not failed:
         write_whole(output, result.text.encode(), keep=document.module.source.path)
     if output or failed:

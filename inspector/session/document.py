@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from inspector.analysis.outline.tree import Outline
     from inspector.analysis.performance.chip import Chip
     from inspector.analysis.step.cost import Cost
+    from inspector.partition.forecast.traffic import Forecast
     from inspector.partition.partitioner import Partitioned
 
 
@@ -196,6 +197,20 @@ class Document:
         from inspector.analysis.step.cost import cost_of
 
         return cost_of(self.sound_index("The cost"), self.chip, self.load_options.mesh)
+
+    @property
+    def implies_traffic(self) -> bool:
+        """Whether its shardings have yet to be turned into collectives."""
+        if self.shapes_are_local:
+            return False
+        return self.awaits_partitioning or (bool(self.sharded_arrays) and not self.traffic.collectives)
+
+    @cached_property
+    def forecast(self) -> "Forecast":
+        from inspector.partition.forecast.traffic import forecast_of, program_to_forecast
+
+        flat = program_to_forecast(self.sound_index("A forecast"), self.load_options.options.devices)
+        return forecast_of(self.index, flat, self.devices, self.mesh)
 
     @cached_property
     def partitioned(self) -> "Partitioned":

@@ -27,7 +27,7 @@ _MAX_UNDO_STEPS = 100
 # The pause before the whole module is checked grows with it, so that a large one does not slow the typing.
 _MIN_PAUSE_SECONDS = 0.03
 _PAUSE_SECONDS_PER_INSTRUCTION = 2e-6
-_PANELS_THAT_SHOW_AN_EDIT = ("sharding", "graph")
+_PANELS_THAT_SHOW_AN_EDIT = ("sharding", "devices", "graph", "collectives")
 
 
 class _Edit(NamedTuple):

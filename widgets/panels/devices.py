@@ -14,12 +14,13 @@ class Devices(Panel):
     BINDINGS = at_once({"less_than_sign": "turn(-1)", "greater_than_sign": "turn(1)"})
 
     def inputs(self) -> Hashable:
-        return self.state.device
+        return self.state.device, self.state.unedited
 
     def builder(self) -> Callable[[], Report]:
         document = self.state.document
         device = self.state.device or 0
-        return lambda: devices_report(document, device)
+        unedited = self.state.unedited
+        return lambda: devices_report(document, device, unedited)
 
     def action_turn(self, steps: int) -> None:
         device = self.state.device or 0

@@ -1,6 +1,6 @@
 """The panels that are just one report of the document."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 
 from inspector.report.render.model import Report
@@ -24,9 +24,18 @@ def _panel(title: str, report: Callable[[Document], Report]) -> type[Panel]:
     return Table
 
 
+class Collectives(Panel):
+    TITLE = "Collectives"
+
+    def inputs(self) -> Hashable:
+        return self.state.unedited
+
+    def builder(self) -> Callable[[], Report]:
+        return partial(collectives_report, self.state.document, unedited=self.state.unedited)
+
+
 Problems = _panel("Problems", problems_report)
 Channels = _panel("Channels", channels_report)
 Aliases = _panel("Aliases", aliases_report)
-Collectives = _panel("Collectives", collectives_report)
 Tasks = _panel("Tasks", tasks_report)
 Summary = _panel("Summary", summary_report)

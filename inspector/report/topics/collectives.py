@@ -265,7 +265,7 @@ def _data(document: Document) -> JsonObject:
     return data
 
 
-def collectives_report(document: Document, *, is_folded: bool = True) -> Report:
+def _written_report(document: Document, is_folded: bool) -> Report:
     collectives = document.traffic.collectives
     rows = _grouped(collectives, _likeness if is_folded else id)
     return Report(
@@ -274,4 +274,22 @@ def collectives_report(document: Document, *, is_folded: bool = True) -> Report:
         hints=[Hint.AXES_CAN_BE_NAMED] if _has_unnamed_axes(document.traffic) else [],
         tables=[_collectives_table(document, rows), *_totals_tables(document)],
         data=lambda: _data(document),
+    )
+
+
+def collectives_report(document: Document, *, is_folded: bool = True, unedited: Document | None = None) -> Report:
+    """Before partitioning, the forecast follows the collectives that are written. It is compared with `unedited`'s."""
+    written = _written_report(document, is_folded)
+    if not document.implies_traffic:
+        return written
+    from inspector.report.topics.forecast import forecast_report
+
+    forecast = forecast_report(document, is_folded=is_folded, unedited=unedited)
+    if not document.traffic.collectives:
+        return forecast._replace(lines=[*written.lines, *forecast.lines], data=lambda: written.data() | forecast.data())
+    tables = [table._replace(title="Forecast, with the collectives that are written") for table in forecast.tables[-1:]]
+    return written._replace(
+        lines=[*written.lines, *forecast.lines],
+        tables=[*forecast.tables[:-1], *written.tables, *tables],
+        data=lambda: written.data() | forecast.data(),
     )

@@ -6,6 +6,8 @@ from inspector.analysis.communication.collectives import bytes_between
 from inspector.analysis.sharding.annotations import shapes_are_local
 from inspector.ir.formatting import plural
 from inspector.partition.exchange import Transfer
+from inspector.partition.forecast.traffic import bytes_moved
+from inspector.partition.partitioner import Refusal
 from inspector.report.render.columns import BYTES, COUNT, Cell, Column
 from inspector.report.render.figures import DeviceMatrix
 from inspector.report.render.model import (
@@ -16,6 +18,7 @@ from inspector.report.render.model import (
     lazily,
 )
 from inspector.report.topics.collectives import traffic_line
+from inspector.report.topics.forecast import forecast_report
 from inspector.report.topics.partition import fallback_table, moved_line
 from inspector.session.document import Document
 
@@ -74,22 +77,29 @@ def _program_row(line: str) -> Row:
     return Row([line.strip().partition(", metadata=")[0]])
 
 
-def devices_report(document: Document, device: int = 0) -> Report:
+def devices_report(document: Document, device: int = 0, unedited: Document | None = None) -> Report:
     if is_per_device(document):
         return _per_device_report(document, device)
     if not document.sharded_arrays:
         return Report(["The module has no sharding and no collective, so it runs on one device."])
-    result = document.partitioned
+    forecast = forecast_report(document, unedited=unedited)
+    try:
+        result = document.partitioned
+    except Refusal as refusal:
+        if not forecast.tables:
+            raise
+        return forecast._replace(lines=[*forecast.lines, f"The devices' programs are not written: {refusal}"])
     device = min(device, result.devices - 1)
     sent = Counter[tuple[int, int]]()
     for transfer in result.transfers:
-        sent[transfer.source, transfer.target] += transfer.bytes
+        sent[transfer.source, transfer.target] += bytes_moved([transfer])
     transfers = [transfer for transfer in result.transfers if device in (transfer.source, transfer.target)]
     program = result.programs[device].split("\n")[1:-1]
     return Report(
-        lines=[f"Partitioned by its shardings: {moved_line(result)}"],
+        lines=[*forecast.lines, f"Partitioned by its shardings: {moved_line(result)}"],
         figure=DeviceMatrix(devices=result.devices, bytes_sent=sent, selected_device=device) if sent else (),
         tables=[
+            *forecast.tables,
             fallback_table(result),
             Table(_TRANSFER_COLUMNS, lazily(transfers, _transfer_row), title=f"Transfers of device {device}"),
             Table([Column("")], lazily(program, _program_row), title=f"Program of device {device}"),

@@ -3,8 +3,11 @@
 from math import isfinite
 from typing import TYPE_CHECKING
 
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.devices import Mesh
 from inspector.ir.formatting import format_bytes, id_ranges, plural
 from inspector.partition.exchange import Purpose, Transfer
+from inspector.partition.forecast.traffic import bytes_moved, forecast_of
 from inspector.partition.partitioner import Partitioned, Placed
 from inspector.report.render.columns import BYTES, COUNT, Column
 from inspector.report.render.model import (
@@ -15,6 +18,7 @@ from inspector.report.render.model import (
     lazily,
     site_data,
 )
+from inspector.report.topics.forecast import forecast_data, forecast_line, forecast_table
 
 if TYPE_CHECKING:
     from inspector.evaluate.comparison import Comparison
@@ -30,7 +34,9 @@ def check_line(check: "Comparison") -> str:
 
 
 def moved_line(result: Partitioned) -> str:
-    moved = format_bytes(sum(transfer.bytes for transfer in result.transfers))
+    moved = format_bytes(bytes_moved(result.transfers))
+    if any(transfer.executions is None for transfer in result.transfers):
+        moved = f"at least {moved}"
     line = f"{plural(result.devices, 'device')}; {moved} moved in {plural(len(result.transfers), 'transfer')}"
     if result.transfers:
         line += f" (channel ids {id_ranges(transfer.channel for transfer in result.transfers)})"
@@ -48,7 +54,7 @@ def fallback_table(result: Partitioned) -> Table:
 
 
 def _transfer_data(transfer: Transfer) -> JsonObject:
-    fields = {key: getattr(transfer, key) for key in ("channel", "source", "target", "bytes", "purpose")}
+    fields = {key: getattr(transfer, key) for key in ("channel", "source", "target", "bytes", "purpose", "executions")}
     return site_data(transfer.consumer.site) | fields
 
 
@@ -57,10 +63,13 @@ def _check_data(check: "Comparison") -> JsonObject:
     return {**numbers, "passed": check.passed}
 
 
-def partition_report(result: Partitioned, check: "Comparison | None" = None) -> Report:
+def partition_report(
+    result: Partitioned, check: "Comparison | None" = None, mesh: Mesh | None = None, *, is_folded: bool = True
+) -> Report:
+    forecast = forecast_of(ModuleIndex(result.original), result.flat, result.devices, mesh)
     by_purpose = {purpose: [t for t in result.transfers if t.purpose is purpose] for purpose in Purpose}
     totals = [
-        Row([purpose, len(found), sum(t.bytes for t in found)], found[0].consumer.site)
+        Row([purpose, len(found), bytes_moved(found)], found[0].consumer.site)
         for purpose, found in by_purpose.items()
         if found
     ]
@@ -82,13 +91,15 @@ def partition_report(result: Partitioned, check: "Comparison | None" = None) -> 
     return Report(
         lines=lines,
         tables=[
+            forecast_table(forecast, is_folded=is_folded, title=forecast_line(forecast)),
             Table([Column("purpose"), Column("transfers", COUNT), Column("bytes", BYTES)], totals),
             fallback_table(result),
             Table(sharding_columns, lazily(result.shardings, row)),
         ],
         data=lambda: {
             "devices": result.devices,
-            "bytes": sum(transfer.bytes for transfer in result.transfers),
+            "bytes": bytes_moved(result.transfers),
+            "collectives": forecast_data(forecast),
             "transfers": list(map(_transfer_data, result.transfers)),
             "fallbacks": [site_data(f.site) | {"reason": f.reason, "bytes": f.bytes} for f in result.fallbacks],
             "shardings": [
