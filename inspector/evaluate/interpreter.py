@@ -12,10 +12,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from inspector.analysis.devices.participants import groups_of, is_device_transfer, mode_of, placed_on, written_pairs
+from inspector.analysis.devices.participants import placed_on, written_pairs
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.sharding.annotations import device_count
-from inspector.evaluate import elementwise, indexing, linear_algebra, movement, random_bits, reductions  # noqa: F401  (importing them enters their kernels)
 from inspector.evaluate.arrays import (
     KERNELS,
     Array,
@@ -25,10 +24,10 @@ from inspector.evaluate.arrays import (
     Unsupported,
     dtype_of,
     operation_of,
-    why_not_held,
 )
-from inspector.evaluate.collectives import COLLECTIVES, run_collective
+from inspector.evaluate.collectives import run_collective
 from inspector.evaluate.manual_boundaries import Boundary
+from inspector.evaluate.movement import FORWARDING
 from inspector.evaluate.per_device import (
     PerDevice,
     from_devices,
@@ -38,20 +37,19 @@ from inspector.evaluate.per_device import (
     on_device,
     varies,
 )
+from inspector.evaluate.support import CONTROL, changes_nothing, require_supported
 from inspector.evaluate.workload import Forecast, Meter, Progress
 from inspector.ir.control_flow import Conditional, Loop, conditional_of, loop_of, wrapped_computation
-from inspector.ir.custom_calls import ANNOTATIONS, MANUAL_BOUNDARIES, role_of
+from inspector.ir.custom_calls import MANUAL_BOUNDARIES, role_of
 from inspector.ir.errors import HloError, LimitError
-from inspector.ir.formatting import id_ranges, listed
+from inspector.ir.formatting import id_ranges
 from inspector.ir.module import Computation, Instruction, Module
 from inspector.ir.opcodes import TRANSFERS
 from inspector.ir.replica_groups import Topology
-from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays, is_known
+from inspector.ir.shape import ArrayShape, Shape, TupleShape
 from inspector.ir.traits import is_elementwise
 
-_CONTROL = frozenset({"parameter", "call", "fusion", "while", "conditional"})
-_DEVICE_IDS = frozenset({"partition-id", "replica-id"})
-_HANDS_ON = movement.FORWARDING | {"tuple", "get-tuple-element"}  # these never look at an element
+_HANDS_ON = FORWARDING | {"tuple", "get-tuple-element"}  # these never look at an element
 _ON_EVERY_ELEMENT = frozenset(
     {"parameter", "constant", "tuple", "get-tuple-element", "copy", "broadcast", "call", "fusion"}
 )
@@ -73,33 +71,6 @@ class _Task:
     result: Data = None
 
 
-def _changes_nothing(topology: Topology, inst: Instruction) -> bool:
-    """An annotation, or a collective that each device does alone."""
-    if inst.opcode in ("all-reduce", "all-gather", "reduce-scatter", "all-to-all"):
-        return topology.group_size(groups_of(inst), mode_of(inst)) == 1
-    return role_of(inst) in ANNOTATIONS and len(inst.operands) == 1
-
-
-def _lacks(topology: Topology, inst: Instruction) -> str:
-    """What the evaluator would need to run `inst`. Empty if it has all of that."""
-    if inst.opcode in TRANSFERS:
-        start = inst if inst.opcode in ("send", "recv") else inst.operands[0]
-        if is_device_transfer(start) and written_pairs(start):
-            return ""
-        return "transfers with the host, or without source-target pairs"
-    if not is_known(inst.shape) or any(array.dynamic for _, array in arrays(inst.shape)):
-        return f"{inst.opcode} of a dynamic or unknown size"
-    if reason := next(filter(None, (why_not_held(array) for _, array in arrays(inst.shape))), ""):
-        return reason
-    if operation_of(inst) in KERNELS or inst.opcode in _CONTROL or _changes_nothing(topology, inst):
-        return ""
-    if inst.opcode in COLLECTIVES and "slice_sizes" in inst.attributes:
-        return f"{inst.opcode} in place"
-    if inst.opcode in COLLECTIVES or inst.opcode in _DEVICE_IDS or role_of(inst) in MANUAL_BOUNDARIES:
-        return "" if topology.replicas == 1 else f"{operation_of(inst)} with several replicas"
-    return operation_of(inst)
-
-
 class Machine:
     """For a module without errors. With `wide`, every floating-point type is computed in 64 bits.
 
@@ -116,8 +87,7 @@ class Machine:
         self._messages = 0
         self._elementwise: set[Computation] = set()
         running = self._index.transitive_callees([module.entry])
-        if lacking := sorted({_lacks(self._topology, inst) for c in running for inst in c.instructions} - {""}):
-            raise Unsupported(f"the evaluator does not have {listed(lacking)}")
+        require_supported(self._topology, running)
         self._boundaries = {
             inst: Boundary(module, inst, self._topology.partitions)
             for computation in running
@@ -181,7 +151,7 @@ class Machine:
                 values[inst] = arguments[int(inst.literal)]
             elif inst.opcode in TRANSFERS:
                 values[inst] = yield from self._transfer(inst, operands, place)
-            elif inst.opcode in _CONTROL:
+            elif inst.opcode in CONTROL:
                 values[inst] = yield from self._control(inst, operands, place)
             else:
                 if allocated and not place.is_placed and inst not in self._boundaries:
@@ -220,7 +190,7 @@ class Machine:
         return self._typed(KERNELS[operation_of(inst)](call), inst.shape)
 
     def _across_devices(self, inst: Instruction, operands: list[Data], place: _Place) -> Data:
-        if _changes_nothing(self._topology, inst):
+        if changes_nothing(self._topology, inst):
             return operands[0] if len(operands) == 1 else tuple(operands)
         if inst.opcode == "replica-id":
             return self._typed(0, inst.shape)
