@@ -199,13 +199,13 @@ def _rank(shape):
     return 0 if shape.endswith("[]") else shape.count(",") + 1
 
 
-def _enter(builder, body, first_spec):
+def _enter(builder, body, first_spec, axes):
     """The local names of the body's inputs, of which only the first is sharded."""
     mesh = builder.mesh
     shapes, names = zip(*body.inputs)
     specs = [first_spec, *([[]] * _rank(shape) for shape in shapes[1:])]
     if mesh.is_shardy:
-        call = _shardy_boundary(names, "in", specs, body.manual_axes)
+        call = _shardy_boundary(names, "in", specs, axes)
         if len(names) == 1:
             return [builder.other(shapes[0], call)]
         entered = builder.other(f"({', '.join(shapes)})", call)
@@ -213,7 +213,7 @@ def _enter(builder, body, first_spec):
     local_names = []
     for name, shape, whole, spec in zip(names, shapes, [builder.shape_of(names[0]), *shapes[1:]], specs):
         outside = Sharding.on_mesh(mesh.sizes, *spec)
-        inside = mesh.manual_sharding(body.manual_axes, len(spec))
+        inside = mesh.manual_sharding(axes, len(spec))
         marked = builder.other(whole, f'custom-call({name}), custom_call_target="Sharding", sharding={outside}')
         call = f'custom-call({marked}), custom_call_target="SPMDFullToShardShape", sharding={inside}'
         local_names.append(builder.other(shape, call))
@@ -237,11 +237,12 @@ def _leave(builder, y, dims, axes):
 
 
 def manual_region(builder, x, dims):
-    """Manual over some or all of the mesh's axes. `x` is padded until they divide it."""
-    if builder.manual_axes or not dims:
-        return None
+    """Manual over some or all of the mesh's axes. `x` is padded until they divide it. Only Shardy's regions nest."""
     rng, mesh = builder.rng, builder.mesh
-    axes = list(mesh.sizes) if rng.random() < 0.6 else [rng.choice(list(mesh.sizes))]
+    free = [axis for axis in mesh.sizes if axis not in builder.manual_axes]
+    if not dims or not free or (builder.manual_axes and not mesh.is_shardy):
+        return None
+    axes = free if rng.random() < 0.6 else [rng.choice(free)]
     spec = _random_spec(rng, rng.sample(axes, rng.randint(1, len(axes))), len(dims))
     extra = [-size % mesh.size(its) for size, its in zip(dims, spec)]
     whole = [size + more for size, more in zip(dims, extra)]
@@ -249,11 +250,12 @@ def manual_region(builder, x, dims):
     padded = builder.add(whole, f"pad({x}, {builder.other('f32[]', 'constant(0.25)')}), padding={padding}")
     local = [size // mesh.size(its) for size, its in zip(whole, spec)]
     body = builder.child()
-    body.manual_axes = axes
+    body.manual_axes = [*builder.manual_axes, *axes]
     body.operations = [*body.operations, *["collective"] * (len(body.operations) // 2 + 1)]
     y = _body_from(body, body.take(padded, local))
     name = _define(builder, "xla.sdy.manual_computation_body.", body.lines, f"{body.shape_of(y)} copy({y})")
-    called = builder.other(body.shape_of(y), f"call({', '.join(_enter(builder, body, spec))}), to_apply={name}")
+    arguments = ", ".join(_enter(builder, body, spec, axes))
+    called = builder.other(body.shape_of(y), f"call({arguments}), to_apply={name}")
     return _leave(builder, called, local, axes)
 
 
