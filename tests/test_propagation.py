@@ -39,7 +39,7 @@ def assert_specs(body, callees="", **specs):
         ("f32[4,2,8] broadcast(x), dimensions={0,2}", "a-b"),
         ("f32[8] reduce(x, zero), dimensions={0}, to_apply=sum", "b"),
         ("f32[4] reduce(x, zero), dimensions={1}, to_apply=sum", "a"),
-        ("f32[4,8] sort(x), dimensions={1}, to_apply=sum", "a-"),
+        ("f32[4,8] sort(x), dimensions={1}, to_apply=sum", "ab"),
         ("f32[2,8] slice(x), slice={[0:2], [0:8]}", "ab"),
         ("f32[32] reshape(x)", "a"),
         ("f32[4,2,4] reshape(x)", "ab-"),
@@ -112,8 +112,8 @@ def test_elementwise_neighbours_settle_before_a_dot():
         (("4,8,4", "a-b"), ("1,4,4", "---"), "", "a--"),
         (("4,8,4", "a--"), ("1,4,4", "--b"), "", "a-b"),
         (("4,8,4", "---"), ("1,4,4", "-b-"), "", "---"),
-        (("4,8,4", "a--"), ("1,2,4", "--b"), ", feature_group_count=2", "a--"),
-        (("8,8,4", "a--"), ("1,4,4", "--b"), ", batch_group_count=2", "---"),
+        (("4,8,4", "a--"), ("1,2,4", "--b"), ", feature_group_count=2", "a-b"),
+        (("8,8,4", "a--"), ("1,4,4", "--b"), ", batch_group_count=2", "--a"),
     ],
 )
 def test_convolution(source, kernel, attributes, expected):
@@ -129,12 +129,14 @@ def test_gather_keeps_the_indices_sharding_and_that_of_whole_rows(width, expecte
     assert_specs(body, r=expected)
 
 
-@pytest.mark.parametrize(("width", "indexed", "expected"), [(8, "0", "-b"), (4, "0", "--"), (8, "1", "--")])
-def test_scatter_keeps_the_sharding_of_whole_rows_that_are_not_indexed(width, indexed, expected):
+@pytest.mark.parametrize(
+    ("width", "indexed", "result", "updates"), [(8, "0", "ab", "-b"), (4, "0", "a-", "--"), (8, "1", "-b", "--")]
+)
+def test_scatter_keeps_the_sharding_of_indexed_dimensions_and_of_whole_rows(width, indexed, result, updates):
     dims = f"update_window_dims={{1}}, inserted_window_dims={{0}}, scatter_dims_to_operand_dims={{{indexed}}}"
     parameters = parameter(0, "4,8", "ab") + parameter(1, "6,1", kind="s32") + parameter(2, f"6,{width}")
     assert_specs(
-        f"{parameters}r = f32[4,8] scatter(x, y, z), {dims}, index_vector_dim=1, to_apply=sum", r=expected, z=expected
+        f"{parameters}r = f32[4,8] scatter(x, y, z), {dims}, index_vector_dim=1, to_apply=sum", r=result, z=updates
     )
 
 
