@@ -87,6 +87,13 @@ def test_a_token_may_be_part_of_the_state():
     assert (inspector.verify_module(result.module), result.text.count(" outfeed(")) == ([], 1)
 
 
+def test_a_loop_that_talks_to_the_host_stays_sharded():
+    lines = """k = token[] after-all()  m = (s32[], u32[], token[]) send(i, k), channel_id=1, is_host_transfer=true
+        d = token[] send-done(m), channel_id=1, is_host_transfer=true  next = f32[8,8] add(h, w)"""
+    result = inspector.partition_module(module_of(LOOP, "num_partitions=4", loop_computations("loop", lines)))
+    assert (inspector.verify_module(result.module), result.transfers, result.text.count(" send(")) == ([], [], 1)
+
+
 def test_a_loop_on_one_device_stays_there():
     placed = LOOP.replace("body=loop_body", "body=loop_body, sharding={maximal device=2}")
     result = checked_partition(placed, loop_computations("loop", "next = f32[8,8] add(h, w)"))

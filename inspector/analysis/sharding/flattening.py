@@ -82,6 +82,11 @@ def _one_device(annotations: _Annotations) -> Sharding | None:
     return first if first and first.placement is Placement.MAXIMAL else None
 
 
+def _is_far_from_its_start(inst: Instruction) -> bool:
+    """Whether its start may be in another trip of a loop, which then has to stay whole on one device."""
+    return follows_start(inst) and not any(awaits_done(one) or follows_start(one) for one in inst.operands)
+
+
 def _instances_in(tree: Tree) -> Instances:
     return split_by(value.manual for value in values_in(tree))
 
@@ -95,8 +100,7 @@ class _Flattener:
         self._inlined: set[Computation] = set()
         self._has_manual_regions = any(map(is_manual_boundary, index.instructions("custom-call")))
         self._max_nesting = 0 if is_call_tree(index, _OPENED) else _MAX_NESTING
-        # A start and its done must stay on one device, even where they are in different trips.
-        self._asynchronous = index.transitive_callers(i for i in index.parent if awaits_done(i) or follows_start(i))
+        self._pipelined = index.transitive_callers(inst for inst in index.parent if _is_far_from_its_start(inst))
         self._copy_of: dict[Value, Value] = {}  # the first value with the same elements
         self._unchanged: dict[Value, Value] = {}  # for a part of a loop's state that no trip changes, its first value
         self._arrays: dict[Instruction, Value] = {}
@@ -238,7 +242,7 @@ class _Flattener:
 
     def _may_open(self, inst: Instruction, annotations: _Annotations, context: _Context) -> bool:
         is_on_one_device = bool(context.placed or _one_device(annotations))
-        return context.nesting < self._max_nesting and inst not in self._asynchronous and not is_on_one_device
+        return context.nesting < self._max_nesting and inst not in self._pipelined and not is_on_one_device
 
     def _replicated(self, site: Site, value: Value, manual: Instances, context: _Context) -> Value:
         """Every device runs a loop or a branch, so each needs its predicate."""
