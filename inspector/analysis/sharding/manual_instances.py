@@ -5,7 +5,7 @@ from functools import lru_cache
 from math import prod
 from typing import TypeAlias
 
-from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, dim_shardings_of, sharding_from, subdivided
+from inspector.analysis.sharding.dim_sharding import DimSharding, can_join, dim_shardings_of, sharding_from
 from inspector.ir.devices import DeviceOrder, Mesh, require_expandable
 from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import Placement, Sharding, sharding_on_grid
@@ -115,7 +115,10 @@ def minor_part(dim: DimSharding | None, major: DimSharding | None) -> DimShardin
 
 def nested(major: DimSharding | None, minor: DimSharding | None) -> DimSharding | None:
     """Each tile of `major` split by `minor`."""
-    return subdivided(major, minor) if minor else major
+    if major is None or minor is None:
+        return major or minor
+    tiles = (outer * minor.tiles + inner for outer, inner in zip(major.of_device, minor.of_device))
+    return DimSharding(major.tiles * minor.tiles, tuple(tiles))
 
 
 def manual_splits(whole: ArrayShape, local: ArrayShape, sharding: Sharding | None, devices: int) -> Dims | None:
