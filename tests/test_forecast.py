@@ -108,6 +108,24 @@ def test_alike_steps_are_lowered_once(monkeypatch, cli, saved):
     assert ("all-gather of w* over axis0 +29" in out, "not XLA's" in out, len(lowered)) == (True, True, 1)
 
 
+LOOP = f"""c {{ s = (s32[], f32[8]) parameter(0)  i = s32[] get-tuple-element(s), index=0  n = s32[] constant(5)
+ r = pred[] compare(i, n), direction=LT }}
+b {{ s = (s32[], f32[8]) parameter(0)  i = s32[] get-tuple-element(s), index=0  one = s32[] constant(1)
+ j = s32[] add(i, one)  v = f32[8] get-tuple-element(s), index=1, {sharded("model")}
+ turned = f32[8] reverse(v), dimensions={{0}}, {sharded("model")}  r = (s32[], f32[8]) tuple(j, turned) }}"""
+
+
+def test_a_collective_in_a_loop_counts_every_trip_in_reports_and_pictures(cli, saved, tmp_path):
+    body = f"""x = f32[8] parameter(0), {sharded("model")}  z = s32[] constant(0)  t = (s32[], f32[8]) tuple(z, x)
+     w = (s32[], f32[8]) while(t), condition=c, body=b"""
+    assert named(body, "instruction", "kind", "bytes", "executions", callees=LOOP) == [("turned", "permute", 8, 5)]
+    path = saved(text_of(body, callees=LOOP))
+    assert json.loads(cli("partition", path, "--format", "json").out)["bytes"] == 8 * 8 * 5
+    cli("graph", path, "--device-graph", "-o", "devices.dot")
+    picture = (tmp_path / "devices.dot").read_text()
+    assert "320 B" in picture and "40 B · ch" in picture
+
+
 def test_the_commands_agree(cli):
     partition = json.loads(cli("partition", sample("sharded_mlp"), "--format", "json").out)
     collectives = json.loads(cli("collectives", sample("sharded_mlp"), "--format", "json").out)

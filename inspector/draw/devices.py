@@ -12,6 +12,7 @@ from inspector.draw.stages import LINES, Scene, scene_of, stage_words, tile_text
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import format_bytes, id_ranges, plural
 from inspector.partition.exchange import Transfer
+from inspector.partition.forecast.traffic import bytes_moved
 from inspector.partition.partitioner import Partitioned
 
 _MAX_SINGLE_EDGES = 14  # past it, the transfers between two devices share one edge
@@ -22,7 +23,7 @@ _DASHES = {"dashed": "- -", "dotted": "···", "solid": "—"}
 
 
 def _amount(transfers: list[Transfer]) -> str:
-    return f"{format_bytes(sum(t.bytes for t in transfers))} · ch {id_ranges((t.channel for t in transfers), 2)}"
+    return f"{format_bytes(bytes_moved(transfers))} · ch {id_ranges((t.channel for t in transfers), 2)}"
 
 
 def _cluster_style(scene: Scene, device: int) -> dict[str, str]:
@@ -36,11 +37,11 @@ def _instruction_by_instruction(graph: graphviz.Digraph, scene: Scene) -> None:
     maker = {value: row_of[id(step)] for stage in scene.stages for step in stage for value in values_in(step.result)}
     edges: dict[tuple[int, int, int, int, str, str], list[Transfer]] = {}
     for t in (t for t in scene.transfers if id(t.consumer) in row_of):
-        edges.setdefault(
-            (t.source, row_of[id(t.origin)], t.target, row_of[id(t.consumer)], *LINES[t.purpose]), []
-        ).append(t)
+        end = row_of[id(t.consumer)]
+        start = min(end, row_of.get(id(t.origin), end))  # a loop gives its body's state, but is listed after it
+        edges.setdefault((t.source, start, t.target, end, *LINES[t.purpose]), []).append(t)
     for device, title in scene.titles.items():
-        ends = {end[1] for key in edges for end in (key[:2], key[2:4]) if end[0] == device}
+        ends = {row for key in edges for owner, row in (key[:2], key[2:4]) if owner == device}
         rows = {
             row
             for row, stage in enumerate(scene.stages)
@@ -51,7 +52,8 @@ def _instruction_by_instruction(graph: graphviz.Digraph, scene: Scene) -> None:
             for row in sorted(rows):
                 cluster.node(f"d{device}_{row}", label(*stage_words(scene.stages[row], device)), fillcolor="white")
                 for source in sorted(
-                    {maker[value] for step in scene.stages[row] for value in values_in(step.operands)} & rows - {row}
+                    {maker.get(value, row) for step in scene.stages[row] for value in values_in(step.operands)}
+                    & rows - {row}
                 ):
                     cluster.edge(f"d{device}_{source}", f"d{device}_{row}", weight="20")
             if not rows:
@@ -128,7 +130,7 @@ def _shared_edge(
         f'<tr><td><font color="{LINES[group[0].purpose][0]}">{name}: {_amount(group)}</font></td></tr>'
         for name, group in (purposes if len(purposes) > 1 else _grouped(found, by_purpose=False)).items()
     )
-    ink, style = LINES[max(purposes.values(), key=lambda group: sum(t.bytes for t in group))[0].purpose]
+    ink, style = LINES[max(purposes.values(), key=bytes_moved)[0].purpose]
     graph.edge(
         f"d{source}",
         f"d{target}",
@@ -186,7 +188,7 @@ def draw_devices(result: Partitioned, focus: int | None, max_nodes: int) -> Pict
     legend = [
         swatch(f"{_DASHES[style]} {purpose}", ink=ink) for purpose, (ink, style) in LINES.items() if purpose in used
     ]
-    moved = f"{plural(len(result.transfers), 'transfer')}, {format_bytes(sum(t.bytes for t in result.transfers))}"
+    moved = f"{plural(len(result.transfers), 'transfer')}, {format_bytes(bytes_moved(result.transfers))}"
     title = f"{result.original.name} on {plural(result.devices, 'device')}: {moved}"
     graph = new_graph(title, notes, [*legend, swatch("ch: channel id"), swatch("shapes are one device's tile")])
     if is_busy:

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from inspector.analysis.sharding.inlined_graph import SAME, Step, values_in
+from inspector.analysis.sharding.inlined_graph import SAME, Step, all_steps, values_in
 from inspector.draw.hints import PictureHint
 from inspector.ir.formatting import plural
 from inspector.ir.shape import ArrayShape
 from inspector.partition.exchange import Purpose, Transfer
+from inspector.partition.forecast.traffic import bytes_moved
 from inspector.partition.partitioner import Partitioned
 
 _MAX_DEVICES = 9
@@ -49,7 +50,7 @@ def _devices(result: Partitioned, focus: int | None) -> tuple[dict[int, str], in
     centre = classes[0][0] if focus is None else focus
     for t in result.transfers:
         if centre in (t.source, t.target):
-            traffic[t.source + t.target - centre] += t.bytes
+            traffic[t.source + t.target - centre] += bytes_moved([t])
     titles = {device: f"device {device}" for device in sorted([centre, *dict(traffic.most_common(_MAX_DEVICES - 1))])}
     notes = []
     if len(traffic) >= _MAX_DEVICES:
@@ -69,7 +70,7 @@ def scene_of(result: Partitioned, focus: int | None, max_nodes: int) -> Scene:
         for t in result.transfers
         if t.source in titles and t.target in titles and centre in (None, t.source, t.target)
     ]
-    steps = result.flat.steps
+    steps = list(all_steps(result.flat))
     receiving = {id(transfer.consumer) for transfer in transfers}
     room = max(2, max_nodes // max(3 * len(titles), 8))
     is_folded = len(steps) > room
@@ -104,7 +105,7 @@ def tile_text(step: Step, device: int) -> str:
 
 def stage_words(stage: Sequence[Step], device: int) -> list[str]:
     first = stage[0]
-    kind = "reshard" if first.kind == SAME else first.kind
+    kind = "reshard" if first.kind == SAME else first.kind.strip("<>")
     words = [first.site.instruction.name, f"{kind} {tile_text(first, device)}"]
     if len(stage) > 1:
         words.append(f"then {plural(len(stage) - 1, 'local instruction')}")
