@@ -83,7 +83,7 @@ def _details(forecast: Forecast, alike: list[_Entry]) -> Iterator[str]:
     shardings = ""
     if first.before or first.after:
         shardings = f"{first.before or 'slices'} → {first.after or 'slices'}"
-    if first.before and first.collective.pattern.kind in (Kind.ALL_REDUCE, Kind.REDUCE_SCATTER):
+    if shardings and first.collective.pattern.kind in (Kind.ALL_REDUCE, Kind.REDUCE_SCATTER):
         shardings = f"partial {shardings}"
     ending = [first.attribution.place.phase or "", short_source(forecast.module_index, first.attribution.source)]
     scope = _ending(_common({entry.attribution.place.path or "" for entry in alike}), _SCOPE_WIDTH)
