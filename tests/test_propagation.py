@@ -130,7 +130,7 @@ def test_gather_keeps_the_indices_sharding_and_that_of_whole_rows(width, expecte
 
 
 @pytest.mark.parametrize(
-    ("width", "indexed", "result", "updates"), [(8, "0", "ab", "-b"), (4, "0", "a-", "--"), (8, "1", "-b", "--")]
+    ("width", "indexed", "result", "updates"), [(8, "0", "ab", "-b"), (4, "0", "a-", "--"), (8, "1", "-b", "-b")]
 )
 def test_scatter_keeps_the_sharding_of_indexed_dimensions_and_of_whole_rows(width, indexed, result, updates):
     dims = f"update_window_dims={{1}}, inserted_window_dims={{0}}, scatter_dims_to_operand_dims={{{indexed}}}"
