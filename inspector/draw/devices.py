@@ -7,7 +7,8 @@ import graphviz
 
 from inspector.analysis.sharding.dim_sharding import dim_shardings_of
 from inspector.analysis.sharding.inlined_graph import values_in
-from inspector.draw.rendering import FAINT, PALETTE, Picture, escaped, label, new_graph, swatch
+from inspector.draw.palette import FAINT
+from inspector.draw.rendering import PALETTE, Picture, escaped, label, new_graph, swatch
 from inspector.draw.stages import LINES, Scene, scene_of, stage_words, tile_text
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import format_bytes, id_ranges, plural

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from inspector.analysis.graph.dependence import dependence_graph
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.draw.rendering import FAINT, PALETTE, RED, Picture, label, new_graph, swatch
+from inspector.draw.palette import FAINT
+from inspector.draw.rendering import PALETTE, RED, Picture, label, new_graph, swatch
 from inspector.ir.formatting import plural, shortened
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import OPCODES, Family

@@ -9,7 +9,8 @@ import graphviz
 from inspector.analysis.communication.collective_axes import Route
 from inspector.analysis.communication.collectives import Collective, Traffic, total_of
 from inspector.draw.hints import PictureHint
-from inspector.draw.rendering import FAINT, PALETTE, Picture, label, new_graph, swatch
+from inspector.draw.palette import FAINT
+from inspector.draw.rendering import PALETTE, Picture, label, new_graph, swatch
 from inspector.ir.devices import Mesh
 from inspector.ir.formatting import format_bytes, plural
 from inspector.ir.shape import ceil_div

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import graphviz
 
 from inspector.draw.hints import PictureHint
+from inspector.draw.palette import EDGE, FAINT, INK
 from inspector.ir import limits
 from inspector.ir.errors import HloError, LimitError
 from inspector.ir.formatting import printable, shortened
@@ -17,8 +18,6 @@ from inspector.loading.atomic_write import write_whole
 
 FORMATS = ("svg", "png", "pdf", "dot")
 FONT = "Helvetica"
-INK = "#1f2430"
-FAINT = "#6b7280"
 RED = "#d11a2a"
 PALETTE = ("#cfe3f7", "#fde2c0", "#d3efd3", "#e9d7f2", "#f7f1bd", "#c9eeee", "#fbd5dc", "#dedff0")
 
@@ -82,7 +81,7 @@ def new_graph(title: str, notes: Iterable[str], legend: Sequence[str], **attribu
             "fontcolor": INK,
             "margin": "0.12,0.05",
         },
-        edge_attr={"color": FAINT, "fontname": FONT, "fontsize": "9", "arrowsize": "0.7"},
+        edge_attr={"color": EDGE, "fontcolor": FAINT, "fontname": FONT, "fontsize": "9", "arrowsize": "0.7"},
     )
 
 
