@@ -14,6 +14,8 @@ import inspector
 from inspector.evaluate.comparison import compare_runs
 from inspector.loading.read import decode, parse_text
 from inspector.report.diagnostics import ci_formats, terminal
+from inspector.report.pictures.devices import of_devices
+from inspector.report.pictures.instructions import of_computation, of_neighbourhood
 from inspector.report.render.ansi import plain
 from inspector.report.render.model import Report
 from inspector.report.render.panel_rows import Arrangement, Page
@@ -24,7 +26,6 @@ from inspector.report.topics import (
     devices,
     instruction,
     memory,
-    pictures,
     problems,
     reach,
     shardings,
@@ -139,9 +140,9 @@ def _jobs(version, site):
     yield partial(search, module, "source:a shape:f")
     yield partial(check_edit, document, site, module.source.text[span.start : span.end - 1])
     yield partial(version.with_text, span, module.source.text[span.start : span.end - 1])
-    yield partial(pictures.of_computation, document, None)
-    yield partial(pictures.of_neighbourhood, document, site, 2)
-    yield partial(pictures.of_devices, document, None)
+    yield partial(of_computation, document, None)
+    yield partial(of_neighbourhood, document, site, 2)
+    yield partial(of_devices, document, None)
     yield partial(inspector.extract, module, str(site), depth=2, strip_metadata=True)
     yield partial(inspector.to_text, module)
 

@@ -42,7 +42,8 @@ def graph(
     """Draw a computation, a neighbourhood, or the devices."""
     from inspector.cli.hints import PICTURE_HINTS
     from inspector.draw.rendering import format_of, save
-    from inspector.report.topics import pictures
+    from inspector.report.pictures.devices import of_devices
+    from inspector.report.pictures.instructions import MAX_NODES, of_computation, of_neighbourhood, of_paths
 
     if sum(map(bool, (computation, around, between, device_graph or device is not None))) > 1:
         raise click.UsageError("give only one of --computation, --around, --between and --device-graph")
@@ -50,16 +51,16 @@ def graph(
         raise click.UsageError("--depth goes with --around")
     format_of(output)
     document = document_at(path, **loading)
-    max_nodes = max_nodes or pictures.MAX_NODES
+    max_nodes = max_nodes or MAX_NODES
     module = document.module
     if device_graph or device is not None:
-        picture = pictures.of_devices(document, device, max_nodes)
+        picture = of_devices(document, device, max_nodes)
     elif around:
-        picture = pictures.of_neighbourhood(document, module.find(around), 2 if depth is None else depth, max_nodes)
+        picture = of_neighbourhood(document, module.find(around), 2 if depth is None else depth, max_nodes)
     elif between:
-        picture = pictures.of_paths(document, *module.find_together(*between), max_nodes)
+        picture = of_paths(document, *module.find_together(*between), max_nodes)
     else:
-        picture = pictures.of_computation(document, module.computation(computation) if computation else None, max_nodes)
+        picture = of_computation(document, module.computation(computation) if computation else None, max_nodes)
     save(picture, output)
     for note in (*picture.notes, *(PICTURE_HINTS[hint] for hint in picture.hints), f"wrote {output}"):
         tell(note)

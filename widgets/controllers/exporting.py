@@ -32,13 +32,14 @@ def _unused_svg_path(stem: str) -> str:
 def _draw(panel: str | None, document: Document, site: Site, device: int | None) -> bytes:
     """Returns the SVG that goes with the panel in front."""
     from inspector.draw.rendering import render
-    from inspector.report.topics import pictures
+    from inspector.report.pictures.devices import of_devices
+    from inspector.report.pictures.instructions import of_computation, of_neighbourhood
 
     if panel == "devices":
-        return render(pictures.of_devices(document, device), "svg")
+        return render(of_devices(document, device), "svg")
     if panel == "graph":
-        return render(pictures.of_neighbourhood(document, site, 2), "svg")
-    return render(pictures.of_computation(document, site.computation), "svg")
+        return render(of_neighbourhood(document, site, 2), "svg")
+    return render(of_computation(document, site.computation), "svg")
 
 
 class Exporting:

@@ -1,19 +1,15 @@
-"""The pictures that can be asked of a document, each reduced to what can be laid out and read."""
+"""Pictures of instructions: a computation, a neighbourhood, or the paths between two."""
 
 from collections.abc import Collection, Sequence
 
 from inspector.analysis.graph.dependence import dependence_graph
-from inspector.draw.devices import draw_devices
 from inspector.draw.hints import PictureHint
 from inspector.draw.instructions import draw_instructions
-from inspector.draw.mesh import draw_mesh
 from inspector.draw.rendering import Picture
 from inspector.draw.selection import nearest, within
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import listed, plural
 from inspector.ir.module import Computation, Instruction, Site
-from inspector.partition.partitioner import Refusal
-from inspector.report.topics.devices import is_per_device
 from inspector.session.document import Document
 
 MAX_NODES = 150
@@ -118,19 +114,3 @@ def of_paths(document: Document, first: Site, second: Site, max_nodes: int = MAX
         notes=[] if path else ["no path joins them, in either direction"],
         focus=[a, b],
     )
-
-
-def of_devices(document: Document, device: int | None, max_nodes: int = MAX_NODES) -> Picture:
-    refusal = []
-    if not is_per_device(document):
-        try:
-            return draw_devices(document.partitioned, device, max_nodes)
-        except Refusal as error:
-            if not document.traffic.collectives and not document.verdict.is_broken:
-                raise HloError(f"cannot draw the devices, since the module cannot be partitioned: {error}") from None
-            refusal = [f"only the collectives in the text are drawn, since the module cannot be partitioned: {error}"]
-    if device is not None and device >= document.traffic.mesh.devices.size:
-        raise HloError(
-            f"there is no device {device}: the module has {plural(document.traffic.mesh.devices.size, 'device')}"
-        )
-    return draw_mesh(document.module.name, document.traffic, device, refusal)
