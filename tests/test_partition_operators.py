@@ -323,3 +323,11 @@ def test_a_reshape_whose_tiles_are_not_spans_is_a_fallback():
     assert [fallback.reason for fallback in result.fallbacks] == [
         "there is no rule for sharding dimension 1 of this reshape"
     ]
+
+
+@pytest.mark.parametrize(
+    ("source", "counts", "result"),
+    [("12", (4,), "2,6"), ("2,6", (2, 2), "12"), ("2,1,8", (2, 1, 2), "4,4"), ("16,3", (4, 1), "2,2,4,3")],
+)
+def test_a_reshape_keeps_each_device_s_elements_where_they_are(source, counts, result):
+    assert bytes_moved(f"x = f32[{source}] parameter(0), {tiled(*counts)}  y = f32[{result}] reshape(x)") == 0

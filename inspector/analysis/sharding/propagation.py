@@ -1,7 +1,7 @@
 """Shardings for the values that have none, from those that do. One that nothing reaches is replicated."""
 
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from inspector.analysis.cache import cached
@@ -23,6 +23,7 @@ from inspector.analysis.sharding.inlined_graph import (
     values_in,
 )
 from inspector.analysis.sharding.manual_instances import Dims, dims_of, minor_part, nested, with_manual_axes
+from inspector.analysis.sharding.reshaping import reshaped
 from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import Placement, Sharding
@@ -36,6 +37,14 @@ class _Boundary(NamedTuple):
     whole: Value
     local: Value
     splits: Dims
+
+
+class _Reshape(NamedTuple):
+    source: Value
+    result: Value
+
+
+_Constraint = _Linked | _Boundary | _Reshape
 
 
 def _rank(value: Value) -> int:
@@ -137,7 +146,23 @@ class _Propagation:
             if self._offer(whole, axis, nested(split, self._dims[local][axis])):
                 yield whole
 
-    def _constraints(self, step: Step) -> list[_Linked] | list[_Boundary]:
+    def _reshape(self, reshape: _Reshape) -> Iterator[Value]:
+        for given, other in (reshape, reshape[::-1]):
+            assert isinstance(given.shape, ArrayShape) and isinstance(other.shape, ArrayShape)
+            for axis, dim in enumerate(reshaped(given.shape.dims, self._dims[given], other.shape.dims)):
+                if self._offer(other, axis, dim):
+                    yield other
+
+    def _apply(self, constraint: _Constraint) -> Iterator[Value]:
+        if isinstance(constraint, _Boundary):
+            return self._cross(constraint)
+        if isinstance(constraint, _Reshape):
+            return self._reshape(constraint)
+        return self._spread(constraint)
+
+    def _constraints(self, step: Step) -> Sequence[_Constraint]:
+        if step.kind == "reshape" and links_of(step):
+            return [_Reshape(*self._leaders((step.operands, step.result)))]
         if step.kind in (ENTER_MANUAL, LEAVE_MANUAL):
             before, after = self._leaders((step.operands, step.result))
             whole, local = (before, after) if step.kind == ENTER_MANUAL else (after, before)
@@ -170,11 +195,11 @@ class _Propagation:
         for follower in self._follows:
             follower.sharding = self._leader(follower).sharding
 
-    def _settle(self, constraints: list[tuple[_Linked | _Boundary, bool]]) -> None:
+    def _settle(self, constraints: list[tuple[_Constraint, bool]]) -> None:
         """Applies them until none changes anything. Each comes with whether it goes before the others."""
         touching: dict[Value, list[int]] = {}
         for number, (constraint, _) in enumerate(constraints):
-            values = constraint[:2] if isinstance(constraint, _Boundary) else [value for value, _ in constraint]
+            values = [value for value, _ in constraint] if isinstance(constraint, list) else constraint[:2]
             for value in values:
                 touching.setdefault(value, []).append(number)
         first: deque[int] = deque()
@@ -194,7 +219,7 @@ class _Propagation:
             number = (first or others).popleft()
             waiting.remove(number)
             constraint, _ = constraints[number]
-            for value in self._cross(constraint) if isinstance(constraint, _Boundary) else self._spread(constraint):
+            for value in self._apply(constraint):
                 wake(touching[value])
 
 
