@@ -128,8 +128,9 @@ def test_an_operator_with_no_rule_gathers_and_says_what_that_costs(cli, saved):
         (sample("broken_cycle").read_text(), "has errors"),
         (text_of("x = f32[4] parameter(0), sharding={manual}"), "manual region"),
         (text_of("x = f32[4] parameter(0), sharding={devices=[8192]<=[8192]}"), "past the limit"),
+        ("%sum.3 = f16[4] add(%x.1, %y.2)", "an excerpt"),
     ],
-    ids=["partitioned", "broken", "manual", "too many devices"],
+    ids=["partitioned", "broken", "manual", "too many devices", "excerpt"],
 )
 def test_refusals(cli, saved, text, reason):
     outcome = cli("partition", saved(text))

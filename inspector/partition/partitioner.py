@@ -224,6 +224,8 @@ def _require_sound(module: Module, index: ModuleIndex, devices: int | None) -> N
     result = Verifier(Options(devices=devices)).verify(module, index)
     if first := next((d for d in result.diagnostics if d.severity is Severity.ERROR), None):
         raise Refusal(f"it has errors, the first at line {first.line}: {first.message}")
+    if result.is_broken:
+        raise Refusal("it is an excerpt, and not a whole module")
     owners: list[Module | Instruction] = [module, *index.parent]
     for owner in owners:
         if unreadable := owner.attributes.unreadable - _ONLY_DESCRIBE:
