@@ -189,3 +189,12 @@ def test_a_loop_of_unknown_length_stops_at_the_limit(monkeypatch):
     assert machine.run([np.int32(1)]) == 11
     with pytest.raises(LimitError, match="loop steps"):
         machine.run([np.int32(0)])
+
+
+def test_a_reducer_may_have_a_sharding_constraint():
+    reducer = (
+        "sum { a = s32[] parameter(0)  b = s32[] parameter(1)  c = s32[] add(a, b)"
+        '  ROOT d = s32[] custom-call(c), custom_call_target="Sharding", sharding={replicated} }'
+    )
+    body = f"{GRID}zero = s32[] constant(0)  r = s32[2] reduce(x, zero), dimensions={{1}}, to_apply=sum"
+    assert Machine(module_of(body, callees=reducer)).run([]).tolist() == [6, 15]

@@ -296,7 +296,8 @@ class Machine:
     def _require_elementwise(self, callee: Computation, caller: Instruction) -> None:
         for computation in self._index.transitive_callees([callee]):
             for inst in computation.instructions:
-                if inst.opcode not in _ON_EVERY_ELEMENT and not is_elementwise(inst):
+                is_annotation = changes_nothing(self._module.topology, inst)
+                if inst.opcode not in _ON_EVERY_ELEMENT and not is_elementwise(inst) and not is_annotation:
                     raise Unsupported(
                         f"the evaluator does not have {inst.opcode} inside the computation of a {caller.opcode}"
                     )
