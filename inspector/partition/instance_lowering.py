@@ -40,7 +40,7 @@ class _InstanceExchange(Exchange):
         return self._whole.send(data, ranges, real)
 
 
-class _Instance:
+class Instance:
     """Outside manual regions there is one, of all the devices."""
 
     def __init__(self, index: ModuleIndex, entry: ComputationBuilder, whole: Exchange, members: list[int]) -> None:
@@ -84,34 +84,34 @@ class InstanceLowering:
         self._index = index
         self._entry = entry
         self._exchange = exchange
-        self._by_instances: dict[Instances, list[_Instance]] = {}
+        self._by_instances: dict[Instances, list[Instance]] = {}
 
     @property
     def placements(self) -> dict[Value, TilePlacement]:
         """Of the values outside manual regions."""
-        return self._instances(None)[0].lowering.placements
+        return self.instances(None)[0].lowering.placements
 
-    def _instances(self, manual: Instances) -> list[_Instance]:
+    def instances(self, manual: Instances) -> list[Instance]:
         if manual not in self._by_instances:
             members: dict[int, list[int]] = {}
             for device in range(len(self._exchange.programs)):
                 members.setdefault(manual.of_device[device] if manual else 0, []).append(device)
             self._by_instances[manual] = [
-                _Instance(self._index, self._entry, self._exchange, devices) for devices in members.values()
+                Instance(self._index, self._entry, self._exchange, devices) for devices in members.values()
             ]
         return self._by_instances[manual]
 
-    def _instance(self, value: Value, device: int) -> _Instance:
-        return self._instances(value.manual)[value.manual.of_device[device] if value.manual else 0]
+    def _instance(self, value: Value, device: int) -> Instance:
+        return self.instances(value.manual)[value.manual.of_device[device] if value.manual else 0]
 
     def lower(self, step: Step) -> list[Fallback]:
         """Lowers an ordinary step, and gives the fallbacks of all the instances."""
         manual = next((value.manual for value in values_in((step.result, step.operands))), None)
-        return [fallback for instance in self._instances(manual) for fallback in instance.lower(step)]
+        return [fallback for instance in self.instances(manual) for fallback in instance.lower(step)]
 
     def define(self, value: Value, origin: Step) -> None:
         """Starts the placement of a value whose tiles are about to be given to `hold`."""
-        for instance in self._instances(value.manual):
+        for instance in self.instances(value.manual):
             instance.lowering.placements[instance.narrowed(value)] = TilePlacement(value.shape, origin)
 
     def placement(self, value: Value, device: int) -> TilePlacement:

@@ -104,7 +104,7 @@ class DryRun(ProgramWriter):
         super().__init__(index, _SilentBuilder("", size_limit), self._recorder)
 
     def _record_fetches(self, manual: Instances) -> None:
-        for instance in self._values._instances(manual):
+        for instance in self._values.instances(manual):
             fetch = partial(self._recorder.fetch_among, list(instance.position))
             instance.exchange.fetch = fetch  # type: ignore[method-assign]
 
@@ -116,7 +116,7 @@ class DryRun(ProgramWriter):
         return {self._values.placement(value, device) for device, _ in tiles}
 
     def _made(self, value: Value, step: Step) -> Made:
-        instances = [list(instance.position) for instance in self._values._instances(value.manual)]
+        instances = [list(instance.position) for instance in self._values.instances(value.manual)]
         placed = [(members, self._values.placement(value, members[0])) for members in instances]
         depth = max(placement.depth for _, placement in placed)
         if isinstance(value.shape, ArrayShape):
