@@ -9,6 +9,7 @@ from inspector.analysis.sharding.annotations import device_count
 from inspector.analysis.sharding.inlined_graph import SAME, Flat, Step, Value, region_executions, values_in
 from inspector.analysis.sharding.side_effects import with_side_effects
 from inspector.gc_policy import collector_paused
+from inspector.ir import limits
 from inspector.ir.devices import Mesh
 from inspector.ir.module import Computation
 from inspector.ir.opcodes import ELEMENTWISE
@@ -23,8 +24,6 @@ from inspector.partition.manual_collectives import has_rule
 from inspector.partition.op_rules import is_sharding
 from inspector.partition.partitioner import Refusal, sharded_program
 from inspector.partition.size_forecast import require_few_steps
-
-MAX_DEVICES = 1024  # a sum over all of them takes time and memory by their square
 
 
 class Collective(NamedTuple):
@@ -211,8 +210,8 @@ class _Forecaster:
 def program_to_forecast(index: ModuleIndex, devices: int | None) -> Flat:
     """Of a module without errors. Raises `HloError` with the reason if there can be no forecast."""
     count = devices or device_count(index.module)
-    if count > MAX_DEVICES:
-        raise Refusal(f"{count:,} devices are past the limit of {MAX_DEVICES:,}")
+    if count > limits.FORECAST_DEVICES:
+        raise Refusal(f"{count:,} devices are past the limit of {limits.FORECAST_DEVICES:,}")
     require_few_steps(index)
     return sharded_program(index, devices)
 
