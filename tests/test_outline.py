@@ -166,6 +166,7 @@ def test_the_parts_add_up_to_the_cost_of_the_whole(path):
     assert_adds_up(inspector.load(path))
 
 
+@pytest.mark.filterwarnings("ignore::inspector.HloWarning")  # of loops whose length is unknown
 @given(st.integers(0, 10_000))
 def test_the_parts_of_any_module_add_up(seed):
     assert_adds_up(inspector.parse(random_module(seed, steps=4)))

@@ -1,6 +1,5 @@
 """What is communicated: alike collectives as one row, and totals."""
 
-import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,13 +10,13 @@ from inspector.ir.formatting import format_bytes, plural, sentence, shortened
 from inspector.ir.shape import TupleShape, arrays
 from inspector.report.render.columns import BYTES, COUNT, SHARE, Cell, Column
 from inspector.report.render.model import Fact, Hint, JsonObject, Report, Row, Table, lazily
+from inspector.report.topics.alike_names import ending, folded_name, without_numbers
 from inspector.session.document import Document
 from inspector.text.metadata import metadata_of
 
 _JSON_KEYS = (
     "computation instruction opcode group_size axes result_bytes bytes_sent executions conditional source scope phase"
 ).split()
-_NUMBER = re.compile(r"([0-9]+)")
 _UNKNOWN = "unknown"
 _SCOPE_IN_A_ROW = 24  # characters
 _NAME_IN_A_TOTAL = 60
@@ -56,24 +55,13 @@ def _grouped(collectives: list[Collective], key: Callable[[Collective], Hashable
     return sorted(groups, key=lambda group: -group.total.bytes_sent)
 
 
-def _scope_without_numbers(collective: Collective) -> tuple[str, ...]:
-    return tuple(_NUMBER.split(collective.scope or "")[::2])
-
-
 def _likeness(collective: Collective) -> Hashable:
     what = collective.opcode, collective.shape.plain, axes_text(collective), collective.group_size
-    return what, _scope_without_numbers(collective), collective.phase, collective.source
+    return what, without_numbers(collective.scope or ""), collective.phase, collective.source
 
 
 def _scope_text(group: _Group) -> str:
-    """Of scopes that differ only in numbers, with a star for each number that does: `layer_*/wi_0`."""
-    spellings = [_NUMBER.split(scope) for scope in {member.scope or "" for member in group.members}]
-    return "".join(parts[0] if len(set(parts)) == 1 else "*" for parts in zip(*spellings))
-
-
-def _ending(path: str, width: int) -> str:
-    """The end of a path says most."""
-    return path if len(path) <= width else f"…{path[1 - width :]}"
+    return folded_name(member.scope or "" for member in group.members)
 
 
 def _name_text(group: _Group) -> str:
@@ -145,7 +133,7 @@ def _collectives_table(document: Document, groups: list[_Group]) -> Table:
     if any(collective.phase for collective in collectives):
         cells[Column("phase")] = lambda group: group.first.phase or ""
     if _scopes_matter(collectives):
-        cells[Column("scope")] = lambda group: _ending(_scope_text(group), _SCOPE_IN_A_ROW)
+        cells[Column("scope")] = lambda group: ending(_scope_text(group), _SCOPE_IN_A_ROW)
     if any(collective.source for collective in collectives):
         cells[Column("source")] = lambda group: short_source(document.index, group.first.source)
     if has_overlap:
@@ -164,7 +152,7 @@ def _totals_table(title: str, groups: list[_Group], name: Callable[[_Group], str
     def row(group: _Group) -> Row:
         total = group.total
         share = total.bytes_sent / whole if whole else ""
-        label = _ending(name(group), _NAME_IN_A_TOTAL)
+        label = ending(name(group), _NAME_IN_A_TOTAL)
         return Row([label, total.transfers, total.executions, _sent_cell(group), share, total.bound], group.first.site)
 
     columns = [
@@ -181,7 +169,7 @@ def _totals_table(title: str, groups: list[_Group], name: Callable[[_Group], str
 def _totals_tables(document: Document) -> Iterator[Table]:
     """A total of one row would only repeat the first line."""
     collectives = document.traffic.collectives
-    by_scope = _grouped(collectives, _scope_without_numbers)
+    by_scope = _grouped(collectives, lambda collective: without_numbers(collective.scope or ""))
     if len(by_scope) > 1 and _scopes_matter(collectives):
         yield _totals_table("scope", by_scope, lambda group: _scope_text(group) or "(no scope)")
     by_source = _grouped(collectives, lambda collective: collective.source)

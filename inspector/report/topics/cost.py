@@ -18,6 +18,7 @@ from inspector.ir.formatting import format_bytes, format_flops, format_seconds, 
 from inspector.ir.shape import arrays
 from inspector.report.render.columns import BYTES, COUNT, FLOPS, SECONDS, SHARE, Cell, Column
 from inspector.report.render.model import Fact, Hint, JsonObject, Report, Row, Table, site_data
+from inspector.report.topics.alike_names import folded_name, without_numbers
 from inspector.session.document import Document
 
 _MAX_SCOPES = 8
@@ -30,7 +31,6 @@ _MAX_NAME_WIDTH = 44
 _MAX_INSTRUCTION_WIDTH = 20
 _WHERE_WIDTH = 46
 _MIN_SCOPE_WIDTH = 12
-_NUMBER = re.compile(r"[0-9]++")
 _SEPARATOR = re.compile(r"[/.]")
 _INSTRUCTION_KEYS = (
     "computation instruction kind executions conditional matmul_flops attention_flops other_flops bytes_accessed"
@@ -129,16 +129,6 @@ def _facts(document: Document, cost: Cost) -> Iterator[Fact]:
         yield Fact("Peak memory", _fit_text(document, cost.chip.memory_bytes))
 
 
-def _folded_name(names: Sequence[str]) -> str:
-    """Of names that differ only in their numbers: the first, with `*` for each number that varies."""
-    varying = iter([len(set(numbers)) > 1 for numbers in zip(*map(_NUMBER.findall, names))])
-    return _NUMBER.sub(lambda number: "*" if next(varying) else number[0], names[0])
-
-
-def _without_numbers(path: str) -> str:
-    return _NUMBER.sub("0", path)
-
-
 def _share(cost: Cost, total: CostTotal) -> float:
     """Of the flops or of the bytes, whichever is larger."""
     return max(_flops(total) / max(1, _flops(cost)), total.fused_bytes / max(1, cost.fused_bytes))
@@ -149,13 +139,13 @@ def _top_scopes(cost: Cost, paths: Iterable[str], depth: int = 1) -> Iterator[tu
     groups: dict[str, dict[str, str]] = {}
     for path in paths:
         top = "/".join(path.split("/")[:depth])
-        groups.setdefault(_without_numbers(top), {})[path] = top
+        groups.setdefault(without_numbers(top), {})[path] = top
     for tops in groups.values():
         total = summed(cost.by_scope[path] for path in tops)
         if _share(cost, total) > _MAX_SCOPE_SHARE and any(path != top for path, top in tops.items()):
             yield from _top_scopes(cost, tops, depth + 1)
         else:
-            yield _folded_name(list(tops.values())) or _NO_SCOPE, total
+            yield folded_name(tops.values()) or _NO_SCOPE, total
 
 
 def _largest_first(totals: Iterable[tuple[str, CostTotal]]) -> list[tuple[str, CostTotal]]:
@@ -233,7 +223,7 @@ def _alike(instructions: Sequence[InstructionCost]) -> list[list[InstructionCost
     for one in instructions:
         if one.weight or one.unknown:
             inst = one.site.instruction
-            place = one.source, _without_numbers(one.scope or ""), one.phase
+            place = one.source, without_numbers(one.scope or ""), one.phase
             groups.setdefault((one.kind, inst.opcode, _flops(one), one.fused_bytes, one.bound, place), []).append(one)
     return sorted(groups.values(), key=lambda group: -sum(one.weight for one in group))
 
@@ -249,7 +239,7 @@ def _where(document: Document, group: list[InstructionCost]) -> str:
     if what_is_mixed(document.index, inst):
         end = f"{end} +".lstrip()
     room = max(_MIN_SCOPE_WIDTH, _WHERE_WIDTH - len(start) - len(end) - 2)
-    scope = _end_of(_folded_name([one.scope or "" for one in group]), room)
+    scope = _end_of(folded_name([one.scope or "" for one in group]), room)
     return " ".join(filter(None, (start, scope, end)))
 
 

@@ -1,6 +1,5 @@
 """The collectives that a module's shardings imply, by our own partitioner, and how an edit changes them."""
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -16,9 +15,9 @@ from inspector.partition.forecast.naming import Kind
 from inspector.partition.forecast.traffic import Collective, Forecast
 from inspector.report.render.columns import BYTES, COUNT, TREE, Column
 from inspector.report.render.model import Hint, JsonObject, Report, Row, Table, lazily, site_data
+from inspector.report.topics.alike_names import ending, folded_name, without_numbers
 from inspector.session.document import Document
 
-_NUMBER = re.compile(r"[0-9]+")
 _TEXT_WIDTH = 64  # the most that a terminal shows of a cell
 _SCOPE_WIDTH = 36
 _LEAST_NAME_WIDTH = 16
@@ -50,30 +49,19 @@ def _entries(forecast: Forecast) -> list[_Entry]:
     ]
 
 
-def _ending(text: str, width: int) -> str:
-    return text if len(text) <= width else f"…{text[1 - width :]}"
-
-
-def _common(texts: set[str]) -> str:
-    """Of texts that differ only in numbers, with a star for each number that does."""
-    numbers = zip(*map(_NUMBER.findall, texts))
-    shown = (same[0] if len(set(same)) == 1 else "*" for same in numbers)
-    return _NUMBER.sub(lambda _: next(shown), min(texts))
-
-
 def _heading(entry: _Entry, what: str, others: int = 0) -> str:
     pattern = entry.collective.pattern
     axes = "irregular groups" if pattern.axes is None else ",".join(pattern.axes)
     start = f"{pattern.kind} of "
     end = f" over {axes} +{others:,}" if others else f" over {axes}"
     room = max(_LEAST_NAME_WIDTH, _TEXT_WIDTH - len(start) - len(end))
-    return shortened(start + _ending(what, room) + end, _TEXT_WIDTH)
+    return shortened(start + ending(what, room) + end, _TEXT_WIDTH)
 
 
 def _likeness(entry: _Entry) -> Hashable:
     pattern = entry.collective.pattern
     what, place, source = entry.attribution
-    names = _NUMBER.sub("0", what), _NUMBER.sub("0", place.path or "")
+    names = without_numbers(what), without_numbers(place.path or "")
     return pattern.kind, pattern.axes, pattern.bytes, entry.before, entry.after, names, place.phase, source
 
 
@@ -85,12 +73,12 @@ def _details(forecast: Forecast, alike: list[_Entry]) -> Iterator[str]:
         shardings = f"{first.before or 'slices'} → {first.after or 'slices'}"
     if shardings and first.collective.pattern.kind in (Kind.ALL_REDUCE, Kind.REDUCE_SCATTER):
         shardings = f"partial {shardings}"
-    ending = [first.attribution.place.phase or "", short_source(forecast.module_index, first.attribution.source)]
-    scope = _ending(_common({entry.attribution.place.path or "" for entry in alike}), _SCOPE_WIDTH)
-    place = " · ".join(filter(None, [scope, *ending]))
+    after_scope = [first.attribution.place.phase or "", short_source(forecast.module_index, first.attribution.source)]
+    scope = ending(folded_name({entry.attribution.place.path or "" for entry in alike}), _SCOPE_WIDTH)
+    place = " · ".join(filter(None, [scope, *after_scope]))
     together = " · ".join(filter(None, [shardings, place]))
     width = _TEXT_WIDTH - _INDENT
-    lines = [together] if len(together) <= width else [shortened(shardings, width), _ending(place, width)]
+    lines = [together] if len(together) <= width else [shortened(shardings, width), ending(place, width)]
     return filter(None, lines)
 
 
@@ -102,7 +90,7 @@ def forecast_table(forecast: Forecast, *, is_folded: bool = True, title: str = "
 
     def row(alike: list[_Entry]) -> Row:
         site = alike[0].collective.step.site
-        heading = _heading(alike[0], _common({entry.attribution.what for entry in alike}), len(alike) - 1)
+        heading = _heading(alike[0], folded_name({entry.attribution.what for entry in alike}), len(alike) - 1)
         is_known = all(entry.collective.executions is not None for entry in alike)
         runs = sum(entry.collective.times for entry in alike) if is_known else None
         lines = list(_details(forecast, alike))
