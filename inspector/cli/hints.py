@@ -14,6 +14,7 @@ REPORT_HINTS = {
 PICTURE_HINTS = {
     PictureHint.ANOTHER_COMPUTATION: "--computation NAME draws another computation",
     PictureHint.ANOTHER_PART: "--around NAME shows another part",
+    PictureHint.OPEN_A_PART: "--scope NAME opens a part",
     PictureHint.ANOTHER_DEVICE: "--device N draws another device and its neighbours",
     PictureHint.MORE_NODES: "--max-nodes N draws more",
     PictureHint.ALL_COLLECTIVES: "`hlo-inspect collectives` lists them all",

@@ -6,6 +6,7 @@ from enum import Enum, auto
 class PictureHint(Enum):
     ANOTHER_COMPUTATION = auto()
     ANOTHER_PART = auto()
+    OPEN_A_PART = auto()
     ANOTHER_DEVICE = auto()
     MORE_NODES = auto()
     ALL_COLLECTIVES = auto()

@@ -32,6 +32,8 @@ class Item:
     phase: Phase | None
     loops: tuple[EnclosingLoop, ...]  # outermost first
     order: tuple[int, ...]  # of running
+    context: Context = Context()
+    holder: "Item | None" = None  # the fusion or wrapper, if that is another item
     instructions: int = 0  # itself and all that only it calls; 0 if another item has counted them
     matmul: Matmul | None = None
     collective: Collective | None = None
@@ -102,12 +104,14 @@ class _Items:
                         phase=phase,
                         loops=loops,
                         order=(*orders[computation], inst.start),
+                        context=context,
                         instructions=0 if number else 1 + inside.get(inst, 0),
                     )
 
     def _held_by(self, holder: Item, inst: Instruction, scope: Scope, phase: Phase | None) -> Item:
-        self._held.append(Item(inst=inst, scope=scope, phase=phase, loops=holder.loops, order=holder.order))
-        return self._held[-1]
+        item = Item(inst=inst, scope=scope, phase=phase, loops=holder.loops, order=holder.order, holder=holder)
+        self._held.append(item)
+        return item
 
     def add_work(self, execution: Execution) -> None:
         item = self._items[execution.inst, execution.context]

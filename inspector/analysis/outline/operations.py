@@ -155,3 +155,13 @@ def contents(items: Sequence[Item], repeats: int) -> str:
         return _counted(sum(item.instructions for item in items), "instruction", repeats)
     words = ["attention"] if counts.pop("fused attention", 0) else []
     return " and ".join([*words, *(_counted(count, noun, repeats) for noun, count in counts.most_common(2))])
+
+
+def matmul_sizes(items: Sequence[Item]) -> str:
+    """The operands of the largest dot or convolution, such as "[8,64] × [64,32]". Empty if there is none."""
+    kinds = (MatmulKind.DOT, MatmulKind.CONVOLUTION)
+    matmuls = [item.matmul for item in items if item.matmul and item.matmul.kind in kinds]
+    if not matmuls:
+        return ""
+    text = _sizes_text(max(matmuls, key=lambda matmul: matmul.flops))
+    return text if len(set(map(_sizes_text, matmuls))) == 1 else f"such as {text}"

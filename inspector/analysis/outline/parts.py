@@ -44,6 +44,7 @@ class Part:
     children: tuple["Part", ...] = field(repr=False)
     site: Site = field(repr=False)  # its costliest instruction
     members: tuple[Instruction, ...] = field(repr=False)  # of a leaf
+    _items: Sequence[Item] = field(repr=False)
 
     @property
     def flops(self) -> int:
@@ -54,6 +55,10 @@ class Part:
         yield self
         for child in self.children:
             yield from child.walk()
+
+    def items(self) -> list[Item]:
+        """Those of all the leaves below it."""
+        return [item for part in self.walk() for item in part._items]
 
 
 def _cost(one: Item | Part) -> tuple[int, int, int]:
@@ -110,4 +115,5 @@ def finished(index: ModuleIndex, draft: Draft, has_seconds: bool, path: str = ""
         children=children,
         site=site,
         members=tuple(item.inst for item in draft.items if item.instructions),
+        _items=draft.items,
     )

@@ -1,0 +1,1 @@
+"""The outline as boxes joined by dataflow."""

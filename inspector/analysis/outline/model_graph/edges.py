@@ -1,0 +1,148 @@
+"""The edges between boxes: found from the dataflow, freed of cycles, and pruned to those that tell the most."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from inspector.analysis.outline.model_graph.boxes import Box, Kind
+from inspector.analysis.outline.model_graph.flow import Operation
+
+_LIGHT = 1 / 200  # of the heaviest edge at each of its ends
+_MAX_INPUTS = 3
+_MAX_SOURCES = 24  # that are followed through one value
+
+
+class Edge(NamedTuple):
+    source: Box
+    target: Box
+    size: int  # of the largest array that gets all the way, in bytes
+    rank: tuple[bool, int]  # whether it leads to a loop's next trip, and how many boxes come before its first use
+    returns: bool = False  # whether data also goes the other way
+
+
+class Reach:
+    """Which boxes lead to which, as edges are added."""
+
+    def __init__(self, edges: Iterable[Edge] = ()) -> None:
+        self._below: dict[Box, set[Box]] = {}
+        for edge in edges:
+            self.add(edge.source, edge.target)
+
+    def below(self, box: Box) -> set[Box]:
+        return self._below.setdefault(box, set())
+
+    def add(self, source: Box, target: Box) -> None:
+        if target not in self.below(source):
+            gained = {target, *self.below(target)}
+            for box, below in self._below.items():
+                if box is source or source in below:
+                    below |= gained
+
+    def merge(self, kept: Box, gone: Box) -> None:
+        """For two boxes with no detour between them."""
+        gained = (self.below(kept) | self._below.pop(gone, set())) - {kept, gone}
+        for below in self._below.values():
+            if kept in below or gone in below:
+                below |= {kept, *gained}
+                below.discard(gone)
+        self._below[kept] = gained
+
+    def has_detour(self, source: Box, target: Box) -> bool:
+        """Whether a path between them goes through a third box."""
+        return any(target in self.below(box) for box in self.below(source) if box not in (source, target))
+
+
+def _arriving(inputs: Iterable[Operation], leaving: Mapping[Operation, dict[Box, int]]) -> dict[Box, int]:
+    sizes: dict[Box, int] = {}
+    for operation in inputs:
+        for box, size in leaving.get(operation, {}).items():
+            sizes[box] = max(sizes.get(box, 0), min(size, operation.size))
+    if len(sizes) > _MAX_SOURCES:  # a residual stream sums all that came before, and the latest tell the most
+        return dict(sorted(sizes.items(), key=lambda pair: pair[1])[-_MAX_SOURCES:])
+    return sizes
+
+
+def combined(edges: Iterable[Edge]) -> list[Edge]:
+    """One edge for each pair of distinct boxes."""
+    found: dict[tuple[Box, Box], Edge] = {}
+    for edge in edges:
+        if edge.source is not edge.target:
+            known = found.get((edge.source, edge.target), edge)
+            found[edge.source, edge.target] = edge._replace(
+                size=max(edge.size, known.size), rank=min(edge.rank, known.rank)
+            )
+    return list(found.values())
+
+
+def traced_edges(operations: list[Operation], box_of: Mapping[Operation, Box]) -> list[Edge]:
+    """Data passes through an operation that is in no box."""
+    leaving: dict[Operation, dict[Box, int]] = {}
+    depth: dict[Operation, int] = {}
+    edges: list[Edge] = []
+    for is_next_trip in (False, True) if any(operation.carried for operation in operations) else (False,):
+        for operation in operations:
+            sizes = _arriving((*operation.inputs, *operation.carried), leaving)
+            depth[operation] = max((depth[source] for source in operation.inputs), default=0)
+            if box := box_of.get(operation):
+                depth[operation] += 1
+                rank = is_next_trip, depth[operation]
+                edges += (Edge(source=source, target=box, size=size, rank=rank) for source, size in sizes.items())
+                sizes = {box: operation.size}
+            leaving[operation] = sizes
+    return combined(edges)
+
+
+def without_light(edges: list[Edge]) -> list[Edge]:
+    """A norm or a loss ties everything to everything. Each box keeps its heaviest input and output."""
+    most_out: dict[Box, int] = {}
+    most_in: dict[Box, int] = {}
+    for edge in edges:
+        most_out[edge.source] = max(most_out.get(edge.source, 0), edge.size)
+        most_in[edge.target] = max(most_in.get(edge.target, 0), edge.size)
+    return [edge for edge in edges if edge.size >= _LIGHT * min(most_out[edge.source], most_in[edge.target])]
+
+
+def within_a_trip(edges: list[Edge]) -> list[Edge]:
+    """Without those from one trip, or one unrolled layer, to the next, unless a box has no other."""
+    first_use: dict[Box, tuple[bool, int]] = {}
+    for edge in edges:
+        first_use[edge.target] = min(first_use.get(edge.target, edge.rank), edge.rank)
+
+    def leads_to_next(edge: Edge) -> bool:
+        is_in_block = edge.target.clusters and edge.source.clusters == edge.target.clusters and not edge.target.name
+        is_late = edge.target.kind is Kind.MATMULS and edge.rank > first_use[edge.target]
+        return edge.rank[0] or bool(is_in_block and is_late)
+
+    kept = [edge for edge in edges if not leads_to_next(edge)]
+    sources, targets = {edge.source for edge in kept}, {edge.target for edge in kept}
+    return kept + [
+        edge for edge in edges if leads_to_next(edge) and (edge.source not in sources or edge.target not in targets)
+    ]
+
+
+def without_cycles(edges: list[Edge]) -> list[Edge]:
+    """The edge that closes a cycle is the one that is used last: from one layer, or one trip, to the next."""
+    reach = Reach()
+    kept = []
+    for edge in sorted(edges, key=lambda edge: (edge.rank, -edge.size)):
+        if edge.source not in reach.below(edge.target):
+            reach.add(edge.source, edge.target)
+            kept.append(edge)
+    return kept
+
+
+def pruned(edges: list[Edge]) -> list[Edge]:
+    """No cycle, no edge beside a longer path, and few edges into any box."""
+    pairs = {(edge.source, edge.target) for edge in edges}
+    acyclic = without_cycles(edges)
+    reach = Reach(acyclic)
+    kept = [edge for edge in acyclic if not reach.has_detour(edge.source, edge.target)]
+    for edge in sorted(kept, key=lambda edge: edge.size):
+        inputs = sum(other.target is edge.target for other in kept)
+        if inputs > _MAX_INPUTS and sum(other.source is edge.source for other in kept) > 1:
+            kept.remove(edge)
+    return [
+        edge._replace(
+            returns=(edge.target, edge.source) in pairs and Kind.COLLECTIVES in (edge.source.kind, edge.target.kind)
+        )
+        for edge in kept
+    ]

@@ -1,0 +1,53 @@
+"""Which work is the forward pass and which the backward: by names, or else by what the loss depends on."""
+
+from typing import NamedTuple
+
+from inspector.analysis.model.op_name import Phase
+from inspector.analysis.outline.items import Item
+from inspector.analysis.outline.model_graph.flow import Flow, upstream
+
+_SCALAR_BYTES = 8
+_MAX_LOSSES = 24
+# Of the flops. A forward pass has a third, or a quarter if it is recomputed.
+_LEAST_FORWARD, _MOST_FORWARD = 0.2, 0.45
+
+
+class Passes(NamedTuple):
+    phases: dict[Item, Phase]  # empty unless there is a backward pass
+    is_inferred: bool = False
+
+
+def _before_loss(flow: Flow, total_flops: int) -> set[Item]:
+    """What a scalar result depends on, if that is as much work as a forward pass. Otherwise empty."""
+    scalars = [result for result in dict.fromkeys(flow.results) if result.size <= _SCALAR_BYTES]
+    best: set[Item] = set()
+    best_flops = _LEAST_FORWARD * total_flops
+    for scalar in scalars[-_MAX_LOSSES:]:
+        items = {operation.item for operation in upstream([scalar]) if operation.item}
+        flops = sum(item.flops for item in items)
+        if best_flops < flops <= _MOST_FORWARD * total_flops:
+            best, best_flops = items, flops
+    return best
+
+
+def _recomputed(flow: Flow, forward: set[Item]) -> set[Item]:
+    """The matmuls of the backward pass that are like one of the forward pass, and do not depend on its last."""
+    matmuls = [(one, one.item, one.item.matmul.flops) for one in flow.operations if one.item and one.item.matmul]
+    sizes = {flops for _, item, flops in matmuls if item in forward}
+    after_last = {[operation for operation, item, _ in matmuls if item in forward][-1]}
+    for operation in flow.operations:
+        if not after_last.isdisjoint(operation.inputs):
+            after_last.add(operation)
+    return {item for one, item, flops in matmuls if item not in forward and flops in sizes and one not in after_last}
+
+
+def passes_of(flow: Flow, items: list[Item]) -> Passes:
+    if any(item.phase is Phase.BACKWARD for item in items):
+        return Passes({item: item.phase for item in items if item.phase and item.phase is not Phase.OTHER})
+    forward = _before_loss(flow, sum(item.flops for item in items))
+    if not forward:
+        return Passes({})
+    forward_loops = {item.loops[0] for item in forward if item.loops and item.matmul}
+    forward.update(item for item in items if item.loops and item.loops[0] in forward_loops)
+    phases = dict.fromkeys(items, Phase.BACKWARD) | dict.fromkeys(_recomputed(flow, forward), Phase.RECOMPUTE)
+    return Passes(phases | dict.fromkeys(forward, Phase.FORWARD), is_inferred=True)

@@ -1,0 +1,182 @@
+"""What each box of a model graph says."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.model.op_name import Phase
+from inspector.analysis.model.scopes import scopes_of
+from inspector.analysis.model.sources import short_source
+from inspector.analysis.outline.model_graph.boxes import Box, Kind
+from inspector.analysis.outline.operations import contents, matmul_sizes
+from inspector.analysis.outline.parts import Part
+from inspector.analysis.sharding.sharded_arrays import ArraySharding, partition_spec
+from inspector.draw import palette
+from inspector.draw.cards import card, share_bar
+from inspector.draw.grids import group_grid, tile_grid
+from inspector.ir.devices import Mesh
+from inspector.ir.formatting import format_bytes, format_share, joined, listed, plural
+from inspector.ir.frames import is_library
+from inspector.ir.module import Instruction
+from inspector.ir.shape import ArrayShape, arrays
+from inspector.text.metadata import source_line
+
+_WIDTH = 46  # characters
+_NAME_WIDTH = 30
+
+
+class Setting(NamedTuple):
+    """What the boxes of one picture share."""
+
+    module_index: ModuleIndex
+    root: Part
+    bytes_sent: int  # by each device, in the whole program
+    is_forecast: bool
+    mesh: Mesh | None  # None if devices are not drawn
+    shardings: Mapping[Instruction, ArraySharding]  # of the arguments
+
+
+def _array_text(array: ArrayShape) -> str:
+    return f"{array.element.name}[{joined(array.dims)}]"
+
+
+def _dotted(*pieces: str) -> str:
+    return " · ".join(filter(None, pieces))
+
+
+def _short_name(box: Box) -> str:
+    """The ends of a long path say the most. Flax names a method after its module: `attn/attn.query`."""
+    names = box.name.split("/")
+    names[1:] = [name.removeprefix(f"{parent}.") for parent, name in zip(names, names[1:])]
+    if len(names) > 2 and len("/".join(names)) > _NAME_WIDTH:
+        names[1:-1] = ["…"]
+    return "/".join(names)
+
+
+def _source(box: Box, index: ModuleIndex) -> str:
+    """The user's line of its costliest instruction."""
+    costliest = max(box.items, key=lambda item: (item.flops, item.bytes_sent, item.bytes_accessed))
+    frame = source_line(index.module, scopes_of(index).naming(costliest.inst))
+    return short_source(index, str(frame)) if frame and not is_library(frame) else ""
+
+
+def _repeats(box: Box) -> int:
+    """How many unrolled layers it stands for."""
+    trips = {loop.trips for item in box.items for loop in item.loops}
+    counts = (cluster.part.repeats for cluster in box.clusters)
+    return max((count for count in counts if count and count not in trips), default=1)
+
+
+def _pass_name(box: Box) -> str:
+    """Empty where its cluster says it."""
+    if box.phase is Phase.RECOMPUTE:
+        return "recomputed"
+    return "backward" if box.phase is Phase.BACKWARD and not box.clusters else ""
+
+
+def _hidden_loops(box: Box) -> str:
+    """The loops around its work that no cluster stands for."""
+    work = [item for item in box.items if item.matmul] or box.items
+    trips = {loop.trips for item in work for loop in item.loops[len(box.clusters) :]}
+    return listed(sorted(f"loop ×{'?' if count is None else f'{count:,}'}" for count in trips), 2) if trips else ""
+
+
+def _matmuls(box: Box, setting: Setting, remark: str) -> dict[str, str]:
+    tone = palette.RECOMPUTE if box.phase is Phase.RECOMPUTE else palette.COMPUTE
+    share = box.flops / max(1, setting.root.flops)
+    held = contents(box.items, _repeats(box))
+    sizes = matmul_sizes(box.items)
+    where = _dotted(_hidden_loops(box), _source(box, setting.module_index))
+    return card(
+        _short_name(box) or held,
+        _pass_name(box),
+        [_dotted(held, where), sizes, remark] if box.name else [sizes, where, remark],
+        tone=palette.PLAIN if box.is_outside else tone,
+        aside=share_bar(share, f"{format_share(share)} of flops", tone),
+        width=_WIDTH,
+    )
+
+
+def _light(box: Box, setting: Setting, remark: str) -> dict[str, str]:
+    moved = f"{format_share(box.bytes_accessed / max(1, setting.root.bytes_accessed))} of bytes moved"
+    name = _short_name(box) or plural(sum(item.instructions for item in box.items), "instruction")
+    details = [_dotted(moved, _source(box, setting.module_index)), _hidden_loops(box), remark]
+    return card(name, _pass_name(box), details, tone=palette.PLAIN, width=_WIDTH)
+
+
+def axes_text(axes: tuple[str, ...] | None) -> str:
+    if axes is None:
+        return "irregular groups"
+    return ", ".join(axes) or "one device"
+
+
+def _collectives(box: Box, setting: Setting, remark: str) -> dict[str, str]:
+    first = max(box.communications, key=lambda one: one.bytes_sent or 0)
+    runs = [one.executions for one in box.communications]
+    times = "an unknown number of times" if None in runs else plural(sum(filter(None, runs)), "time")
+    times = "once" if times == "1 time" else times
+    sent = format_bytes(box.bytes_sent)
+    if None in runs or any(one.bytes_sent is None for one in box.communications):
+        sent = f"at least {sent}"
+    share = box.bytes_sent / max(1, setting.bytes_sent)
+    aside = share_bar(share, f"{format_share(share)} of sent", palette.TRAFFIC)
+    if setting.mesh:
+        aside = group_grid(setting.mesh, first.groups, first.pairs)
+    scopes = Counter(item.scope[-1] for item in box.items if item.scope)
+    where = _dotted(listed(list(scopes), 3) if scopes else "", _source(box, setting.module_index))
+    details = [_dotted(sent, f"runs {times}", "forecast" if setting.is_forecast else ""), where, remark]
+    name = f"{first.kind} of scalars" if box.kind is Kind.SCALAR_COLLECTIVES else first.kind
+    node = card(name, f"over {axes_text(first.axes)}", details, tone=palette.TRAFFIC, aside=aside, width=_WIDTH)
+    if setting.is_forecast:
+        node["style"] = "filled,rounded,dashed"
+    return node
+
+
+def _arrays_text(held: list[ArrayShape]) -> list[str]:
+    if not held:
+        return []
+    largest = _array_text(max(held, key=lambda array: array.bytes))
+    size = format_bytes(sum(array.bytes for array in held))
+    if len(held) == 1:
+        return [_dotted(largest, size)]
+    return [_dotted(plural(len(held), "array"), size), f"largest {largest}"]
+
+
+def _arguments(box: Box, setting: Setting, remark: str) -> dict[str, str]:
+    held = [(inst, array) for inst in box.arguments for _, array in arrays(inst.shape)]
+    details = _arrays_text([array for _, array in held])
+    aside = ""
+    largest = setting.shardings.get(max(held, key=lambda pair: pair[1].bytes)[0]) if held else None
+    if setting.mesh and largest:
+        details.append(partition_spec(largest.sharding, setting.mesh) or "")
+        aside = tile_grid(largest.sharding, largest.devices, setting.mesh)
+    name = box.name or box.arguments[0].name
+    if not box.name and len(box.arguments) > 1:
+        name = f"{listed(sorted({array.element.name for _, array in held}), 2)} arguments"
+    return card(name, details=[*details, remark], tone=palette.ARRAY, aside=aside, width=_WIDTH)
+
+
+def _results(box: Box, setting: Setting, remark: str) -> dict[str, str]:
+    held = [array for _, array in arrays(setting.module_index.module.entry.root.shape)]
+    return card(box.name, details=[*_arrays_text(held), remark], tone=palette.ARRAY, width=_WIDTH)
+
+
+_CARDS = {
+    Kind.ARGUMENTS: _arguments,
+    Kind.MATMULS: _matmuls,
+    Kind.COLLECTIVES: _collectives,
+    Kind.SCALAR_COLLECTIVES: _collectives,
+    Kind.RESULTS: _results,
+}
+
+
+def _inputs_text(sources: Sequence[Box]) -> str:
+    names = [box.name or "arguments" for box in sources if box.kind is Kind.ARGUMENTS]
+    if len(names) < len(sources):
+        names.append("saved activations" if any(box.phase is Phase.FORWARD for box in sources) else "earlier results")
+    return f"reads {listed(list(dict.fromkeys(names)), 2)}" if names else ""
+
+
+def box_card(box: Box, setting: Setting, undrawn_inputs: Sequence[Box]) -> dict[str, str]:
+    return _CARDS.get(box.kind, _light)(box, setting, _inputs_text(undrawn_inputs))
