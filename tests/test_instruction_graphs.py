@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 from helpers import sample, text_of
 
-from inspector.draw.rendering import RED
+from inspector.draw.palette import ERROR
 
 CHAIN = "x0 = f32[4] parameter(0)  " + "  ".join(f"x{n + 1} = f32[4] negate(x{n})" for n in range(400))
 
@@ -21,7 +21,7 @@ def drawn(cli):
 
 
 def nodes(dot):
-    return re.findall(r"^\tn\d+ \[label=<<b>(?:ROOT )?([^<]*)", dot, re.MULTILINE)
+    return re.findall(r'^\t+n\d+ \[.* tooltip="(?:ROOT )?%?(\S+) =', dot, re.MULTILINE)
 
 
 def test_choosing_what_to_draw(drawn):
@@ -29,11 +29,11 @@ def test_choosing_what_to_draw(drawn):
     assert nodes(drawn(path, "--around", "last", "--depth", 1)[0]) == ["first", "middle", "last", "result"]
     assert nodes(drawn(path, "--between", "apart", "first")[0]) == ["first", "middle", "apart"]
     assert nodes(drawn(sample("train_step"), "--computation", "descend")[0]) == ["old", "step", "new"]
-    assert "3 folded: subtract" in drawn(sample("train_step"))[0]
+    assert "fusion: subtract" in drawn(sample("train_step"))[0]
 
 
 def test_a_cycle_is_red(drawn):
-    assert len(re.findall(rf"->.*{RED}", drawn(sample("broken_cycle"))[0])) == 3
+    assert len(re.findall(rf"->.*{ERROR.border}", drawn(sample("broken_cycle"))[0])) == 3
 
 
 def test_past_the_cap_the_faults_or_else_the_root_are_kept(drawn, saved):

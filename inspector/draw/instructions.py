@@ -1,99 +1,165 @@
-"""A picture of some instructions of one computation."""
+"""A picture of some instructions of one computation, with the bodies of the expanded ones as clusters."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import graphviz
 
 from inspector.analysis.graph.dependence import dependence_graph
-from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.draw.palette import FAINT
-from inspector.draw.rendering import PALETTE, RED, Picture, label, new_graph, swatch
-from inspector.ir.formatting import plural, shortened
-from inspector.ir.module import Computation, Instruction
-from inspector.ir.opcodes import OPCODES, Family
-from inspector.ir.shape import TupleShape
+from inspector.draw import palette
+from inspector.draw.cards import card, cluster_style
+from inspector.draw.folding import FoldedGraph
+from inspector.draw.palette import Tone
+from inspector.draw.rendering import escaped, new_graph, tooltip
+from inspector.ir.formatting import joined, listed, plural, shortened
+from inspector.ir.module import Instruction
 
-FILLS = {
-    Family.SOURCE: PALETTE[4],
-    Family.ELEMENTWISE: PALETTE[2],
-    Family.MOVEMENT: PALETTE[5],
-    Family.TUPLE: "#f1f2f4",
-    Family.LINEAR_ALGEBRA: PALETTE[0],
-    Family.REDUCTION: PALETTE[3],
-    Family.CALL: PALETTE[7],
-    Family.COMMUNICATION: PALETTE[1],
-}
-_UNINFORMATIVE = ("parameter", "constant", "bitcast", "broadcast", "tuple")  # as a summary of a fusion
+_WIDTH = 44  # characters
+_LITERAL_WIDTH = 16
+_ROW = 5  # sources of one node that stand side by side; more are staggered over several rows
 
 
-def fill_of(opcode: str) -> str:
-    return FILLS[OPCODES[opcode].family] if opcode in OPCODES else "white"
+class Description(NamedTuple):
+    """What a node says of its instruction."""
+
+    title: str
+    shape: str
+    details: Sequence[str]
+    tone: Tone
+    text: str  # the whole instruction
 
 
-def _details(index: ModuleIndex, inst: Instruction) -> list[str]:
-    shape = inst.shape
-    callees = index.module.callees(inst)
-    what = inst.attributes.custom_call_target or inst.attributes.kind or shortened(inst.literal, 16)
-    lines = [f"{inst.opcode} {what}".strip()]
-    if isinstance(shape, TupleShape) and len(shape.elements) > 3:
-        lines.append(f"tuple of {len(shape.elements):,}")
-    else:
-        lines.append(shape.plain)
-    if inst.opcode == "fusion" and callees:
-        fused = callees[0].instructions
-        counts = Counter(inner.opcode for inner in fused if inner.opcode not in _UNINFORMATIVE)
-        commonest = ", ".join(opcode for opcode, _ in counts.most_common(3))
-        lines.append(f"{len(fused):,} folded: {commonest}".rstrip(": "))
-    elif callees:
-        lines.append(f"calls {', '.join(callee.name for callee in callees[:2])}")
-    if inst.channel_id is not None:
-        lines.append(f"channel {inst.channel_id}")
-    if inst.sharding is not None:
-        lines.append(shortened(inst.sharding, 44))
-    return lines
+class Region(NamedTuple):
+    """What is drawn of one computation."""
+
+    graph: FoldedGraph
+    shown: Mapping[Instruction, Description]
+    bodies: Mapping[Instruction, "Region"]  # of those that are expanded
 
 
-def draw_instructions(
-    index: ModuleIndex,
-    computation: Computation,
-    shown: Sequence[Instruction],
-    *,
-    errors: Mapping[Instruction, str],
-    title: str,
-    notes: Sequence[str],
-    focus: Collection[Instruction] = (),
-) -> Picture:
-    ids = {inst: f"n{number}" for number, inst in enumerate(sorted(shown, key=lambda inst: inst.start))}
-    cycles = None if computation.in_order else dependence_graph(computation)
-    on_cycles = {inst for component in cycles.cyclic_components() for inst in component} if cycles else set()
-    families = {OPCODES[inst.opcode].family for inst in ids if inst.opcode in OPCODES}
-    legend = [swatch(family, fill) for family, fill in FILLS.items() if family in families]
-    if any(inst in errors or inst in on_cycles for inst in ids):
-        legend.append(swatch("error or cycle", ink=RED))
-    if any(inst.control_predecessors for inst in ids):
-        legend.append(swatch("- - runs after"))
-    graph = new_graph(title, notes, legend, ranksep="0.35", nodesep="0.25")
-    for inst, node in ids.items():
-        lines = _details(index, inst)
-        style = {"penwidth": "2.5", "color": "black"} if inst in focus else {}
-        hidden = [
-            sum(other not in ids and other in index.parent for other in set(side))
-            for side in (inst.operands, index.users(inst))
-        ]
-        lines += [f"+ {plural(count, noun)} not drawn" for count, noun in zip(hidden, ("operand", "user")) if count]
-        if inst in errors or inst in on_cycles:
-            lines.append(errors.get(inst, "on a cycle"))
-            style = {"penwidth": "2.5", "color": RED, "fontcolor": RED}
-        graph.node(
-            node,
-            label(f"ROOT {inst.name}" if inst is computation.root else inst.name, *lines),
-            fillcolor=fill_of(inst.opcode),
-            **style,
-        )
-        for source in dict.fromkeys(inst.inputs):
-            if source in ids:
-                is_cyclic = cycles and inst in on_cycles and cycles.together(source, inst)
-                line = "solid" if source in inst.operands else "dashed"
-                graph.edge(
-                    ids[source], node, style=line, color=RED if is_cyclic else FAINT, penwidth="2" if is_cyclic else "1"
-                )
-    return Picture(graph.source, notes)
+class _Inlet(NamedTuple):
+    """A node, and the operands whose edges end at it."""
+
+    node: str
+    operands: Sequence[Instruction]
+
+
+def _constants_text(constants: Sequence[Instruction]) -> str:
+    if not constants:
+        return ""
+    values = [inst.literal if 0 < len(inst.literal) <= _LITERAL_WIDTH else inst.shape.plain for inst in constants]
+    noun = "constant" if len(values) == 1 else "constants"
+    return f"{noun} {listed([shortened(value, 24) for value in values], 3)}"
+
+
+def _undrawn_text(region: Region, inst: Instruction) -> str:
+    sides = {"operand": region.graph.inputs(inst), "user": region.graph.users(inst)}
+    counts = {noun: sum(other not in region.shown for other in side) for noun, side in sides.items()}
+    hidden = [plural(number, noun) for noun, number in counts.items() if number]
+    return f"+ {' and '.join(hidden)} not drawn" if hidden else ""
+
+
+def _elements_label(paths: Collection[tuple[int, ...]]) -> dict[str, str]:
+    if not any(paths):
+        return {}
+    names = [f"#{joined(path).replace(',', '.')}" if path else "whole" for path in sorted(paths)]
+    return {"label": f"< {escaped(listed(names, 3))} >"}
+
+
+def _cyclic_edges(region: Region) -> set[tuple[Instruction, Instruction]]:
+    computation = region.graph.computation
+    if computation.in_order:
+        return set()
+    components = map(set, dependence_graph(computation).cyclic_components())
+    return {(source, inst) for members in components for inst in members for source in inst.inputs if source in members}
+
+
+class _Drawing:
+    def __init__(self, top: graphviz.Digraph, focus: Collection[Instruction]) -> None:
+        self._top = top  # edges go here, since an edge in a cluster would pull both of its ends into it
+        self._focus = focus
+        self._numbers = count()
+
+    def region(
+        self, canvas: graphviz.Digraph, region: Region, passed: Mapping[Instruction, str]
+    ) -> dict[Instruction, str]:
+        """Draws it, and returns the node that each value comes from. `passed` are remarks on its parameters."""
+        outlets: dict[Instruction, str] = {}
+        inlets: dict[Instruction, list[_Inlet]] = {}
+        for inst in sorted(region.shown, key=lambda inst: inst.start):
+            if inst in region.bodies:
+                outlets[inst], inlets[inst] = self._cluster(canvas, region, inst)
+            else:
+                outlets[inst] = self._node(canvas, region, inst, passed.get(inst, ""))
+                inlets[inst] = [_Inlet(outlets[inst], inst.operands)]
+        cyclic = _cyclic_edges(region)
+        for inst, own in inlets.items():
+            for source, node, style in self._edges(region, inst, own):
+                if (source, inst) in cyclic:
+                    style |= {"color": palette.ERROR.border, "penwidth": "2"}
+                self._top.edge(outlets[source], node, **style)
+        return outlets
+
+    def _node(self, canvas: graphviz.Digraph, region: Region, inst: Instruction, remark: str) -> str:
+        said = region.shown[inst]
+        constants = _constants_text(region.graph.constants(inst.operands))
+        details = [*said.details, constants, remark, _undrawn_text(region, inst)]
+        style = card(said.title, said.shape, details, tone=said.tone, width=_WIDTH)
+        if inst in self._focus and said.tone is not palette.ERROR:
+            style |= {"color": palette.INK, "penwidth": "3"}
+        node = f"n{next(self._numbers)}"
+        canvas.node(node, tooltip=tooltip(said.text), **style)
+        return node
+
+    def _cluster(self, canvas: graphviz.Digraph, region: Region, inst: Instruction) -> tuple[str, list[_Inlet]]:
+        """Draws its body, and returns the node of the result and those of the parameters."""
+        said, body = region.shown[inst], region.bodies[inst]
+        computation = body.graph.computation
+        operands = dict(zip(computation.parameters, inst.operands))
+        passed = {}
+        for parameter, operand in operands.items():
+            source = region.graph.link(operand).source
+            if source not in region.shown:
+                passed[parameter] = _constants_text(region.graph.constants([operand])) or f"from {source.name}"
+        tone = palette.PLAIN_CLUSTER._replace(border=palette.EDGE)
+        if said.tone is palette.ERROR:
+            tone = tone._replace(border=palette.ERROR.border)
+        style = cluster_style(said.title, " · ".join(filter(None, said.details)), tone=tone)
+        cluster = graphviz.Digraph(f"cluster{next(self._numbers)}", graph_attr=style | {"tooltip": tooltip(said.text)})
+        nodes = self.region(cluster, body, passed)
+        canvas.subgraph(cluster)
+        result = nodes[computation.root]
+        inlets = [_Inlet(nodes[parameter], [operand]) for parameter, operand in operands.items() if parameter in nodes]
+        if inst.opcode == "while" and inlets:
+            self._top.edge(inlets[0].node, result, label=" next iteration", style="dotted", dir="back")
+        return result, inlets or [_Inlet(result, ())]
+
+    @staticmethod
+    def _edges(
+        region: Region, inst: Instruction, inlets: Sequence[_Inlet]
+    ) -> Iterator[tuple[Instruction, str, dict[str, str]]]:
+        """The source, the node that it leads to, and the style of each edge into `inst`."""
+        for inlet in inlets:
+            taken: dict[Instruction, set[tuple[int, ...]]] = {}
+            for source, path in map(region.graph.link, inlet.operands):
+                if source in region.shown:
+                    taken.setdefault(source, set()).add(path)
+            rows = 1 + (len(taken) - 1) // _ROW
+            for position, (source, paths) in enumerate(taken.items()):
+                style = _elements_label(paths)
+                if rows > 1:
+                    style["minlen"] = str(1 + position % rows)
+                if region.shown[source].tone is palette.TRAFFIC:
+                    style |= {"color": palette.TRAFFIC.border, "penwidth": "1.8"}
+                yield source, inlet.node, style
+        for source in inst.control_predecessors:
+            if source in region.shown:
+                yield source, inlets[0].node, {"style": "dashed", "label": " runs before"}
+
+
+def draw_instructions(region: Region, *, title: str, notes: Sequence[str], focus: Collection[Instruction] = ()) -> str:
+    """The picture as DOT."""
+    graph = new_graph(title, notes, [], ranksep="0.3", nodesep="0.22")
+    _Drawing(graph, focus).region(graph, region, {})
+    return graph.source

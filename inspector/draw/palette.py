@@ -20,6 +20,7 @@ PLAIN = Tone("#ffffff", "#c5cbd6")
 ARRAY = Tone("#f3f5f9", "#c5cbd6")
 COMPUTE = Tone("#e3eefb", "#3f7fc1")
 RECOMPUTE = Tone("#efe7f8", "#8a66bd")
+CONTROL_FLOW = Tone("#e4f4ee", "#3a9a7e")
 TRAFFIC = Tone("#fff3dc", "#e08e00", 2)
 ERROR = Tone("#fde6e8", "#b3122b", 3)
 

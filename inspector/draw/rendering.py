@@ -18,6 +18,7 @@ from inspector.loading.atomic_write import write_whole
 
 FORMATS = ("svg", "png", "pdf", "dot")
 FONT = "Helvetica"
+_TOOLTIP_WIDTH = 4000  # characters; only a large literal or an embedded kernel is longer
 RED = "#d11a2a"
 PALETTE = ("#cfe3f7", "#fde2c0", "#d3efd3", "#e9d7f2", "#f7f1bd", "#c9eeee", "#fbd5dc", "#dedff0")
 
@@ -39,6 +40,12 @@ class Picture(NamedTuple):
 def escaped(text: object, width: int = 60) -> str:
     """Safe inside an HTML label, where a backslash would start one of Graphviz's own escapes."""
     return html.escape(printable(shortened(text, width))).replace("\\", "\\\\") or " "
+
+
+def tooltip(text: str) -> str:
+    """Safe as a tooltip, in which Graphviz reads entities twice and backslashes twice."""
+    plain = printable(shortened(text, _TOOLTIP_WIDTH))
+    return graphviz.nohtml(plain.replace("&", "&amp;amp;").replace("\\", "\\" * 4))
 
 
 def label(title: str, *details: str, width: int = 60) -> str:

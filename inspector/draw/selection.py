@@ -35,3 +35,12 @@ def within(start: Instruction, step: Callable[[Instruction], Sequence[Instructio
             break
         found |= frontier
     return found
+
+
+def fair_shares(sizes: Sequence[int], room: int) -> list[int]:
+    """How much of each size fits in `room`: small ones whole, and the rest alike. Each gets at least 1."""
+    shares = list(sizes)
+    for done, number in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
+        shares[number] = max(1, min(sizes[number], room // (len(sizes) - done)))
+        room -= shares[number]
+    return shares
