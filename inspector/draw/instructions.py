@@ -162,4 +162,4 @@ def draw_instructions(region: Region, *, title: str, notes: Sequence[str], focus
     """The picture as DOT."""
     graph = new_graph(title, notes, [], ranksep="0.3", nodesep="0.22")
     _Drawing(graph, focus).region(graph, region, {})
-    return graph.source
+    return str(graph.source)

@@ -45,7 +45,8 @@ def escaped(text: object, width: int = 60) -> str:
 def tooltip(text: str) -> str:
     """Safe as a tooltip, in which Graphviz reads entities twice and backslashes twice."""
     plain = printable(shortened(text, _TOOLTIP_WIDTH))
-    return graphviz.nohtml(plain.replace("&", "&amp;amp;").replace("\\", "\\" * 4))
+    safe: str = graphviz.nohtml(plain.replace("&", "&amp;amp;").replace("\\", "\\" * 4))
+    return safe
 
 
 def label(title: str, *details: str, width: int = 60) -> str:
