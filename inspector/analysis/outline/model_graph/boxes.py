@@ -49,11 +49,13 @@ class Box:
     items: list[Item] = field(default_factory=list)
     communications: list[Communication] = field(default_factory=list)
     arguments: list[Instruction] = field(default_factory=list)
+    copies: int = 1  # how many unrolled layers it stands for
     is_outside: bool = False  # of the part that was asked for
 
     @property
     def flops(self) -> int:
-        return sum(item.flops for item in self.items)
+        """The items of a forecast collective are those that need it, and their flops are in another box."""
+        return sum(item.flops for item in self.items) if self.kind is Kind.MATMULS else 0
 
     @property
     def bytes_accessed(self) -> int:
