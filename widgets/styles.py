@@ -5,6 +5,8 @@ from functools import cache
 from rich.style import Style
 from textual.theme import Theme
 
+from inspector.draw.palette import DEVICE_FILLS, INK
+
 DARK_THEME = Theme(
     "night",
     primary="#82aaff",
@@ -42,13 +44,12 @@ _INKS = {  # on dark, on light
     "heat3": ("#f0c05a", "#a86c00"),
     "heat4": ("#ff8a5c", "#c4401a"),
 }
-_TILES = ("#87afd7", "#d7af87", "#afd7af", "#d7afd7", "#d7d787", "#87d7d7", "#ffafaf", "#afafd7")
 
 
 @cache
 def style_of(role: str, is_dark: bool) -> Style:
     if role.startswith("tile"):
-        return Style(color="#15181f", bgcolor=_TILES[int(role.removeprefix("tile"))])
+        return Style(color=INK, bgcolor=DEVICE_FILLS[int(role.removeprefix("tile"))])
     if role not in _INKS:
         return Style.null()
     on_dark, on_light = _INKS[role]

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-Paint: TypeAlias = Callable[[str, str], str]  # text, and the name of its role
+from inspector.draw.palette import DEVICE_FILLS, device_colour, terminal_code
 
-TILE_COLOURS = 8
+Paint: TypeAlias = Callable[[str, str], str]  # text, and the name of its role
 
 _CODES = {
     "error": "1;31",
@@ -16,8 +16,12 @@ _CODES = {
     "faint": "2",
     "place": "34",
     "bar": "36",
-    **{f"tile{n}": f"30;48;5;{code}" for n, code in enumerate((110, 180, 151, 182, 186, 116, 217, 146))},
+    **{f"tile{n}": f"30;48;5;{terminal_code(fill)}" for n, fill in enumerate(DEVICE_FILLS)},
 }
+
+
+def device_role(device: int) -> str:
+    return f"tile{device_colour(device)}"
 
 
 def plain(text: str, role: str) -> str:

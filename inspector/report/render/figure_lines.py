@@ -6,7 +6,7 @@ from itertools import groupby, product
 
 from inspector.ir.formatting import format_bytes, id_ranges
 from inspector.ir.shape import ceil_div
-from inspector.report.render.ansi import TILE_COLOURS
+from inspector.report.render.ansi import device_role
 from inspector.report.render.figures import DeviceMatrix, MemoryPlot, TileAxis, TileGrid, TileGrids, WholeArray
 from inspector.report.render.model import Device, Figure, Line, Piece, Sections
 
@@ -142,7 +142,7 @@ def _tile_grids_lines(figure: TileGrids) -> Iterator[Line]:
         elif isinstance(array.tiles, WholeArray):
             first, last = array.tiles.devices[0], array.tiles.devices[-1]
             ids = str(first) if first == last else f"{first}-{last}"
-            yield [Piece(f"▓ dev {ids}: the whole array ▓", "tile0", Device(first))]
+            yield [Piece(f"▓ dev {ids}: the whole array ▓", device_role(first), Device(first))]
         else:
             yield [Piece(array.tiles)]
     for note in figure.notes:
@@ -172,7 +172,7 @@ def _grid_lines(grid: TileGrid, selected_device: int | None) -> Iterator[Line]:
             left = right = "∅"
         else:
             left = right = _TILE_SHADES[(row + column) % len(_TILE_SHADES)]
-        role = "faint" if is_empty else f"tile{(3 * row + column) % TILE_COLOURS}"
+        role = "faint" if is_empty else device_role(grid.holders[tile][0])
         return Piece(left + names[tile].center(width - 2) + right, role, Device(grid.holders[tile][0]))
 
     if headings:
