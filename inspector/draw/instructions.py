@@ -12,10 +12,11 @@ from inspector.draw.cards import card, cluster_style
 from inspector.draw.folding import FoldedGraph
 from inspector.draw.palette import Tone
 from inspector.draw.rendering import escaped, new_graph, tooltip
-from inspector.ir.formatting import joined, listed, plural, shortened
+from inspector.ir.formatting import id_ranges, listed, plural, shortened
 from inspector.ir.module import Instruction
 
-_WIDTH = 44  # characters
+_WIDTH = 50  # characters
+_PLACE_WIDTH = 40
 _LITERAL_WIDTH = 16
 _ROW = 5  # sources of one node that stand side by side; more are staggered over several rows
 
@@ -25,7 +26,8 @@ class Description(NamedTuple):
 
     title: str
     shape: str
-    details: Sequence[str]
+    details: Sequence[str]  # an error comes first
+    place: Sequence[str]  # its name, and its Python line if it has one
     tone: Tone
     text: str  # the whole instruction
 
@@ -53,6 +55,11 @@ def _constants_text(constants: Sequence[Instruction]) -> str:
     return f"{noun} {listed([shortened(value, 24) for value in values], 3)}"
 
 
+def _place_lines(said: Description) -> Sequence[str]:
+    line = " · ".join(said.place)
+    return [line] if len(line) <= _PLACE_WIDTH else said.place
+
+
 def _undrawn_text(region: Region, inst: Instruction) -> str:
     sides = {"operand": region.graph.inputs(inst), "user": region.graph.users(inst)}
     counts = {noun: sum(other not in region.shown for other in side) for noun, side in sides.items()}
@@ -63,7 +70,9 @@ def _undrawn_text(region: Region, inst: Instruction) -> str:
 def _elements_label(paths: Collection[tuple[int, ...]]) -> dict[str, str]:
     if not any(paths):
         return {}
-    names = [f"#{joined(path).replace(',', '.')}" if path else "whole" for path in sorted(paths)]
+    if all(len(path) == 1 for path in paths):
+        return {"label": f"< #{id_ranges((path[0] for path in paths), 4)} >"}
+    names = [f"#{'.'.join(map(str, path))}" if path else "whole" for path in sorted(paths)]
     return {"label": f"< {escaped(listed(names, 3))} >"}
 
 
@@ -104,7 +113,7 @@ class _Drawing:
     def _node(self, canvas: graphviz.Digraph, region: Region, inst: Instruction, remark: str) -> str:
         said = region.shown[inst]
         constants = _constants_text(region.graph.constants(inst.operands))
-        details = [*said.details, constants, remark, _undrawn_text(region, inst)]
+        details = [*said.details, constants, remark, *_place_lines(said), _undrawn_text(region, inst)]
         style = card(said.title, said.shape, details, tone=said.tone, width=_WIDTH)
         if inst in self._focus and said.tone is not palette.ERROR:
             style |= {"color": palette.INK, "penwidth": "3"}
@@ -123,16 +132,18 @@ class _Drawing:
             if source not in region.shown:
                 passed[parameter] = _constants_text(region.graph.constants([operand])) or f"from {source.name}"
         tone = palette.PLAIN_CLUSTER._replace(border=palette.EDGE)
+        caption = list(said.place)
         if said.tone is palette.ERROR:
-            tone = tone._replace(border=palette.ERROR.border)
-        style = cluster_style(said.title, " · ".join(filter(None, said.details)), tone=tone)
+            tone = tone._replace(border=palette.ERROR.border, weight=palette.ERROR.weight)
+            caption.insert(0, said.details[0])
+        style = cluster_style(said.title, " · ".join(caption), tone=tone) | {"penwidth": str(tone.weight)}
         cluster = graphviz.Digraph(f"cluster{next(self._numbers)}", graph_attr=style | {"tooltip": tooltip(said.text)})
         nodes = self.region(cluster, body, passed)
         canvas.subgraph(cluster)
         result = nodes[computation.root]
         inlets = [_Inlet(nodes[parameter], [operand]) for parameter, operand in operands.items() if parameter in nodes]
         if inst.opcode == "while" and inlets:
-            self._top.edge(inlets[0].node, result, label=" next iteration", style="dotted", dir="back")
+            self._top.edge(inlets[0].node, result, label=" repeat ", style="dotted", dir="back")
         return result, inlets or [_Inlet(result, ())]
 
     @staticmethod

@@ -43,9 +43,9 @@ def escaped(text: object, width: int = 60) -> str:
 
 
 def tooltip(text: str) -> str:
-    """Safe as a tooltip, in which Graphviz reads entities twice and backslashes twice."""
+    """Safe as a tooltip, in which Graphviz reads entities once and backslashes twice."""
     plain = printable(shortened(text, _TOOLTIP_WIDTH))
-    safe: str = graphviz.nohtml(plain.replace("&", "&amp;amp;").replace("\\", "\\" * 4))
+    safe: str = graphviz.nohtml(plain.replace("&", "&amp;").replace("\\", "\\" * 4))
     return safe
 
 

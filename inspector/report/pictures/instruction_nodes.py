@@ -3,6 +3,8 @@
 from functools import cached_property
 
 from inspector.analysis.communication.collectives import Collective
+from inspector.analysis.dataflow.trip_count import trip_count
+from inspector.analysis.devices.participants import collective_kind
 from inspector.analysis.memory.argument_names import argument_names, lacks_argument_names
 from inspector.analysis.model.sources import short_source_of
 from inspector.analysis.performance.matmuls import MATMUL_OPCODES, MATMUL_ROLES
@@ -11,7 +13,7 @@ from inspector.draw import palette
 from inspector.draw.instructions import Description
 from inspector.ir.custom_calls import role_of
 from inspector.ir.formatting import format_bytes, listed, shortened
-from inspector.ir.module import Instruction
+from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND, OPCODES, Family
 from inspector.ir.shape import TupleShape
 from inspector.report.topics.operation_text import brief_text, headline, main_operation
@@ -27,16 +29,26 @@ def _dotted(*pieces: str) -> str:
 def _shape_text(inst: Instruction) -> str:
     shape = inst.shape
     if isinstance(shape, TupleShape) and len(shape.plain) > _SHAPE_WIDTH:
-        return f"tuple of {len(shape.elements):,}"
+        count = f"of {len(shape.elements):,}"
+        return count if inst.opcode == "tuple" else f"tuple {count}"
     return shape.plain
+
+
+def _is_one_operation(computation: Computation) -> bool:
+    return len(computation.parameters) == 2 and len(computation.instructions) == 3
 
 
 def _collective_text(collective: Collective) -> str:
     axes = "irregular groups" if collective.axes is None else ", ".join(collective.axes)
-    sent = "" if collective.bytes_sent is None else f"sends {format_bytes(collective.bytes_sent)}"
-    if sent and collective.opcode == "ragged-all-to-all":
-        sent = f"sends at most {format_bytes(collective.bytes_sent)}"
-    return _dotted(f"over {axes}" if axes else "", sent)
+    if collective.between_slices:
+        axes = "slices"
+    # A TPU spells some collectives as others.
+    kind = "" if collective.opcode == collective_kind(collective.site.instruction) else collective.opcode
+    sent = ""
+    if collective.bytes_sent is not None:
+        bound = "at most " if collective.opcode == "ragged-all-to-all" else ""
+        sent = f"sends {bound}{format_bytes(collective.bytes_sent)}"
+    return _dotted(kind, f"over {axes}" if axes else "", sent)
 
 
 class NodeDescriber:
@@ -52,32 +64,23 @@ class NodeDescriber:
         return argument_names(module, earliest.module if earliest else None)
 
     @cached_property
-    def _collectives(self) -> dict[Instruction, list[Collective]]:
+    def _collectives(self) -> dict[Instruction, Collective]:
         """Empty for a module with errors, whose groups and sizes cannot be relied on."""
-        found: dict[Instruction, list[Collective]] = {}
-        if self._document.has_collectives and not self._document.verdict.is_broken:
-            for collective in self._document.traffic.collectives:
-                found.setdefault(collective.site.instruction, []).append(collective)
-        return found
+        if not self._document.has_collectives or self._document.verdict.is_broken:
+            return {}
+        return {collective.site.instruction: collective for collective in self._document.traffic.collectives}
 
     def describe(self, inst: Instruction) -> Description:
         module = self._document.module
         computation = self._index.parent[inst]
         start = module.starts[computation]
-        name = f"ROOT {inst.name}" if inst is computation.root else inst.name
+        name = f"ROOT %{inst.name}" if inst is computation.root else f"%{inst.name}"
         problem = self._problem(inst)
-        details = [
-            problem,
-            *self._operation_lines(inst),
-            self._sharding_text(inst),
-            _dotted(shortened(name, 40), short_source_of(self._index, inst)),
-        ]
-        if len(details[-1]) > 40:
-            details[-1:] = [name, short_source_of(self._index, inst)]
         return Description(
             title=self._title(inst),
             shape=_shape_text(inst),
-            details=details,
+            details=[problem, self._traffic_text(inst), *self._operation_lines(inst), self._sharding_text(inst)],
+            place=list(filter(None, [name, short_source_of(self._index, inst)])),
             tone=palette.ERROR if problem else self._tone(inst),
             text=module.source.text[start + inst.start : start + inst.end],
         )
@@ -92,29 +95,32 @@ class NodeDescriber:
             return self._argument_names.get(inst) or f"parameter {inst.literal}"
         if inst.opcode == "constant":
             return f"constant {shortened(inst.literal, 16)}"
-        if inst.opcode in ("fusion", "custom-call", "convolution", "async-start"):
-            return brief_text(self._index, inst)
-        return inst.opcode
+        if inst.opcode == "while" and not self._document.verdict.is_broken:
+            trips = trip_count(self._index, inst)
+            return "while" if trips is None else f"while ×{trips:,}"
+        if inst.opcode in ("fusion", "async-start"):
+            brief = brief_text(self._index, inst)
+            return brief if brief == inst.opcode else f"{brief} {inst.opcode}"
+        return brief_text(self._index, inst) if inst.opcode in ("custom-call", "convolution") else inst.opcode
+
+    def _traffic_text(self, inst: Instruction) -> str:
+        if collective := self._collectives.get(main_operation(self._index, inst) or inst):
+            return _collective_text(collective)
+        return "" if inst.channel_id is None else f"channel {inst.channel_id}"
 
     def _operation_lines(self, inst: Instruction) -> list[str]:
-        lines = [_collective_text(collective) for collective in self._collectives.get(inst, [])[:2]]
-        if inst.channel_id is not None and not any(lines):
-            lines.append(f"channel {inst.channel_id}")
         if not self._index.is_well_formed(inst):
-            return lines
+            return []
         callees = self._document.module.callees(inst)
-        if inst.opcode == "fusion" and callees:
-            main, _, rest = headline(self._index, inst).partition("; ")
-            main, then, following = main.partition(", then ")
-            lines.append(f"fusion: {main}" if main else "fusion")
-            if then:
-                lines.append(f"then {following}")
-            lines.append(rest)
-        elif inst.opcode == "get-tuple-element":
-            lines.append(f"element #{inst.attributes.index}")
-        elif callees:
-            lines.append(f"calls {listed([callee.name for callee in callees], 2)}")
-        return lines
+        if inst.opcode == "fusion":
+            brief = brief_text(self._index, inst)
+            clauses = headline(self._index, inst).replace(", then ", "; then ").split("; ")
+            return [clause.removeprefix(f"{brief} ") for clause in clauses if clause != brief]
+        if inst.opcode == "get-tuple-element":
+            return [f"element #{inst.attributes.index}"]
+        if inst.opcode != "call" and len(callees) == 1 and _is_one_operation(callees[0]):
+            return [f"with {callees[0].root.opcode}"]
+        return [f"calls {listed([callee.name for callee in callees], 2)}"] if callees else []
 
     def _sharding_text(self, inst: Instruction) -> str:
         if inst.sharding is None:
