@@ -89,7 +89,7 @@ def _layout(mesh: Mesh) -> _Layout:
 
 
 def _numbered(
-    rows: Sequence[Sequence[int]], groups: Sequence[Sequence[int]], pairs: Sequence[tuple[int, int]] | None
+    rows: Sequence[Sequence[int]], groups: Sequence[Sequence[int]], pairs: Sequence[Sequence[int]] | None
 ) -> str:
     fills = {device: device_fill(number) for number, group in enumerate(groups) for device in group}
     targets: dict[int, list[int]] = {}
@@ -133,7 +133,7 @@ def _outlined(layout: _Layout, group: Sequence[int]) -> str:
     return table([["<td></td>", f"<td>{top}</td>"], [f"<td>{side}</td>", f"<td>{rectangle}</td>"]], spacing=2)
 
 
-def group_grid(mesh: Mesh, groups: Sequence[Sequence[int]], pairs: Sequence[tuple[int, int]] | None = None) -> str:
+def group_grid(mesh: Mesh, groups: Sequence[Sequence[int]], pairs: Sequence[Sequence[int]] | None = None) -> str:
     """The mesh with a colour for each group, or if it is large, with the first group outlined. Empty for no group."""
     if not groups or not 0 < mesh.devices.size <= limits.DEVICES_EXPANDED:
         return ""
