@@ -135,3 +135,11 @@ def test_a_tooltip_is_the_instruction_as_written(target):
     line = f'x = f32[] custom-call(), custom_call_target="{target}"'
     svg = ElementTree.fromstring(render(of_computation(Document(module_of(line)), None), "svg"))
     assert [link.get("{http://www.w3.org/1999/xlink}title") for link in svg.findall(".//{*}a")] == [line]
+
+
+def test_errors_that_are_on_no_instruction_are_named(drawn):
+    assert "in the module's header: alias" in html.unescape(drawn(sample("broken_aliases"))[0])
+
+
+def test_a_reused_channel_is_on_both_collectives(drawn):
+    assert len(re.findall(r"· channel \d+<", drawn(sample("broken_channels"))[0])) == 2

@@ -11,6 +11,7 @@ from inspector.analysis.performance.matmuls import MATMUL_OPCODES, MATMUL_ROLES
 from inspector.analysis.sharding.sharded_arrays import partition_spec
 from inspector.draw import palette
 from inspector.draw.instructions import Description
+from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.custom_calls import role_of
 from inspector.ir.formatting import format_bytes, listed, shortened
 from inspector.ir.module import Computation, Instruction
@@ -100,16 +101,22 @@ class NodeDescriber:
             return "while" if trips is None else f"while ×{trips:,}"
         if inst.opcode in ("fusion", "async-start"):
             brief = brief_text(self._index, inst)
-            return brief if brief == inst.opcode else f"{brief} {inst.opcode}"
+            is_too_long = brief.endswith("…")  # the line below lists them
+            return inst.opcode if brief == inst.opcode or is_too_long else f"{brief} {inst.opcode}"
+        if inst.opcode == "call" and (callee := wrapped_computation(self._document.module, inst)):
+            return f"call {shortened(callee.name, 30)}"
         return brief_text(self._index, inst) if inst.opcode in ("custom-call", "convolution") else inst.opcode
 
     def _traffic_text(self, inst: Instruction) -> str:
-        if collective := self._collectives.get(main_operation(self._index, inst) or inst):
-            return _collective_text(collective)
-        return "" if inst.channel_id is None else f"channel {inst.channel_id}"
+        channel = "" if inst.channel_id is None else f"channel {inst.channel_id}"
+        collective = self._collectives.get(main_operation(self._index, inst) or inst)
+        if collective is None:
+            return channel
+        # A channel matters where it pairs a send with its recv, or may be what is wrong.
+        return _dotted(_collective_text(collective), channel if inst.opcode == "send" or self._invalid else "")
 
     def _operation_lines(self, inst: Instruction) -> list[str]:
-        if not self._index.is_well_formed(inst):
+        if not self._index.is_well_formed(inst) or inst.opcode == "call":
             return []
         callees = self._document.module.callees(inst)
         if inst.opcode == "fusion":
@@ -118,7 +125,7 @@ class NodeDescriber:
             return [clause.removeprefix(f"{brief} ") for clause in clauses if clause != brief]
         if inst.opcode == "get-tuple-element":
             return [f"element #{inst.attributes.index}"]
-        if inst.opcode != "call" and len(callees) == 1 and _is_one_operation(callees[0]):
+        if len(callees) == 1 and _is_one_operation(callees[0]):
             return [f"with {callees[0].root.opcode}"]
         return [f"calls {listed([callee.name for callee in callees], 2)}"] if callees else []
 

@@ -131,6 +131,10 @@ def of_computation(
         notes.append(f"there are errors in {listed(others, 4)} too")
     if own and computation is not entry:
         notes.append(f"this is where the first error is; the entry is {entry.name}")
+    hints = [PictureHint.ANOTHER_COMPUTATION] if notes else []
+    for owner, where in ((None, "the module's header"), (computation, computation.name)):
+        if rules := [mark.rule for mark in document.marks.get(owner, []) if mark.severity == "error"]:
+            notes.append(f"{plural(len(rules), 'error')} in {where}: {listed(list(dict.fromkeys(rules)), 3)}")
     graph = _folded(document, computation)
     return _drawn(
         document,
@@ -140,7 +144,7 @@ def of_computation(
         expand=expand,
         title=computation.name,
         notes=notes,
-        hints=[PictureHint.ANOTHER_COMPUTATION] if notes else [],
+        hints=hints,
     )
 
 
