@@ -15,7 +15,9 @@ from inspector.evaluate.comparison import compare_runs
 from inspector.loading.read import decode, parse_text
 from inspector.report.diagnostics import ci_formats, terminal
 from inspector.report.pictures.devices import of_devices
-from inspector.report.pictures.instructions import of_computation, of_neighbourhood
+from inspector.report.pictures.instructions import MAX_NODES, of_computation, of_neighbourhood
+from inspector.report.pictures.lanes import of_lanes
+from inspector.report.pictures.model import of_model
 from inspector.report.render.ansi import plain
 from inspector.report.render.model import Report
 from inspector.report.render.panel_rows import Arrangement, Page
@@ -143,6 +145,8 @@ def _jobs(version, site):
     yield partial(of_computation, document, None)
     yield partial(of_neighbourhood, document, site, 2)
     yield partial(of_devices, document, None)
+    yield partial(of_model, document)
+    yield partial(of_lanes, document, None, MAX_NODES)
     yield partial(inspector.extract, module, str(site), depth=2, strip_metadata=True)
     yield partial(inspector.to_text, module)
 

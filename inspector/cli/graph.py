@@ -30,12 +30,15 @@ def _rank_files(paths: Sequence[str]) -> list[str]:
     metavar="OUT",
     help="A file that ends in .svg, .png, .pdf or .dot.",
 )
-@click.option("--computation", metavar="NAME", help="Draw this computation, and not the entry.")
+@click.option("--overview", is_flag=True, help="Draw the model's parts as boxes, as is done for any large module.")
+@click.option("--scope", metavar="PATH", help="Open this part of the model, as named by outline.")
+@click.option("--computation", metavar="NAME", help="Draw the instructions of this computation.")
 @click.option("--around", metavar="NAME", help="Draw the neighbourhood of this instruction.")
 @click.option("--depth", type=shared.NUMBER, help="How far --around reaches.  [default: 2]")
 @click.option("--between", nargs=2, metavar="A B", help="Draw the paths between two instructions.")
+@click.option("--expand", metavar="NAME", multiple=True, help="Draw this fusion, call or loop's body in place.")
 @click.option("--device-graph", is_flag=True, help="Draw the devices and what moves between them.")
-@click.option("--device", type=shared.NUMBER, help="With --device-graph: draw this device and its neighbours.")
+@click.option("--device", type=shared.NUMBER, help="Draw the devices as this one sees them.")
 @click.option("--lanes", is_flag=True, help="Draw a lane for each device, with time running down.")
 @click.option("--ranks", is_flag=True, help="Take the modules for one rank each, and draw a lane for each.")
 @click.option("--max-nodes", type=shared.COUNT, help="Draw no more than this.  [default: 150]")
@@ -43,10 +46,13 @@ def _rank_files(paths: Sequence[str]) -> list[str]:
 def graph(
     paths: Sequence[str],
     output: str,
+    overview: bool,
+    scope: str | None,
     computation: str | None,
     around: str | None,
     depth: int | None,
     between: tuple[str, str] | None,
+    expand: Sequence[str],
     device_graph: bool,
     device: int | None,
     lanes: bool,
@@ -54,15 +60,23 @@ def graph(
     max_nodes: int | None,
     **loading: Any,
 ) -> None:
-    """Draw a computation, a neighbourhood, or the devices."""
+    """Draw the model, some of its instructions, or the devices."""
     from inspector.cli.hints import PICTURE_HINTS
     from inspector.draw.rendering import format_of, save
     from inspector.report.pictures.devices import of_devices
     from inspector.report.pictures.instructions import MAX_NODES, of_computation, of_neighbourhood, of_paths
     from inspector.report.pictures.lanes import of_lanes, of_ranks
+    from inspector.report.pictures.model import default_picture, of_model
 
-    if sum(map(bool, (computation, around, between, device_graph or lanes or ranks or device is not None))) > 1:
-        raise click.UsageError("give only one of --computation, --around, --between and --device-graph")
+    wants_model = overview or scope is not None
+    wants_lanes = lanes or ranks
+    wants_devices = device_graph or wants_lanes or device is not None
+    if sum(map(bool, (computation, around, between, wants_model or wants_devices))) > 1:
+        raise click.UsageError("give only one of --scope, --computation, --around, --between and --device-graph")
+    if wants_model and (wants_lanes or device is not None):
+        raise click.UsageError("--scope and --overview do not go with --lanes, --ranks or --device")
+    if expand and (wants_model or wants_devices):
+        raise click.UsageError("--expand is for pictures of instructions, and not of the model or the devices")
     if depth is not None and not around:
         raise click.UsageError("--depth goes with --around")
     if len(paths) > 1 and not ranks:
@@ -78,18 +92,26 @@ def graph(
     document = documents[0]
     max_nodes = max_nodes or MAX_NODES
     module = document.module
-    if ranks:
+    expanded = [module.find(name) for name in expand]
+    if wants_model:
+        picture = of_model(document, scope, with_devices=device_graph)
+    elif ranks:
         picture = of_ranks(documents)
     elif lanes:
         picture = of_lanes(document, device, max_nodes)
-    elif device_graph or device is not None:
+    elif wants_devices:
         picture = of_devices(document, device, max_nodes)
     elif around:
-        picture = of_neighbourhood(document, module.find(around), 2 if depth is None else depth, max_nodes)
+        steps = 2 if depth is None else depth
+        picture = of_neighbourhood(document, module.find(around), steps, max_nodes, expand=expanded)
     elif between:
-        picture = of_paths(document, *module.find_together(*between), max_nodes)
+        picture = of_paths(document, *module.find_together(*between), max_nodes, expand=expanded)
+    elif computation:
+        picture = of_computation(document, module.computation(computation), max_nodes, expand=expanded)
+    elif expanded:
+        picture = of_computation(document, expanded[0].computation, max_nodes, expand=expanded)
     else:
-        picture = of_computation(document, module.computation(computation) if computation else None, max_nodes)
+        picture = default_picture(document, max_nodes)
     save(picture, output)
     for note in (*picture.notes, *(PICTURE_HINTS[hint] for hint in picture.hints), f"wrote {output}"):
         tell(note)
