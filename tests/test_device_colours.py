@@ -1,4 +1,3 @@
-
 import pytest
 from rich.color import Color, ColorSystem
 

@@ -35,7 +35,7 @@ def test_choosing_what_to_draw(drawn):
     assert nodes(drawn(path, "--around", "last", "--depth", 1)[0]) == ["first", "middle", "last", "result"]
     assert nodes(drawn(path, "--between", "apart", "first")[0]) == ["first", "middle", "apart"]
     assert nodes(drawn(sample("train_step"), "--computation", "descend")[0]) == ["old", "step", "new"]
-    assert "<b>subtract fusion</b>" in drawn(sample("train_step"))[0]
+    assert "<b>subtract fusion</b>" in drawn(sample("train_step"), "--computation", "main_spmd")[0]
 
 
 def test_a_cycle_is_red(drawn):
@@ -43,7 +43,7 @@ def test_a_cycle_is_red(drawn):
 
 
 def test_past_the_cap_the_faults_or_else_the_root_are_kept(drawn, saved):
-    dot, said = drawn(saved(text_of(CHAIN)), "--max-nodes", 5)
+    dot, said = drawn(saved(text_of(CHAIN)), "--computation", "main", "--max-nodes", 5)
     assert (
         nodes(dot)[-1],
         "396 of 401 instructions are left out" in said,
