@@ -11,6 +11,7 @@ from helpers import DATA, sample
 import inspector
 from inspector.draw.spmd import collective_aside
 from inspector.ir.formatting import format_bytes
+from inspector.report.pictures.spmd.operations import written_operations
 from inspector.session.document import Document
 
 ADD = "add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT s = f32[] add(a, b) }"
@@ -71,7 +72,7 @@ def test_arrays_show_their_tiles_and_collectives_their_groups(drawn):
     assert drawing.card("params.out").endswith("P('model', 'data') 512 KiB per device 0 4 1 5 2 6 3 7")
     for said in ("over data", "256 KiB per device", "model.py:41", "4 groups of 2 devices"):
         assert said in drawing.card("reduce-scatter")
-    assert drawing.width("all-reduce", "result") > drawing.width("all-to-all", "f32[256,2048] · partial over data")
+    assert drawing.width("all-reduce", "result add") > drawing.width("all-to-all", "f32[256,2048] · partial over data")
 
 
 def test_the_cards_add_up_to_the_forecast(drawn):
@@ -115,6 +116,15 @@ def test_a_loop_is_a_cluster_whose_collectives_count_every_trip(drawn, saved):
     assert "21 KiB per device · 12 runs of 1.75 KiB" in drawing.card("all-reduce")
 
 
+def test_a_function_called_twice_has_its_collective_at_each_call(drawn, saved):
+    others = f"f {{ p = f32[256] parameter(0)  ROOT r = f32[256] all-reduce(p), {OVER_ALL} }}"
+    body = """x = f32[256] parameter(0)  a = f32[256] call(x), to_apply=f  b = f32[256] tanh(a)
+      ROOT c = f32[256] call(b), to_apply=f"""
+    drawing = drawn(saved(module(body, others)))
+    assert sum("1.75 KiB per device" in card for card in drawing.cards.values()) == 2
+    assert "sends 3.5 KiB" in drawing.heading
+
+
 def test_alike_layers_are_drawn_once(drawn, saved):
     drawing = drawn(saved(layers(40)))
     (stack,) = drawing.graph.subgraphs()
@@ -128,6 +138,20 @@ def test_a_partitioned_module_has_a_summary_by_axis(drawn):
     assert "over model 4.5 MiB" in heading
 
 
+def test_a_compiled_module_takes_its_arguments_shardings_from_the_earliest_stage():
+    def parsed(header, shape, rest):
+        return inspector.parse(f"HloModule m, {header}\nENTRY e {{ x = {shape} parameter(0){rest} }}")
+
+    before = Document(parsed("num_partitions=2", "f32[8]", ", sharding={devices=[2]<=[2]}"))
+
+    def sharding_of_argument(shape):
+        after = Document(parsed("is_scheduled=true, num_partitions=2", shape, ""), open_earliest=lambda: before)
+        return written_operations(after)[0].sharding
+
+    assert str(sharding_of_argument("f32[4]")) == "{devices=[2]<=[2]}"
+    assert sharding_of_argument("f32[3]") is None
+
+
 def test_a_halo_is_named(drawn):
     assert any(card.startswith("halo over") for card in drawn(DATA / "convnet-before.hlo").cards.values())
 
@@ -137,4 +161,5 @@ def test_a_module_with_errors_still_shows_its_collectives(drawn, saved):
         saved(module(f"x = f32[256] parameter(0)  y = f32[9] tanh(x)  z = f32[256] all-reduce(x), {OVER_ALL}"))
     )
     assert "1 group of 8 devices" in drawing.card("all-reduce")
-    assert "Only the collectives in the text are drawn" in drawing.heading
+    assert "Only the collectives in the text are drawn, since the module has errors" in drawing.heading
+    assert "f32[9]" in drawing.card("error at line")

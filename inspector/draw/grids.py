@@ -19,13 +19,13 @@ _SHARED = "#d9dee7"
 _IDLE = "#ffffff"
 
 
-def table(rows: Iterable[Iterable[str]], spacing: int = 1) -> str:
+def table(rows: Iterable[Iterable[str]], spacing: int = 1, attributes: str = "") -> str:
     body = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
-    return f'<table border="0" cellspacing="{spacing}" cellpadding="0">{body}</table>'
+    return f'<table border="0" cellspacing="{spacing}" cellpadding="0" {attributes}>{body}</table>'
 
 
 def _cell(text: str, fill: str) -> str:
-    return f'<td bgcolor="{fill}" width="17" height="15" cellpadding="1">{small(text, ink=INK)}</td>'
+    return f'<td bgcolor="{fill}" width="17" height="15" cellpadding="2">{small(text, ink=INK)}</td>'
 
 
 def _gap(text: str) -> str:
@@ -120,17 +120,27 @@ def _outlined(layout: _Layout, group: Sequence[int]) -> str:
     down, across = sum(length for _, length in rows), sum(length for _, length in columns)
     mesh_height = _MESH_HEIGHT if layout.down else _MESH_HEIGHT // 3
 
+    heights = [max(4, mesh_height * length // down) for _, length in rows]
+    widths = [max(4, _MESH_WIDTH * length // across) for _, length in columns]
+
     def block(is_member: bool, height: int, width: int) -> str:
-        size = f'width="{max(4, _MESH_WIDTH * width // across)}" height="{max(4, mesh_height * height // down)}"'
+        size = f'width="{width}" height="{height}"'
         if is_member:
             return f'<td {size} bgcolor="{TRAFFIC.border}" border="1" color="{INK}"></td>'
         return f'<td {size} bgcolor="{_SHARED}"></td>'
 
-    blocks = [[block(line[at], height, width) for line, width in columns] for at, (_, height) in enumerate(rows)]
-    rectangle = table(blocks, spacing=0)
+    blocks = [
+        [block(line[at], height, width) for (line, _), width in zip(columns, widths)]
+        for at, height in enumerate(heights)
+    ]
+    # Graphviz would stretch every stripe by the same amount, and so out of scale.
+    fixed = f'fixedsize="true" width="{sum(widths)}" height="{sum(heights)}"'
+    rectangle = table(blocks, spacing=0, attributes=fixed)
     side = "<br/>".join(small(text, 24) for text in _axes_text(layout.down))
     top = "<br/>".join(small(text, 24) for text in _axes_text(layout.across))
-    return table([["<td></td>", f"<td>{top}</td>"], [f"<td>{side}</td>", f"<td>{rectangle}</td>"]], spacing=2)
+    return table(
+        [["<td></td>", f"<td>{top}</td>"], [f'<td align="right">{side}</td>', f"<td>{rectangle}</td>"]], spacing=2
+    )
 
 
 def group_grid(mesh: Mesh, groups: Sequence[Sequence[int]], pairs: Sequence[Sequence[int]] | None = None) -> str:

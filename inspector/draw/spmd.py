@@ -13,6 +13,7 @@ from inspector.ir.formatting import format_bytes, format_share
 
 _MAX_AXES = 6
 _TEXT_WIDTH = 52
+_EDGE_OPACITY = "a8"  # so that a cluster's label shows through
 
 # What three devices hold before and after, a column each: a digit is that device's data, and + is a sum.
 _OWN = "012 012 012"
@@ -126,12 +127,14 @@ def _add_nodes(graph: graphviz.Digraph, nodes: dict[int, Node], depth: int) -> N
         graph.subgraph(subgraph)
 
 
-def _key(arrows: Sequence[Arrow]) -> list[str]:
+def _key(arrows: Sequence[Arrow], has_collectives: bool) -> list[str]:
     if not arrows:
         return []
     edges = "Thicker edges carry more bytes"
     if any(arrow.goes_back for arrow in arrows):
         edges += "; dashed ones go to the next trip or layer"
+    if not has_collectives:
+        return [f"{edges}."]
     return ["Beside an array: who holds each tile. Beside a collective: what it does, and its groups.", f"{edges}."]
 
 
@@ -140,18 +143,19 @@ def draw_program(
 ) -> str:
     """The picture's DOT. `order` has pairs of nodes, of which the first is drawn above the second."""
     legend = [_traffic_table(heading.traffic)] if heading.traffic else []
-    lines = [*heading.lines, *_key(arrows)]
+    lines = [*heading.lines, *_key(arrows, bool(heading.traffic))]
     graph = new_graph(heading.title, lines, legend, ranksep="0.3", nodesep="0.25", newrank="true")
     _add_nodes(graph, dict(enumerate(nodes)), 0)
     largest = max((arrow.bytes for arrow in arrows), default=0)
     for arrow in arrows:
         style = {
-            "color": TRAFFIC.border if arrow.is_traffic else EDGE,
+            "color": (TRAFFIC.border if arrow.is_traffic else EDGE) + _EDGE_OPACITY,
             "penwidth": pen_width(arrow.bytes, largest),
             "tooltip": format_bytes(arrow.bytes),
             "arrowsize": "0.6",
         }
         if arrow.goes_back:
+            style["penwidth"] = "1.2"  # a thick line loses its dashes
             graph.edge(f"n{arrow.target}", f"n{arrow.source}", dir="back", style="dashed", weight="0", **style)
         else:
             graph.edge(f"n{arrow.source}", f"n{arrow.target}", weight="1" if arrow.is_output else "6", **style)

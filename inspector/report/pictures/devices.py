@@ -18,12 +18,14 @@ def of_devices(document: Document, device: int | None, max_nodes: int = MAX_NODE
         raise HloError(f"there is no device {device}: the module has {plural(count, 'device')}")
     if suits_lanes(document, max_nodes):
         return of_lanes(document, device, max_nodes)
+    if document.verdict.is_broken:
+        return of_collectives(document, device, "the module has errors or is incomplete")
     try:
         picture = of_program(document, device, max_nodes)
     except HloError as error:
         if is_per_device(document):
             return of_collectives(document, device, f"the program cannot be followed: {error}")
-        if not document.traffic.collectives and not document.verdict.is_broken:
+        if not document.traffic.collectives:
             raise HloError(f"cannot draw the devices, since the module cannot be partitioned: {error}") from None
         return of_collectives(document, device, f"the module cannot be partitioned: {error}")
     return picture or of_model(document, with_devices=True)

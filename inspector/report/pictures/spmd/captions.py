@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from os.path import commonprefix
+from textwrap import wrap
 from typing import NamedTuple
 
 from inspector.analysis.communication.collectives import Total
@@ -15,12 +16,14 @@ from inspector.analysis.memory.donation import argument_name
 from inspector.analysis.model.op_name import Phase
 from inspector.analysis.model.scopes import Place, place_of
 from inspector.analysis.model.sources import short_source_of
+from inspector.analysis.performance.matmuls import MATMUL_OPCODES
 from inspector.analysis.sharding.inlined_graph import Value
 from inspector.analysis.sharding.sharded_arrays import global_shape, partition_spec
 from inspector.draw import palette
 from inspector.draw.grids import group_grid, tile_grid
 from inspector.draw.spmd import AxisTraffic, Card, Cluster, collective_aside
 from inspector.ir.devices import Mesh
+from inspector.ir.diagnostics import Diagnostic
 from inspector.ir.formatting import format_bytes, id_ranges, listed, plural
 from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import Placement, Sharding
@@ -31,6 +34,7 @@ from inspector.report.topics.alike_names import ending, folded_name, without_num
 
 _NAME_WIDTH = 34
 _LINE_WIDTH = 42
+_MAX_MEMBERS = 4  # of a group, that are listed
 _REDUCTIONS = ("all-reduce", "reduce-scatter")
 _MINOR = palette.TRAFFIC._replace(weight=1)
 _TONES = {Phase.BACKWARD: palette.RECOMPUTE, Phase.RECOMPUTE: palette.RECOMPUTE}
@@ -73,10 +77,10 @@ def _sources(sources: Iterable[str]) -> str:
     return listed([_ending(source) for source in distinct], 1)
 
 
-def _where(scope: str, phase: str, source: str) -> list[str]:
+def _wrapped(first: str, second: str) -> list[str]:
     """On one line if that is short."""
-    together = _line(scope, phase, source)
-    return [together] if len(together) <= _LINE_WIDTH else [_line(scope, phase), source]
+    together = _line(first, second)
+    return [together] if len(together) <= _LINE_WIDTH else [first, second]
 
 
 def amount(exchanges: Sequence[Exchange]) -> str:
@@ -139,7 +143,9 @@ class Captions(NamedTuple):
             return f"device {self.device} sends to {id_ranges(targets, 3) or 'none'}"
         if self.device is not None:
             own = next((group for group in exchange.groups if self.device in group), ())
-            return f"among devices {id_ranges(own, 4)}" if own else f"without device {self.device}"
+            if len(own) > _MAX_MEMBERS:
+                return f"its group of {len(own):,} devices"
+            return f"among devices {id_ranges(own)}" if own else f"without device {self.device}"
         if not exchange.groups or exchange.between_slices:
             return ""
         return f"{plural(len(exchange.groups), 'group')} of {plural(max(map(len, exchange.groups)), 'device')}"
@@ -151,7 +157,7 @@ class Captions(NamedTuple):
         first = exchanges[0]
         before, after = self._spec(first.before), self._spec(first.after)
         if first.kind in _REDUCTIONS and after:
-            return f"partial sums → {after}"
+            return f"partial results → {after}"
         return f"{before} → {after}" if before and after and before != after else first.shape
 
     def collective(self, exchanges: Sequence[Exchange]) -> Card:
@@ -162,7 +168,7 @@ class Captions(NamedTuple):
         details = [
             _line(f"{amount(exchanges)} per device", _runs(exchanges)),
             self._change(exchanges),
-            *_where(_scope(places), _phase(places), _sources(one.source for one in exchanges)),
+            *_wrapped(_line(_scope(places), _phase(places)), _sources(one.source for one in exchanges)),
         ]
         aside = collective_aside(first.kind, grid, self._members(first))
         return Card(name=first.kind, rest=_over(first), details=details, tone=palette.TRAFFIC, aside=aside)
@@ -181,11 +187,13 @@ class Captions(NamedTuple):
         if value is None or not isinstance(value.shape, ArrayShape):
             return [], ""
         shape, sharding = value.shape, value.sharding
+        if self.mesh.devices.size == 1:
+            return [shape.plain], ""
         if sharding is None or value.manual or (self.shapes_are_local and not is_argument):
             return [f"{shape.plain} on each device"], ""
         if self.shapes_are_local:
             shape = global_shape(shape, sharding)
-        lines = [_line(shape.plain, self._spec(sharding))]
+        lines = _wrapped(shape.plain, self._spec(sharding) or "")
         if sharding.placement is Placement.TILED and len(sharding.counts) == shape.rank:
             if self.device is not None and sharding.uses_device(self.device):
                 tile = sharding.tile(shape, self.device)
@@ -247,7 +255,7 @@ class Captions(NamedTuple):
         return Card(
             name=name,
             rest=_line(rest, f"×{box.copies:,}" if box.copies > 1 else ""),
-            details=[*lines, *_where("", _phase([box.lead.place]), _ending(source))],
+            details=[*lines, *_wrapped(_phase([box.lead.place]), _ending(source))],
             tone=_TONES.get(box.lead.place.phase or Phase.OTHER, palette.COMPUTE),
             aside=grid,
         )
@@ -272,9 +280,14 @@ class Captions(NamedTuple):
         return Cluster(
             key=f"{region.step_id}_{region.branch}",
             name=name,
-            rest=_line(_scope([place]), _phase([place]), short_source_of(index, owner)),
+            rest=_line(_scope([place]), _phase([place])) or short_source_of(index, owner),
             tone=_CLUSTER_TONES.get(place.phase or Phase.OTHER, palette.PLAIN_CLUSTER),
         )
+
+
+def error_card(error: Diagnostic) -> Card:
+    details = wrap(error.message, _LINE_WIDTH, max_lines=4, placeholder=" …")
+    return Card(name=f"error at line {error.line}", rest=error.rule, details=details, tone=palette.ERROR, aside="")
 
 
 def layers_cluster(boxes: Sequence[Box], count: int) -> Cluster:
@@ -293,4 +306,10 @@ def _work(operations: Sequence[Operation], copies: int) -> str:
     if not any(one.flops for one in operations):
         return ", ".join(list(counts)[:3]) + (", …" if len(counts) > 3 else "")
     each = {name: count // copies for name, count in counts.items() if not count % copies}
-    return listed([plural(each[name], name) if each.get(name, 1) > 1 else name for name in counts], 2)
+    return listed([_counted(name, each.get(name, 1)) for name in counts], 2)
+
+
+def _counted(name: str, count: int) -> str:
+    if count == 1:
+        return name
+    return plural(count, name) if name in MATMUL_OPCODES else f"{name} ×{count:,}"

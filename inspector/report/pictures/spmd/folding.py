@@ -21,7 +21,7 @@ _POSITION = attrgetter("position")
 class Box:
     role: Role
     regions: tuple[Region, ...]
-    position: int  # past those of its inputs, until layers are folded
+    position: float  # past those of its inputs, until layers are folded
     operations: list[Operation]
     lead: Operation  # that it is named for
     inputs: dict["Box", int] = field(default_factory=dict)  # with the bytes of the largest array
@@ -82,7 +82,7 @@ class Folding:
     def __init__(self, operations: Sequence[Operation]) -> None:
         box_of = {
             one: Box(role=one.role, regions=one.regions, position=position, operations=[one], lead=one)
-            for position, one in enumerate(operations)
+            for position, one in enumerate(sorted(operations, key=lambda one: one.role is not Role.ARGUMENT))
         }
         for operation, box in box_of.items():
             for source, size in operation.inputs.items():
@@ -148,8 +148,10 @@ class Folding:
 
     def _merge_by_user(self, role: Role, key: Callable[[Box], Hashable]) -> None:
         for siblings in self._merge_equal(role, lambda box: (key(box), _first_later_user(box))):
-            if not _takes_only_arguments(siblings[0]):
-                siblings[0].position = siblings[-1].position
+            merged = siblings[0]
+            merged.position = siblings[-1].position
+            if merged.users and _takes_only_arguments(merged):  # it may serve later layers too
+                merged.position = min(merged.position, min(user.position for user in merged.users) - 0.5)
 
     def fold_stretches(self) -> None:
         """What is not a matmul joins a neighbour, and first of all one of its own scope."""
@@ -214,10 +216,10 @@ class Folding:
             implied = set[Box]().union(*(upstream[source] for source in before))
             upstream[box] = implied.union(before)
             later = sorted((source for source in box.inputs if source not in upstream), key=_POSITION)
-            skipping = [source for source in later[:-1] if source.role is not Role.ARGUMENT]
+            skipping = later[:-1]
             for source in earlier:
                 is_first_use = box is min(source.users, key=_POSITION)
-                is_whole_input = box.role is Role.COLLECTIVE and len(box.inputs) == 1 and not box.regions
+                is_whole_input = len(box.exchanges) == len(box.inputs) == 1 and not box.regions
                 if not (is_first_use or is_whole_input) and (source in implied or source.role is Role.ARGUMENT):
                     skipping.append(source)
             for source in skipping:

@@ -10,10 +10,12 @@ from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.model.scopes import Place, place_of
 from inspector.analysis.model.sources import short_source_of
 from inspector.analysis.performance.matmuls import MATMUL_OPCODES, MATMUL_ROLES, matmul_of
+from inspector.analysis.sharding.annotations import sharding_of
 from inspector.analysis.sharding.flattening import flatten
-from inspector.analysis.sharding.inlined_graph import Flat, Step, Value, all_steps, values_in
+from inspector.analysis.sharding.inlined_graph import Flat, Step, Value, all_steps, steps_with_executions, values_in
+from inspector.analysis.sharding.sharded_arrays import global_shape
 from inspector.ir.custom_calls import custom_call_target, role_of
-from inspector.ir.module import Instruction
+from inspector.ir.module import Instruction, Module
 from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.shape import ArrayShape, byte_size
 from inspector.ir.sharding import Placement, Sharding
@@ -67,6 +69,13 @@ class Operation:
 class _Need(NamedTuple):
     exchange: Exchange
     value: Value | None  # the operand or the result that it moves; None if the step is itself the collective
+
+
+class _Copy(NamedTuple):
+    """An instruction at one of the places where its computation is inlined."""
+
+    step: Step
+    runs: int
 
 
 def _largest(values: Iterable[Value]) -> Value | None:
@@ -236,26 +245,44 @@ def forecast_operations(forecast: Forecast) -> list[Operation]:
     return _Builder(forecast.module_index, needs, shapes_are_local=False).operations(forecast.flat)
 
 
-def _steps_around(index: ModuleIndex, inst: Instruction, steps: Mapping[Instruction, list[Step]]) -> list[Step]:
+def _steps_around(index: ModuleIndex, inst: Instruction, steps: Mapping[Instruction, list[_Copy]]) -> list[_Copy]:
     """Its own steps, or else those of the nearest caller that was not inlined."""
     while inst not in steps and (callers := index.callers(index.parent[inst])):
         inst = callers[0]
-    return [step for step in steps.get(inst, ()) if not step.regions]
+    return [copy for copy in steps.get(inst, ()) if not copy.step.regions]
+
+
+def _restore_shardings(arguments: Iterable[Operation], module: Module, earliest: Module) -> None:
+    """The compiler may drop those of the arguments. One is taken back only if it gives the shape that is left."""
+    if len(earliest.entry.parameters) != len(module.entry.parameters):
+        return
+    originals = dict(zip(module.entry.parameters, earliest.entry.parameters))
+    for argument in arguments:
+        original, value = originals[argument.inst], argument.value
+        sharding = sharding_of(earliest, original)
+        if sharding and value and isinstance(value.shape, ArrayShape):
+            if global_shape(value.shape, sharding).plain == original.shape.plain:
+                value.sharding = sharding
 
 
 def written_operations(document: Document) -> list[Operation]:
     """Each after its inputs, for a module that has its collectives. Raises `HloError` if it cannot be inlined."""
     index = document.sound_index("A picture of the program")
     flat = flatten(index, document.devices)
-    steps: dict[Instruction, list[Step]] = {}
-    for step in all_steps(flat):
+    steps: dict[Instruction, list[_Copy]] = {}
+    for step, executions in steps_with_executions(index, flat):
         if step.kind == step.site.instruction.opcode:
-            steps.setdefault(step.site.instruction, []).append(step)
+            steps.setdefault(step.site.instruction, []).append(_Copy(step, 1 if executions is None else executions))
     needs: dict[int, list[_Need]] = {}
     for collective in document.traffic.collectives:
         exchange = written_exchange(index, collective)
         copies = _steps_around(index, collective.site.instruction, steps)
-        # Its runs are those of all the copies together, so the first stands for them.
-        for step in copies[:1]:
-            needs.setdefault(id(step), []).append(_Need(exchange, None))
-    return _Builder(index, needs, shapes_are_local=True).operations(flat)
+        if sum(copy.runs for copy in copies) != exchange.runs:  # it is in a loop that stayed one step
+            copies = [copy._replace(runs=exchange.runs) for copy in copies[:1]]
+        for step, runs in copies:
+            needs.setdefault(id(step), []).append(_Need(exchange._replace(runs=runs), None))
+    operations = _Builder(index, needs, shapes_are_local=True).operations(flat)
+    bare = [one for one in operations if one.role is Role.ARGUMENT and one.sharding is None]
+    if bare and document.earliest:
+        _restore_shardings(bare, document.module, document.earliest.module)
+    return operations

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from inspector.draw.hints import PictureHint
 from inspector.draw.rendering import Picture
 from inspector.draw.spmd import Arrow, Heading, Node, draw_program
+from inspector.ir.diagnostics import Severity
 from inspector.ir.formatting import plural, sentence
-from inspector.report.pictures.spmd.captions import Captions, amount, layers_cluster, traffic_by_axis
+from inspector.report.pictures.spmd.captions import Captions, amount, error_card, layers_cluster, traffic_by_axis
 from inspector.report.pictures.spmd.exchanges import Exchange, written_exchange
 from inspector.report.pictures.spmd.folding import Box, Folding
 from inspector.report.pictures.spmd.operations import Operation, Role, forecast_operations, written_operations
@@ -111,7 +112,11 @@ def _heading(document: Document, captions: Captions, exchanges: Sequence[Exchang
     return Heading(title, lines, traffic_by_axis(exchanges))
 
 
-def _summary(exchanges: Sequence[Exchange], is_forecast: bool) -> str:
+def _summary(document: Document, exchanges: Sequence[Exchange], is_forecast: bool) -> str:
+    if unread := document.traffic.unread:
+        return f"Not counted: {plural(len(unread), 'instruction')} that may communicate in a way that cannot be read."
+    if not exchanges and document.total_devices == 1:
+        return "It runs on one device, so it sends nothing."
     if not exchanges:
         return "Every device runs this program, and they exchange nothing."
     if is_forecast:
@@ -121,7 +126,7 @@ def _summary(exchanges: Sequence[Exchange], is_forecast: bool) -> str:
 
 def of_program(document: Document, device: int | None, max_nodes: int) -> Picture | None:
     """None if it cannot be folded to fit. Raises `HloError` if the module has errors or cannot be partitioned."""
-    is_forecast = not is_per_device(document)
+    is_forecast = not (document.shapes_are_local or is_per_device(document))
     if is_forecast:
         operations = forecast_operations(document.forecast)
         exchanges = [one.exchange for one in operations if one.exchange]
@@ -145,7 +150,8 @@ def of_program(document: Document, device: int | None, max_nodes: int) -> Pictur
     if missing := sum(one.role is Role.ARGUMENT and one not in drawn for one in operations):
         left_out.append(plural(missing, "small or unused argument"))
     notes = [f"left out: {'; '.join(left_out)}"] if left_out else []
-    heading = _heading(document, captions, exchanges, [_summary(exchanges, is_forecast), *map(sentence, notes)])
+    lines = [_summary(document, exchanges, is_forecast), *map(sentence, notes)]
+    heading = _heading(document, captions, exchanges, lines)
     return Picture(draw_program(heading, nodes, _arrows(boxes), order), notes)
 
 
@@ -165,7 +171,11 @@ def of_collectives(document: Document, device: int | None, reason: str) -> Pictu
     if not routes:
         notes.append("the text has no collective")
     captions = Captions(module_index=document.index, mesh=traffic.mesh, shapes_are_local=True, device=device)
-    nodes = [Node(captions.collective(members)) for members in routes[:_MAX_LISTED]]
+    errors = [one for one in document.verdict.diagnostics if one.severity is Severity.ERROR]
+    if len(errors) > _CARDS_ACROSS:
+        notes.append(f"the first {_CARDS_ACROSS} of {len(errors):,} errors are shown")
+    nodes = [Node(error_card(error)) for error in errors[:_CARDS_ACROSS]]
+    nodes += [Node(captions.collective(members)) for members in routes[:_MAX_LISTED]]
     heading = _heading(document, captions, exchanges, [*map(sentence, notes)])
     order = [(number - _CARDS_ACROSS, number) for number in range(_CARDS_ACROSS, len(nodes))]
     return Picture(draw_program(heading, nodes, [], order), notes, hints)
