@@ -1,6 +1,5 @@
 """What each box of a model graph says."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from inspector.draw import palette
 from inspector.draw.cards import card, share_bar
 from inspector.draw.grids import group_grid, tile_grid
 from inspector.ir.devices import Mesh
-from inspector.ir.formatting import format_bytes, format_share, joined, listed, plural
+from inspector.ir.formatting import format_bytes, format_share, joined, listed, plural, shortened
 from inspector.ir.frames import is_library
 from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, arrays
@@ -32,6 +31,7 @@ class Setting(NamedTuple):
     module_index: ModuleIndex
     root: Part
     bytes_sent: int  # by each device, in the whole program
+    is_whole: bool  # False if one part is drawn
     is_forecast: bool
     mesh: Mesh | None  # None if devices are not drawn
     shardings: Mapping[Instruction, ArraySharding]  # of the arguments
@@ -39,6 +39,10 @@ class Setting(NamedTuple):
 
 def _array_text(array: ArrayShape) -> str:
     return f"{array.element.name}[{joined(array.dims)}]"
+
+
+def repeats_text(count: int | None) -> str:
+    return "×?" if count is None else f"×{count:,}"
 
 
 def _dotted(*pieces: str) -> str:
@@ -49,6 +53,8 @@ def _short_name(box: Box) -> str:
     """The ends of a long path say the most. Flax names a method after its module: `attn/attn.query`."""
     names = box.name.split("/")
     names[1:] = [name.removeprefix(f"{parent}.") for parent, name in zip(names, names[1:])]
+    if len(names) > 1 and len(names[-1]) > _NAME_WIDTH // 2 and len("/".join(names)) > _NAME_WIDTH - 4:
+        return names[-1]
     if len(names) > 2 and len("/".join(names)) > _NAME_WIDTH:
         names[1:-1] = ["…"]
     return "/".join(names)
@@ -61,13 +67,6 @@ def _source(box: Box, index: ModuleIndex) -> str:
     return short_source(index, str(frame)) if frame and not is_library(frame) else ""
 
 
-def _repeats(box: Box) -> int:
-    """How many unrolled layers it stands for."""
-    trips = {loop.trips for item in box.items for loop in item.loops}
-    counts = (cluster.part.repeats for cluster in box.clusters)
-    return max((count for count in counts if count and count not in trips), default=1)
-
-
 def _pass_name(box: Box) -> str:
     """Empty where its cluster says it."""
     if box.phase is Phase.RECOMPUTE:
@@ -78,20 +77,28 @@ def _pass_name(box: Box) -> str:
 def _hidden_loops(box: Box) -> str:
     """The loops around its work that no cluster stands for."""
     work = [item for item in box.items if item.matmul] or box.items
-    trips = {loop.trips for item in work for loop in item.loops[len(box.clusters) :]}
-    return listed(sorted(f"loop ×{'?' if count is None else f'{count:,}'}" for count in trips), 2) if trips else ""
+    drawn = {cluster.part.repeats for cluster in box.clusters if cluster.part.copies != cluster.part.repeats}
+    hidden = [[loop.trips for loop in item.loops if loop.trips not in drawn] for item in work]
+    counts = sorted({repeats_text(trips) for around in hidden for trips in around})
+    if not counts:
+        return ""
+    loops = f"a loop {counts[0]}" if len(counts) == 1 else f"loops {listed(counts, 2)}"
+    return f"in {loops}" if all(hidden) else f"partly in {loops}"
 
 
 def _matmuls(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     tone = palette.RECOMPUTE if box.phase is Phase.RECOMPUTE else palette.COMPUTE
     share = box.flops / max(1, setting.root.flops)
-    held = contents(box.items, _repeats(box))
+    held = contents(box.items, box.copies)
     sizes = matmul_sizes(box.items)
-    where = _dotted(_hidden_loops(box), _source(box, setting.module_index))
+    source = _source(box, setting.module_index)
+    details = [sizes, source]
+    if box.name:
+        details = [_dotted(held, source), "" if sizes.startswith("such as") else sizes]
     return card(
         _short_name(box) or held,
         _pass_name(box),
-        [_dotted(held, where), sizes, remark] if box.name else [sizes, where, remark],
+        [*details, _hidden_loops(box), remark],
         tone=palette.PLAIN if box.is_outside else tone,
         aside=share_bar(share, f"{format_share(share)} of flops", tone),
         width=_WIDTH,
@@ -123,8 +130,8 @@ def _collectives(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     aside = share_bar(share, f"{format_share(share)} of sent", palette.TRAFFIC)
     if setting.mesh:
         aside = group_grid(setting.mesh, first.groups, first.pairs)
-    scopes = Counter(item.scope[-1] for item in box.items if item.scope)
-    where = _dotted(listed(list(scopes), 3) if scopes else "", _source(box, setting.module_index))
+    scopes = list(dict.fromkeys(item.scope[-1] for item in box.items if item.scope))
+    where = _dotted(shortened(listed(scopes, 2), 22) if scopes else "", _source(box, setting.module_index))
     details = [_dotted(sent, f"runs {times}", "forecast" if setting.is_forecast else ""), where, remark]
     name = f"{first.kind} of scalars" if box.kind is Kind.SCALAR_COLLECTIVES else first.kind
     node = card(name, f"over {axes_text(first.axes)}", details, tone=palette.TRAFFIC, aside=aside, width=_WIDTH)

@@ -123,7 +123,7 @@ def scope_drafts(items: Sequence[Item], depth: int = 0, loops: int = 0, repeats:
     for same_stem in by_stem.values():
         for name, count, members in _folded(same_stem, depth):
             trips = _shared_trips(members, depth + 1)
-            draft = Draft(name, repeats=_product([count, *trips[loops:]]), is_scope=True)
+            draft = Draft(name, repeats=_product([count, *trips[loops:]]), is_scope=True, copies=count)
             if any(len(item.scope) > depth + 1 for item in members):
                 children = scope_drafts(members, depth + 1, max(loops, len(trips)), repeats * count)
                 drafts.append(draft._replace(children=children))

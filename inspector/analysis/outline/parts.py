@@ -24,6 +24,7 @@ class Draft(NamedTuple):
     children: Sequence["Draft"] = ()
     repeats: int | None = 1
     is_scope: bool = False
+    copies: int = 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,6 +35,7 @@ class Part:
     path: str
     repeats: int | None  # a trip count, or how many alike blocks were folded; None for a loop of unknown length
     is_scope: bool  # whether its name is the user's
+    copies: int = field(repr=False)  # `repeats` without the trips of loops
     instructions: int
     matmul_flops: int  # these are over one run of the module, with every repeat
     attention_flops: int
@@ -105,6 +107,7 @@ def finished(index: ModuleIndex, draft: Draft, has_seconds: bool, path: str = ""
         path=path,
         repeats=draft.repeats,
         is_scope=draft.is_scope,
+        copies=draft.copies,
         instructions=sum(one.instructions for one in parts),
         matmul_flops=sum(one.matmul_flops for one in parts),
         attention_flops=sum(one.attention_flops for one in parts),

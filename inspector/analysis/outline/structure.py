@@ -127,5 +127,6 @@ def structure_drafts(items: Sequence[Item], depth: int = 0, repeats: int = 1, in
         if count == 1:
             drafts += operations
         else:
-            drafts.append(Draft(f"block of {contents(members, count)}", children=operations, repeats=count))
+            name = f"block of {contents(members, count)}"
+            drafts.append(Draft(name, children=operations, repeats=count, copies=count))
     return drafts

@@ -7,17 +7,19 @@ from inspector.analysis.outline.model_graph.boxes import Box
 from inspector.analysis.outline.model_graph.flow import Communication, Implied
 from inspector.analysis.outline.model_graph.graph import model_graph
 from inspector.analysis.sharding.inlined_graph import values_in
+from inspector.draw.folding import FoldedGraph
 from inspector.draw.hints import PictureHint
 from inspector.draw.model import draw_model
 from inspector.draw.model_cards import Setting, axes_text
 from inspector.draw.rendering import Picture
+from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import format_bytes, format_flops, plural
 from inspector.partition.forecast.traffic import Collective, Forecast
 from inspector.report.pictures.instructions import MAX_NODES, of_computation
 from inspector.session.document import Document
 
-_MAX_READABLE = 60  # instructions of an entry with matmuls; more are a wall of arithmetic
+_MAX_READABLE = 60  # nodes; among more, the matmuls are lost, unless the user asked for that many
 
 
 def _moved_operand(collective: Collective) -> int | None:
@@ -64,10 +66,11 @@ def _totals(document: Document, bytes_sent: int) -> str:
     root = document.outline.root
     figures = [plural(root.instructions, "instruction")]
     if root.flops:
-        whose = " on each device" if document.outline.per_device and document.total_devices > 1 else ""
-        figures.append(format_flops(root.flops) + whose)
+        figures.append(format_flops(root.flops))
     if bytes_sent:
         figures.append(f"each device sends {format_bytes(bytes_sent)}")
+    if document.outline.per_device and document.total_devices > 1:
+        figures.append("flops and arrays are one device's")
     if any(loop.trips is None for item in root.items() for loop in item.loops):
         figures.append("a loop of unknown length counts once")
     if "conditional" in document.index.by_opcode:
@@ -89,6 +92,7 @@ def of_model(document: Document, scope: str | None = None, *, with_devices: bool
         module_index=document.index,
         root=outline.root,
         bytes_sent=forecast.device_bytes if forecast else outline.root.bytes_sent,
+        is_whole=focus is outline.root,
         is_forecast=forecast is not None,
         mesh=mesh if with_devices and mesh.devices.size > 1 else None,
         shardings={site.instruction: array for site, array in document.sharded_arrays if not array.index},
@@ -97,23 +101,29 @@ def of_model(document: Document, scope: str | None = None, *, with_devices: bool
     notes = [_totals(document, setting.bytes_sent)]
     if setting.mesh:
         title += f" on {mesh.devices.size:,} devices, mesh {' × '.join(f'{a.name}={a.size}' for a in mesh.axes)}"
-        notes += _traffic_by_axis([box for box in model.boxes if not box.is_outside])
+        notes += _traffic_by_axis(model.boxes) if setting.is_whole else []
     elif with_devices:
         title += " on one device"
+    if not setting.is_whole:
+        caveats.append("Totals and shares are of the whole program.")
     if model.has_inferred_passes:
         caveats.append("No names tell the passes apart, so forward is what a scalar result, the loss, depends on.")
-    folded = f"{plural(focus.instructions, 'instruction')} are drawn as {plural(len(model.boxes), 'box', 'boxes')}"
-    dot = draw_model(model, setting, title, [*notes, *caveats])
+    folded = (
+        f"the picture has {plural(len(model.boxes), 'box', 'boxes')} for {plural(focus.instructions, 'instruction')}"
+    )
+    errors = [one for one in document.verdict.diagnostics if one.severity is Severity.ERROR]
+    dot = draw_model(model, setting, title, [*notes, *caveats], errors)
     return Picture(dot, [folded], [PictureHint.OPEN_A_PART, PictureHint.ANOTHER_COMPUTATION])
 
 
 def _entry_tells_all(document: Document, max_nodes: int) -> bool:
     """Whether it fits, and has the program's matmuls and collectives in itself or in its fusions."""
     entry = document.module.entry
-    if len(entry.instructions) > max_nodes:
+    nodes = len(FoldedGraph(document.index, entry, ()).nodes)
+    if nodes > max_nodes:
         return False
     work = [item for item in document.outline.root.items() if item.matmul or item.collective]
-    if work and len(entry.instructions) > _MAX_READABLE and max_nodes <= MAX_NODES:
+    if work and nodes > _MAX_READABLE and max_nodes <= MAX_NODES:
         return False
     return all(document.index.parent[(item.holder or item).inst] is entry for item in work)
 

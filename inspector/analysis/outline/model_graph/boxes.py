@@ -3,11 +3,12 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from math import prod
 from typing import NamedTuple
 
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.model.op_name import Phase
-from inspector.analysis.outline.items import Item
+from inspector.analysis.outline.items import EnclosingLoop, Item
 from inspector.analysis.outline.model_graph.flow import Communication
 from inspector.analysis.outline.operations import grouped, matmul_arrays
 from inspector.analysis.outline.parts import OTHER, Part
@@ -16,7 +17,8 @@ from inspector.ir.custom_calls import TOUCHES_NO_DATA, custom_call_target, role_
 from inspector.ir.module import Instruction
 
 _MAX_MATMUL_BOXES = 20
-_FEW_BOXES = 8
+_FEW_BOXES = 12
+_MAX_CLUSTERED = 10  # the boxes of any other loop say that they are in it
 _LEAST_OPENED_SHARE = 0.25  # of the flops, once there are more than a few boxes
 _TELLING = frozenset({"gather", "scatter", "sort", "topk", "fft", "cholesky", "triangular-solve", "reduce-window"})
 
@@ -77,9 +79,19 @@ class Unit(NamedTuple):
     repeated: tuple[Part, ...]  # the loops and blocks around it, itself included
     is_outside: bool
 
+    @property
+    def copies(self) -> int:
+        return prod(part.copies for part in self.repeated)
+
     def clusters(self, phase: Phase | None) -> tuple[Cluster, ...]:
         in_pass = Phase.BACKWARD if phase is Phase.RECOMPUTE else phase
         return tuple(Cluster(part, in_pass) for part in self.repeated)
+
+
+class _Group(NamedTuple):
+    kind: Kind
+    name: str
+    items: list[Item]
 
 
 def _opened(root: Part, focus: Part, phases: dict[Item, Phase]) -> set[Part]:
@@ -96,13 +108,10 @@ def _opened(root: Part, focus: Part, phases: dict[Item, Phase]) -> set[Part]:
         waiting.remove(part)
         more = sum(map(boxes, part.children)) - boxes(part)
         has_loop = any(inner.repeats != 1 and inner.flops * 10 > focus.flops for inner in part.walk())
-        is_worth_opening = has_loop or count < _FEW_BOXES or part.flops >= _LEAST_OPENED_SHARE * focus.flops
-        if (
-            part.children
-            and (part.flops or not focus.flops)
-            and is_worth_opening
-            and count + more <= _MAX_MATMUL_BOXES * (2 if has_loop else 1)
-        ):
+        is_heavy = part.is_scope and part.flops >= _LEAST_OPENED_SHARE * focus.flops
+        limit = _MAX_MATMUL_BOXES if is_heavy else _FEW_BOXES
+        fits = count + more <= (2 * _MAX_MATMUL_BOXES if has_loop else limit)
+        if part.children and (part.flops or not focus.flops) and fits:
             opened.add(part)
             count += more
             waiting += part.children
@@ -113,13 +122,17 @@ def units_of(root: Part, focus: Part, phases: dict[Item, Phase]) -> Iterator[Uni
     """Between them they hold every item once."""
     opened = _opened(root, focus, phases)
     inside = set(focus.walk())
+    repeating = [part for part in root.walk() if part.repeats != 1 and (part in inside or part in opened)]
+    clustered = sorted(repeating, key=lambda part: (-part.flops, -part.bytes_accessed))[:_MAX_CLUSTERED]
 
     def below(parent: Part, names: tuple[str, ...], repeated: tuple[Part, ...]) -> Iterator[Unit]:
         for part in parent.children:
             path = (*names, part.name) if part.is_scope else names
-            around = (*repeated, part) if part.repeats != 1 else repeated
+            if part.children and not part.is_scope and part.repeats == 1 and part not in opened:
+                path = (*names, part.name.partition(" ")[2])  # its count is of both passes
+            around = (*repeated, part) if part in clustered else repeated
             if part in opened and part.children:
-                yield from below(part, () if part.repeats != 1 else path, around)
+                yield from below(part, () if part in clustered else path, around)
             else:
                 yield Unit(part=part, name="/".join(path), repeated=around, is_outside=part not in inside)
 
@@ -137,46 +150,60 @@ def telling_operation(index: ModuleIndex, inst: Instruction) -> str:
     return ""
 
 
-def _sizes(item: Item) -> Hashable:
+def _sizes(item: Item, is_unrolled: bool) -> Hashable:
     """Tells a matmul from the others of its layer, and not from its like in another layer."""
     assert item.matmul
-    return item if item.loops else tuple(array.dims for array in matmul_arrays(item.matmul.inst))
+    return tuple(array.dims for array in matmul_arrays(item.matmul.inst)) if is_unrolled else item
 
 
-def work_boxes(index: ModuleIndex, unit: Unit, phases: dict[Item, Phase], is_focus: bool) -> Iterator[Box]:
-    """The boxes that a unit may be drawn as, apart from its collectives."""
+class WorkBoxes:
+    """Makes the boxes that units may be drawn as, apart from their collectives."""
 
-    def box(kind: Kind, name: str, items: list[Item]) -> Box:
-        phase = phases.get(items[0])
-        return Box(
-            kind=kind,
-            name=name,
-            clusters=unit.clusters(phase),
-            phase=phase,
-            family=None if is_focus else (unit.part, kind, name, phase),
-            items=items,
-            is_outside=unit.is_outside,
-        )
+    def __init__(self, index: ModuleIndex, root: Part, focus: Part, phases: dict[Item, Phase]) -> None:
+        self._index = index
+        self._focus = focus
+        self._phases = phases
+        self._matmul_loops = {loop for item in root.items() if item.matmul for loop in item.loops}
 
-    is_whole = unit.part.is_scope and not is_focus
-    working = (item for item in unit.part.items() if item.matmul or (item.bytes_accessed and not item.collective))
-    by_phase = grouped(working, phases.get)
-    for phase, items in by_phase.items():
+    def _plain_loop(self, item: Item) -> EnclosingLoop | None:
+        """The outermost loop around it that has no matmul."""
+        return next((loop for loop in item.loops if loop not in self._matmul_loops), None)
+
+    def _whole(self, unit: Unit, items: list[Item]) -> Iterator[_Group]:
+        if any(item.matmul for item in items):
+            yield _Group(Kind.MATMULS, unit.name, items)
+        else:
+            yield _Group(Kind.LOOP if any(map(self._plain_loop, items)) else Kind.LIGHT, unit.name, items)
+
+    def _in_detail(self, unit: Unit, items: list[Item]) -> Iterator[_Group]:
         matmuls = [item for item in items if item.matmul]
-        if is_whole and matmuls:
-            yield box(Kind.MATMULS, unit.name, items)
-            continue
-        if is_whole and (phase or len(by_phase) == 1):  # what has no phase beside work that has one was hoisted
-            yield box(Kind.LOOP if unit.part.repeats != 1 else Kind.LIGHT, unit.name, items)
-            continue
-        for alike in grouped(matmuls, _sizes).values():
-            yield box(Kind.MATMULS, unit.name, alike)
-        others = [item for item in items if not item.matmul]
-        if others and not unit.part.flops and unit.repeated and not unit.repeated[-1].flops and not is_focus:
-            yield box(Kind.LOOP, unit.name, others)
-            continue
-        for name, alike in grouped(others, lambda item: telling_operation(index, item.inst)).items():
-            if name:
-                yield box(Kind.LIGHT, f"{unit.name}/{name}".lstrip("/"), alike)
-            elif is_focus:
-                yield box(Kind.LIGHT, f"{unit.name}/{OTHER}".lstrip("/"), alike)
+        is_unrolled = unit.copies > 1 or len(matmuls) > _MAX_MATMUL_BOXES
+        for alike in grouped(matmuls, lambda item: _sizes(item, is_unrolled)).values():
+            yield _Group(Kind.MATMULS, unit.name, alike)
+        for loop, others in grouped((item for item in items if not item.matmul), self._plain_loop).items():
+            if loop and unit.part is not self._focus:
+                yield _Group(Kind.LOOP, unit.name, others)
+                continue
+            for name, alike in grouped(others, lambda item: telling_operation(self._index, item.inst)).items():
+                if name or unit.part is self._focus:
+                    yield _Group(Kind.LIGHT, f"{unit.name}/{name or OTHER}".lstrip("/"), alike)
+
+    def of(self, unit: Unit) -> Iterator[Box]:
+        part = unit.part
+        is_whole = part is not self._focus and (part.is_scope or bool(part.children and unit.name))
+        working = (item for item in part.items() if item.matmul or (item.bytes_accessed and not item.collective))
+        by_phase = grouped(working, self._phases.get)
+        for phase, items in by_phase.items():
+            is_hoisted = phase is None and len(by_phase) > 1
+            split = self._whole if is_whole and not is_hoisted else self._in_detail
+            for kind, name, members in split(unit, items):
+                yield Box(
+                    kind=kind,
+                    name=name,
+                    clusters=unit.clusters(phase),
+                    phase=phase,
+                    family=None if part is self._focus else (part, kind, name, phase),
+                    items=members,
+                    copies=unit.copies,
+                    is_outside=unit.is_outside,
+                )

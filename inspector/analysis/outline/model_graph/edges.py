@@ -46,6 +46,10 @@ class Reach:
                 below.discard(gone)
         self._below[kept] = gained
 
+    def can_merge(self, first: Box, second: Box) -> bool:
+        """Whether that makes no cycle."""
+        return not self.has_detour(first, second) and not self.has_detour(second, first)
+
     def has_detour(self, source: Box, target: Box) -> bool:
         """Whether a path between them goes through a third box."""
         return any(target in self.below(box) for box in self.below(source) if box not in (source, target))
@@ -108,9 +112,9 @@ def within_a_trip(edges: list[Edge]) -> list[Edge]:
         first_use[edge.target] = min(first_use.get(edge.target, edge.rank), edge.rank)
 
     def leads_to_next(edge: Edge) -> bool:
-        is_in_block = edge.target.clusters and edge.source.clusters == edge.target.clusters and not edge.target.name
+        is_in_block = edge.target.copies > 1 and not edge.target.name
         is_late = edge.target.kind is Kind.MATMULS and edge.rank > first_use[edge.target]
-        return edge.rank[0] or bool(is_in_block and is_late)
+        return edge.source.clusters == edge.target.clusters and (edge.rank[0] or (is_in_block and is_late))
 
     kept = [edge for edge in edges if not leads_to_next(edge)]
     sources, targets = {edge.source for edge in kept}, {edge.target for edge in kept}

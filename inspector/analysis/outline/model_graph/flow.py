@@ -1,6 +1,6 @@
 """The dataflow between an outline's items, with calls inlined and tuples taken apart."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -9,6 +9,7 @@ from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.model.scopes import Context, scopes_of
 from inspector.analysis.outline.items import Item
 from inspector.ir.control_flow import CallKind, calls_of
+from inspector.ir.custom_calls import MANUAL_BOUNDARIES, role_of
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.shape import Shape, TupleShape, arrays, byte_size
 from inspector.ir.traits import forwards_value
@@ -46,6 +47,17 @@ class Operation:
     carried: list["Operation"] = field(default_factory=list)  # inputs from the trip before
     implied: Communication | None = None  # then `item` is what needs it
 
+    @property
+    def is_matmul(self) -> bool:
+        return bool(self.item and self.item.matmul and not self.implied)
+
+    @property
+    def collective_kind(self) -> str:
+        """Empty if it is no collective."""
+        if self.implied:
+            return self.implied.kind
+        return self.item.collective.opcode if self.item and self.item.collective else ""
+
 
 Value: TypeAlias = Operation | tuple["Value", ...]
 
@@ -65,7 +77,9 @@ def _leaves(value: Value) -> Iterator[Operation]:
 
 
 def _element(value: Value, number: int) -> Value:
-    return value if isinstance(value, Operation) else value[number]
+    if isinstance(value, Operation) or number >= len(value):  # the verifier cannot check a custom call's tuple
+        return value
+    return value[number]
 
 
 def _largest_array(shape: Shape) -> int:
@@ -83,6 +97,15 @@ def upstream(ends: Iterable[Operation]) -> set[Operation]:
                 found.add(source)
                 waiting.append(source)
     return found
+
+
+def latest(flow: Flow, counts: Callable[[Operation], bool]) -> dict[Operation, Operation | None]:
+    """For each operation, the end of the longest chain of those that count and that it depends on, itself included."""
+    chains: dict[Operation, tuple[int, Operation | None]] = {}
+    for operation in flow.operations:
+        length, end = max(map(chains.__getitem__, operation.inputs), key=lambda chain: chain[0], default=(0, None))
+        chains[operation] = (length + 1, operation) if counts(operation) else (length, end)
+    return {operation: end for operation, (_, end) in chains.items()}
 
 
 class _Inliner:
@@ -131,7 +154,7 @@ class _Inliner:
         if inst.opcode == "while":
             _carry(operands[0], values[0])
         if inst.opcode == "conditional":
-            return self._merged(inst.shape, values)
+            return self._merged(inst.shape, [*values, operands[0]])
         if inst.opcode in ("call", "while"):
             return values[0]
         return self.add(None, _largest_array(inst.shape), tuple(values))
@@ -143,6 +166,8 @@ class _Inliner:
             return _element(operands[0], inst.attributes.index)
         if forwards_value(inst) and len(operands) == 1:
             return operands[0]
+        if role_of(inst) in MANUAL_BOUNDARIES and operands:
+            return tuple(operands) if len(operands) > 1 else operands[0]
         item = self._items.get((inst, context))
         has_room = depth < _MAX_CALL_DEPTH and len(self.operations) < _MAX_OPERATIONS
         if inst.opcode in _INLINED and has_room and not (item and item.collective):

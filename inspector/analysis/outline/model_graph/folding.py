@@ -1,12 +1,46 @@
 """Merges boxes until a picture can hold them."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable
+from dataclasses import replace
+from itertools import pairwise
 
 from inspector.analysis.outline.model_graph.boxes import Box, Kind
 from inspector.analysis.outline.model_graph.edges import Edge, Reach, combined, without_cycles
+from inspector.ir.shape import ceil_div
 
-_MAX_BOXES = 44
-_MAX_OF_A_FAMILY = 3
+_MAX_UNMERGED = 120
+_MAX_BOXES = 48
+_MAX_IN_ONE_PASS = 36  # without a backward pass beside them, they may all be in one column
+_MAX_COLLECTIVE_BOXES = 28
+_MAX_OF_A_FAMILY = 4
+_WORK = (Kind.MATMULS, Kind.LOOP)
+
+
+def _span_name(first: Box, last: Box) -> str:
+    """For example "stem … block3"."""
+    ends = first.name.partition(" … ")[0], last.name.rpartition(" … ")[2]
+    return " … ".join(filter(None, dict.fromkeys(ends)))
+
+
+def _run_of(box: Box) -> Hashable:
+    """Boxes of work that may be merged though they are not alike. None for any other."""
+    return (box.kind, box.clusters, box.phase, box.is_outside) if box.kind in _WORK else None
+
+
+def chunked(boxes: list[Box]) -> list[Box]:
+    """With consecutive ones joined if there are very many, since merging by their edges takes cubic time."""
+    length = ceil_div(len(boxes), _MAX_UNMERGED)
+    chunks: dict[Hashable, list[Box]] = {}
+    counts: Counter[Hashable] = Counter()
+    for box in boxes:
+        run = _run_of(box) or box
+        chunks.setdefault((run, counts[run] // length), []).append(box)
+        counts[run] += 1
+    return [
+        replace(chunk[0], name=_span_name(chunk[0], chunk[-1]), items=[item for box in chunk for item in box.items])
+        for chunk in chunks.values()
+    ]
 
 
 class Folding:
@@ -38,10 +72,7 @@ class Folding:
         for family in self._families(lambda box: box.family):
             apart: list[Box] = []
             for box in family:
-                free = (
-                    other for other in apart if not reach.has_detour(other, box) and not reach.has_detour(box, other)
-                )
-                if partner := next(free, None):
+                if partner := next((other for other in apart if reach.can_merge(other, box)), None):
                     self._merge(partner, box)
                     reach.merge(partner, box)
                 elif len(apart) == _MAX_OF_A_FAMILY:
@@ -50,18 +81,29 @@ class Folding:
                 else:
                     apart.append(box)
 
+    def _lightest_neighbours(self) -> tuple[Box, Box] | None:
+        """Of the boxes of work that follow each other, or else stand side by side."""
+        acyclic = without_cycles(self.edges)
+        reach = Reach(acyclic)
+        runs = self._families(_run_of)
+        run_of = {box: number for number, run in enumerate(runs) for box in run}
+        joined = [
+            (edge.source, edge.target) for edge in acyclic if run_of.get(edge.source, -1) == run_of.get(edge.target)
+        ]
+        in_order = [pair for run in runs for pair in pairwise(run)]
+        pairs = sorted([*joined, *in_order], key=lambda pair: pair[0].flops + pair[1].flops)
+        return next((pair for pair in pairs if reach.can_merge(*pair)), pairs[0] if pairs else None)
+
     def merge_to_fit(self) -> None:
-        """First the largest families, and then the lightest neighbouring matmuls."""
-        for family in sorted(self._families(lambda box: box.family), key=len, reverse=True):
-            if len(self.boxes) > _MAX_BOXES and family[0].kind is Kind.COLLECTIVES:
+        """The lightest neighbours, and if there are too many collectives for that to do, their families."""
+        for family in sorted(
+            self._families(lambda box: box.family if box.communications else None), key=len, reverse=True
+        ):
+            if sum(bool(box.communications) for box in self.boxes) > _MAX_COLLECTIVE_BOXES:
                 for box in family[1:]:
                     self._merge(family[0], box)
-        while len(self.boxes) > _MAX_BOXES:
-            runs = self._families(lambda box: box.kind in (Kind.MATMULS, Kind.LOOP) and (box.clusters, box.phase))
-            pairs = [pair for run in runs for pair in zip(run, run[1:])]
-            if not pairs:
-                return
-            first, second = min(pairs, key=lambda pair: pair[0].flops + pair[1].flops)
-            if first.name != second.name:
-                first.name = f"{first.name.partition(' … ')[0]} … {second.name.rpartition(' … ')[2]}"
+        most = _MAX_BOXES if any(box.phase for box in self.boxes) else _MAX_IN_ONE_PASS
+        while len(self.boxes) > most and (pair := self._lightest_neighbours()):
+            first, second = pair
+            first.name = _span_name(first, second)
             self._merge(first, second)

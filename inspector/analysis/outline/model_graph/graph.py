@@ -1,27 +1,32 @@
 """A module's model graph."""
 
-import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.analysis.memory.argument_names import argument_group, dotted
 from inspector.analysis.model.op_name import Phase
 from inspector.analysis.outline.items import Item
-from inspector.analysis.outline.model_graph.boxes import Box, Kind, Unit, telling_operation, units_of, work_boxes
+from inspector.analysis.outline.model_graph.arguments import argument_boxes
+from inspector.analysis.outline.model_graph.boxes import Box, Kind, WorkBoxes, telling_operation, units_of
+from inspector.analysis.outline.model_graph.collectives import SCALARS_BYTES, CollectiveBoxes
 from inspector.analysis.outline.model_graph.edges import Edge, pruned, traced_edges, within_a_trip, without_light
-from inspector.analysis.outline.model_graph.flow import Communication, Flow, Implied, Operation, flow_of, upstream
-from inspector.analysis.outline.model_graph.folding import Folding
+from inspector.analysis.outline.model_graph.flow import (
+    Flow,
+    Implied,
+    Operation,
+    flow_of,
+    latest,
+    upstream,
+)
+from inspector.analysis.outline.model_graph.folding import Folding, chunked
 from inspector.analysis.outline.model_graph.passes import passes_of
 from inspector.analysis.outline.parts import Part
-from inspector.ir.element_types import Kind as ElementKind
 from inspector.ir.module import Instruction
-from inspector.ir.shape import arrays, byte_size
+from inspector.ir.shape import arrays
 
-_MAX_ARGUMENT_BOXES = 6
 _MAX_LIGHT_BOXES = 8
-_SCALARS_BYTES = 64
+_SUMS = ("all-reduce", "reduce-scatter")
 _MAX_NEIGHBOURS = 6  # of a part that is opened
 # Of the bytes moved, for a box with no matmul: one with a gather or the like, any other, and one of a backward pass.
 _LEAST_TELLING_SHARE = 0.0001
@@ -35,63 +40,20 @@ class ModelGraph(NamedTuple):
     has_inferred_passes: bool
 
 
-def _written(item: Item) -> Communication:
-    collective = item.collective
-    assert collective
-    return Communication(
-        kind=collective.opcode,
-        axes=collective.axes,
-        groups=collective.route.groups,
-        pairs=[(source, target) for source, target in collective.route.pairs or ()] or None,
-        bytes_sent=collective.bytes_sent,
-        executions=collective.executions,
-    )
+def _work_operations(flow: Flow, work: list[Box]) -> dict[Operation, Box]:
+    """The operations that give each box its edges: its matmuls, or else one stretch between matmuls and collectives.
 
-
-def _collective_box(communication: Communication, unit: Unit, phase: Phase | None, is_training: bool) -> Box:
-    """An empty one. A training step's sums of scalars, for its loss and its norms, are a box apart from the flow."""
-    route: Hashable = communication.axes or tuple(communication.groups)
-    is_scalar = communication.bytes_sent is not None and communication.bytes_sent <= _SCALARS_BYTES
-    box = Box(kind=Kind.COLLECTIVES, name="", clusters=unit.clusters(phase), phase=phase, is_outside=unit.is_outside)
-    if is_scalar and is_training:
-        box = Box(kind=Kind.SCALAR_COLLECTIVES, name="", is_outside=unit.is_outside)
-    box.family = box.kind, box.clusters, box.phase, communication.kind, route, unit.is_outside
-    return box
-
-
-def _collective_boxes(
-    found: Iterable[tuple[Hashable, Item, Communication]], unit_of: Mapping[Item, Unit], phases: Mapping[Item, Phase]
-) -> dict[Hashable, Box]:
-    """The box of each collective, by the key that it came with. One that is reached in several ways counts once."""
-    alike: dict[Hashable, Box] = {}
-    by_key: dict[Hashable, Box] = {}
-    for key, item, communication in found:
-        if key not in by_key:
-            new = _collective_box(communication, unit_of[item], phases.get(item), is_training=bool(phases))
-            box = by_key[key] = alike.setdefault((new.family, unit_of[item].part, communication.bytes_sent), new)
-            box.items.append(item)
-            box.communications.append(communication)
-    return by_key
-
-
-def _argument_boxes(flow: Flow, names: Mapping[Instruction, str], feeding: set[Operation]) -> list[Box]:
-    """By the user's names, or else by their type. Those that no matmul depends on share a box."""
-    groups: dict[Hashable, Box] = {}
-    for inst, operation in flow.arguments.items():
-        name = dotted(argument_group(names.get(inst, "")))
-        is_integer = all(array.element.kind in ElementKind.INTEGER for _, array in arrays(inst.shape))
-        key = (name, is_integer and not name) if operation in feeding or not feeding else None
-        box = groups.setdefault(key, Box(kind=Kind.ARGUMENTS, name=name))
-        box.arguments.append(inst)
-    if unread := groups.get(None):
-        roots = (re.sub(r"\[.*", "", dotted(argument_group(names.get(inst, "")))) for inst in unread.arguments)
-        unread.name = ", ".join(filter(None, dict.fromkeys(roots))) or "other arguments"
-    boxes = list(groups.values())
-    if len(boxes) <= _MAX_ARGUMENT_BOXES:
-        return boxes
-    boxes.sort(key=lambda box: -sum(byte_size(inst.shape) or 0 for inst in box.arguments))
-    rest = [inst for box in boxes[_MAX_ARGUMENT_BOXES - 1 :] for inst in box.arguments]
-    return [*boxes[: _MAX_ARGUMENT_BOXES - 1], Box(kind=Kind.ARGUMENTS, name="other arguments", arguments=rest)]
+    A scope without matmuls may have work on both sides of one, which would put its box on a cycle.
+    """
+    by_item = {item: box for box in work for item in box.items if item.matmul or box.kind is not Kind.MATMULS}
+    box_of = {one: by_item[one.item] for one in flow.operations if one.item in by_item and not one.implied}
+    after = latest(flow, lambda operation: operation.is_matmul or bool(operation.collective_kind))
+    largest = {box: max(item.bytes_accessed for item in box.items) for box in work if box.kind is Kind.LIGHT}
+    stretch: dict[Box, Operation | None] = {}
+    for operation, box in box_of.items():
+        if box in largest and operation.item and 2 * operation.item.bytes_accessed >= largest[box]:
+            stretch.setdefault(box, after[operation])
+    return {one: box for one, box in box_of.items() if stretch.get(box, after[one]) is after[one]}
 
 
 def _returns_its_weights(index: ModuleIndex) -> bool:
@@ -101,14 +63,16 @@ def _returns_its_weights(index: ModuleIndex) -> bool:
     return 2 * sum(size for _, size in returned.elements()) > sum(size for _, size in given.elements())
 
 
-def _update_box(flow: Flow, feeding: set[Operation], taken: set[Item], phases: Mapping[Item, Phase]) -> Box:
-    """The work outside both passes that none of `feeding` waits for."""
-    before = {operation.item for operation in feeding}
-    after = (operation.item for operation in flow.operations if operation.item and operation.item not in before)
-    items = [item for item in dict.fromkeys(after) if item.bytes_accessed and item not in taken and not item.collective]
-    return Box(
-        kind=Kind.UPDATE, name="weight update", items=[item for item in items if item not in phases and not item.loops]
-    )
+def _with_update(work: list[Box], flow: Flow, feeding: set[Operation], in_a_pass: set[Item]) -> list[Box]:
+    """With a box for the work outside both passes that neither a matmul nor the sum of a gradient waits for."""
+    sums = (one for one in flow.operations if one.collective_kind in _SUMS and one.size > SCALARS_BYTES)
+    earlier = {operation.item for operation in feeding | upstream(sums)}
+    later = (one.item for one in flow.operations if one.item and one.item not in earlier and one.item not in in_a_pass)
+    items = dict.fromkeys(item for item in later if item.bytes_accessed and not item.collective and not item.loops)
+    kept = [box for box in work if not all(item in items for item in box.items)]
+    taken = {item for box in kept for item in box.items}
+    update = Box(kind=Kind.UPDATE, name="weight update", items=[item for item in items if item not in taken])
+    return [*kept, update] if update.items else work
 
 
 def _worth_drawing(index: ModuleIndex, boxes: list[Box], focus: Part) -> Iterator[Box]:
@@ -119,6 +83,8 @@ def _worth_drawing(index: ModuleIndex, boxes: list[Box], focus: Part) -> Iterato
 
     def is_wanted(box: Box) -> bool:
         is_mirror = box.phase in (Phase.BACKWARD, Phase.RECOMPUTE) and bool(focus.flops) and bool(focus.children)
+        if box.name.rpartition("/")[2].startswith("_") and not is_telling(box) and focus.children:
+            return False  # one of JAX's own helpers
         least = _LEAST_TELLING_SHARE if is_telling(box) else _LEAST_SHARE
         return box.bytes_accessed >= (_LEAST_MIRROR_SHARE if is_mirror else least) * focus.bytes_accessed
 
@@ -137,6 +103,20 @@ def _around_focus(boxes: list[Box], edges: list[Edge]) -> tuple[list[Box], list[
     return kept, [edge for edge in inner if edge.source in kept and edge.target in kept]
 
 
+def _unwrap_lone_boxes(boxes: list[Box]) -> None:
+    """Light work that is alone in a loop says so itself. Outside the part that was asked for, no cluster is drawn."""
+    sizes = Counter(cluster for box in boxes for cluster in box.clusters)
+    for box in boxes:
+        while box.clusters:
+            part = box.clusters[-1].part
+            is_alone = sizes[box.clusters[-1]] == 1 and part.copies == 1
+            if not box.is_outside and not (is_alone and (box.kind is not Kind.MATMULS or part.repeats is None)):
+                break
+            box.clusters = box.clusters[:-1]
+            if part.is_scope and part.name not in box.name.split("/") and not box.communications:
+                box.name = f"{part.name}/{box.name}".rstrip("/")
+
+
 def model_graph(
     index: ModuleIndex, root: Part, focus: Part, names: Mapping[Instruction, str], implied: Sequence[Implied] | None
 ) -> ModelGraph:
@@ -145,53 +125,34 @@ def model_graph(
     flow = flow_of(index, items, implied or ())
     phases, is_inferred = passes_of(flow, items)
     units = list(units_of(root, focus, phases))
-    unit_of = {item: unit for unit in units for item in unit.part.items()}
-    feeding = upstream(operation for operation in flow.operations if operation.item and operation.item.matmul)
+    feeding = upstream(operation for operation in flow.operations if operation.is_matmul)
 
-    candidates = [box for unit in units for box in work_boxes(index, unit, phases, unit.part is focus)]
-    work = list(_worth_drawing(index, candidates, focus))
-    if phases and _returns_its_weights(index):
-        waited_for = feeding | upstream(_gradient_collectives(flow))
-        update = _update_box(
-            flow, waited_for, {item for box in work for item in box.items}, {} if is_inferred else phases
-        )
-        work += [update] if update.items else []
-    by_item = {item: box for box in work for item in box.items if item.matmul or box.kind is not Kind.MATMULS}
+    candidates = WorkBoxes(index, root, focus, phases)
+    work = list(_worth_drawing(index, [box for unit in units for box in candidates.of(unit)], focus))
+    work = chunked(work)
+    if phases and focus is root and _returns_its_weights(index):
+        known = {item for item, phase in phases.items() if phase is Phase.FORWARD or not is_inferred}
+        work = _with_update(work, flow, feeding, known)
+    box_of = _work_operations(flow, work)
 
-    if implied is None:
-        collectives = _collective_boxes(
-            ((item.collective.site, item, _written(item)) for item in items if item.collective), unit_of, phases
-        )
-        by_item |= {item: collectives[item.collective.site] for item in items if item.collective}
-    else:
-        collectives = _collective_boxes(
-            ((one, one.item, one.implied) for one in flow.operations if one.item and one.implied), unit_of, phases
-        )
-    box_of = {one: by_item[one.item] for one in flow.operations if one.item in by_item}
-    box_of |= {one: collectives[one] for one in flow.operations if one in collectives}
-    box_of = {one: box for one, box in box_of.items() if box.kind is not Kind.SCALAR_COLLECTIVES}
+    collectives = CollectiveBoxes(units, phases)
+    last_matmul = latest(flow, lambda operation: operation.is_matmul)
+    after = {one: box_of.get(matmul) if matmul else None for one, matmul in last_matmul.items()}
+    placed = collectives.add_written(items, after) if implied is None else collectives.add_implied(after)
+    box_of |= {one: box for one, box in placed.items() if box.kind is Kind.COLLECTIVES}
 
-    arguments = _argument_boxes(flow, names, feeding)
+    arguments = argument_boxes(flow, names, feeding)
     box_of |= {flow.arguments[inst]: box for box in arguments for inst in box.arguments}
     results = Box(kind=Kind.RESULTS, name="results")
     end = Operation(item=None, size=0, inputs=flow.results)
     box_of[end] = results
-    for box in (*arguments, results, *(box for box in work if box.kind is Kind.UPDATE)):
+    for box in (*arguments, results):
         box.is_outside = focus is not root
 
-    boxes = [*arguments, *work, *dict.fromkeys(collectives.values()), results]
+    boxes = [*arguments, *work, *collectives.boxes.values(), results]
     folding = Folding(boxes, within_a_trip(without_light(traced_edges([*flow.operations, end], box_of))))
     folding.merge_families()
     folding.merge_to_fit()
     boxes, edges = _around_focus(folding.boxes, pruned(folding.edges))
+    _unwrap_lone_boxes(boxes)
     return ModelGraph(boxes, edges, is_inferred)
-
-
-def _gradient_collectives(flow: Flow) -> Iterator[Operation]:
-    """Those that sum arrays, and not the norm that an update may clip by."""
-    for operation in flow.operations:
-        kind = operation.implied.kind if operation.implied else ""
-        if operation.item and operation.item.collective:
-            kind = operation.item.collective.opcode
-        if kind in ("all-reduce", "reduce-scatter") and operation.size > _SCALARS_BYTES:
-            yield operation

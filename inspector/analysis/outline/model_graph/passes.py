@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from inspector.analysis.model.op_name import Phase
 from inspector.analysis.outline.items import Item
-from inspector.analysis.outline.model_graph.flow import Flow, upstream
+from inspector.analysis.outline.model_graph.flow import Flow, Operation, upstream
 
 _SCALAR_BYTES = 8
 _MAX_LOSSES = 24
@@ -41,9 +41,25 @@ def _recomputed(flow: Flow, forward: set[Item]) -> set[Item]:
     return {item for one, item, flops in matmuls if item not in forward and flops in sizes and one not in after_last}
 
 
+def _named_phases(flow: Flow, items: list[Item]) -> dict[Item, Phase]:
+    """PyTorch names only its backward pass. Then the forward pass is what the other matmuls depend on."""
+    phases: dict[Item, Phase] = {item: item.phase for item in items if item.phase and item.phase is not Phase.OTHER}
+    if Phase.FORWARD in phases.values():
+        return phases
+    after_backward: set[Operation] = set()
+    for operation in flow.operations:
+        if operation.item in phases or not after_backward.isdisjoint(operation.inputs):
+            after_backward.add(operation)
+    matmuls = [one for one in flow.operations if one.item and one.item.matmul]
+    forward = upstream(one for one in matmuls if one not in after_backward)
+    backward = upstream(matmuls) & after_backward
+    found = {one.item: Phase.FORWARD for one in forward if one.item}
+    return found | {one.item: Phase.BACKWARD for one in backward if one.item} | phases
+
+
 def passes_of(flow: Flow, items: list[Item]) -> Passes:
     if any(item.phase is Phase.BACKWARD for item in items):
-        return Passes({item: item.phase for item in items if item.phase and item.phase is not Phase.OTHER})
+        return Passes(_named_phases(flow, items))
     forward = _before_loss(flow, sum(item.flops for item in items))
     if not forward:
         return Passes({})
