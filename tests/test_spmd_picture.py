@@ -152,6 +152,17 @@ def test_a_compiled_module_takes_its_arguments_shardings_from_the_earliest_stage
     assert sharding_of_argument("f32[3]") is None
 
 
+def test_an_argument_that_leads_nowhere_is_left_out(drawn, saved):
+    body = f"""x = f32[256] parameter(0)  idle = f32[4] parameter(1)  dead = f32[4] tanh(idle)
+      ROOT y = f32[256] all-reduce(x), {OVER_ALL}"""
+    assert "Left out: 1 small or unused argument." in drawn(saved(module(body))).heading
+
+
+def test_a_program_that_does_not_fit_still_shows_a_devices_groups(drawn):
+    drawing = drawn(sample("train_step"), "--max-nodes", 5, "--device", 5)
+    assert "among devices 4-7" in drawing.card("all-reduce")
+
+
 def test_a_halo_is_named(drawn):
     assert any(card.startswith("halo over") for card in drawn(DATA / "convnet-before.hlo").cards.values())
 

@@ -28,4 +28,6 @@ def of_devices(document: Document, device: int | None, max_nodes: int = MAX_NODE
         if not document.traffic.collectives:
             raise HloError(f"cannot draw the devices, since the module cannot be partitioned: {error}") from None
         return of_collectives(document, device, f"the module cannot be partitioned: {error}")
+    if picture is None and device is not None:
+        return of_collectives(document, device, "the program is too large to draw from one device")
     return picture or of_model(document, with_devices=True)

@@ -227,7 +227,7 @@ class Captions(NamedTuple):
             for user in box.users
             for one in user.operations
             for source in one.inputs
-            if one.exchange and one.exchange.kind in _REDUCTIONS and source in own
+            if one.exchange and one.exchange.kind in _REDUCTIONS and source in own and (source.flops or box.is_light)
         ]
         if reduced and not self.shapes_are_local:
             _, exchange = max(reduced, key=lambda pair: pair[0].size)

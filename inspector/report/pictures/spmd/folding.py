@@ -77,7 +77,7 @@ def _likeness(box: Box) -> Hashable:
 
 
 class Folding:
-    """Each method makes the graph smaller."""
+    """A graph of boxes, at first one for each operation. The methods that fold or drop make it smaller."""
 
     def __init__(self, operations: Sequence[Operation]) -> None:
         box_of = {
@@ -160,7 +160,7 @@ class Folding:
         self._join_users(lambda box, other: box.is_light and _may_share_phase(box, other))
         self._join_inputs(lambda box, other: box.is_light and not box.lead.is_result)
         self._bypass_moves()
-        for box in self.boxes:
+        for box in reversed(self.boxes):
             if not box.users and not box.lead.is_result and box.role is not Role.COLLECTIVE and box.is_light:
                 self._remove(box)
 

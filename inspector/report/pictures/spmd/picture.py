@@ -25,7 +25,7 @@ _CARDS_ACROSS = 3
 
 
 def _foldings(operations: Sequence[Operation]) -> Iterator[Folding]:
-    """One graph, smaller each time."""
+    """The graph with ever less detail."""
     folding = Folding(operations)
     folding.fold_stretches()
     folding.fold_arguments()
@@ -47,7 +47,7 @@ def _foldings(operations: Sequence[Operation]) -> Iterator[Folding]:
 
 
 def _fitting(operations: Sequence[Operation], max_nodes: int) -> Folding | None:
-    """The first that reads easily, or else the first that fits at all."""
+    """The first that reads easily, or else the smallest if that fits."""
     crowded = []
     for folding in _foldings(operations):
         if len(folding.boxes) <= max_nodes * _READABLE_SHARE:
