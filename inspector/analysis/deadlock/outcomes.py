@@ -14,12 +14,21 @@ class Outcome(Enum):
     UNDECIDED = auto()
 
 
+class Blocked(NamedTuple):
+    """Where one device stops, and for whom."""
+
+    device: int
+    inst: Instruction
+    absent: Sequence[int]  # empty where only a channel id names the other end
+
+
 class Hazard(NamedTuple):
     outcome: Outcome
     message: str
     inst: Instruction
     others: Sequence[tuple[str, Instruction]] = ()
     help: str = ""
+    blocked: Sequence[Blocked] = ()
 
 
 def undecided(reason: str, inst: Instruction) -> Hazard:

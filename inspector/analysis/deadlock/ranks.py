@@ -1,11 +1,12 @@
 """Where the modules of several ranks first disagree about their communication."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import combinations, zip_longest
 from typing import NamedTuple
 
 from inspector.analysis.dataflow.trip_count import trip_count
-from inspector.analysis.deadlock.outcomes import Hazard, Outcome
+from inspector.analysis.deadlock.outcomes import Blocked, Hazard, Outcome
 from inspector.analysis.deadlock.simulation import DeviceProgram
 from inspector.analysis.deadlock.waits import simulate
 from inspector.analysis.devices.participants import (
@@ -107,7 +108,7 @@ def _first_difference(rank: int, ours: list[_Step], peer: int, theirs: list[_Ste
     return None
 
 
-def _topology(indexes: Sequence[ModuleIndex]) -> Topology:
+def ranks_topology(indexes: Sequence[ModuleIndex]) -> Topology:
     communicating = [inst for index in indexes for inst in communication(index)]
     topology = implied_topology(
         max((index.module.topology for index in indexes), key=lambda t: t.devices), communicating
@@ -120,7 +121,7 @@ def _topology(indexes: Sequence[ModuleIndex]) -> Topology:
 
 def compare_ranks(indexes: Sequence[ModuleIndex]) -> Iterator[Hazard]:
     """With a module for each device, rank n is device n. With fewer, each is a host's copy of one program."""
-    topology = _topology(indexes)
+    topology = ranks_topology(indexes)
     per_device = topology.devices == len(indexes)
     timelines = [_timeline(index, topology, with_sends=not per_device) for index in indexes]
     exchanges = [[step.exchange for step in timeline] for timeline in timelines]
@@ -137,3 +138,45 @@ def compare_ranks(indexes: Sequence[ModuleIndex]) -> Iterator[Hazard]:
     elif per_device and (transfers := [inst for index in indexes for inst in index.instructions("send", "recv")]):
         for hazard in simulate([DeviceProgram(index) for index in indexes], topology, transfers[0], {}):
             yield hazard._replace(outcome=Outcome.DEADLOCK) if hazard.outcome is Outcome.UNMATCHED else hazard
+
+
+def _meets(ours: _Exchange, theirs: _Exchange, rank: int, peer: int) -> bool:
+    """Whether they are one collective, as far as the groups that hold both ranks go."""
+    shared = [[group for group in one.groups if rank in group and peer in group] for one in (ours, theirs)]
+    return (ours.kind, ours.shape, shared[0]) == (theirs.kind, theirs.shape, shared[1])
+
+
+def blocked_ranks(indexes: Sequence[ModuleIndex]) -> list[Blocked]:
+    """Where each rank stops, if every collective waits for all of its group. Those that finish are left out."""
+    topology = ranks_topology(indexes)
+    per_device = topology.devices == len(indexes)
+
+    def peers(rank: int, exchange: _Exchange) -> set[int]:
+        if per_device:
+            return {peer for group in exchange.groups if rank in group for peer in group} - {rank}
+        return set(range(len(indexes))) - {rank}
+
+    def is_there(heads: dict[int, _Exchange], rank: int, peer: int) -> bool:
+        if peer not in heads:
+            return False
+        return heads[rank] == heads[peer] or (per_device and _meets(heads[rank], heads[peer], rank, peer))
+
+    queues = []
+    for rank, index in enumerate(indexes):
+        timeline = _timeline(index, topology, with_sends=not per_device)
+        joined = {exchange for exchange in {step.exchange for step in timeline} if peers(rank, exchange)}
+        queues.append(deque(step for step in timeline if step.exchange in joined))
+    while heads := {rank: queue[0].exchange for rank, queue in enumerate(queues) if queue}:
+        absent: dict[int, set[int]] = {}
+        if len(heads) < len(queues) or len(set(heads.values())) > 1:
+            groups = {rank: peers(rank, exchange) for rank, exchange in heads.items()}
+            for rank, group in groups.items():
+                if missing := {peer for peer in group if not is_there(heads, rank, peer)}:
+                    absent[rank] = missing
+            while held := [rank for rank in heads.keys() - absent.keys() if not groups[rank].isdisjoint(absent)]:
+                absent |= {rank: groups[rank].intersection(absent) for rank in held}
+        if len(absent) == len(heads):
+            return [Blocked(rank, queues[rank][0].inst, sorted(absent[rank])) for rank in heads]
+        for rank in heads.keys() - absent.keys():
+            queues[rank].popleft()
+    return []

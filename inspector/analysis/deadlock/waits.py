@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from inspector.analysis.deadlock.divergence import Cause, paths_differ
-from inspector.analysis.deadlock.outcomes import Hazard, Outcome, undecided
+from inspector.analysis.deadlock.outcomes import Blocked, Hazard, Outcome, undecided
 from inspector.analysis.deadlock.simulation import DeviceProgram, Simulation, Undecided, Wait
 from inspector.analysis.devices.participants import (
     device_pairs,
@@ -77,7 +77,8 @@ def _hang(programs: Sequence[DeviceProgram], topology: Topology, run: Simulation
         for wait in waits:  # with no device count in the header, this may be the module of one device among several
             if wait.inst.opcode == "recv-done" and wait.meeting.queue not in served:
                 message = f"device {wait.device} waits here, and nothing in this module sends to it"
-                return Hazard(Outcome.UNMATCHED, message, wait.inst, help="if its peer has its own module, use --ranks")
+                help = "if its peer has its own module, use --ranks"
+                return Hazard(Outcome.UNMATCHED, message, wait.inst, help=help, blocked=_blocked([wait]))
     if any(_order_matters(programs[wait.device].index, run, wait) for wait in waits):
         help = "order the communication with tokens or control-predecessors"
         return _who_waits(Outcome.RISK, "depending on the order that XLA picks, the devices deadlock", waits, help)
@@ -95,6 +96,10 @@ def _order_matters(index: ModuleIndex, run: Simulation, wait: Wait) -> bool:
     if earlier.frame != last.frame:
         return earlier.inst is not last.inst
     return not dependence_graph(index.parent[last.inst]).path_to_any(earlier.inst, [last.inst])
+
+
+def _blocked(waits: list[Wait]) -> list[Blocked]:
+    return [Blocked(wait.device, wait.inst, wait.meeting.absent) for wait in waits]
 
 
 def _devices_text(devices: Collection[int]) -> str:
@@ -120,4 +125,5 @@ def _who_waits(outcome: Outcome, verdict: str, waits: list[Wait], help: str) -> 
             elsewhere.append((f"{who} here for {whom}", inst))
     if len(alike) > _MAX_WAITS_SHOWN:
         sentences.append(f"and {len(alike) - _MAX_WAITS_SHOWN:,} more")
-    return Hazard(outcome, f"{verdict}: {'; '.join(sentences)}", waits[0].inst, others=elsewhere, help=help)
+    message = f"{verdict}: {'; '.join(sentences)}"
+    return Hazard(outcome, message, waits[0].inst, others=elsewhere, help=help, blocked=_blocked(waits))
