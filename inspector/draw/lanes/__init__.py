@@ -1,0 +1,1 @@
+"""The picture with a lane for each device."""
