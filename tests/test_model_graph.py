@@ -97,7 +97,7 @@ def test_edges_are_traced_through_a_loop_and_its_tuples():
 def test_a_loop_is_a_cluster_and_its_collective_counts_every_trip():
     text = words(of_model(looped()))
     assert "layers ×4 · 80% of flops" in text
-    assert "1 KiB · runs 4 times" in text
+    assert "1 KiB in 4 runs" in text
     assert "params" in text
 
 
@@ -165,7 +165,7 @@ def test_implied_collectives_are_marked_as_a_forecast():
         "c = f32[8,8] add(a, b)",
     ]
     text = words(of_model(Document(module_of("  ".join(lines), "num_partitions=2"))))
-    assert "all-reduce over axis0 512 B · runs 2 times · forecast" in text
+    assert "all-reduce over axis0 512 B in 2 runs · forecast" in text
     assert "×2 · 100% of flops" in text
 
 

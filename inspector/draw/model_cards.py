@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.analysis.model.op_name import Phase
+from inspector.analysis.model.op_name import Phase, Scope
 from inspector.analysis.model.scopes import scopes_of
 from inspector.analysis.model.sources import short_source
 from inspector.analysis.outline.model_graph.boxes import Box, Kind
@@ -118,21 +118,30 @@ def axes_text(axes: tuple[str, ...] | None) -> str:
     return ", ".join(axes) or "one device"
 
 
+def _sent_text(box: Box) -> str:
+    """For example "384 MiB in 8 runs"."""
+    sent = format_bytes(box.bytes_sent)
+    if any(one.executions is None for one in box.communications):
+        return f"at least {sent}, in a loop ×?"
+    if any(one.bytes_sent is None for one in box.communications):
+        sent = f"at least {sent}"
+    return f"{sent} in {plural(box.executions, 'run')}"
+
+
+def _own_scope(scope: Scope) -> str:
+    """The innermost that is not one of JAX's helpers, such as `_take`."""
+    return next((name for name in reversed(scope) if not name.startswith("_")), "")
+
+
 def _collectives(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     first = max(box.communications, key=lambda one: one.bytes_sent or 0)
-    runs = [one.executions for one in box.communications]
-    times = "an unknown number of times" if None in runs else plural(sum(filter(None, runs)), "time")
-    times = "once" if times == "1 time" else times
-    sent = format_bytes(box.bytes_sent)
-    if None in runs or any(one.bytes_sent is None for one in box.communications):
-        sent = f"at least {sent}"
     share = box.bytes_sent / max(1, setting.bytes_sent)
     aside = share_bar(share, f"{format_share(share)} of sent", palette.TRAFFIC)
     if setting.mesh:
         aside = group_grid(setting.mesh, first.groups, first.pairs)
-    scopes = list(dict.fromkeys(item.scope[-1] for item in box.items if item.scope))
+    scopes = list(dict.fromkeys(filter(None, (_own_scope(item.scope) for item in box.items))))
     where = _dotted(shortened(listed(scopes, 2), 22) if scopes else "", _source(box, setting.module_index))
-    details = [_dotted(sent, f"runs {times}", "forecast" if setting.is_forecast else ""), where, remark]
+    details = [_dotted(_sent_text(box), "forecast" if setting.is_forecast else ""), where, remark]
     name = f"{first.kind} of scalars" if box.kind is Kind.SCALAR_COLLECTIVES else first.kind
     node = card(name, f"over {axes_text(first.axes)}", details, tone=palette.TRAFFIC, aside=aside, width=_WIDTH)
     if setting.is_forecast:

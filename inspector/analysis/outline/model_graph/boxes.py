@@ -64,6 +64,11 @@ class Box:
         return sum(item.bytes_accessed for item in self.items)
 
     @property
+    def executions(self) -> int:
+        """Of its collectives. A loop of unknown length counts once."""
+        return sum(1 if one.executions is None else one.executions for one in self.communications)
+
+    @property
     def bytes_sent(self) -> int:
         """A loop of unknown length counts once."""
         return sum(

@@ -103,6 +103,15 @@ def _around_focus(boxes: list[Box], edges: list[Edge]) -> tuple[list[Box], list[
     return kept, [edge for edge in inner if edge.source in kept and edge.target in kept]
 
 
+def _unwrap_strays(boxes: list[Box]) -> None:
+    """Collectives that half of a block's repeats lack were taken for its own only by their size."""
+    for box in boxes:
+        if box.communications and box.clusters:
+            part = box.clusters[-1].part
+            if not part.is_scope and 2 * box.executions <= part.copies:
+                box.clusters = box.clusters[:-1]
+
+
 def _unwrap_lone_boxes(boxes: list[Box]) -> None:
     """Light work that is alone in a loop says so itself. Outside the part that was asked for, no cluster is drawn."""
     sizes = Counter(cluster for box in boxes for cluster in box.clusters)
@@ -154,5 +163,6 @@ def model_graph(
     folding.merge_families()
     folding.merge_to_fit()
     boxes, edges = _around_focus(folding.boxes, pruned(folding.edges))
+    _unwrap_strays(boxes)
     _unwrap_lone_boxes(boxes)
     return ModelGraph(boxes, edges, is_inferred)
