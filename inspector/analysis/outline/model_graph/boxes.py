@@ -202,6 +202,8 @@ class WorkBoxes:
             is_hoisted = phase is None and len(by_phase) > 1
             split = self._whole if is_whole and not is_hoisted else self._in_detail
             for kind, name, members in split(unit, items):
+                if is_hoisted and kind is Kind.LIGHT and unit.repeated:  # it would be a third cluster, of no pass
+                    continue
                 yield Box(
                     kind=kind,
                     name=name,
