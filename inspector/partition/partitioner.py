@@ -96,7 +96,7 @@ def _per_partition_obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
     if not any(map(is_manual_boundary, index.instructions("custom-call"))):
         for inst in (*index.instructions("partition-id"), *communication(index)):
             if _is_per_partition(module, inst):
-                yield f"it is already partitioned: {inst.name} is a {inst.opcode} outside any manual region"
+                yield f"it is already partitioned: the {inst.opcode} {inst.name} is outside any manual region"
         for site, sharding in sharded_sites(module):
             if sharding.is_manual:
                 yield f"the sharding of {site.instruction.name} is manual, but no manual region is entered or left"
@@ -132,7 +132,7 @@ def _step_obstacles(module: Module, step: Step) -> Iterator[str]:
     if step.kind in TRANSFERS and manual:
         yield f"each device would use the channel id of {inst.name}, in a manual region"
     if step.kind in OPCODES and _is_per_partition(module, inst) and not has_rule(step):
-        yield f"there is no rule for {inst.name}, a {inst.opcode} in a manual region"
+        yield f"there is no rule for the {inst.opcode} {inst.name} in a manual region"
     for inner in (inner for region in step.regions for inner in region.steps):
         if manual and not all(is_within(value.manual, manual) for value in values_in(inner.result)):
             yield f"{inner.site.instruction.name} leaves a manual region inside {inst.name}, which is in that region"
