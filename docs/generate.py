@@ -13,6 +13,11 @@ from widgets.keys import KEYS
 DOCS = Path(__file__).resolve().parent
 SAMPLES = DOCS.parent / "sample_modules"
 MARK = "<!-- From here on, docs/generate.py writes this page. -->\n"
+PICTURES = {
+    "model": (DOCS / "dumps/train-step.hlo.gz",),
+    "devices": (DOCS / "dumps/decode-step.hlo.gz", "--device-graph"),
+    "deadlock": (SAMPLES / "broken_deadlock.hlo", "--device-graph"),
+}
 
 
 def rule_table():
@@ -46,21 +51,9 @@ def main():
     for path, text in pages():
         path.write_text(text)
     (DOCS / "pictures/ui.svg").write_text(asyncio.run(screenshot()))
-    for source, name in (
-        (DOCS.parent / "tests/data/convnet-before.hlo", "devices"),
-        (SAMPLES / "train_step.hlo", "mesh"),
-    ):
-        run(
-            [
-                "graph",
-                str(source),
-                "--device-graph",
-                "--mesh",
-                "data=2,model=4",
-                "-o",
-                str(DOCS / f"pictures/{name}.png"),
-            ]
-        )
+    for name, (source, *flags) in PICTURES.items():
+        if run(["graph", str(source), *flags, "-o", str(DOCS / f"pictures/{name}.png")]):
+            raise SystemExit(f"could not draw {name}")
 
 
 if __name__ == "__main__":
