@@ -190,3 +190,20 @@ def test_one_odd_rank_blocks_all_the_others(lanes, header):
     odd = program([f"first = {REDUCE.format('x')}"], header)
     drawn = lanes(usual, usual, odd, flags=["--ranks"])
     assert drawn.arrows == {("d0 second", "d2 never"), ("d1 second", "d2 never")}
+
+
+def test_a_permute_of_a_manual_region_stays_in_its_loop(lanes):
+    text = pipeline(2).replace("replica_count", "num_partitions")
+    text = text.replace("shift = f32[8] collective-permute(v)", "u = f32[8] tanh(v)\n shift = f32[8] PERMUTE")
+    text = text.replace("PERMUTE", "collective-permute(u), channel_id=1").partition("ENTRY")[0]
+    text += """ENTRY main {
+      x = f32[16] parameter(0), sharding={devices=[2]<=[2]}
+      own = f32[8] custom-call(x), custom_call_target="SPMDFullToShardShape", sharding={manual}
+      zero = s32[] constant(0)
+      state = (s32[], f32[8]) tuple(zero, own)
+      w = (s32[], f32[8]) while(state), condition=test, body=body
+      last = f32[8] get-tuple-element(w), index=1, sharding={manual}
+      ROOT all = f32[16] custom-call(last), custom_call_target="SPMDShardToFullShape", sharding={devices=[2]<=[2]}
+    }"""
+    names = [cell.split()[0] for cell in lanes(text).lane(0)]
+    assert names.index("loop") < names.index("u") < names.index("send")

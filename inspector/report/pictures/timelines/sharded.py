@@ -78,13 +78,16 @@ def _enclosing(flat: Flat, around: tuple[Step, ...] = ()) -> Iterator[tuple[int,
 def _exchanges(result: Partitioned) -> dict[tuple[int, bool], list[Transfer]]:
     """The transfers by the id of the step where they happen, and whether that is after it."""
     paths = dict(_enclosing(result.flat))
+    # In a manual region an origin may be a copy of its step, which shares only the site.
+    by_site = {(id(path[-1].site), path[-1].kind): path for path in paths.values()}
     found: defaultdict[tuple[int, bool], list[Transfer]] = defaultdict(list)
     for transfer in result.transfers:
-        made_in = set(map(id, paths.get(id(transfer.origin), ())))
-        path = paths.get(id(transfer.consumer), (transfer.consumer,))
+        origin = transfer.origin
+        made_in = set(map(id, paths.get(id(origin)) or by_site[id(origin.site), origin.kind]))
+        path = paths[id(transfer.consumer)]
         # What a loop reads from outside is fetched once, before the loop.
         step = next((step for step in path if id(step) not in made_in), transfer.consumer)
-        found[id(step), step is transfer.origin].append(transfer)
+        found[id(step), step is origin].append(transfer)
     return found
 
 
