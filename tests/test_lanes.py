@@ -95,7 +95,7 @@ def test_halos_are_dashed_and_go_both_ways(lanes):
     drawn = lanes(text_of("halo_convolution"))
     assert drawn.arrows == {("d0 send", "d1 recv"), ("d1 send", "d0 recv")}
     assert sum(edge.attr["style"] == "dashed" for edge in drawn.graph.edges()) == 2
-    assert "send halo of image 256 B to device 1" in drawn.lane(0)
+    assert "send halo of image [0:1, 7:8, 0:16, 0:4] 256 B to device 1" in drawn.lane(0)
     assert "features convolution f32[1,8,16,8]" in drawn.lane(1)
 
 

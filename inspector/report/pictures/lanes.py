@@ -130,7 +130,10 @@ def _of_shardings(document: Document, device: int | None, max_nodes: int) -> Pic
     moved = f"The devices send {format_bytes(bytes_moved(result.transfers))} in all"
     if any(transfer.executions is None for transfer in result.transfers):
         moved += ", if a loop of unknown length runs once"
-    captions = [f"{moved}, once the module is partitioned. Shapes are of one device's tile."]
+    captions = [
+        f"{moved}, once the module is partitioned.",
+        "A shape is one device's tile, and bytes are for all the peers named.",
+    ]
     title = f"{document.module.name} on {plural(result.devices, 'device')}"
     return _picture(timeline, title, captions, _hints(timeline, result.devices))
 
@@ -150,7 +153,8 @@ def _of_written(
         captions = _hazard_captions(hang)
     else:
         total = total_of(document.traffic.collectives)
-        captions = [f"A device sends {total.bound}{format_bytes(total.bytes_sent)}."]
+        bound = total.bound if total.at_least else "at most "  # a permute may leave some devices out
+        captions = [f"A device sends {bound}{format_bytes(total.bytes_sent)}."]
     return _picture(timeline, title, [*captions, *caveats], _hints(timeline, topology.devices))
 
 

@@ -167,12 +167,15 @@ def _exchange_cell(exchange: _Exchange, device: int) -> Cell:
     amount = format_bytes(sum(transfer.bytes for transfer in own)) + times_text(own[0].executions)
     if exchange.side is _Side.RECEIVE:
         sources = devices_text({transfer.source for transfer in own})
-        return Cell("recv", [f"{what} for {consumer.name}", f"{amount} from {sources}"], palette.TRAFFIC)
+        if consumer.opcode not in COLLECTIVE_KIND:
+            what += f" for {consumer.name}"
+        return Cell("recv", [what, f"{amount} from {sources}"], palette.TRAFFIC)
     arrays = listed(list(dict.fromkeys(transfer.origin.site.instruction.name for transfer in own)), 2)
     sent = f"{amount} to {devices_text({transfer.target for transfer in own})}"
     if exchange.side is _Side.BOTH:
         return Cell(what, [f"of {arrays}", sent], palette.TRAFFIC)
-    return Cell("send", [f"{what} of {arrays}", sent], palette.TRAFFIC)
+    index_ranges = own[0].box if len(own) == 1 and consumer.opcode not in COLLECTIVE_KIND else ""
+    return Cell("send", [f"{what} of {arrays}", index_ranges, sent], palette.TRAFFIC)
 
 
 def _cell(index: ModuleIndex, row: Row[Step | _Exchange], device: int) -> Cell | None:

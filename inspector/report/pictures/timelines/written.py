@@ -32,7 +32,7 @@ from inspector.report.pictures.timelines.programs import Event, Occurrence, Prog
 from inspector.session.document import Document
 
 _POINT_TO_POINT = ("send", "recv", "collective-permute")
-_MAX_WAITS_DRAWN = 2  # for one device; its cell names all that it waits for
+_MAX_WAITS_DRAWN = 3  # for one device; its cell names all that it waits for
 
 
 class _Runner(NamedTuple):
