@@ -1,6 +1,7 @@
 """Attribute values that describe ranges of an array: windows, padding, slices, dimension labels."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from inspector.ir.shape import ceil_div
@@ -33,6 +34,7 @@ class WindowDimension(NamedTuple):
         room = self.padded(input_size) - self.extent
         return room // self.stride + 1 if room >= 0 else 0
 
+    @lru_cache(maxsize=4096)  # noqa: B019  (it keeps only a few numbers alive)
     def pairs_on_data(self, input_size: int, outputs: int) -> int:
         """The (output, tap) pairs that hit an element, and not padding or a hole."""
         if self.size > _MAX_TAPS:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
-from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from inspector.ir.custom_calls import Role, custom_call_target, role_of
 from inspector.ir.element_types import ElementType
 from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, arrays
-from inspector.ir.window import WindowDimension, spatial_dimensions
+from inspector.ir.window import spatial_dimensions
 from inspector.text.metadata import backend_config
 
 _MLIR_INTEGER = re.compile(r"(\w++) = ([0-9]{1,18}) :")
@@ -73,9 +72,6 @@ def _ragged_dot_flops(inst: Instruction) -> int:
     return 2 * _array(inst.operands[0]).elements * prod(free)
 
 
-_pairs_on_data = lru_cache(maxsize=4096)(WindowDimension.pairs_on_data)
-
-
 def _convolution_flops(inst: Instruction, source: Instruction, kernel: Instruction, result: Instruction) -> int:
     """Padding and holes are not counted: a TPU hides the batch dimensions of its matmuls in them."""
     if "dim_labels" not in inst.attributes:
@@ -89,7 +85,7 @@ def _convolution_flops(inst: Instruction, source: Instruction, kernel: Instructi
     if len(windows) != len(inputs) - 2 or min(steps, default=1) < 1:  # nothing checks those of a library call
         raise _Uncountable
     spatial = zip(windows, spatial_dimensions(labels.input), spatial_dimensions(labels.output))
-    pairs = prod(_pairs_on_data(window, inputs[i], outputs[o]) for window, i, o in spatial)
+    pairs = prod(window.pairs_on_data(inputs[i], outputs[o]) for window, i, o in spatial)
     batch, features = (outputs[labels.output.index(role)] for role in "bf")
     return 2 * batch * features * weights[labels.kernel.index("i")] * pairs
 
