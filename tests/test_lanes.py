@@ -207,3 +207,13 @@ def test_a_permute_of_a_manual_region_stays_in_its_loop(lanes):
     }"""
     names = [cell.split()[0] for cell in lanes(text).lane(0)]
     assert names.index("loop") < names.index("u") < names.index("send")
+
+
+def test_collectives_are_ranked_by_what_they_send_and_not_by_their_operands(lanes):
+    lines = [f"small{n} = {REDUCE.format('x')}" for n in range(100)]
+    lines.insert(50, "big = f32[32] all-gather(x), replica_groups={}, dimensions={0}")
+    assert any(cell.startswith("big ") for cell in lanes(program(lines, "replica_count=4")).lane(0))
+
+
+def test_a_loop_that_never_runs(lanes):
+    assert "loop ×0 w" in lanes(pipeline(2).replace("constant(7)", "constant(0)")).lane(0)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
+from inspector.analysis.dataflow.execution_counts import computation_runs
 from inspector.analysis.deadlock.trace import Trace
 from inspector.analysis.devices.participants import (
     collective_kind,
@@ -104,14 +105,13 @@ class Program:
             halves = [start.opcode == "recv" or (inst is not start and start.opcode != "send")]
             if inst.opcode == "collective-permute":
                 halves = [False, True]
-            runs = self.collectives[start].runs.times if start in self.collectives else 1
             events = [
                 Item(
                     subject=place._replace(start=start, receives=receives),
                     inst=inst,
                     regions=regions,
                     importance=Importance.TRAFFIC,
-                    weight=runs * (byte_size(payload(start)) or 0),
+                    weight=self._bytes_moved(start),
                     exchange=(start, place.callers),
                 )
                 for receives in halves
@@ -121,6 +121,14 @@ class Program:
         if inst in self._notable:
             events[-1].importance = Importance.ERROR
         self.events += events
+
+    def _bytes_moved(self, start: Instruction) -> int:
+        """By one device, over all executions. A size that is unknown counts as nothing."""
+        if collective := self.collectives.get(start):
+            return collective.runs.times * (collective.bytes_sent or 0)
+        index = self.document.index
+        runs = computation_runs(index).get(index.parent[start])
+        return runs.times * (byte_size(payload(start)) or 0) if runs else 0
 
     def partners(self, event: Event, device: int) -> tuple[int, ...] | None:
         """The device's group, or whom it sends to or receives from. None if the text does not say."""

@@ -77,7 +77,9 @@ def _traffic_details(runner: _Runner, event: Event, start: Instruction) -> list[
     times = times_text(collective.executions) if collective and not collective.conditional else ""
     partners = runner.partners(event)
     whom = devices_text(partners, runner.noun) if partners else ""
-    what = f"{event.inst.opcode} {brief(payload(start))}"
+    what = brief(payload(start))
+    if not event.inst.name.startswith(event.inst.opcode):
+        what = f"{event.inst.opcode} {what}"
     if _kind(event) in _POINT_TO_POINT:
         way = "from" if event.subject.receives else "to"
         route = f"{way} {whom}" if whom else f"on channel {start.channel_id or 0}"
