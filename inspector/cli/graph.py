@@ -96,7 +96,7 @@ def graph(
     if wants_model:
         picture = of_model(document, scope, with_devices=device_graph)
     elif ranks:
-        picture = of_ranks(documents)
+        picture = of_ranks(documents, max_nodes)
     elif lanes:
         picture = of_lanes(document, device, max_nodes)
     elif wants_devices:

@@ -19,8 +19,6 @@ from inspector.loading.atomic_write import write_whole
 FORMATS = ("svg", "png", "pdf", "dot")
 FONT = "Helvetica"
 _TOOLTIP_WIDTH = 4000  # characters; only a large literal or an embedded kernel is longer
-RED = "#d11a2a"
-PALETTE = ("#cfe3f7", "#fde2c0", "#d3efd3", "#e9d7f2", "#f7f1bd", "#c9eeee", "#fbd5dc", "#dedff0")
 
 # In a process of its own, since a layout cannot be interrupted in any other way.
 _LAY_OUT = """import sys, pygraphviz
@@ -49,19 +47,9 @@ def tooltip(text: str) -> str:
     return safe
 
 
-def label(title: str, *details: str, width: int = 60) -> str:
-    return (
-        f"<<b>{escaped(title, width)}</b>"
-        + "".join(f'<br/><font point-size="10">{escaped(line, width)}</font>' for line in details)
-        + ">"
-    )
-
-
-def swatch(text: str, fill: str = "white", ink: str = INK) -> str:
-    return (
-        f'<td bgcolor="{fill}" border="1" color="{FAINT if ink == INK else ink}"><font'
-        f' point-size="10" color="{ink}">{escaped(text)}</font></td>'
-    )
+def swatch(text: str, ink: str = INK) -> str:
+    """One entry of a legend."""
+    return f'<td><font point-size="10" color="{ink}">{escaped(text)}</font></td>'
 
 
 def new_graph(title: str, notes: Iterable[str], legend: Sequence[str], **attributes: str) -> graphviz.Digraph:
