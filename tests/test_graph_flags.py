@@ -1,5 +1,7 @@
 """Which picture the flags of `graph` choose."""
 
+from xml.etree import ElementTree
+
 import pytest
 from helpers import sample, text_of
 
@@ -56,3 +58,18 @@ def test_expand_draws_what_is_inside(drawn):
 def test_flags_for_different_pictures_are_refused(cli, tmp_path, flags):
     outcome = cli("graph", sample("sharded_mlp"), "-o", tmp_path / "picture.dot", *flags)
     assert (outcome.status, flags[0] in outcome.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_clusters_title_is_drawn_over_the_edges_and_text_stays_text(cli, saved, tmp_path):
+    odd = r"<b>&amp; \\N \"x\""
+    path = saved(MODEL.replace("tanh(p)", f'custom-call(p), custom_call_target="{odd}"'))
+    assert cli("graph", path, "--expand", "last", "-o", tmp_path / "picture.svg").status == 0
+    groups = ElementTree.parse(tmp_path / "picture.svg").findall(".//{*}g[@class]")[1:]
+    order = [(group.get("class"), group.findtext("{*}title")) for group in groups]
+    title = next(number for number, (_, name) in enumerate(order) if name.startswith("title of"))
+    assert "edge" not in dict(order[title:]) and "edge" in dict(order[:title])
+    assert "%last" in "".join(groups[title].itertext())
+    texts = [text.text or "" for group in groups for text in group.iterfind(".//{*}text")]
+    tooltips = [link.get("{http://www.w3.org/1999/xlink}title") for one in groups for link in one.iterfind(".//{*}a")]
+    assert any(r'<b>&amp; \N "x"' in text for text in texts)
+    assert any(odd in tooltip for tooltip in tooltips)

@@ -21,12 +21,7 @@ FONT = "Helvetica"
 _TOOLTIP_WIDTH = 4000  # characters; only a large literal or an embedded kernel is longer
 
 # In a process of its own, since a layout cannot be interrupted in any other way.
-_LAY_OUT = """import sys, pygraphviz
-graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
-if sys.argv[1] == "png":
-    graph.graph_attr["size"] = 80  # inches; a larger picture is scaled down to what viewers open
-sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
-"""
+_LAY_OUT = Path(__file__).with_name("lay_out.py")
 
 
 class Picture(NamedTuple):
@@ -93,7 +88,7 @@ def format_of(path: str) -> str:
 def render(picture: Picture, format_: str) -> bytes:
     if format_ == "dot":
         return picture.dot.encode()
-    command = [sys.executable, "-P", "-c", _LAY_OUT, format_]
+    command = [sys.executable, "-P", str(_LAY_OUT), format_]
     try:
         done = subprocess.run(command, input=picture.dot.encode(), capture_output=True, timeout=limits.LAYOUT_SECONDS)
     except subprocess.TimeoutExpired:
