@@ -180,7 +180,7 @@ NEGATED = gspmd("out = f32[4,8] negate(in)", "f32[4,8]", "f32[16,8]")
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        (X + gspmd(ASYNCHRONOUS, "f32[4,8]", "f32[16,8]"), "no rule for s"),
+        (X + gspmd(ASYNCHRONOUS, "f32[4,8]", "f32[16,8]"), "no rule for the all-reduce-start s"),
         (X + NEGATED + "r = f32[4,8] negate(out)", "result is still in a manual region"),
         (X + NEGATED.replace("f32[4,8]", "f32[5,8]"), "do not say which slice"),
     ],
