@@ -31,13 +31,17 @@ def disguised(module, rng, rewrite=None):
         join_sections([f"HloModule other{attributes_text(module.attributes)}", *rng.sample(bodies, len(bodies))]),
         {},
     )
+    callees = "|".join(map(re.escape, module.by_name))
+    text = re.sub(rf"(?<=[={{,])({callees})(?=[,}}\n])", r"%\1", text)  # attributes may name them without a %
     text = re.sub(
-        r"(?:%|(?<=to_apply=)|(?<=condition=)|(?<=body=))([A-Za-z_][\w.-]*)",
+        r"%([A-Za-z_][\w.-]*)",
         lambda found: renamed.setdefault(found[1], f"%n{rng.getrandbits(40)}"),
         text,
     )
     text = re.sub(r", metadata=\{[^}]*\}", "", re.sub(r"channel_id=(\d+)", r"channel_id=1\1", text))
-    return inspector.parse(text), {old: new[1:] for old, new in renamed.items()}
+    other = inspector.parse(text)
+    assert all(name in other.by_name for _, inst in other.sites() for name in inst.attributes.callees)
+    return other, {old: new[1:] for old, new in renamed.items()}
 
 
 @settings(max_examples=20)
