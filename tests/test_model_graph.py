@@ -15,6 +15,7 @@ from inspector.analysis.outline.model_graph.graph import model_graph
 from inspector.draw.rendering import render
 from inspector.ir.errors import HloError
 from inspector.loading.dump_folder import SelectedFile
+from inspector.report.pictures.devices import of_devices
 from inspector.report.pictures.instructions import of_computation
 from inspector.report.pictures.model import default_picture, of_model
 from inspector.session.document import Document, LoadOptions
@@ -217,3 +218,10 @@ def test_the_default_is_the_model_only_if_instructions_would_not_tell_the_progra
 
 def test_graphviz_draws_names_as_text():
     assert b"a&lt;b&gt;" in render(of_model(chain("a<b>", "c")), "svg")
+
+
+def test_the_devices_of_a_long_unrolled_program_are_folded_by_its_outline():
+    document = chain(*(f"layer_{n}/{part}" for n in range(80) for part in ("up", "down")))
+    assert "×80" in of_devices(document, None, max_nodes=10).dot
+    assert "of flops" in of_devices(document, None, max_nodes=10).dot
+    assert "of flops" not in of_devices(document, None).dot

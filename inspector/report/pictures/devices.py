@@ -10,6 +10,14 @@ from inspector.report.pictures.spmd.picture import of_collectives, of_program
 from inspector.report.topics.devices import is_per_device
 from inspector.session.document import Document
 
+_MOST_FOLDED_PER_NODE = 15
+
+
+def _is_unrolled(document: Document, max_nodes: int) -> bool:
+    """Whether a computation is so long that only the outline would show its layers."""
+    longest = max(len(computation.instructions) for computation in document.module.computations)
+    return longest > _MOST_FOLDED_PER_NODE * max_nodes
+
 
 def of_devices(document: Document, device: int | None, max_nodes: int = MAX_NODES) -> Picture:
     """Lanes if they suit, else the program once, and the outline if even that is too large."""
@@ -20,6 +28,8 @@ def of_devices(document: Document, device: int | None, max_nodes: int = MAX_NODE
         return of_lanes(document, device, max_nodes)
     if document.verdict.is_broken:
         return of_collectives(document, device, "the module has errors or is incomplete")
+    if device is None and _is_unrolled(document, max_nodes):
+        return of_model(document, with_devices=True)
     try:
         picture = of_program(document, device, max_nodes)
     except HloError as error:
