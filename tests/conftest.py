@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -41,3 +42,13 @@ def saved(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def drawn(cli):
+    def draw(path, *flags):
+        outcome = cli("graph", path, "-o", "out.dot", *flags)
+        assert outcome.status == 0
+        return Path("out.dot").read_text(), outcome.err
+
+    return draw

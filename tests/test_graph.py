@@ -7,16 +7,6 @@ from helpers import sample
 from inspector.ir import limits
 
 
-@pytest.fixture
-def drawn(cli):
-    def draw(path, *flags):
-        outcome = cli("graph", path, "-o", "out.dot", *flags)
-        assert outcome.status == 0
-        return Path("out.dot").read_text(), outcome.err
-
-    return draw
-
-
 @pytest.mark.parametrize(("suffix", "start"), [("svg", b"<?xml"), ("png", b"\x89PNG"), ("pdf", b"%PDF")])
 def test_formats_need_no_system_graphviz(cli, monkeypatch, suffix, start):
     monkeypatch.setenv("PATH", "")

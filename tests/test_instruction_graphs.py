@@ -1,6 +1,5 @@
 import html
 import re
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -14,16 +13,6 @@ from inspector.report.pictures.instructions import of_computation, of_neighbourh
 from inspector.session.document import Document
 
 CHAIN = "x0 = f32[4] parameter(0)  " + "  ".join(f"x{n + 1} = f32[4] negate(x{n})" for n in range(400))
-
-
-@pytest.fixture
-def drawn(cli):
-    def draw(path, *flags):
-        outcome = cli("graph", path, "-o", "out.dot", *flags)
-        assert outcome.status == 0
-        return Path("out.dot").read_text(), outcome.err
-
-    return draw
 
 
 def nodes(dot):
