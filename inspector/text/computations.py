@@ -227,8 +227,9 @@ class ComputationReader:
                     name, opcode, shape, (), attributes, found.start(1) - base, end - base, inside
                 )
             else:
+                operands: tuple[Instruction, ...] | None
                 try:
-                    operands: tuple[Instruction, ...] | None = tuple(map(defined, inside.split(", %")))
+                    operands = tuple(map(defined, inside.split(", %"))) if "," in inside else (defined(inside),)
                 except KeyError:
                     operands = self._link_operands(inside)
                 if operands is None:

@@ -59,9 +59,10 @@ class Check(NamedTuple):
     def run(self, *arguments: object) -> list[Finding]:
         """Its findings, each with its rule. If it raises, that is a finding too."""
         try:
-            return [
-                finding if finding.rule else finding._replace(rule=self.rule) for finding in self.function(*arguments)
-            ]
+            findings = list(self.function(*arguments))
+            if findings:  # nearly every run finds nothing, and is faster without the comprehension
+                findings = [finding if finding.rule else finding._replace(rule=self.rule) for finding in findings]
+            return findings
         except HloError as error:
             return [Finding(f"the rule {self.rule} could not be checked: {error}", rule="limit")]
         except Exception as error:  # a rule that breaks must not pass the module, nor hide the other rules

@@ -62,6 +62,8 @@ class InstructionCache:
                 inputs: object = inst.literal if inst.opcode == "constant" else None
             elif len(operands) == 1:
                 inputs = id(operands[0].shape)
+            elif len(operands) == 2:
+                inputs = id(operands[0].shape), id(operands[1].shape)
             else:
                 inputs = tuple([id(operand.shape) for operand in operands])
             if attributes.callees:

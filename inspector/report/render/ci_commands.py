@@ -3,11 +3,11 @@
 GitHub acts on a line that starts with `::` and on `##[` anywhere; Azure on `##vso[`, and TeamCity on `##teamcity[`.
 """
 
-import re
+from inspector.ir.lazy_pattern import lazy_pattern
 
-_COLONS_FIRST = re.compile(r"\A(\s*+)(?=::)")
-_COLON_AFTER_BREAK = re.compile(r"([\r\n][^\S\r\n]*+):(?=:)")
-_SECOND_HASH = re.compile(r"(?<=#)#(?=[A-Za-z]{0,8}\\{0,2}\[)")
+_COLONS_FIRST = lazy_pattern(r"\A(\s*+)(?=::)")
+_COLON_AFTER_BREAK = lazy_pattern(r"([\r\n][^\S\r\n]*+):(?=:)")
+_SECOND_HASH = lazy_pattern(r"(?<=#)#(?=[A-Za-z]{0,8}\\{0,2}\[)")
 
 
 def inert_text(text: str) -> str:

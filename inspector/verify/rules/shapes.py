@@ -133,8 +133,10 @@ def unreadable_shape_findings(shape: Shape, part: Part) -> Findings:
 
 def unreadable_signature_findings(written: ProgramShape, computation: Computation, part: Part) -> Findings:
     """The findings on shapes of a signature, less those that the computation's own instructions get."""
-    actual = [*computation.parameters, computation.root]
-    for shape, inst in zip([*written.parameters, written.result], actual):
+    shapes = (*written.parameters, written.result)
+    if all(map(is_known, shapes)):
+        return
+    for shape, inst in zip(shapes, (*computation.parameters, computation.root)):
         if shape is not inst.shape and is_known(inst.shape):
             yield from unreadable_shape_findings(shape, part)
 
