@@ -77,7 +77,7 @@ def test_a_budget_replaces_only_a_budget(cli, saved):
     assert [cli("summary", sample("train_step"), "--write-budget", "b.toml").status for _ in range(2)] == [0, 0]
 
 
-@pytest.mark.parametrize("data", [b"text", gzip.compress(b"text")])
+@pytest.mark.parametrize("data", [b"text", gzip.compress(b"text", mtime=0)], ids=["plain", "compressed"])
 def test_a_name_in_gz_is_compressed_once(tmp_path, data):
     write_whole(str(tmp_path / "x.hlo.gz"), data)
     assert gzip.decompress((tmp_path / "x.hlo.gz").read_bytes()) == b"text"
