@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from inspector.analysis.graph.module_index import ModuleIndex
 
@@ -23,8 +23,3 @@ def cached(
         return cast(Result, index.results[key])
 
     return shared
-
-
-def is_cached(analysis: Callable[..., Any], index: ModuleIndex) -> bool:
-    """Whether an analysis that takes only the index would answer at once."""
-    return (analysis,) in index.results
