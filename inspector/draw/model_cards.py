@@ -15,7 +15,7 @@ from inspector.draw import palette
 from inspector.draw.cards import card, share_bar
 from inspector.draw.grids import group_grid, tile_grid
 from inspector.ir.devices import Mesh
-from inspector.ir.formatting import format_bytes, format_share, joined, listed, plural, shortened
+from inspector.ir.formatting import dot_separated, format_bytes, format_share, joined, listed, plural, shortened
 from inspector.ir.frames import is_library
 from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, arrays
@@ -43,10 +43,6 @@ def _array_text(array: ArrayShape) -> str:
 
 def repeats_text(count: int | None) -> str:
     return "×?" if count is None else f"×{count:,}"
-
-
-def _dotted(*pieces: str) -> str:
-    return " · ".join(filter(None, pieces))
 
 
 def _short_name(box: Box) -> str:
@@ -94,7 +90,7 @@ def _matmuls(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     source = _source(box, setting.module_index)
     details = [sizes, source]
     if box.name:
-        details = [_dotted(held, source), "" if sizes.startswith("such as") else sizes]
+        details = [dot_separated(held, source), "" if sizes.startswith("such as") else sizes]
     return card(
         _short_name(box) or held,
         _pass_name(box),
@@ -108,7 +104,7 @@ def _matmuls(box: Box, setting: Setting, remark: str) -> dict[str, str]:
 def _light(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     moved = f"{format_share(box.bytes_accessed / max(1, setting.root.bytes_accessed))} of bytes moved"
     name = _short_name(box) or plural(sum(item.instructions for item in box.items), "instruction")
-    details = [_dotted(moved, _source(box, setting.module_index)), _hidden_loops(box), remark]
+    details = [dot_separated(moved, _source(box, setting.module_index)), _hidden_loops(box), remark]
     return card(name, _pass_name(box), details, tone=palette.PLAIN, width=_WIDTH)
 
 
@@ -140,8 +136,8 @@ def _collectives(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     if setting.mesh:
         aside = group_grid(setting.mesh, first.groups, first.pairs)
     scopes = list(dict.fromkeys(filter(None, (_own_scope(item.scope) for item in box.items))))
-    where = _dotted(shortened(listed(scopes, 2), 22) if scopes else "", _source(box, setting.module_index))
-    details = [_dotted(_sent_text(box), "forecast" if setting.is_forecast else ""), where, remark]
+    where = dot_separated(shortened(listed(scopes, 2), 22) if scopes else "", _source(box, setting.module_index))
+    details = [dot_separated(_sent_text(box), "forecast" if setting.is_forecast else ""), where, remark]
     name = f"{first.kind} of scalars" if box.kind is Kind.SCALAR_COLLECTIVES else first.kind
     node = card(name, f"over {axes_text(first.axes)}", details, tone=palette.TRAFFIC, aside=aside, width=_WIDTH)
     if setting.is_forecast:
@@ -155,8 +151,8 @@ def _arrays_text(held: list[ArrayShape]) -> list[str]:
     largest = _array_text(max(held, key=lambda array: array.bytes))
     size = format_bytes(sum(array.bytes for array in held))
     if len(held) == 1:
-        return [_dotted(largest, size)]
-    return [_dotted(plural(len(held), "array"), size), f"largest {largest}"]
+        return [dot_separated(largest, size)]
+    return [dot_separated(plural(len(held), "array"), size), f"largest {largest}"]
 
 
 def _arguments(box: Box, setting: Setting, remark: str) -> dict[str, str]:

@@ -19,6 +19,11 @@ def joined(values: Iterable[object]) -> str:
     return ",".join(map(str, values))
 
 
+def dot_separated(*pieces: str | None) -> str:
+    """Those that are not empty, as in `forward · model.py:41`."""
+    return " · ".join(filter(None, pieces))
+
+
 def braced(values: Iterable[object]) -> str:
     return "{" + joined(values) + "}"
 

@@ -13,7 +13,7 @@ from inspector.draw import palette
 from inspector.draw.instructions import Description
 from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.custom_calls import role_of
-from inspector.ir.formatting import format_bytes, listed, shortened
+from inspector.ir.formatting import dot_separated, format_bytes, listed, shortened
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND, OPCODES, Family
 from inspector.ir.shape import TupleShape
@@ -21,10 +21,6 @@ from inspector.report.topics.operation_text import brief_text, headline, main_op
 from inspector.session.document import Document
 
 _SHAPE_WIDTH = 30  # characters, past which a tuple is only counted
-
-
-def _dotted(*pieces: str) -> str:
-    return " · ".join(filter(None, pieces))
 
 
 def _shape_text(inst: Instruction) -> str:
@@ -49,7 +45,7 @@ def _collective_text(collective: Collective) -> str:
     if collective.bytes_sent is not None:
         bound = "at most " if collective.opcode == "ragged-all-to-all" else ""
         sent = f"sends {bound}{format_bytes(collective.bytes_sent)}"
-    return _dotted(kind, f"over {axes}" if axes else "", sent)
+    return dot_separated(kind, f"over {axes}" if axes else "", sent)
 
 
 class NodeDescriber:
@@ -113,7 +109,7 @@ class NodeDescriber:
         if collective is None:
             return channel
         # A channel matters where it pairs a send with its recv, or may be what is wrong.
-        return _dotted(_collective_text(collective), channel if inst.opcode == "send" or self._invalid else "")
+        return dot_separated(_collective_text(collective), channel if inst.opcode == "send" or self._invalid else "")
 
     def _operation_lines(self, inst: Instruction) -> list[str]:
         if not self._index.is_well_formed(inst) or inst.opcode == "call":

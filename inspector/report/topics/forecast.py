@@ -7,7 +7,7 @@ from typing import NamedTuple
 from inspector.analysis.model.sources import short_source
 from inspector.analysis.sharding.sharded_arrays import partition_spec
 from inspector.ir.errors import HloError
-from inspector.ir.formatting import format_bytes, plural, shortened
+from inspector.ir.formatting import dot_separated, format_bytes, plural, shortened
 from inspector.ir.module import Site
 from inspector.ir.sharding import Sharding
 from inspector.partition.forecast.attribution import Attribution, attributions
@@ -75,8 +75,8 @@ def _details(forecast: Forecast, alike: list[_Entry]) -> Iterator[str]:
         shardings = f"partial {shardings}"
     after_scope = [first.attribution.place.phase or "", short_source(forecast.module_index, first.attribution.source)]
     scope = ending(folded_name({entry.attribution.place.path or "" for entry in alike}), _SCOPE_WIDTH)
-    place = " · ".join(filter(None, [scope, *after_scope]))
-    together = " · ".join(filter(None, [shardings, place]))
+    place = dot_separated(scope, *after_scope)
+    together = dot_separated(shardings, place)
     width = _TEXT_WIDTH - _INDENT
     lines = [together] if len(together) <= width else [shortened(shardings, width), ending(place, width)]
     return filter(None, lines)

@@ -17,7 +17,7 @@ from inspector.analysis.performance.work import NO_WORK, Work, work_of
 from inspector.analysis.sharding.annotations import sharding_of
 from inspector.analysis.sharding.sharded_arrays import array_shardings, partition_spec
 from inspector.ir.control_flow import CallKind, calls_of
-from inspector.ir.formatting import braced, format_bytes, format_flops, listed, plural, shortened
+from inspector.ir.formatting import braced, dot_separated, format_bytes, format_flops, listed, plural, shortened
 from inspector.ir.frames import folded_runs, is_users
 from inspector.ir.module import Computation, Instruction, Site
 from inspector.ir.opcodes import COLLECTIVE_KIND
@@ -209,7 +209,7 @@ def _opening(document: Document, site: Site) -> Iterator[Line]:
     place, line = _attribution(document, inst)
     where = place.path, place.phase, short_source(index, str(line or ""))
     for words in (_work_words(document, site), where):
-        if text := " · ".join(filter(None, words)):
+        if text := dot_separated(*words):
             yield [Piece(text)]
 
 

@@ -24,7 +24,7 @@ from inspector.draw.grids import group_grid, tile_grid
 from inspector.draw.spmd import AxisTraffic, Card, Cluster, collective_aside
 from inspector.ir.devices import Mesh
 from inspector.ir.diagnostics import Diagnostic
-from inspector.ir.formatting import format_bytes, id_ranges, listed, plural
+from inspector.ir.formatting import dot_separated, format_bytes, id_ranges, listed, plural
 from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import Placement, Sharding
 from inspector.report.pictures.spmd.exchanges import Exchange
@@ -39,10 +39,6 @@ _REDUCTIONS = ("all-reduce", "reduce-scatter")
 _MINOR = palette.TRAFFIC._replace(weight=1)
 _TONES = {Phase.BACKWARD: palette.RECOMPUTE, Phase.RECOMPUTE: palette.RECOMPUTE}
 _CLUSTER_TONES = {Phase.FORWARD: palette.FORWARD_CLUSTER, Phase.BACKWARD: palette.BACKWARD_CLUSTER}
-
-
-def _line(*parts: str | None) -> str:
-    return " · ".join(filter(None, parts))
 
 
 def _ending(text: str) -> str:
@@ -79,7 +75,7 @@ def _sources(sources: Iterable[str]) -> str:
 
 def _wrapped(first: str, second: str) -> list[str]:
     """On one line if that is short."""
-    together = _line(first, second)
+    together = dot_separated(first, second)
     return [together] if len(together) <= _LINE_WIDTH else [first, second]
 
 
@@ -110,7 +106,7 @@ def traffic_by_axis(exchanges: Sequence[Exchange]) -> list[AxisTraffic]:
         kinds = dict.fromkeys(one.kind for one in heaviest_first)
         shares = [f"{kind} {amount([one for one in members if one.kind == kind])}" for kind in kinds]
         size = sum(one.total_bytes for one in members)
-        rows.append(AxisTraffic(axes=axes, bytes=size, amount=amount(members), kinds=_line(*shares)))
+        rows.append(AxisTraffic(axes=axes, bytes=size, amount=amount(members), kinds=dot_separated(*shares)))
     return sorted(rows, key=lambda row: -row.bytes)
 
 
@@ -166,9 +162,9 @@ class Captions(NamedTuple):
         groups = [group for group in first.groups if self.device is None or self.device in group]
         grid = "" if first.between_slices else group_grid(self.mesh, groups, first.pairs)
         details = [
-            _line(f"{amount(exchanges)} per device", _runs(exchanges)),
+            dot_separated(f"{amount(exchanges)} per device", _runs(exchanges)),
             self._change(exchanges),
-            *_wrapped(_line(_scope(places), _phase(places)), _sources(one.source for one in exchanges)),
+            *_wrapped(dot_separated(_scope(places), _phase(places)), _sources(one.source for one in exchanges)),
         ]
         aside = collective_aside(first.kind, grid, self._members(first))
         return Card(name=first.kind, rest=_over(first), details=details, tone=palette.TRAFFIC, aside=aside)
@@ -177,7 +173,7 @@ class Captions(NamedTuple):
         """A smaller card, for one that hardly adds to the traffic of a crowded picture."""
         first = exchanges[0]
         details = [
-            _line(f"{amount(exchanges)} per device", _runs(exchanges)),
+            dot_separated(f"{amount(exchanges)} per device", _runs(exchanges)),
             _sources(one.source for one in exchanges),
         ]
         return Card(name=first.kind, rest=_over(first), details=details, tone=_MINOR, aside="")
@@ -231,7 +227,7 @@ class Captions(NamedTuple):
         ]
         if reduced and not self.shapes_are_local:
             _, exchange = max(reduced, key=lambda pair: pair[0].size)
-            return [_line(exchange.shape, f"partial {_over(exchange)}")], ""
+            return [dot_separated(exchange.shape, f"partial {_over(exchange)}")], ""
         return self._array(box.lead.value)
 
     def _local(self, box: Box) -> Card:
@@ -254,7 +250,7 @@ class Captions(NamedTuple):
             name, rest = scope, work
         return Card(
             name=name,
-            rest=_line(rest, f"×{box.copies:,}" if box.copies > 1 else ""),
+            rest=dot_separated(rest, f"×{box.copies:,}" if box.copies > 1 else ""),
             details=[*lines, *_wrapped(_phase([box.lead.place]), _ending(source))],
             tone=_TONES.get(box.lead.place.phase or Phase.OTHER, palette.COMPUTE),
             aside=grid,
@@ -280,7 +276,7 @@ class Captions(NamedTuple):
         return Cluster(
             key=f"{region.step_id}_{region.branch}",
             name=name,
-            rest=_line(_scope([place]), _phase([place])) or short_source_of(index, owner),
+            rest=dot_separated(_scope([place]), _phase([place])) or short_source_of(index, owner),
             tone=_CLUSTER_TONES.get(place.phase or Phase.OTHER, palette.PLAIN_CLUSTER),
         )
 
@@ -295,7 +291,7 @@ def layers_cluster(boxes: Sequence[Box], count: int) -> Cluster:
     return Cluster(
         key=f"layers_{boxes[0].position}",
         name=f"repeated ×{count:,}",
-        rest=_line(_scope(places), _phase(places)),
+        rest=dot_separated(_scope(places), _phase(places)),
         tone=_CLUSTER_TONES.get(places[0].phase or Phase.OTHER, palette.PLAIN_CLUSTER),
     )
 
