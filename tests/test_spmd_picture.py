@@ -2,6 +2,7 @@
 
 import html
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pygraphviz
@@ -142,10 +143,12 @@ def test_a_compiled_module_takes_its_arguments_shardings_from_the_earliest_stage
     def parsed(header, shape, rest):
         return inspector.parse(f"HloModule m, {header}\nENTRY e {{ x = {shape} parameter(0){rest} }}")
 
-    before = Document(parsed("num_partitions=2", "f32[8]", ", sharding={devices=[2]<=[2]}"))
+    before = parsed("num_partitions=2", "f32[8]", ", sharding={devices=[2]<=[2]}")
 
     def sharding_of_argument(shape):
-        after = Document(parsed("is_scheduled=true, num_partitions=2", shape, ""), open_earliest=lambda: before)
+        after = Document(
+            replace(parsed("is_scheduled=true, num_partitions=2", shape, ""), read_earliest=lambda: before)
+        )
         return written_operations(after)[0].sharding
 
     assert str(sharding_of_argument("f32[4]")) == "{devices=[2]<=[2]}"

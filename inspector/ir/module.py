@@ -4,7 +4,7 @@ Nothing points upwards (no `users`, no `parent`), so a computation can be shared
 module before an edit and the one after it, and a dropped module is freed at once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -154,6 +154,7 @@ class Module:
     # Known from outside the text. They are kept here since `load` returns nothing but the module.
     inherited_mesh: Mesh | None = None  # whose names compiling has dropped
     inherited_backend: str = ""
+    read_earliest: "Callable[[], Module | None] | None" = None  # the stage that the compiler was given
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"

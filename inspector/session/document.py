@@ -1,6 +1,5 @@
 """A module with all that has been worked out about it. Reports and panels are built from one."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -49,13 +48,12 @@ class Document:
         load_options: LoadOptions = LoadOptions(),
         verifier: Verifier | None = None,
         modules_in_file: int = 1,
-        open_earliest: Callable[[], "Document | None"] = lambda: None,
+        index: ModuleIndex | None = None,
     ) -> None:
         self.module = module
         self.load_options = load_options
         self.modules_in_file = modules_in_file
-        self.index = ModuleIndex(module)
-        self._open_earliest = open_earliest
+        self.index = index or ModuleIndex(module)
         self._verifier = verifier or Verifier(load_options.options)
 
     def with_text(self, span: Span, text: str) -> "Document":
@@ -65,13 +63,15 @@ class Document:
             self.load_options,
             verifier=self._verifier,
             modules_in_file=self.modules_in_file,
-            open_earliest=self._open_earliest,
         )
 
     @cached_property
     def earliest(self) -> "Document | None":
         """The stage that the compiler was given, if that is another file of the same dump and can be read."""
-        return self._open_earliest()
+        index = self.index.earliest
+        if index is None:
+            return None
+        return Document(index.module, self.load_options._replace(shapes=None), index=index)
 
     def prepare(self) -> None:
         """Works out what every view needs, so that a UI can do it in the background."""

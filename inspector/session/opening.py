@@ -1,37 +1,19 @@
 """The one way from a file to a module, which the command line, the API and the UI share."""
 
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
-from inspector.analysis.devices.mesh_axes import named_mesh
-from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.ir.devices import Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.module import Module
-from inspector.loading.dump_folder import SelectedFile, earliest_stage
+from inspector.loading.dump_folder import SelectedFile
 from inspector.loading.read import decode, display_name, parse_text, pick_module, read_bytes
 from inspector.session.document import Document, LoadOptions
 from inspector.text.parser import Progress
+from inspector.verify.earliest_stage import with_earliest_stage
 
 
 class OpenedModule(NamedTuple):
     module: Module
     modules_in_file: int
-
-
-def _mesh_of_earliest_stage(selected: SelectedFile) -> Mesh | None:
-    """Compiling drops the names of the axes, so a later stage borrows them."""
-    path = earliest_stage(selected)
-    if path is None:
-        return None
-    with suppress(HloError):
-        text = decode(read_bytes(path))
-        if "mesh['" not in text:  # Shardy's meshes are in the header, which is then enough to read
-            text = text.lstrip().partition("\n")[0]
-        return named_mesh(ModuleIndex(parse_text(text)[0]))
-    return None
 
 
 def open_module(selected: SelectedFile, data: bytes | None = None, progress: Progress = None) -> OpenedModule:
@@ -46,7 +28,7 @@ def open_module(selected: SelectedFile, data: bytes | None = None, progress: Pro
         module = pick_module(modules, selected.module_name)
     except HloError as error:
         raise type(error)(f"{name}: {error}") from None
-    return OpenedModule(replace(module, inherited_mesh=_mesh_of_earliest_stage(selected)), len(modules))
+    return OpenedModule(with_earliest_stage(module, selected), len(modules))
 
 
 def open_document(
@@ -59,12 +41,4 @@ def open_document(
             f"{module.source.path}: module {module.name} has no computation that can be read;"
             " `hlo-inspect verify` shows why"
         )
-    open_earliest = partial(_open_earliest, selected, options)
-    return Document(module, options, modules_in_file=modules_in_file, open_earliest=open_earliest)
-
-
-def _open_earliest(selected: SelectedFile, options: LoadOptions) -> Document | None:
-    with suppress(HloError):
-        if path := earliest_stage(selected):
-            return open_document(SelectedFile(path), options._replace(shapes=None))
-    return None
+    return Document(module, options, modules_in_file=modules_in_file)

@@ -62,7 +62,14 @@ def edited(module: Module, span: Span, text: str) -> Module:
     )
     with collector_paused():
         quick = holder and _reread(module, source, holder, growth)
-    return quick or next(m for m in reversed(parse_source(source)) if m.span.start <= module.span.start)
+    if quick:
+        return quick
+    return replace(
+        next(m for m in reversed(parse_source(source)) if m.span.start <= module.span.start),
+        inherited_mesh=module.inherited_mesh,
+        inherited_backend=module.inherited_backend,
+        read_earliest=module.read_earliest,
+    )
 
 
 def draft(module: Module, site: Site, text: str) -> Instruction:

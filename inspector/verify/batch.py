@@ -9,6 +9,7 @@ from inspector.gc_policy import collector_paused
 from inspector.ir.diagnostics import Diagnostic, Severity
 from inspector.ir.errors import HloError, LimitError
 from inspector.ir.formatting import printable
+from inspector.ir.module import Module
 from inspector.ir.source import Position, Source
 from inspector.loading.read import display_name, read_modules
 from inspector.verify.context import Options
@@ -112,13 +113,23 @@ def skipped(path: str, reason: str, options: Options) -> Result:
     return failure(path, HloError(reason), options)._replace(diagnostics=[note])
 
 
+def _modules_in(path: str, options: Options) -> list[Module]:
+    modules = read_modules(path)
+    if not options.select and not options.budget:
+        return modules
+    from inspector.loading.dump_folder import SelectedFile  # only causes and advice need another stage
+    from inspector.verify.earliest_stage import with_earliest_stage
+
+    return [with_earliest_stage(module, SelectedFile(path)) for module in modules]
+
+
 def verify_file(path: str, options: Options, outside_budget: Container[str] = ()) -> list[Result]:
     """One result for each module in it."""
     if path in outside_budget:
         options = options._replace(budget=None)
     try:
         with collector_paused():
-            return [result_of(Verifier(options).verify(module)) for module in read_modules(path)]
+            return [result_of(Verifier(options).verify(module)) for module in _modules_in(path, options)]
     except Exception as error:  # the other files of a batch are still checked
         return [failure(path, error, options)]
 

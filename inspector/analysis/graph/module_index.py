@@ -20,6 +20,12 @@ class ModuleIndex:
         self._well_formed: dict[tuple[str, int, str], bool] = {}
 
     @cached_property
+    def earliest(self) -> "ModuleIndex | None":
+        """The stage that the compiler was given, if that is another file of the same dump and can be read."""
+        module = self.module.read_earliest and self.module.read_earliest()
+        return ModuleIndex(module) if module else None
+
+    @cached_property
     def parent(self) -> dict[Instruction, Computation]:
         return {inst: computation for computation in self.module.computations for inst in computation.instructions}
 

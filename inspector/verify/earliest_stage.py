@@ -1,0 +1,38 @@
+"""What a compiled module borrows from the stage that the compiler was given, where a dump has both."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from inspector.analysis.devices.mesh_axes import named_mesh
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.devices import Mesh
+from inspector.ir.errors import HloError
+from inspector.ir.module import Module
+from inspector.loading.dump_folder import SelectedFile, earliest_stage
+from inspector.loading.read import decode, parse_text, pick_module, read_bytes, read_modules
+
+
+def _mesh_in(path: str) -> Mesh | None:
+    """Compiling drops the names of the axes."""
+    with suppress(HloError):
+        text = decode(read_bytes(path))
+        if "mesh['" not in text:  # Shardy's meshes are in the header, which is then enough to read
+            text = text.lstrip().partition("\n")[0]
+        return named_mesh(ModuleIndex(parse_text(text)[0]))
+    return None
+
+
+def _module_in(path: str) -> Module | None:
+    with suppress(HloError):
+        module = pick_module(read_modules(path), None)
+        if module.computations:
+            return module
+    return None
+
+
+def with_earliest_stage(module: Module, selected: SelectedFile) -> Module:
+    path = earliest_stage(selected)
+    if path is None:
+        return module
+    return replace(module, inherited_mesh=_mesh_in(path), read_earliest=partial(_module_in, path))
