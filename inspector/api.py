@@ -28,10 +28,11 @@ from inspector.session.document import Document, LoadOptions
 from inspector.session.extraction import extract_around
 from inspector.session.from_jax import module_from_jax
 from inspector.session.opening import open_module
+from inspector.verify.advice.registry import Advice
 from inspector.verify.budget.file_format import budget_of_table, read_budget
 from inspector.verify.budget.usage import Spending
 from inspector.verify.context import Options
-from inspector.verify.engine import Verifier, options_from
+from inspector.verify.engine import Verifier, options_from, rule_names
 
 
 def parse(text: str, *, module: str | None = None) -> Module:
@@ -76,9 +77,10 @@ def verify_module(
     devices: int | None = None,
     ignore: Iterable[str] = (),
     budget: str | os.PathLike[str] | None = None,
+    select: Iterable[str] = (),
 ) -> list[Diagnostic]:
     """Every error, warning and note, in the order of the text."""
-    options = options_from(profile, layout_sensitive, mixed_precision, devices, ignore)
+    options = options_from(profile, layout_sensitive, mixed_precision, devices, ignore, select)
     if budget:
         options = options._replace(budget=read_budget(os.fspath(budget)))
     return Verifier(options).verify(module).diagnostics
@@ -126,6 +128,18 @@ def cost(
         names = listed([one.instruction for one in found.unknown], 3)
         warnings.warn(f"the cost of {names} is not known; `unknown` says why", HloWarning, stacklevel=2)
     return found
+
+
+def advise(
+    module: Module,
+    *,
+    chip: str | os.PathLike[str] | Chip | None = None,
+    mesh: dict[str, int] | str | None = None,
+    ignore: Iterable[str] = (),
+) -> list[Advice]:
+    """What to change, costliest first; with a chip, also in seconds. Raises `HloError` if the module has errors."""
+    options = LoadOptions(options=Options(ignore=rule_names(ignore)), mesh=_mesh_from(mesh), chip=_chip_from(chip))
+    return list(Document(module, options).advice)
 
 
 def _failure_lines(diagnostic: Diagnostic) -> Iterator[str]:

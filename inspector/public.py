@@ -31,6 +31,7 @@ from inspector.analysis.step.cost import (
     Uncounted as Uncounted,
 )
 from inspector.api import (
+    advise as advise,
     assert_budget as assert_budget,
     assign_tasks as assign_tasks,
     collectives as collectives,
@@ -57,3 +58,4 @@ from inspector.partition.partitioner import Partitioned as Partitioned, partitio
 from inspector.text.editing import with_sharding as with_sharding
 from inspector.text.phrases import parse_shape as parse_shape, parse_sharding as parse_sharding
 from inspector.text.printer import to_text as to_text
+from inspector.verify.advice.registry import Advice as Advice

@@ -14,7 +14,10 @@ import pytest
 from helpers import COMPILED, DATA, ROOT, SAMPLES, module_of, rules_of, text_of
 
 import inspector
+from inspector.verify.engine import register_advice
 from inspector.verify.registry import RULES
+
+register_advice()
 
 VERDICTS = [line for line in (DATA / "verdicts.txt").read_text().splitlines() if not line.startswith("#")]
 WITHOUT_EXAMPLE = {"input", "limit", "internal-error", "budget", "budget-undecided", "rank-mismatch"}
@@ -66,6 +69,7 @@ def test_a_fixture_is_reported_where_it_is_marked(cli, saved, path):
 def test_each_rule_is_broken_by_its_example(cli, saved, name):
     example = RULES[name].example
     flags = re.findall(r"^// verify (.*)", example)
+    flags.append(f"--select {name}")
     found = cli("verify", saved(example), "--format", "json", *" ".join(flags).split()).data["files"][0]["diagnostics"]
     assert name in [d["rule"] for d in found]
     assert {d["rule"] for d in found if d["severity"] == "error"} <= {name}

@@ -1,6 +1,7 @@
 """From a path and its flags to a document, saying on standard error what was chosen."""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -68,15 +69,16 @@ def document_at(
     mesh: str | None = None,
     shapes: str | None = None,
     chip: str | None = None,
+    ignore: Sequence[str] = (),
     earliest: bool = False,
 ) -> "Document":
     from inspector.analysis.devices.mesh_axes import parse_mesh
     from inspector.session.document import LoadOptions
     from inspector.session.opening import open_document
-    from inspector.verify.context import Options
+    from inspector.verify.engine import options_from
 
     options = LoadOptions(
-        options=Options(profile=profile, devices=devices),
+        options=options_from(profile, layout_sensitive=False, mixed_precision=True, devices=devices, ignore=ignore),
         mesh=parse_mesh(mesh) if mesh is not None else None,
         shapes=shapes,
     )

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _FILES = {
     "ui": "open",
     "verify": "verify rules",
-    "reports": "summary cost show collectives memory aliases shardings channels reach tasks",
+    "reports": "summary advise cost show collectives memory aliases shardings channels reach tasks",
     "outline": "outline",
     "graph": "graph",
     "partition_and_extract": "partition extract",

@@ -23,6 +23,10 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
+def _split_at_commas(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [name.strip() for names in values for name in names.split(",")]
+
+
 devices = click.option("--devices", type=COUNT, help="How many devices there are, if not the header's num_partitions.")
 profile = click.option(
     "--profile",
@@ -30,14 +34,26 @@ profile = click.option(
     default="auto",
     help="Which findings are errors. auto is compiler for a compiler's dump, and strict otherwise.",
 )
+ignore = click.option(
+    "--ignore",
+    multiple=True,
+    metavar="RULE",
+    callback=_split_at_commas,
+    help="Leave a rule out. Repeat it, or separate with commas.",
+)
 verifier = together(
     profile,
     click.option("--layout-sensitive", is_flag=True, help="Compare layouts too, as XLA does after layout assignment."),
     click.option("--no-mixed-precision", is_flag=True, help="Refuse operands of different floating-point types."),
     devices,
     click.option(
-        "--ignore", multiple=True, metavar="RULE", help="Leave a rule out. Repeat it, or separate with commas."
+        "--select",
+        multiple=True,
+        metavar="RULE",
+        callback=_split_at_commas,
+        help="Also run a performance rule, as a warning. `performance` runs them all.",
     ),
+    ignore,
 )
 path = click.argument("path", type=PATH)
 module = click.option("--module", metavar="NAME", help="Which module of a dump folder or file: its name or number.")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from inspector.report.render.model import Report
     from inspector.session.document import Document
 
-_LOADING_FLAGS = ("module", "stage", "profile", "devices", "mesh", "shapes", "chip")
+_LOADING_FLAGS = ("module", "stage", "profile", "devices", "mesh", "shapes", "chip", "ignore")
 
 
 def _reporting(build: Callable[..., "Report"]) -> click.Command:
@@ -158,3 +158,12 @@ def cost(document: "Document") -> "Report":
     from inspector.report.topics.cost import cost_report
 
     return cost_report(document, click.get_current_context().params["all_"])
+
+
+@_reporting
+@shared.together(shared.chip, shared.mesh, shared.ignore)
+def advise(document: "Document") -> "Report":
+    """What to change to make it faster or smaller, costliest first."""
+    from inspector.report.topics.advice import advice_report
+
+    return advice_report(document)

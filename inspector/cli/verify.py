@@ -33,12 +33,16 @@ if TYPE_CHECKING:
 
 
 def verifier_options(
-    profile: str, layout_sensitive: bool, no_mixed_precision: bool, devices: int | None, ignore: Sequence[str]
+    profile: str,
+    layout_sensitive: bool,
+    no_mixed_precision: bool,
+    devices: int | None,
+    ignore: Sequence[str],
+    select: Sequence[str],
 ) -> "Options":
     from inspector.verify.engine import options_from
 
-    names = [name.strip() for names in ignore for name in names.split(",")]
-    return options_from(profile, layout_sensitive, not no_mixed_precision, devices, names)
+    return options_from(profile, layout_sensitive, not no_mixed_precision, devices, ignore, select)
 
 
 def _files(paths: Sequence[str]) -> tuple[list[str], dict[str, str]]:

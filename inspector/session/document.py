@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from inspector.analysis.step.cost import Cost
     from inspector.partition.forecast.traffic import Forecast
     from inspector.partition.partitioner import Partitioned
+    from inspector.verify.advice.registry import Advice
 
 
 class LoadOptions(NamedTuple):
@@ -197,6 +198,13 @@ class Document:
         from inspector.analysis.step.cost import cost_of
 
         return cost_of(self.sound_index("The cost"), self.chip, self.load_options.mesh)
+
+    @property
+    def advice(self) -> "list[Advice]":
+        from inspector.verify.advice.ranking import advice_of
+
+        options = self.load_options
+        return advice_of(self.sound_index("Advice"), self.chip, options.mesh, options.options.ignore)
 
     @property
     def implies_traffic(self) -> bool:

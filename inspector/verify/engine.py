@@ -16,7 +16,7 @@ from inspector.verify.checks import Schedule
 from inspector.verify.context import Options, RuleContext
 from inspector.verify.excerpts import excused
 from inspector.verify.instruction_cache import CalleeSignatures, InstructionCache, check_instruction
-from inspector.verify.registry import RULES, UNFINISHED_RULES, Finding, Level, Place, Profile, rule_named
+from inspector.verify.registry import RULES, UNFINISHED_RULES, Category, Finding, Level, Place, Profile, rule_named
 from inspector.verify.to_diagnostics import diagnostics_of, severity_of
 
 # Even as a warning, one of these means that the instruction's shapes have not been checked.
@@ -42,13 +42,34 @@ class _CheckedComputation(NamedTuple):
     misdeclared: dict[Instruction, Shape]
 
 
+def register_advice() -> None:
+    """Its rules are off unless selected, and would slow every start."""
+    import inspector.verify.advice.rules  # noqa: F401
+
+
+def rule_names(names: Iterable[str]) -> frozenset[str]:
+    """`performance` stands for all of that category. Raises `HloError` for a rule that does not exist."""
+    named = set(names)
+    if not named <= RULES.keys():
+        register_advice()
+    if Category.PERFORMANCE in named:
+        named.remove(Category.PERFORMANCE)
+        named.update(rule.name for rule in RULES.values() if rule.category is Category.PERFORMANCE)
+    return frozenset(rule_named(name).name for name in sorted(named))
+
+
 def options_from(
-    profile: str, layout_sensitive: bool, mixed_precision: bool, devices: int | None, ignore: Iterable[str]
+    profile: str,
+    layout_sensitive: bool,
+    mixed_precision: bool,
+    devices: int | None,
+    ignore: Iterable[str],
+    select: Iterable[str] = (),
 ) -> Options:
     """The options, validated. Raises `HloError` for a profile or a rule that does not exist."""
     if profile not in ("auto", *Profile):
         raise HloError(f"there is no profile {profile}; it is auto, {', '.join(Profile)}")
-    ignored = frozenset(rule_named(name).name for name in ignore)
+    ignored = rule_names(ignore)
     if ignored & UNFINISHED_RULES:
         raise HloError(f"{min(ignored & UNFINISHED_RULES)} means that a module was not checked, and cannot be ignored")
     return Options(
@@ -57,6 +78,7 @@ def options_from(
         mixed_precision=mixed_precision,
         devices=devices,
         ignore=ignored,
+        select=rule_names(select),
     )
 
 
@@ -113,6 +135,8 @@ class Verifier:
     """Keep one to check successive edits of a module."""
 
     def __init__(self, options: Options = Options()) -> None:  # noqa: B008 (a tuple)
+        if options.select:
+            register_advice()  # a worker process may not have yet
         self.options = options
         self._schedule = Schedule(options.select)
         self._header: object = None  # the two caches below hold for this header and profile

@@ -79,6 +79,15 @@ class Fact(NamedTuple):
     text: str
 
 
+class Entry(NamedTuple):
+    """A finding that takes sentences, and so is wrapped rather than set in columns."""
+
+    heading: str
+    text: str
+    details: Sequence[tuple[str, str]] = ()  # each with its label
+    target: Target = None
+
+
 class Section(NamedTuple):
     title: str
     lines: Sequence[Line]
@@ -107,7 +116,7 @@ class Hint(Enum):
 
 
 class Report(NamedTuple):
-    """Shown in this order: lines, facts, hints, figure, tables."""
+    """Shown in this order: lines, facts, hints, figure, tables, entries."""
 
     lines: Sequence[str] = ()  # what to know first
     tables: Sequence[Table] = ()
@@ -115,6 +124,8 @@ class Report(NamedTuple):
     figure: Figure = ()
     facts: Sequence[Fact] = ()
     hints: Sequence[Hint] = ()
+    entries: Sequence[Entry] = ()
+    entries_title: str = ""
 
 
 def site_data(site: Site) -> JsonObject:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from inspector.report.render.columns import PROSE, Cell, Column
 from inspector.report.render.figure_lines import figure_lines
-from inspector.report.render.model import Lazy, Line, Piece, Report, Row, Table, lazily
+from inspector.report.render.model import Entry, Lazy, Line, Piece, Report, Row, Table, lazily
 from inspector.report.render.nested_rows import flat_rows
-from inspector.report.render.text import TableLayout, fact_lines
+from inspector.report.render.text import TableLayout, entry_lines, fact_lines
 
 _MAX_WRAPPED = 500
 
@@ -84,6 +84,10 @@ def _table_blocks(table: Table, width: int) -> list[Sequence[Line]]:
     return [opening, lazily(table.rows, line)]
 
 
+def _entry_block(entry: Entry, width: int) -> list[Line]:
+    return [[Piece(text, role, entry.target)] for text, role in entry_lines(entry, width)]
+
+
 class Page(Lazy[Line]):
     def __init__(self, report: Report, how: Arrangement, width: int) -> None:
         self.report = report
@@ -99,6 +103,10 @@ class Page(Lazy[Line]):
             if any(blocks):
                 blocks.append([[]])
             blocks += _table_blocks(table, width)
+        entries = [entry for entry in report.entries if how.text.lower() in f"{entry.heading} {entry.text}".lower()]
+        if entries and report.entries_title:
+            blocks.append([[], [Piece(report.entries_title, "strong")]])
+        blocks += [_entry_block(entry, width) for entry in entries]
         starts = list(accumulate(map(len, blocks), initial=0))
 
         def line(row: int) -> Line:

@@ -1,16 +1,18 @@
 """A report as lines of text."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from textwrap import TextWrapper
 
 from inspector.ir.formatting import printable, shortened
 from inspector.report.render.ansi import Paint
 from inspector.report.render.columns import Column
 from inspector.report.render.figure_lines import figure_lines
-from inspector.report.render.model import Fact, Hint, Report, Row, Table
+from inspector.report.render.model import Entry, Fact, Hint, Report, Row, Table
 from inspector.report.render.nested_rows import flat_rows
 
 _MAX_CELL_WIDTH = 64
 _ROWS_MEASURED = 500
+_NARROWEST_ENTRY = 30
 
 
 class TableLayout:
@@ -41,6 +43,16 @@ class TableLayout:
 def fact_lines(facts: Sequence[Fact]) -> list[str]:
     width = max((len(fact.label) for fact in facts), default=0)
     return [f"{fact.label:<{width}}  {fact.text}" for fact in facts]
+
+
+def entry_lines(entry: Entry, width: int) -> Iterator[tuple[str, str]]:
+    """Each line with its role."""
+    yield printable(entry.heading), "warning"
+    wrapper = TextWrapper(max(width, _NARROWEST_ENTRY), break_long_words=False, break_on_hyphens=False)
+    for label, text in [("", entry.text), *entry.details]:
+        wrapper.initial_indent = f"  {label}: " if label else "  "
+        wrapper.subsequent_indent = " " * len(wrapper.initial_indent)
+        yield from ((line, "") for line in wrapper.wrap(printable(text)))
 
 
 def _more(what: str, hints: Mapping[Hint, str]) -> str:
@@ -87,3 +99,11 @@ def report_lines(
         if number or opening or figure:
             yield ""
         yield from _table_lines(table, paint, hints, max_rows)
+
+    if report.entries_title:
+        yield ""
+        yield paint(report.entries_title, "strong")
+    for entry in report.entries:
+        if not report.entries_title:
+            yield ""
+        yield from (paint(line, role) for line, role in entry_lines(entry, width))

@@ -9,7 +9,8 @@ from inspector.report.render.model import (
     Row,
     Table,
 )
-from inspector.verify import rules  # noqa: F401  (importing the rules enters them)
+from inspector.verify import rules  # noqa: F401  (importing the rules registers them)
+from inspector.verify.advice import rules as advice  # noqa: F401
 from inspector.verify.registry import RULES, Profile, Rule, rule_named
 
 

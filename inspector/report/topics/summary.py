@@ -27,6 +27,7 @@ from inspector.report.render.model import (
     Table,
     site_data,
 )
+from inspector.report.topics.advice import advice_data, advice_entries
 from inspector.report.topics.collectives import sent_text
 from inspector.report.topics.memory import peak_text
 from inspector.report.topics.outline import OutlineRows, part_data
@@ -35,6 +36,7 @@ from inspector.session.document import Document
 
 _LARGEST_SHOWN = 10
 _OUTLINE_ROWS = 8
+_ADVICE_SHOWN = 3
 _ARRAY_COLUMNS = (Column("largest arrays"), Column("opcode"), Column("shape"), Column("bytes", BYTES), Column("source"))
 
 
@@ -137,6 +139,7 @@ def summary_report(document: Document) -> Report:
     if not mesh and traffic.collectives and traffic.mesh.axes:
         mesh = traffic.mesh
     largest = _largest_arrays(document)
+    advice = [] if document.verdict.is_broken else document.advice
     opcodes = sorted(document.index.by_opcode.items(), key=lambda pair: (-len(pair[1]), pair[0]))
 
     def array_row(array: _Array) -> Row:
@@ -165,6 +168,7 @@ def summary_report(document: Document) -> Report:
             **_flops_data(document),
             "backend": backend_of(document.index),
             "problems": {severity: document.verdict.count(severity) for severity in Severity},
+            "advice": [advice_data(document, one) for one in advice[:_ADVICE_SHOWN]],
             "opcodes": {opcode: len(found) for opcode, found in opcodes},
             "largest": [
                 site_data(site) | {"index": index, "shape": shape.plain, "bytes": byte_size(shape)}
@@ -180,8 +184,16 @@ def summary_report(document: Document) -> Report:
             Table(_ARRAY_COLUMNS, list(map(array_row, largest))),
             Table([Column("opcode"), Column("count", COUNT)], opcode_rows),
         ],
+        entries=list(advice_entries(document, advice[:_ADVICE_SHOWN], is_brief=True)),
+        entries_title=_advice_title(len(advice)),
         data=data,
     )
+
+
+def _advice_title(count: int) -> str:
+    if count > _ADVICE_SHOWN:
+        return f"advice, the top {_ADVICE_SHOWN} of {count}"
+    return "advice" if count else ""
 
 
 def _outline(document: Document) -> Outline | None:

@@ -1,0 +1,31 @@
+"""Runs the rules of advice, and puts the costliest first."""
+
+from dataclasses import replace
+
+from inspector.analysis.cache import cached
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.performance.chip import Chip
+from inspector.ir.devices import Mesh
+from inspector.verify.advice import rules  # noqa: F401  (importing the rules registers them)
+from inspector.verify.advice.context import AdviceContext
+from inspector.verify.advice.registry import ADVICE_RULES, Advice
+
+
+@cached
+def advice_of(
+    index: ModuleIndex, chip: Chip | None = None, mesh: Mesh | None = None, ignore: frozenset[str] = frozenset()
+) -> list[Advice]:
+    """For a module without errors. With a chip the order is by time, and otherwise by bytes."""
+    context = AdviceContext(index, chip, mesh)
+    found = [
+        replace(advice, rule=name)
+        for name, rule in ADVICE_RULES.items()
+        if name not in ignore
+        for advice in rule(context)
+    ]
+
+    def stake(advice: Advice) -> tuple[float, int]:
+        # Memory that is only held is weighed as if it were read once.
+        return advice.seconds or context.memory_seconds(advice.bytes) or 0.0, advice.bytes
+
+    return sorted(found, key=stake, reverse=True)

@@ -1,0 +1,1 @@
+"""One file for each rule, or pair of rules. Importing it registers them."""
