@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 
 from inspector.cli.main import run
-from inspector.verify import rules  # noqa: F401  (importing the rules enters them)
-from inspector.verify.advice import rules  # noqa: F401  (importing the rules registers them)
+from inspector.report.topics import rules  # noqa: F401  (it imports every rule, which registers them)
 from inspector.verify.registry import RULES
 from widgets.keys import KEYS
 

@@ -34,6 +34,7 @@ from inspector.report.topics import (
     summary,
     tasks,
 )
+from inspector.report.topics.advice import advice_report
 from inspector.report.topics.cost import cost_report
 from inspector.report.topics.diff import diff_report
 from inspector.report.topics.outline import outline_report
@@ -129,6 +130,7 @@ def _jobs(version, site):
     yield partial(memory.memory_report, document)
     yield partial(outline_report, document)
     yield partial(cost_report, document)
+    yield partial(advice_report, document)
     yield lambda: cost_report(Document(module, LoadOptions(chip=load_chip("tpu-v7"))))
     yield partial(instruction.show_report, document, site)
     yield partial(shardings.sharding_view, document, site, 0)
