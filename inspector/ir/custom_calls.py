@@ -100,3 +100,9 @@ def role_of(inst: Instruction) -> Role:
         placement = inst.attributes.frontend("_xla_buffer_placement") or ""
         return Role.MOVE_TO_HOST if placement.endswith("_host") else Role.MOVE_TO_DEVICE
     return role_of_target(target)
+
+
+def calls_python(inst: Instruction) -> bool:
+    """Whether it is one of JAX's callbacks on a CPU or GPU. Its role is unknown, since it may compute anything."""
+    target = custom_call_target(inst)
+    return target.startswith("xla_") and target.endswith(("_python_cpu_callback", "_python_gpu_callback"))
