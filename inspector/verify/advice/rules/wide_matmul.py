@@ -70,6 +70,11 @@ def _is_half(element: ElementType) -> bool:
     return element.bits == 16
 
 
+def _matmuls(index: ModuleIndex) -> list[Instruction]:
+    calls = [inst for inst in index.instructions("custom-call") if role_of(inst) in MATMUL_ROLES]
+    return index.instructions(*MATMUL_OPCODES) + calls
+
+
 def _runs(stage: ModuleIndex) -> list[_Run]:
     return [
         _Run(matmul, place, execution.times)
@@ -137,9 +142,7 @@ def _instructions(context: AdviceContext, stage: ModuleIndex, line: _Line) -> li
     index = context.index
     if stage is index:
         return list(dict.fromkeys(run.matmul.inst for run in (line.main, *line.runs)))
-    matmuls = index.instructions(*MATMUL_OPCODES)
-    matmuls += [inst for inst in index.instructions("custom-call") if role_of(inst) in MATMUL_ROLES]
-    matmuls += index.instructions("fusion")
+    matmuls = _matmuls(index) + index.instructions("fusion")
     on_line = [inst for inst in matmuls if context.source(scopes_of(index).naming(inst)) == line.source]
     return [inst for inst in on_line if inst.opcode != "fusion"] or on_line
 
@@ -207,7 +210,7 @@ def wide_matmul(context: AdviceContext) -> Iterator[Advice]:
         }
     """
     stage = stage_with_written_types(context.index)
-    if stage is None:
+    if stage is None or not any(is_wide(element_of(one)) for inst in _matmuls(stage) for one in inst.operands[:2]):
         return
     if backend_of(stage) is Backend.TPU and stage.module.is_scheduled and not _has_written_cast(stage):
         return  # a TPU's compiler narrows parts of an f32 model by itself
