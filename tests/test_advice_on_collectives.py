@@ -1,0 +1,68 @@
+"""What the rules about collectives put at stake, and how they use a dump's two stages."""
+
+import re
+
+import pytest
+from helpers import ROOT
+
+COMPILED = """HloModule jit_f, is_scheduled=true, num_partitions=4
+ENTRY main_spmd {
+  x = f32[4096,256] parameter(0)
+  h = f32[4096,256] tanh(x)
+  whole = f32[4096,1024] all-gather(h), dimensions={1}, channel_id=1, replica_groups={{0,1,2,3}},
+    use_global_device_ids=true, metadata={op_name="jit(f)/sharding_constraint" source_file="f.py" source_line=7}
+  ROOT y = f32[4096,1024] exponential(whole)
+}
+"""
+
+
+def case(rule, title):
+    cases = (ROOT / "tests" / "rules" / f"{rule}.hlo").read_text().split("// ---- ")
+    (found,) = [text for text in cases if text.startswith(title)]
+    return found.partition("\n")[2]
+
+
+def advice(cli, path, rule):
+    return [one for one in cli("advise", path, "--format", "json").data["advice"] if one["rule"] == rule]
+
+
+@pytest.mark.parametrize(
+    ("rule", "title", "mebibytes"),
+    [
+        ("invariant-collective", "behind a barrier", 23 * 3),  # three other shards, on all trips but one
+        ("exposed-collective", "waited for", 48),
+        ("forced-reshard", "the batch is gathered", 12),
+        ("forced-reshard", "an exchange", 3),  # a device has a quarter of its new slice already
+        ("unshardable-op", "before partitioning", 24),
+        ("unshardable-op", "compiled: an FFT", 3),
+    ],
+)
+def test_the_bytes_at_stake(cli, saved, rule, title, mebibytes):
+    assert [one["bytes"] for one in advice(cli, saved(case(rule, title)), rule)] == [mebibytes << 20]
+
+
+def test_a_loop_of_unknown_length_counts_one_trip(cli, saved):
+    text = case("invariant-collective", "behind a barrier").replace(
+        "zero = s32[] constant(0)", "zero = s32[] parameter(2)"
+    )
+    (found,) = advice(cli, saved(text), "invariant-collective")
+    assert found["bytes"] == 3 << 20
+    assert "on each trip of a loop" in found["message"]
+
+
+def test_a_long_chain_of_invariants_is_followed(cli, saved):
+    chain = "".join(f"  v{n + 1} = f32[256,1024] negate(v{n})\n" for n in range(3000))
+    text = case("invariant-collective", "behind a barrier").replace("held = ", "v0 = ")
+    text = text.replace("  whole = ", chain + "  whole = ").replace("all-gather(held)", "all-gather(v3000)")
+    assert len(advice(cli, saved(text), "invariant-collective")) == 1
+
+
+@pytest.mark.parametrize(
+    ("title", "sources"), [("the next weight is sharded", ["f.py:7"]), ("valid: the next weight has another use", [])]
+)
+def test_the_first_stage_tells_whether_a_gather_is_needed(cli, tmp_path, title, sources):
+    line = ', metadata={op_name="jit(f)/sharding_constraint" source_file="f.py" source_line=7}'
+    first = re.sub(r'("Sharding", sharding=\{replicated\})', rf"\1{line}", case("forced-reshard", title))
+    (tmp_path / "module_0001.jit_f.before_optimizations.txt").write_text(first.partition("\n")[2])
+    (tmp_path / "module_0001.jit_f.cpu_after_optimizations.txt").write_text(COMPILED)
+    assert [one["source"] for one in advice(cli, tmp_path, "forced-reshard")] == sources
