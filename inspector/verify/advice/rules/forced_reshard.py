@@ -34,13 +34,13 @@ _MAX_STEPS = 200
 _UNEXPLAINED = (CauseKind.RESHARD, CauseKind.UNKNOWN, CauseKind.OPERAND_GATHER)
 
 
-def _by_line(stage: ModuleIndex) -> Iterator[tuple[str | None, list[NeedlessConstraint]]]:
+def _by_line(stage: ModuleIndex) -> dict[str | None, list[NeedlessConstraint]]:
     """The constraints of each line, largest first."""
     found: dict[str | None, list[NeedlessConstraint]] = defaultdict(list)
     for constraint in sorted(needless_constraints(stage, SMALL_BYTES), key=_forecast_bytes, reverse=True):
         frame = source_line(stage.module, constraint.inst)
         found[str(frame) if frame else None].append(constraint)
-    yield from found.items()
+    return found
 
 
 def _forecast_bytes(constraint: NeedlessConstraint) -> int:
@@ -65,7 +65,7 @@ def _wording(
 
 def _before_partitioning(context: AdviceContext) -> Iterator[Advice]:
     """With no collective to bear it out, only a constraint that is undone is evident."""
-    for source, constraints in _by_line(context.index):
+    for source, constraints in _by_line(context.index).items():
         undone = [constraint for constraint in constraints if constraint.is_undone]
         total = sum(map(_forecast_bytes, undone))
         if total >= least_forecast_bytes(context):
@@ -116,37 +116,45 @@ def _measured(
 
 
 def _with_first_stage(context: AdviceContext, stage: ModuleIndex, moves: list[Collective]) -> Iterator[Advice]:
-    for source, constraints in _by_line(stage):
+    for source, constraints in _by_line(stage).items():
         due = [one for one in moves if _is_due_to(context, one, source, constraints[0])]
         yield from _measured(context, due, source, *_wording(context, stage, source, constraints[0]))
         taken = {one.instruction for one in due}
         moves = [one for one in moves if one.instruction not in taken]
 
 
-def _next_holders(index: ModuleIndex, inst: Instruction) -> Iterator[Instruction]:
-    """What has the elements of `inst` next, as they are or mapped one by one. Fusions are looked into."""
+def _readers(index: ModuleIndex, inst: Instruction) -> Iterator[Instruction]:
+    """Its users, with a fusion's parameter in place of the fusion, and the fusion after its root."""
     computation = index.parent[inst]
     if inst is computation.root and computation in index.fused:
         yield from index.callers(computation)
     for user in index.users(inst):
         if user.opcode == "fusion" and (fused := wrapped_computation(index.module, user)):
             yield from (parameter for parameter, given in zip(fused.parameters, user.operands) if given is inst)
-        elif is_elementwise(user) or keeps_value(user) or moves_value(user) or follows_start(user):
+        else:
             yield user
 
 
+def _hands_elements_on(inst: Instruction) -> bool:
+    is_plumbing = inst.opcode in ("parameter", "fusion") or follows_start(inst) or keeps_value(inst)
+    return is_plumbing or is_elementwise(inst) or moves_value(inst)
+
+
 def _is_undone(index: ModuleIndex, collective: Collective) -> bool:
-    """Whether each device slices its own part out of a gathered array again before any matmul or reduction."""
+    """Whether each device slices its own part out of a gathered array again, and nothing needs more than that."""
     if collective.opcode != "all-gather":
         return False
     part = _elements(collective) // collective.group_size
+    is_sliced = False
     reached = [collective.site.instruction]
     for inst in reached:
+        if len(reached) > _MAX_STEPS or not _hands_elements_on(inst):
+            return False
         if inst.opcode == "dynamic-slice" and isinstance(inst.shape, ArrayShape) and inst.shape.elements == part:
-            return True
-        if len(reached) < _MAX_STEPS:
-            reached += [one for one in _next_holders(index, inst) if one not in reached]
-    return False
+            is_sliced = True
+        else:
+            reached += [one for one in _readers(index, inst) if one not in reached]
+    return is_sliced
 
 
 def _without_first_stage(context: AdviceContext, moves: list[Collective]) -> Iterator[Advice]:
