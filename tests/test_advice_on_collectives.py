@@ -66,3 +66,10 @@ def test_the_first_stage_tells_whether_a_gather_is_needed(cli, tmp_path, title, 
     (tmp_path / "module_0001.jit_f.before_optimizations.txt").write_text(first.partition("\n")[2])
     (tmp_path / "module_0001.jit_f.cpu_after_optimizations.txt").write_text(COMPILED)
     assert [one["source"] for one in advice(cli, tmp_path, "forced-reshard")] == sources
+
+
+def test_a_damaged_first_stage_is_left_out(cli, tmp_path):
+    first = case("forced-reshard", "the next weight is sharded").replace("tanh(x)", "tanh(missing)")
+    (tmp_path / "module_0001.jit_f.before_optimizations.txt").write_text(first.partition("\n")[2])
+    (tmp_path / "module_0001.jit_f.cpu_after_optimizations.txt").write_text(COMPILED)
+    assert advice(cli, tmp_path, "forced-reshard") == []

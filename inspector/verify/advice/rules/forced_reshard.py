@@ -10,6 +10,7 @@ from inspector.analysis.dataflow.origins import keeps_value, moves_value
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.model.sources import short_source
 from inspector.analysis.sharding.annotations import awaits_partitioning
+from inspector.analysis.sharding.arriving import arriving_shardings
 from inspector.analysis.sharding.needless_constraints import NeedlessConstraint, needless_constraints
 from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.formatting import format_bytes
@@ -115,6 +116,17 @@ def _measured(
         )
 
 
+def _first_stage(index: ModuleIndex) -> ModuleIndex | None:
+    """None if there is none with shardings to follow. Unlike the module asked about, it has not been verified."""
+    stage = index.earliest
+    if stage is None or not stage.module.fully_parsed or not all(one.fully_parsed for one in stage.module.computations):
+        return None
+    try:
+        return stage if arriving_shardings(stage) else None
+    except (LookupError, ValueError):  # an operand, a dimension or a tuple element that is not there
+        return None
+
+
 def _with_first_stage(context: AdviceContext, stage: ModuleIndex, moves: list[Collective]) -> Iterator[Advice]:
     for source, constraints in _by_line(stage).items():
         due = [one for one in moves if _is_due_to(context, one, source, constraints[0])]
@@ -201,7 +213,7 @@ def forced_reshard(context: AdviceContext) -> Iterator[Advice]:
     )
     if sum(map(bytes_sent, moves)) < large_traffic(context):
         return
-    if index.earliest:
-        yield from _with_first_stage(context, index.earliest, moves)
+    if stage := _first_stage(index):
+        yield from _with_first_stage(context, stage, moves)
     else:
         yield from _without_first_stage(context, moves)

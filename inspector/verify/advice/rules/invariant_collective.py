@@ -9,7 +9,7 @@ from inspector.analysis.communication.collectives import Collective
 from inspector.analysis.dataflow.loop_invariance import LoopInvariance
 from inspector.analysis.dataflow.origins import origin_of
 from inspector.analysis.dataflow.trip_count import trip_count
-from inspector.analysis.memory.argument_names import argument_names
+from inspector.analysis.memory.argument_names import argument_names, lacks_argument_names
 from inspector.analysis.sharding.annotations import awaits_partitioning
 from inspector.ir.control_flow import Loop
 from inspector.ir.formatting import format_bytes, plural
@@ -52,7 +52,8 @@ def _repeat(context: AdviceContext, invariance: LoopInvariance, collective: Coll
 def _what(context: AdviceContext, operand: Instruction) -> str:
     index = context.index
     origin = origin_of(index, operand, through_moves=True)
-    names = argument_names(index.module, index.earliest.module if index.earliest else None)
+    earliest = index.earliest if lacks_argument_names(index.module) else None
+    names = argument_names(index.module, earliest.module if earliest else None)
     return f"`{names[origin.end.inst]}`" if origin.is_certain and origin.end.inst in names else "an array"
 
 
