@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from inspector.analysis.caveats import traffic_caveats
 from inspector.analysis.communication.collectives import Collective, Total, Traffic, total_of
+from inspector.analysis.model.alike_names import ending, folded_name, without_numbers
 from inspector.analysis.model.sources import short_source
 from inspector.ir.formatting import format_bytes, plural, sentence, shortened
 from inspector.ir.shape import TupleShape, arrays
 from inspector.report.render.columns import BYTES, COUNT, SHARE, Cell, Column
 from inspector.report.render.model import Fact, Hint, JsonObject, Report, Row, Table, lazily
-from inspector.report.topics.alike_names import ending, folded_name, without_numbers
 from inspector.session.document import Document
 from inspector.text.metadata import metadata_of
 

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from inspector.analysis.caveats import memory_caveats
 from inspector.analysis.communication.collectives import total_of
 from inspector.analysis.devices.backend import Backend, backend_of
+from inspector.analysis.model.alike_names import folded_name, without_numbers
 from inspector.analysis.model.op_name import Phase
 from inspector.analysis.model.sources import short_source
 from inspector.analysis.performance.ideal_fusion import awaits_fusion
@@ -18,7 +19,6 @@ from inspector.ir.formatting import format_bytes, format_flops, format_seconds, 
 from inspector.ir.shape import arrays
 from inspector.report.render.columns import BYTES, COUNT, FLOPS, SECONDS, SHARE, Cell, Column
 from inspector.report.render.model import Fact, Hint, JsonObject, Report, Row, Table, site_data
-from inspector.report.topics.alike_names import folded_name, without_numbers
 from inspector.session.document import Document
 
 _MAX_SCOPES = 8

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from inspector.analysis.model.alike_names import ending, folded_name, without_numbers
 from inspector.analysis.model.sources import short_source
 from inspector.analysis.sharding.sharded_arrays import partition_spec
 from inspector.ir.errors import HloError
@@ -15,7 +16,6 @@ from inspector.partition.forecast.naming import Kind
 from inspector.partition.forecast.traffic import Collective, Forecast
 from inspector.report.render.columns import BYTES, COUNT, TREE, Column
 from inspector.report.render.model import Hint, JsonObject, Report, Row, Table, lazily, site_data
-from inspector.report.topics.alike_names import ending, folded_name, without_numbers
 from inspector.session.document import Document
 
 _TEXT_WIDTH = 64  # the most that a terminal shows of a cell

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from inspector.analysis.memory.argument_names import dotted
 from inspector.analysis.memory.contents import BufferKind, Content, bytes_by
+from inspector.analysis.model.alike_names import folded_name, without_numbers
 from inspector.analysis.model.op_name import Phase
 from inspector.analysis.model.sources import short_source
 from inspector.ir.formatting import format_bytes, joined
@@ -31,9 +32,7 @@ _MAX_TOTALS = 6  # of argument groups or scopes; the rest are summed
 _SCOPE_DEPTH = 3
 _LINE_WIDTH = 97  # that names are shortened to fit: a panel's, in a terminal of 100 columns
 _MIN_NAME_WIDTH = 32
-_NUMBER = re.compile(r"[0-9]++")
 _PART_OF_WORD = re.compile(r"^[^./]*+[./](?=.{6})")
-_WORD = re.compile(r"([^\W_]++)")
 
 
 def _total(contents: Sequence[Content]) -> int:
@@ -73,23 +72,14 @@ def kind_table(contents: list[Content], title: str) -> Table:
     return Table([Column("kind", TREE), Column("bytes", BYTES), Column("share", SHARE)], rows, title)
 
 
-def _merged(names: Sequence[str]) -> str:
-    """One name for them all, with `*` for what differs."""
-    distinct = [_WORD.split(name) for name in dict.fromkeys(names)]
-    if len({len(words) for words in distinct}) == 1:
-        return "".join(column[0] if len(set(column)) == 1 else "*" for column in zip(*distinct))
-    shared = next(at for at, column in enumerate([*zip(*distinct), ()]) if len(set(column)) != 1)
-    return "".join(distinct[0][:shared]) + "*"
-
-
 def scope_table(contents: list[Content], title: str) -> Table:
     """Of all but arguments. Empty if next to nothing has a scope."""
     made = [content for content in contents if content.kind is not BufferKind.ARGUMENT]
     alike = defaultdict(list)
     for content in made:
         path = "/".join(content.place.scope[:_SCOPE_DEPTH])
-        alike[_NUMBER.sub("", path)].append(path)
-    names = {path: _merged(paths) for paths in alike.values() for path in dict.fromkeys(paths)}
+        alike[without_numbers(path)].append(path)
+    names = {path: folded_name(paths) for paths in alike.values() for path in dict.fromkeys(paths)}
     totals = bytes_by(made, lambda content: names["/".join(content.place.scope[:_SCOPE_DEPTH])] or "(no scope)")
     peak = _total(contents)
     is_telling = _total([content for content in made if content.place.scope]) > _LEAST_SHARE * peak
@@ -112,7 +102,7 @@ def _likeness(content: Content) -> Hashable:
     name = (
         (content.group, content.operation is None, content.is_gathered)
         if content.argument
-        else _NUMBER.sub("", _name(content))
+        else without_numbers(_name(content))
     )
     return content.kind, name, content.source, content.buffer.shape.plain, content.buffer.bytes, content.is_stack
 
@@ -133,7 +123,7 @@ def _piece_shape(content: Content) -> str:
 def _row_name(alike: list[Content], width: int) -> str:
     """Too long a name keeps its end, and for an argument its group too."""
     first = alike[0]
-    name = _merged(list(map(_name, alike)))
+    name = folded_name(map(_name, alike))
     if len(alike) == 1 and not (first.argument or first.place.phase or first.is_stack):
         instruction = first.buffer.instruction
         name = instruction if instruction.startswith(name) else f"{name} ({instruction})"

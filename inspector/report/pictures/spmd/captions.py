@@ -13,6 +13,7 @@ from inspector.analysis.dataflow.trip_count import trip_count
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.memory.argument_names import dotted
 from inspector.analysis.memory.donation import argument_name
+from inspector.analysis.model.alike_names import ending, folded_name, without_numbers
 from inspector.analysis.model.op_name import Phase
 from inspector.analysis.model.scopes import Place, place_of
 from inspector.analysis.model.sources import short_source_of
@@ -30,7 +31,6 @@ from inspector.ir.sharding import Placement, Sharding
 from inspector.report.pictures.spmd.exchanges import Exchange
 from inspector.report.pictures.spmd.folding import Box
 from inspector.report.pictures.spmd.operations import Operation, Region, Role
-from inspector.report.topics.alike_names import ending, folded_name, without_numbers
 
 _NAME_WIDTH = 34
 _LINE_WIDTH = 42

@@ -9,9 +9,9 @@ from operator import attrgetter
 
 from inspector.analysis.graph.digraph import Digraph
 from inspector.analysis.memory.donation import argument_name
+from inspector.analysis.model.alike_names import without_numbers
 from inspector.report.pictures.spmd.exchanges import Exchange
 from inspector.report.pictures.spmd.operations import Operation, Region, Role
-from inspector.report.topics.alike_names import without_numbers
 
 _SMALL_SHARE = 0.02  # of the largest argument
 _POSITION = attrgetter("position")
