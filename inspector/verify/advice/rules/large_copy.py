@@ -1,0 +1,110 @@
+"""Copies and transposes of large arrays."""
+
+from collections.abc import Iterator
+
+from inspector.analysis.dataflow.origins import origin_of
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.memory.arguments import Argument, arguments_of
+from inspector.analysis.memory.donation import Donation
+from inspector.analysis.memory.readers import first_reader
+from inspector.ir.control_flow import wrapped_computation
+from inspector.ir.formatting import format_bytes, plural
+from inspector.ir.module import Instruction
+from inspector.ir.opcodes import COLLECTIVE_KIND
+from inspector.ir.shape import ArrayShape, arrays, byte_size
+from inspector.verify.advice.context import SMALL_BYTES, AdviceContext
+from inspector.verify.advice.registry import Advice, advice_rule
+
+_LEAST_BYTES = 4 * SMALL_BYTES
+_LEAST_SHARE = 0.1  # of the arguments, for one copy
+_LEAST_TOTAL_SHARE = 0.25  # of the arguments, for all the copies of one shape
+_COPYING = frozenset({"copy", "transpose"})
+_FREE = frozenset({"parameter", "bitcast", "reshape"})
+
+
+def _only_copies(index: ModuleIndex, inst: Instruction) -> bool:
+    if len(inst.operands) != 1 or index.parent[inst] in index.fused:
+        return False
+    if fused := wrapped_computation(index.module, inst):
+        opcodes = {one.opcode for one in fused.instructions} - _FREE
+        return bool(opcodes) and opcodes <= _COPYING
+    return True
+
+
+def _is_needed(index: ModuleIndex, copy: Instruction, operand: ArrayShape, argument: Argument | None) -> bool:
+    """Whether it moves between memories, or lays an array out for a collective, or stands in for a donation."""
+    if isinstance(copy.shape, ArrayShape) and copy.shape.memory_space != operand.memory_space:
+        return True
+    if any(one.opcode in COLLECTIVE_KIND for one in (*copy.operands, *index.users(copy))):
+        return True
+    is_once = index.parent[copy] is index.module.entry
+    return is_once and argument is not None and argument.input.status is Donation.MISSED
+
+
+def _source(context: AdviceContext, copy: Instruction) -> str | None:
+    """XLA's own copies have no line, so it is that of what made the array, or else of what reads it."""
+    maker = copy.operands[0]
+    while maker.opcode in ("get-tuple-element", "bitcast"):
+        maker = maker.operands[0]
+    return context.source(copy) or context.source(maker) or context.source(first_reader(context.index, copy) or copy)
+
+
+@advice_rule("large-copy")
+def large_copy(context: AdviceContext) -> Iterator[Advice]:
+    """An array of an argument's size, such as a cache, is copied or transposed whole.
+
+    XLA copies an array that cannot be updated in place: its old value is still read, it goes through a scan's `xs`
+    and `ys`, or an operation needs another layout. Only compiled modules are checked, since most earlier copies vanish.
+
+    Example:
+        HloModule m, is_scheduled=true
+        ENTRY main {
+          cache = f32[4096,2048]{1,0} parameter(0)
+          moved = f32[4096,2048]{0,1} copy(cache)
+          ROOT y = f32[8] custom-call(moved), custom_call_target="attend"
+        }
+    """
+    index = context.index
+    if not index.module.is_scheduled:
+        return
+    least = max(_LEAST_BYTES, _LEAST_SHARE * context.argument_bytes)
+    candidates = (i for i in index.instructions("fusion", *_COPYING) if (byte_size(i.shape) or 0) >= least)
+    copies = [inst for inst in candidates if _only_copies(index, inst) and context.times(inst)]
+    if not copies:
+        return
+    arguments = {argument.parameter: argument for argument in arguments_of(index)}
+    # An activation is transposed for a matmul in every model; what is worth a change is shaped like an argument.
+    shapes = {argument.input.shape.dims for argument in arguments.values()}
+    shapes |= {(1, *dims[1:]) for dims in shapes}
+    by_shape: dict[str, dict[Instruction, int]] = {}
+    for copy in copies:
+        operand = copy.operands[0].shape
+        if not isinstance(operand, ArrayShape):
+            continue
+        is_carried = index.parent[copy] is not index.module.entry and operand == copy.shape
+        if operand.dims not in shapes and not is_carried:
+            continue
+        if not _is_needed(index, copy, operand, arguments.get(origin_of(index, copy).end.inst)):
+            by_shape.setdefault(operand.plain, {})[copy] = operand.bytes * context.times(copy)
+    # Copies that move less than the step's largest array are lost among its other work.
+    largest = max(array.bytes for inst in index.module.entry.instructions for _, array in arrays(inst.shape))
+    for shape, sizes in by_shape.items():
+        total = sum(sizes.values())
+        if total < max(largest, _LEAST_TOTAL_SHARE * context.argument_bytes):
+            continue
+        alike = sorted(sizes, key=lambda copy: -sizes[copy])
+        times = plural(sum(map(context.times, alike)), "time")
+        if alike[0].shape == alike[0].operands[0].shape:
+            how = "copied whole"
+            change = "update it in place: keep it in the loop's carry, and do not read the old value after the update"
+        else:
+            how = "copied to another layout"
+            change = "store it with its axes in the order that its reader needs"
+        yield Advice(
+            message=f"an array {shape} is {how} {times}, {format_bytes(total)} in all",
+            help=change,
+            instructions=alike,
+            source=_source(context, alike[0]),
+            bytes=total,
+            seconds=context.memory_seconds(2 * total),
+        )
