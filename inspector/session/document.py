@@ -68,7 +68,7 @@ class Document:
 
     @cached_property
     def earliest(self) -> "Document | None":
-        """The stage that the compiler was given, if that is another file of the same dump and can be read."""
+        """The stage that the compiler was given, if that is another file of the same dump and has no errors."""
         index = self.index.earliest
         if index is None:
             return None

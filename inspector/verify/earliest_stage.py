@@ -11,6 +11,7 @@ from inspector.ir.errors import HloError
 from inspector.ir.module import Module
 from inspector.loading.dump_folder import SelectedFile, earliest_stage
 from inspector.loading.read import decode, parse_text, pick_module, read_bytes, read_modules
+from inspector.verify.engine import Verifier
 
 
 def _mesh_in(path: str) -> Mesh | None:
@@ -24,9 +25,10 @@ def _mesh_in(path: str) -> Mesh | None:
 
 
 def _module_in(path: str) -> Module | None:
+    """None if it has errors, which analyses cannot see past."""
     with suppress(HloError):
         module = pick_module(read_modules(path), None)
-        if module.computations:
+        if module.computations and not Verifier().verify(module).is_broken:
             return module
     return None
 

@@ -21,7 +21,7 @@ class ModuleIndex:
 
     @cached_property
     def earliest(self) -> "ModuleIndex | None":
-        """The stage that the compiler was given, if that is another file of the same dump and can be read."""
+        """The stage that the compiler was given, if that is another file of the same dump and has no errors."""
         module = self.module.read_earliest and self.module.read_earliest()
         return ModuleIndex(module) if module else None
 

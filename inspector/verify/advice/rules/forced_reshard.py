@@ -117,14 +117,9 @@ def _measured(
 
 
 def _first_stage(index: ModuleIndex) -> ModuleIndex | None:
-    """None if there is none with shardings to follow. Unlike the module asked about, it has not been verified."""
+    """None if there is none with shardings to follow."""
     stage = index.earliest
-    if stage is None or not stage.module.fully_parsed or not all(one.fully_parsed for one in stage.module.computations):
-        return None
-    try:
-        return stage if arriving_shardings(stage) else None
-    except (LookupError, ValueError):  # an operand, a dimension or a tuple element that is not there
-        return None
+    return stage if stage and arriving_shardings(stage) else None
 
 
 def _with_first_stage(context: AdviceContext, stage: ModuleIndex, moves: list[Collective]) -> Iterator[Advice]:
