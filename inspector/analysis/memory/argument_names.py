@@ -10,11 +10,16 @@ _KEY = re.compile(r"""\[(['"])(\w++)\1\]""")
 _INDEX = re.compile(r"\[[0-9]++\]")
 _OPTIMIZER = re.compile(r"opt(?:im(?:i[sz]er)?)?(?:_?states?)?|inner_states?")
 _BUNDLE = re.compile(r"(?:\w*_)?state|carry|(?:kw)?args|self")
+_PYTORCH_INPUT = "xla__device_data"  # the op_name of all of them
+
+
+def is_from_pytorch(module: Module) -> bool:
+    return any(metadata_of(parameter).op_name == _PYTORCH_INPUT for parameter in module.entry.parameters)
 
 
 def _own_names(module: Module) -> list[str]:
     names = (metadata_of(parameter).op_name for parameter in module.entry.parameters)
-    return ["" if name.startswith("jit(") else name for name in names]
+    return ["" if name.startswith("jit(") or name == _PYTORCH_INPUT else name for name in names]
 
 
 def lacks_argument_names(module: Module) -> bool:

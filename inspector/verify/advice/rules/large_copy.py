@@ -37,8 +37,10 @@ def _is_needed(index: ModuleIndex, copy: Instruction, operand: ArrayShape, argum
         return True
     if any(one.opcode in COLLECTIVE_KIND for one in (*copy.operands, *index.users(copy))):
         return True
-    is_once = index.parent[copy] is index.module.entry
-    return is_once and argument is not None and argument.input.status is Donation.MISSED
+    if argument is None or index.parent[copy] is not index.module.entry:
+        return False
+    status = argument.input.status
+    return status is Donation.MISSED or (status is Donation.KEPT and copy.shape == operand)
 
 
 def _source(context: AdviceContext, copy: Instruction) -> str | None:
@@ -93,7 +95,8 @@ def large_copy(context: AdviceContext) -> Iterator[Advice]:
         if total < max(largest, _LEAST_TOTAL_SHARE * context.argument_bytes):
             continue
         alike = sorted(sizes, key=lambda copy: -sizes[copy])
-        times = plural(sum(map(context.times, alike)), "time")
+        count = sum(map(context.times, alike))
+        times = "once" if count == 1 else plural(count, "time")
         if alike[0].shape == alike[0].operands[0].shape:
             how = "copied whole"
             change = "update it in place: keep it in the loop's carry, and do not read the old value after the update"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from inspector.analysis.memory.alias_config import entry_shapes
+from inspector.analysis.memory.argument_names import is_from_pytorch
 from inspector.analysis.memory.arguments import Argument, arguments_of, names_of, total_bytes
 from inspector.analysis.memory.donation import Donation
 from inspector.analysis.sharding.annotations import awaits_partitioning
@@ -81,6 +82,8 @@ def missed_donation(context: AdviceContext) -> Iterator[Advice]:
     module = context.index.module
     if context.argument_bytes <= SMALL_BYTES or awaits_partitioning(module):
         return  # until it is partitioned, what fits on a device is not known
+    if is_from_pytorch(module):
+        return  # its gradients cannot be told from new values
     replaced = [argument for argument in arguments_of(context.index) if _is_replaced(module, argument)]
     for leaves in _large_trees(context, replaced):
         size = total_bytes(leaves)
