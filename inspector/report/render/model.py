@@ -110,6 +110,7 @@ class Hint(Enum):
 
     AXES_CAN_BE_NAMED = auto()
     CHIP_CAN_BE_CHOSEN = auto()
+    CHIP_GIVES_SECONDS = auto()
     MORE_ROWS = auto()
     MORE_TILES = auto()
     PARTS_CAN_BE_OPENED = auto()

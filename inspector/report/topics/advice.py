@@ -65,7 +65,7 @@ def advice_report(document: Document) -> Report:
     found = document.advice
     return Report(
         lines=list(_opening(document, found)),
-        hints=[Hint.CHIP_CAN_BE_CHOSEN] if found and not document.chip else [],
+        hints=[Hint.CHIP_GIVES_SECONDS] if found and not document.chip else [],
         entries=list(advice_entries(document, found)),
         data=lambda: {"advice": [advice_data(document, advice) for advice in found]},
     )

@@ -10,6 +10,8 @@ from inspector.verify.advice import rules  # noqa: F401  (importing the rules re
 from inspector.verify.advice.context import AdviceContext
 from inspector.verify.advice.registry import ADVICE_RULES, Advice
 
+_TYPICAL_BYTES_PER_SECOND = 1e12  # of an accelerator's memory
+
 
 @cached
 def advice_of(
@@ -24,8 +26,9 @@ def advice_of(
         for advice in rule(context)
     ]
 
-    def stake(advice: Advice) -> tuple[float, int]:
+    def stake(advice: Advice) -> float:
         # Memory that is only held is weighed as if it were read once.
-        return advice.seconds or context.memory_seconds(advice.bytes) or 0.0, advice.bytes
+        seconds = advice.seconds or context.memory_seconds(advice.bytes) or advice.bytes / _TYPICAL_BYTES_PER_SECOND
+        return max(seconds, advice.latency)
 
     return sorted(found, key=stake, reverse=True)

@@ -19,6 +19,7 @@ from inspector.text.metadata import metadata_of
 from inspector.verify.advice.context import AdviceContext
 from inspector.verify.advice.registry import Advice, advice_rule
 
+_SECONDS_PER_CALL = 1e-4  # about one round trip to Python
 _VARYING = ("remainder", "reduce")  # as in `step % 100 == 0` and `isnan(x).any()`
 _JAX_NAMES = {
     "debug_print": "jax.debug.print",
@@ -75,6 +76,7 @@ def _advice(context: AdviceContext, source: str | None, callbacks: list[Instruct
         instructions=callbacks,
         source=source,
         bytes=sum(sent),
+        latency=sum(map(context.times, callbacks)) * _SECONDS_PER_CALL,
     )
 
 

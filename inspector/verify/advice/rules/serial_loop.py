@@ -22,6 +22,7 @@ from inspector.verify.advice.registry import Advice, advice_rule
 _LEAST_TRIPS = 64
 _LEAST_STEPS = 1000  # over the whole run
 _TINY_BYTES = 256 << 10  # a device moves this in less time than a step takes to start
+_SECONDS_PER_STEP = 2e-6  # about what one takes to start
 _READS = ("dynamic-slice", "gather")
 _WRITES = ("dynamic-update-slice", "scatter")
 _INDICES = {
@@ -113,6 +114,7 @@ def _advice(source: str | None, alike: list[_SerialLoop]) -> Advice:
         instructions=[loop.inst for loop in alike],
         source=source,
         bytes=sum(loop.steps * loop.step_bytes for loop in alike),
+        latency=sum(loop.steps for loop in alike) * _SECONDS_PER_STEP,
     )
 
 

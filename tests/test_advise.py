@@ -1,0 +1,102 @@
+"""`advise`, `verify --select` and the summary's advice. Each rule has its own fixture in `rules/`."""
+
+import subprocess
+import sys
+
+import pytest
+from helpers import sample
+
+import inspector
+
+MIB = 1 << 20
+SLOW = """HloModule m
+body {
+  state = (s32[], f32[8]) parameter(0)
+  i = s32[] get-tuple-element(state), index=0
+  x = f32[8] get-tuple-element(state), index=1
+  print = () custom-call(i), custom_call_target="xla_ffi_python_cpu_callback", custom_call_has_side_effect=true,
+    metadata={op_name="jit(f)/debug_print" source_file="/work/loop.py" source_line=9}
+  one = s32[] constant(1)
+  next = s32[] add(i, one)
+  ROOT again = (s32[], f32[8]) tuple(next, x)
+}
+condition {
+  state = (s32[], f32[8]) parameter(0)
+  i = s32[] get-tuple-element(state), index=0
+  trips = s32[] constant(100)
+  ROOT more = pred[] compare(i, trips), direction=LT
+}
+ENTRY main {
+  weights = f32[4096,4096] parameter(0), metadata={op_name="weights"}
+  moments = f32[2048,4096] parameter(1), metadata={op_name="moments"}
+  x = f32[8] parameter(2), metadata={op_name="x"}
+  zero = s32[] constant(0)
+  start = (s32[], f32[8]) tuple(zero, x)
+  loop = (s32[], f32[8]) while(start), condition=condition, body=body
+  new_moments = f32[2048,4096] negate(moments)
+  new_weights = f32[4096,4096] negate(weights)
+  ROOT result = (f32[2048,4096], f32[4096,4096], (s32[], f32[8])) tuple(new_moments, new_weights, loop)
+}
+"""
+
+
+def test_advice_is_costliest_first_and_waiting_counts_although_it_moves_few_bytes(cli, saved):
+    advice = cli("advise", saved(SLOW), "--format", "json").data["advice"]
+    assert [(one["rule"], one["bytes"], one["instruction"], one["source"]) for one in advice] == [
+        ("host-callback", 400, "print", "/work/loop.py:9"),
+        ("missed-donation", 64 * MIB, "weights", None),
+        ("missed-donation", 32 * MIB, "moments", None),
+    ]
+
+
+def test_an_entry_says_what_happens_where_and_what_to_change(cli, saved):
+    result = cli("advise", saved(SLOW))
+    assert result.status == 0
+    assert "host-callback · 400 B · loop.py:9" in result.out
+    assert "weights (64 MiB) is not donated" in result.out
+    assert "change: Pass donate_argnames='weights'" in result.out
+
+
+def test_the_summary_ends_with_advice(cli, saved):
+    assert cli("summary", saved(SLOW)).out.split("\n\n")[-1].startswith("advice\nhost-callback")
+
+
+def test_verify_is_silent_unless_a_rule_is_selected_and_then_only_warns(cli, saved):
+    def found(*flags):
+        result = cli("verify", saved(SLOW), "--format", "json", *flags)
+        return result.status, [(d["rule"], d["severity"]) for d in result.data["files"][0]["diagnostics"]]
+
+    assert found("--deny-warnings") == (0, [])
+    assert found("--select", "host-callback") == (0, [("host-callback", "warning")])
+    assert found("--select", "performance", "--ignore", "host-callback", "--deny-warnings") == (
+        1,
+        [("missed-donation", "warning")] * 2,
+    )
+
+
+def test_python_gives_the_same_and_takes_ignore():
+    module = inspector.parse(SLOW)
+    assert [one.bytes for one in inspector.advise(module, ignore=["host-callback"])] == [64 * MIB, 32 * MIB]
+    assert [d.rule for d in inspector.verify_module(module, select=["host-callback"])] == ["host-callback"]
+    with pytest.raises(inspector.HloError, match="did you mean large-copy"):
+        inspector.advise(module, ignore=["large-cpy"])
+
+
+def test_a_module_with_errors_gets_no_advice_but_the_reason(cli):
+    result = cli("advise", sample("broken_cycle"))
+    assert result.status == 2
+    assert "Advice needs a module without errors" in result.err
+
+
+def test_a_selected_rule_does_not_pass_on_a_module_whose_errors_are_ignored(cli):
+    flags = ["--ignore", "cycle", "--select", "large-copy", "--deny-warnings"]
+    result = cli("verify", sample("broken_cycle"), *flags)
+    assert result.status == 1
+    assert "cannot be checked" in result.out
+
+
+def test_verify_does_not_import_the_advice():
+    program = "import sys; from inspector.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
+    out = subprocess.check_output([sys.executable, "-c", program, "verify", sample("train_step")], text=True)
+    assert "inspector.verify.engine" in out
+    assert "inspector.verify.advice" not in out
