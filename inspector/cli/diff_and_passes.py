@@ -59,14 +59,19 @@ def diff(
 @click.command()
 @click.argument("folder", type=shared.PATH)
 @click.option("--first", metavar="OPCODE", help="Name the pass that introduced this opcode.")
+@click.option("--instruction", metavar="NAME", help="Name the pass that made this instruction.")
 @shared.together(shared.module, shared.profile, shared.text_or_json, shared.all_rows)
-def passes(folder: str, module: str | None, profile: str, first: str | None, format_: str, all_: bool) -> None:
+def passes(
+    folder: str, module: str | None, profile: str, first: str | None, instruction: str | None, format_: str, all_: bool
+) -> None:
     """What each compiler pass in a dump folder did."""
     from inspector.ir.formatting import did_you_mean
     from inspector.ir.opcodes import OPCODES
     from inspector.report.topics.passes import passes_report
     from inspector.verify.pass_timeline import first_with, pass_steps
 
+    if first is not None and instruction is not None:
+        raise click.UsageError("give either --first or --instruction")
     selected = file_at(folder, module, None)
     if selected.dumped is None:
         raise HloError(f"{folder} is not a folder; give the one that --xla_dump_to wrote")
@@ -75,4 +80,5 @@ def passes(folder: str, module: str | None, profile: str, first: str | None, for
     steps = pass_steps(stages, lambda censuses: with_progress(censuses, len(stages), "reading the passes"), profile)
     if first is not None and first not in OPCODES and not first_with(steps, first):
         raise HloError(f"there is no opcode {first}; {did_you_mean(first, OPCODES) or 'give one such as all-gather'}")
-    print_report(passes_report(selected._replace(path=""), steps, first, folded=not all_), format_, all_rows=True)
+    report = passes_report(selected._replace(path=""), steps, first, folded=not all_, instruction=instruction)
+    print_report(report, format_, all_rows=True)

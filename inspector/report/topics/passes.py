@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from inspector.ir.formatting import plural
+from inspector.ir.formatting import listed, plural
 from inspector.loading.dump_folder import SelectedFile, Stage
 from inspector.report.diagnostics.terminal import tally
 from inspector.report.render.columns import BYTES, COUNT, Cell, Column
@@ -14,6 +14,7 @@ from inspector.report.render.model import (
     Row,
     Table,
 )
+from inspector.verify.instruction_origin import Naming, Origin, origin_of
 from inspector.verify.pass_timeline import Census, PassStep, first_with, pass_steps
 
 _MODULE_COLUMNS = (Column(""), Column("module"), Column("size", BYTES), Column("stage"))
@@ -133,10 +134,45 @@ def _first_seen_line(opcode: str, first: PassStep | None, steps: Sequence[PassSt
     return f"{opcode} {how}, first seen in {Path(first.stage.path).name}"
 
 
+def _naming_text(naming: Naming) -> str:
+    return naming.names[0] if len(naming.names) == 1 else f"one of {listed(naming.names, 3)}"
+
+
+def origin_lines(name: str, origin: Origin | None, steps: Sequence[PassStep]) -> list[str]:
+    """Which pass made the instruction, and which renamed it."""
+    if origin is None:
+        return [f"No step has an instruction named {name}"]
+    oldest, *renamings = origin.namings
+    if origin.is_certain:
+        line = _first_seen_line(name, origin.first, steps)
+    else:
+        line = f"{name} may be older, but can be followed back only to {Path(origin.first.stage.path).name}"
+    if not renamings:
+        return [line]
+    return [
+        f"{line}, as {_naming_text(oldest)}",
+        *(f"  {naming.step.blamed} makes it {_naming_text(naming)}" for naming in renamings),
+    ]
+
+
+def _origin_data(origin: Origin) -> JsonObject:
+    names = [
+        {"file": Path(step.stage.path).name, "pass": step.blamed, "names": list(names)}
+        for step, names in origin.namings
+    ]
+    return _step_data(origin.first) | {"certain": origin.is_certain, "history": names}
+
+
 def passes_report(
-    selected: SelectedFile, steps: Sequence[PassStep], opcode: str | None = None, folded: bool = True
+    selected: SelectedFile,
+    steps: Sequence[PassStep],
+    opcode: str | None = None,
+    folded: bool = True,
+    instruction: str | None = None,
 ) -> Report:
+    """It also says which pass introduced `opcode`, or made `instruction`."""
     first = first_with(steps, opcode) if opcode else None
+    origin = origin_of(steps, instruction) if instruction else None
     lines = [
         f"{selected.dumped}: {plural(len(steps), 'step')},"
         f" of which {sum(step.changed for step in steps[1:]):,} changed the module"
@@ -149,11 +185,15 @@ def passes_report(
         lines.append("For a file after each pass, add --xla_dump_hlo_pass_re=.* to XLA_FLAGS")
     if opcode:
         lines.append(_first_seen_line(opcode, first, steps))
+    if instruction:
+        lines += origin_lines(instruction, origin, steps)
 
     def data() -> JsonObject:
         result: JsonObject = {"steps": list(map(_step_data, steps))}
         if opcode:
             result["first"] = _step_data(first) if first else None
+        if instruction:
+            result["first"] = _origin_data(origin) if origin else None
         return result
 
     return Report(lines=lines, tables=[Table(_STEP_COLUMNS, list(_rows(selected, steps, folded)))], data=data)
