@@ -41,11 +41,11 @@ def check(saved):
 @pytest.mark.parametrize(
     ("module", "key", "used", "largest"),
     [
-        (STEP, "collectives.all.count", 3, "small"),
-        (STEP, "collectives.all.executions", 3, "small"),
+        (STEP, "collectives.all.count", 3, "gathered"),
+        (STEP, "collectives.all.executions", 3, "gathered"),
         (STEP, "collectives.all.bytes", 600, "large"),
         (STEP, "collectives.all.result_bytes", 700, "large"),
-        (STEP, "collectives.all-reduce.count", 2, "small"),
+        (STEP, "collectives.all-reduce.count", 2, "large"),
         (STEP, "collectives.all-gather.bytes", 100, "gathered"),
         (STEP, "collectives.all.axes.model.bytes", 200, "small"),
         (STEP, "collectives.all-reduce.axes.data.count", 1, "large"),

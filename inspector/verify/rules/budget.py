@@ -1,6 +1,6 @@
 """The limits of a budget file."""
 
-from inspector.analysis.model.sources import short_source_of
+from inspector.ir.devices import Mesh
 from inspector.ir.formatting import format_bytes, format_flops
 from inspector.ir.module import Instruction
 from inspector.verify.budget.file_format import Limit
@@ -12,6 +12,11 @@ from inspector.verify.context import RuleContext
 from inspector.verify.registry import Category, Finding, Findings, Level, describe
 
 _MAX_SHOWN = 5
+_TELLING_ADVICE = {
+    "collectives": ("forced-reshard", "unshardable-op", "invariant-collective", "wide-collective"),
+    "memory": ("forced-reshard", "unshardable-op", "replicated-array", "missed-donation", "large-copy", "tile-padding"),
+    "donation": ("missed-donation",),
+}
 
 _UNDECIDED = describe(
     "budget-undecided",
@@ -28,7 +33,7 @@ _UNDECIDED = describe(
 def within_budget(context: RuleContext) -> Findings:
     """With `--budget`, the module must keep to each limit of the file.
 
-    The diagnostic shows the largest contributors. `summary --write-budget` starts a file from a good module.
+    The diagnostic shows the likeliest culprits. `summary --write-budget` starts a file from a good module.
     """
     budget = context.options.budget
     if budget is None:
@@ -36,7 +41,8 @@ def within_budget(context: RuleContext) -> Findings:
     if context.has_errors:
         yield Finding("the budget cannot be checked until the errors are fixed", rule=_UNDECIDED)
         return
-    from inspector.verify.budget.usage import Spending  # slow to import, and seldom needed
+    from inspector.verify.budget.culprits import likely_culprits  # slow to import, and seldom needed
+    from inspector.verify.budget.usage import Spending
 
     spending = Spending(context.index, budget.mesh)
     for limit in budget.limits:
@@ -46,12 +52,16 @@ def within_budget(context: RuleContext) -> Findings:
             if usage.uncertainty:
                 amount = f"at least {amount}"
             excess = _formatted(usage.amount - limit.maximum, limit)
-            largest = _largest_shares(usage.shares, limit, context)
+            culprits = likely_culprits(context.index, budget.mesh, limit, usage, _advised(context, limit, budget.mesh))
+            labelled = [
+                (", ".join(filter(None, [_formatted(culprit.share, limit), culprit.reason])), culprit.inst)
+                for culprit in culprits[:_MAX_SHOWN]
+            ]
             yield Finding(
                 f"{limit} is {amount}, over the budget of {_formatted(limit.maximum, limit)} by {excess}",
                 help=spending.caveat(limit) or "fix the program, or raise the limit",
-                at=largest[0][1],
-                related=largest[1:] if limit.is_count else largest,
+                at=culprits[0].inst,
+                related=labelled[1:] if limit.is_count and not culprits[0].reason else labelled,
             )
         elif usage.uncertainty:
             yield Finding(f"{limit} cannot be checked: {usage.uncertainty}", rule=_UNDECIDED)
@@ -63,14 +73,13 @@ def _formatted(amount: int, limit: Limit) -> str:
     return format_bytes(amount) if limit.is_size else format_flops(amount)
 
 
-def _largest_shares(
-    shares: list[tuple[int, Instruction]], limit: Limit, context: RuleContext
-) -> list[tuple[str, Instruction]]:
-    """The instructions that use most, each labelled with its share and its source line."""
-    labelled = []
-    for share, inst in sorted(shares, key=lambda share: -share[0])[:_MAX_SHOWN]:
-        label = _formatted(share, limit)
-        if source := short_source_of(context.index, inst):
-            label += f", from {source}"
-        labelled.append((label, inst))
-    return labelled
+def _advised(context: RuleContext, limit: Limit, mesh: Mesh | None) -> dict[Instruction, str]:
+    """What advice says against each instruction, by the rules whose findings would raise this limit's figure."""
+    from inspector.verify.advice.ranking import advice_of
+
+    return {
+        inst: advice.message
+        for advice in reversed(advice_of(context.index, None, mesh))
+        if advice.rule in _TELLING_ADVICE.get(limit.key[0], ())
+        for inst in advice.instructions
+    }
