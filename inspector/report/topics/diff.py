@@ -1,20 +1,24 @@
 """The differences between two modules, under a summary of what they cost."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from inspector.analysis.caveats import memory_caveats, traffic_caveats
 from inspector.analysis.communication.collectives import total_of
-from inspector.analysis.diff.changes import Change, Changed, Diff
+from inspector.analysis.diff.changes import Change, Diff
 from inspector.ir.errors import HloError
-from inspector.ir.formatting import sentence, shortened
-from inspector.ir.module import Site
+from inspector.ir.formatting import plural, sentence, shortened
+from inspector.ir.module import Instruction, Site
 from inspector.report.render.columns import BYTES, COUNT, Column
 from inspector.report.render.model import Report, Row, Table, lazily, site_data
+from inspector.report.topics.diff_causes import differences_between, why_not_compared
 from inspector.report.topics.summary import peak_bytes
 from inspector.session.document import Document
 
 _LABELS = {"bytes_sent": "sent per device", "peak_bytes": "peak memory"}
+_FEW_ROWS = 20  # so few are shown as they are
 _ROLES = {"~": "warning", "+": "good", "-": "error"}
 _TOTAL_COLUMNS = (Column(""), Column("old", COUNT), Column("new", COUNT), Column("change", COUNT))
 _CHANGE_COLUMNS = (Column(""), Column("line", COUNT), Column("instruction"), Column("what"))
@@ -53,37 +57,80 @@ def _change_text(changes: list[Change]) -> str:
     return "; ".join(f"{kind}: {shortened(old, 90)} → {shortened(new, 90)}" for kind, old, new in changes)
 
 
-def diff_report(old: Document, new: Document, diff: Diff) -> Report:
+class _Entry(NamedTuple):
+    sign: str
+    site: Site  # in the old module only if it was removed
+    changes: list[Change]
+    inside: int = 0  # for a fusion, how many of its instructions differ
+
+
+def _outermost_fusion(document: Document, site: Site) -> Instruction:
+    """The instruction itself if it is in none."""
+    index = document.index
+    inst = site.instruction
+    seen = set()
+    while index.parent[inst] in index.fused and inst not in seen:
+        seen.add(inst)
+        inst = index.callers(index.parent[inst])[0]
+    return inst
+
+
+def _with_fusions_folded(old: Document, new: Document, diff: Diff, entries: list[_Entry]) -> list[_Entry]:
+    """Each fusion has one row, in place of those of its instructions."""
+    kept = []
+    inside = Counter[Instruction]()
+    for entry in entries:
+        fusion = _outermost_fusion(old if entry.sign == "-" else new, entry.site)
+        if fusion is entry.site.instruction:
+            kept.append(entry)
+        else:
+            inside[diff.counterparts.get(fusion, fusion)] += 1
+    listed = {entry.site.instruction for entry in kept}
+    otherwise_same = [
+        _Entry(sign="~", site=new.index.site(fusion), changes=[], inside=count)
+        for fusion, count in inside.items()
+        if fusion not in listed
+    ]
+    return kept + otherwise_same
+
+
+def _entry_row(document: Document, entry: _Entry) -> Row:
+    sign, site, changes, inside = entry
+    if inside:
+        what = f"{plural(inside, 'difference')} inside"
+    elif sign == "~":
+        what = _change_text(changes)
+    else:
+        what = f"{shortened(site.instruction.shape.plain, 60)} {site.instruction.opcode}"
+    return Row([sign, document.module.line_of(site), str(site), what], site, _ROLES[sign])
+
+
+def diff_report(old: Document, new: Document, diff: Diff, folds_fusions: bool = False) -> Report:
     before = _totals(old)
     after = _totals(new)
     totals = {
         key: (before.get(key, 0), after.get(key, 0)) for key in sorted(before | after, key=lambda key: "bytes" in key)
     }
 
-    def row(entry: tuple[str, Site | Changed]) -> Row:
-        sign, subject = entry
-        if isinstance(subject, Changed):
-            site = subject.new
-            what = _change_text(subject.changes)
-        else:
-            site = subject
-            what = f"{shortened(site.instruction.shape.plain, 60)} {site.instruction.opcode}"
-        document = old if sign == "-" else new
-        return Row([sign, document.module.line_of(site), str(site), what], site, _ROLES[sign])
-
-    entries: list[tuple[str, Site | Changed]] = [
-        *(("~", c) for c in diff.changed),
-        *(("+", s) for s in diff.added),
-        *(("-", s) for s in diff.removed),
+    entries = [
+        *(_Entry("~", changed.new, changed.changes) for changed in diff.changed),
+        *(_Entry("+", site, []) for site in diff.added),
+        *(_Entry("-", site, []) for site in diff.removed),
     ]
     if diff:
         opening = f"{len(diff.changed):,} changed, {len(diff.added):,} added, {len(diff.removed):,} removed"
         if diff.header:
             opening += "; the header differs"
+        if folds_fusions and len(entries) > _FEW_ROWS:
+            folded = _with_fusions_folded(old, new, diff, entries)
+            if folded != entries:
+                opening += "; --all lists those inside fusions too"
+            entries = folded
+        rows = lazily(entries, lambda entry: _entry_row(old if entry.sign == "-" else new, entry))
         tables = [
             Table(_TOTAL_COLUMNS, [_total_row(key, *pair) for key, pair in totals.items()]),
             Table([Column("in the header")], [Row([_change_text([change])], 1, "warning") for change in diff.header]),
-            Table(_CHANGE_COLUMNS, lazily(entries, row)),
+            Table(_CHANGE_COLUMNS, rows),
         ]
     else:
         opening = "No difference, apart from names, order, channel numbers and metadata"
@@ -92,10 +139,15 @@ def diff_report(old: Document, new: Document, diff: Diff) -> Report:
             opening += "; but the order changes the peak of memory"
             tables = [Table(_TOTAL_COLUMNS, [_total_row("peak_bytes", *totals["peak_bytes"])])]
     caveats = list(dict.fromkeys([*_caveats(old), *_caveats(new)]))
+    causes = differences_between(old, new) if tables else []
+    if diff and (reason := why_not_compared(old, new)):
+        caveats.append(reason)
+    leading = [*(cause.text for cause in causes), ""] if diff and causes else []
     return Report(
-        lines=[opening, *map(sentence, caveats)] if tables else [opening],
+        lines=[*leading, opening, *map(sentence, caveats)] if tables else [opening],
         tables=tables,
         data=lambda: {
+            "causes": [{"text": cause.text, "scope": cause.scope, "source": cause.source} for cause in causes],
             "added": list(map(site_data, diff.added)),
             "removed": list(map(site_data, diff.removed)),
             "changed": [
