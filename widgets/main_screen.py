@@ -6,7 +6,6 @@ from textual.screen import Screen
 from inspector.loading.dump_folder import SelectedFile
 from inspector.report.render.model import Target
 from widgets import keys
-from widgets.bars import StatusBar
 from widgets.controllers.comparing import Comparing
 from widgets.controllers.editing import Editing
 from widgets.controllers.exporting import Exporting
@@ -20,7 +19,8 @@ from widgets.controllers.searching import Searching
 from widgets.controllers.selection import Selection
 from widgets.controllers.stages import Stages
 from widgets.controllers.viewing import Viewing
-from widgets.panes import Panes
+from widgets.panes.bars import StatusBar
+from widgets.panes.layout import Panes
 from widgets.prompt import Prompt
 from widgets.state import State
 from widgets.workers import completed

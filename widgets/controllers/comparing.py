@@ -1,8 +1,8 @@
 """Comparing the open module with the baseline."""
 
 from inspector.report.views.side_by_side import Comparison
-from widgets.bars import StatusBar
-from widgets.panes import Panes
+from widgets.panes.bars import StatusBar
+from widgets.panes.layout import Panes
 from widgets.state import State
 
 

@@ -14,11 +14,11 @@ from inspector.report.topics.problems import SIGNS, changed_problems
 from inspector.report.views.source_rows import Overlay
 from inspector.session.edits import EditCheck, check_edit, editable, same_place
 from inspector.session.open_file import rescue
-from widgets.bars import StatusBar
 from widgets.controllers.comparing import Comparing
 from widgets.controllers.selection import Selection
 from widgets.keys import Commands
-from widgets.panes import Panes
+from widgets.panes.bars import StatusBar
+from widgets.panes.layout import Panes
 from widgets.prompt import Prompt, Request
 from widgets.snapshot import Snapshot
 from widgets.state import History, State

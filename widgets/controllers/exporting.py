@@ -11,10 +11,10 @@ from inspector.ir.formatting import plural
 from inspector.ir.module import Site
 from inspector.loading.atomic_write import write_whole
 from inspector.session.document import Document
-from widgets.bars import StatusBar
 from widgets.keys import Commands
 from widgets.panels.base import Panel
-from widgets.panes import Panes
+from widgets.panes.bars import StatusBar
+from widgets.panes.layout import Panes
 from widgets.state import State
 
 _MAX_STEM_LENGTH = 120

@@ -11,9 +11,9 @@ from textual.app import App, SuspendNotSupported
 
 from inspector.ir.frames import is_users
 from inspector.text.metadata import python_stack
-from widgets.bars import StatusBar
 from widgets.controllers.editing import Editing
 from widgets.keys import Commands
+from widgets.panes.bars import StatusBar
 from widgets.signals import handling
 from widgets.snapshot import Snapshot
 from widgets.state import State

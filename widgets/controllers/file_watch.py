@@ -9,13 +9,13 @@ from inspector.ir.diagnostics import Severity
 from inspector.loading.file_stamp import POLL_SECONDS, Stamp, stamp_of
 from inspector.report.topics.problems import changed_problems
 from inspector.session.open_file import FileState, has_changed
-from widgets.bars import StatusBar
 from widgets.controllers.comparing import Comparing
 from widgets.controllers.opening import Loaded, Opening
 from widgets.controllers.saving import Saving
 from widgets.dialogs import Answer, Question
 from widgets.keys import Commands
-from widgets.panes import Panes
+from widgets.panes.bars import StatusBar
+from widgets.panes.layout import Panes
 from widgets.prompt import Prompt
 from widgets.snapshot import Snapshot
 from widgets.state import State

@@ -9,12 +9,12 @@ from inspector.ir.diagnostics import Diagnostic
 from inspector.report.topics.problems import SIGNS
 from inspector.report.views.ascii_graph import brief, callees_of, operands_of, users_of
 from inspector.report.views.side_by_side import Comparison
-from widgets.bars import StatusBar
 from widgets.controllers.searching import Searching
 from widgets.controllers.selection import Selection
 from widgets.dialogs import Choice, Picker
 from widgets.keys import Commands
-from widgets.panes import Panes
+from widgets.panes.bars import StatusBar
+from widgets.panes.layout import Panes
 from widgets.state import Place, State
 
 _NEIGHBOURS = {"operands": operands_of, "users": users_of, "callees": callees_of}

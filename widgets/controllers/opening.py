@@ -12,10 +12,10 @@ from inspector.session.document import Document
 from inspector.session.open_file import FileState, last_rescue
 from inspector.session.reapplying import reapply
 from inspector.text.parser import Progress
-from widgets.bars import StatusBar, progress_line
 from widgets.controllers.comparing import Comparing
 from widgets.controllers.selection import Selection
-from widgets.panes import Panes
+from widgets.panes.bars import StatusBar, progress_line
+from widgets.panes.layout import Panes
 from widgets.snapshot import Snapshot, read_snapshot
 from widgets.state import State
 

@@ -11,7 +11,7 @@ from inspector.report.views.ascii_graph import brief
 from widgets.controllers.selection import Selection
 from widgets.dialogs import Choice, Picker
 from widgets.keys import COMMAND_KEYS, Commands
-from widgets.panes import Panes
+from widgets.panes.layout import Panes
 from widgets.state import State
 
 

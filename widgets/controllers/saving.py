@@ -9,12 +9,12 @@ from textual.app import App
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import plural, shortened
 from inspector.session.open_file import has_changed, save, suggested_path
-from widgets.bars import StatusBar
 from widgets.controllers.comparing import Comparing
 from widgets.controllers.opening import Loaded, Opening
 from widgets.dialogs import Answer, Question
 from widgets.keys import Commands
-from widgets.panes import Panes
+from widgets.panes.bars import StatusBar
+from widgets.panes.layout import Panes
 from widgets.prompt import Prompt, Request
 from widgets.state import State
 

@@ -6,9 +6,9 @@ from inspector.ir.formatting import plural
 from inspector.ir.module import Site
 from inspector.session.document import Document
 from inspector.session.search import SEARCH_HINT, search
-from widgets.bars import StatusBar
 from widgets.controllers.selection import Selection
 from widgets.keys import Commands
+from widgets.panes.bars import StatusBar
 from widgets.prompt import Prompt, Request
 from widgets.state import State
 

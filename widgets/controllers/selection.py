@@ -8,9 +8,9 @@ from inspector.report.render.model import Device, Target
 from inspector.report.views.source_rows import Overlay
 from inspector.session.document import Document
 from inspector.session.edits import same_place
-from widgets.bars import StatusBar
 from widgets.keys import Commands
-from widgets.panes import Panes
+from widgets.panes.bars import StatusBar
+from widgets.panes.layout import Panes
 from widgets.snapshot import Snapshot
 from widgets.state import Place, State
 

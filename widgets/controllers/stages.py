@@ -9,12 +9,12 @@ from inspector.loading.dump_folder import SelectedFile
 from inspector.report.topics.passes import next_change
 from inspector.report.views.side_by_side import Comparison, Followed, follow_back, follow_forward
 from inspector.session.document import Document
-from widgets.bars import StatusBar
 from widgets.controllers.opening import Loaded, Opening
 from widgets.controllers.saving import Saving
 from widgets.controllers.selection import Selection
 from widgets.keys import Commands
-from widgets.panes import Panes
+from widgets.panes.bars import StatusBar
+from widgets.panes.layout import Panes
 from widgets.snapshot import read_snapshot
 from widgets.state import State
 

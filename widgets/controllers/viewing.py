@@ -6,11 +6,11 @@ from textual.app import App
 
 from inspector.report.views.ascii_graph import dependence_overlay
 from inspector.report.views.source_rows import Overlay
-from widgets.bars import StatusBar
 from widgets.controllers.searching import Searching
 from widgets.dialogs import Help
 from widgets.keys import Commands, tab_command
-from widgets.panes import Panes
+from widgets.panes.bars import StatusBar
+from widgets.panes.layout import Panes
 from widgets.prompt import Prompt, Request
 from widgets.state import State
 from widgets.styles import DARK_THEME, LIGHT_THEME

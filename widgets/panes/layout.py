@@ -7,13 +7,13 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from inspector.ir.formatting import printable
-from widgets.bars import Bar, StatusBar, TabBar, tab_line, title_line
 from widgets.panels import PANELS
 from widgets.panels.base import Panel
 from widgets.panels.details import SideDetails
-from widgets.source import SourcePane
+from widgets.panes.bars import Bar, StatusBar, TabBar, tab_line, title_line
+from widgets.panes.source import SourcePane
+from widgets.panes.tree import TreePane
 from widgets.state import State
-from widgets.tree import TreePane
 
 _MIN_WIDTH_FOR_DETAILS = 120
 _MIN_WIDTH_FOR_TREE = 70
