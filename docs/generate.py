@@ -8,7 +8,7 @@ from pathlib import Path
 from inspector.cli.main import run
 from inspector.report.topics import rules  # noqa: F401  (it imports every rule, which registers them)
 from inspector.verify.registry import RULES
-from widgets.keys import KEYS
+from widgets.main_screen import KEYS
 
 DOCS = Path(__file__).resolve().parent
 SAMPLES = DOCS.parent / "sample_modules"

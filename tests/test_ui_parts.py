@@ -11,7 +11,7 @@ from textual.widgets import Input
 
 import widgets
 from widgets.key_queue import KeyQueue
-from widgets.keys import COMMAND_OF_KEYS
+from widgets.main_screen import COMMAND_OF_KEYS
 from widgets.workers import Background
 
 

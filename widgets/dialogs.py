@@ -14,7 +14,7 @@ from inspector.ir.formatting import printable
 from inspector.report.render.model import Line, Piece, lazily
 from inspector.report.render.panel_rows import wrapped
 from inspector.session.search import fuzzy
-from widgets.keys import at_once, help_lines
+from widgets.keys import KeyTable, at_once, help_lines
 from widgets.prompt import LineInput
 from widgets.row_list import RowList
 from widgets.workers import Background, Finished, completed
@@ -147,8 +147,8 @@ class Sheet(ModalScreen[None]):
 class Help(Sheet):
     BINDINGS = at_once({"question_mark,q": "close"})
 
-    def __init__(self) -> None:
-        super().__init__("Keys (↑ ↓ scroll, Esc closes)", help_lines())
+    def __init__(self, keys: KeyTable) -> None:
+        super().__init__("Keys (↑ ↓ scroll, Esc closes)", help_lines(keys))
 
 
 class Answer(NamedTuple):

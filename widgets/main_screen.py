@@ -14,6 +14,7 @@ from widgets.controllers.file_watch import FileWatch
 from widgets.controllers.navigation import Navigation
 from widgets.controllers.opening import Opening, Startup
 from widgets.controllers.palette import Palette
+from widgets.controllers.reading import Reading
 from widgets.controllers.saving import Saving
 from widgets.controllers.searching import Searching
 from widgets.controllers.selection import Selection
@@ -25,12 +26,19 @@ from widgets.prompt import Prompt
 from widgets.state import State
 from widgets.workers import completed
 
+KEYS = {
+    "Moving about": [*Navigation.KEYS, *Selection.KEYS, *Searching.KEYS, *Stages.KEYS, *Palette.KEYS],
+    "Looking": [*Viewing.KEYS, *Reading.KEYS],
+    "Editing": [*Editing.KEYS, *ExternalEditor.KEYS],
+    "Files": [*FileWatch.KEYS, *Exporting.KEYS, *Saving.KEYS],
+}
+COMMAND_OF_KEYS = keys.commands_by_key(KEYS)
 _NEEDS_NO_MODULE = ("quit", "help", "theme")
 
 
 class MainScreen(Screen[None]):
     AUTO_FOCUS = "#source"
-    BINDINGS = keys.at_once({key: f"command({name!r})" for key, name in keys.COMMAND_OF_KEYS.items()})
+    BINDINGS = keys.at_once({key: f"command({name!r})" for key, name in COMMAND_OF_KEYS.items()})
 
     def __init__(self, state: State, startup: Startup) -> None:
         super().__init__()
@@ -55,8 +63,9 @@ class MainScreen(Screen[None]):
             self.stages,
             self.file_watch,
             Navigation(self.app, state, panes, status, selection, searching),
-            Palette(self.app, state, panes, selection, self.run_command),
+            Palette(self.app, state, panes, selection, KEYS, self.run_command),
             Viewing(self.app, state, panes, status, prompt, searching),
+            Reading(state, panes, status),
             ExternalEditor(self.app, state, status, editing),
             Exporting(self.app, state, panes, status),
         )

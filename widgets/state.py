@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from inspector.ir.module import Site
 from inspector.loading.file_stamp import Stamp
+from inspector.report.views.scope import Scope
 from inspector.report.views.side_by_side import Comparison
-from inspector.report.views.source_rows import Overlay
+from inspector.report.views.source_rows import Overlay, SourceView
 from inspector.session.document import Document, LoadOptions
 from inspector.session.editor_copies import EditorCopies
 from inspector.session.edits import EditCheck
@@ -30,7 +31,8 @@ class State:
     header_line: int | None = None  # while the source pane shows the header
     old_site: Site | None = None  # in a diff, one that only the old side has
     device: int | None = None
-    is_folded: bool = True
+    scope: Scope | None = None  # of the document that is shown
+    source_view: SourceView = field(default_factory=SourceView)
     overlay: Overlay = field(default_factory=Overlay)
     draft: EditCheck | None = None  # of the edit being typed, until the whole module has been checked
     accepted: str | None = None  # the whole text after an edit whose snapshot is still being made

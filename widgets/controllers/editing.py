@@ -16,7 +16,7 @@ from inspector.session.edits import EditCheck, check_edit, editable, same_place
 from inspector.session.open_file import rescue
 from widgets.controllers.comparing import Comparing
 from widgets.controllers.selection import Selection
-from widgets.keys import Commands
+from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
 from widgets.panes.layout import Panes
 from widgets.prompt import Prompt, Request
@@ -40,6 +40,12 @@ class _Edit(NamedTuple):
 
 
 class Editing:
+    KEYS = (
+        Key("i", "i", "edit", "Edit the instruction in place; Enter keeps the edit and Esc drops it"),
+        Key("U,ctrl+z", "U ^Z", "undo", "Undo an edit"),
+        Key("ctrl+y,ctrl+r", "^Y ^R", "redo", "Redo an edit"),
+    )
+
     def __init__(
         self,
         timer_owner: MessagePump,

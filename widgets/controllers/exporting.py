@@ -11,7 +11,7 @@ from inspector.ir.formatting import plural
 from inspector.ir.module import Site
 from inspector.loading.atomic_write import write_whole
 from inspector.session.document import Document
-from widgets.keys import Commands
+from widgets.keys import Commands, Key
 from widgets.panels.base import Panel
 from widgets.panes.bars import StatusBar
 from widgets.panes.layout import Panes
@@ -43,6 +43,12 @@ def _draw(panel: str | None, document: Document, site: Site, device: int | None)
 
 
 class Exporting:
+    KEYS = (
+        Key("y", "y", "copy", "Copy the instruction or the row, over SSH too"),
+        Key("x", "x", "export", "Export the graph or the devices as SVG"),
+        Key("X", "X", "export_screen", "Export the screen as SVG"),
+    )
+
     def __init__(self, app: App[str], state: State, panes: Panes, status: StatusBar) -> None:
         self._app = app
         self._state = state

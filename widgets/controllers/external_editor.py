@@ -12,7 +12,7 @@ from textual.app import App, SuspendNotSupported
 from inspector.ir.frames import is_users
 from inspector.text.metadata import python_stack
 from widgets.controllers.editing import Editing
-from widgets.keys import Commands
+from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
 from widgets.signals import handling
 from widgets.snapshot import Snapshot
@@ -51,6 +51,11 @@ def _run(path: str, line: int) -> str:
 
 
 class ExternalEditor:
+    KEYS = (
+        Key("e", "e", "open_in_editor", "Open $EDITOR at this line, with any unsaved edits"),
+        Key("E", "E", "open_python_line", "Open $EDITOR at the Python line"),
+    )
+
     def __init__(self, app: App[str], state: State, status: StatusBar, editing: Editing) -> None:
         self._app = app
         self._state = state

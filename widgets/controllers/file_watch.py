@@ -13,7 +13,7 @@ from widgets.controllers.comparing import Comparing
 from widgets.controllers.opening import Loaded, Opening
 from widgets.controllers.saving import Saving
 from widgets.dialogs import Answer, Question
-from widgets.keys import Commands
+from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
 from widgets.panes.layout import Panes
 from widgets.prompt import Prompt
@@ -22,6 +22,8 @@ from widgets.state import State
 
 
 class FileWatch:
+    KEYS = (Key("R", "R", "reload", "Read the file again; it asks whether to keep unsaved edits"),)
+
     def __init__(
         self,
         app: App[str],

@@ -12,7 +12,7 @@ from inspector.report.views.side_by_side import Comparison
 from widgets.controllers.searching import Searching
 from widgets.controllers.selection import Selection
 from widgets.dialogs import Choice, Picker
-from widgets.keys import Commands
+from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
 from widgets.panes.layout import Panes
 from widgets.state import Place, State
@@ -21,6 +21,20 @@ _NEIGHBOURS = {"operands": operands_of, "users": users_of, "callees": callees_of
 
 
 class Navigation:
+    KEYS = (
+        Key("", "↑ ↓ j k", "", "Move; also PgUp, PgDn, g for the first row and G for the last"),
+        Key("", "← → h l", "", "Scroll sideways; fold the tree; walk the graph, the plot or the devices"),
+        Key("", "Tab", "", "Go to the next pane"),
+        Key("", "Enter", "", "Follow the call or else an operand; in a panel, go to the row's instruction"),
+        Key("o", "o", "follow_operand", "Follow an operand"),
+        Key("u", "u", "follow_user", "Follow a user"),
+        Key("c", "c", "follow_callee", "Follow a called computation"),
+        Key("n", "n", "next", "Next match, change or problem"),
+        Key("N", "N", "previous", "Previous match, change or problem"),
+        Key("p", "p", "next_problem", "Next problem"),
+        Key("P", "P", "previous_problem", "Previous problem"),
+    )
+
     def __init__(
         self, app: App[str], state: State, panes: Panes, status: StatusBar, selection: Selection, searching: Searching
     ) -> None:

@@ -9,32 +9,44 @@ from inspector.ir.formatting import plural
 from inspector.ir.module import Site
 from inspector.report.views.ascii_graph import brief
 from widgets.controllers.selection import Selection
-from widgets.dialogs import Choice, Picker
-from widgets.keys import COMMAND_KEYS, Commands
+from widgets.dialogs import Choice, Help, Picker
+from widgets.keys import Commands, Key, KeyTable, command_keys
 from widgets.panes.layout import Panes
 from widgets.state import State
 
 
 class Palette:
+    KEYS = (
+        Key("ctrl+p,colon", "^P :", "palette", "Find an instruction, a computation or an action by name"),
+        Key("question_mark", "?", "help", "List the keys"),
+    )
+
     def __init__(
         self,
         app: App[str],
         state: State,
         panes: Panes,
         selection: Selection,
+        keys: KeyTable,
         run_command: Callable[[str], Awaitable[None]],
     ) -> None:
         self._app = app
         self._state = state
         self._panes = panes
         self._selection = selection
+        self._keys = keys
         self._run_command = run_command
 
     def commands(self) -> Commands:
-        return {"palette": self.open}
+        return {"palette": self.open, "help": self.show_help}
+
+    async def show_help(self) -> None:
+        await self._app.push_screen(Help(self._keys))
 
     def _actions(self) -> dict[str, Choice]:
-        actions = {key.text: Choice(key.shown, partial(self._run_command, key.command)) for key in COMMAND_KEYS}
+        actions = {
+            key.text: Choice(key.shown, partial(self._run_command, key.command)) for key in command_keys(self._keys)
+        }
         for name in self._panes.panels:
             actions[f"Show the {name} panel"] = Choice("", partial(self._panes.show_panel, name, takes_focus=True))
         return actions

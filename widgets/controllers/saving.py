@@ -12,7 +12,7 @@ from inspector.session.open_file import has_changed, save, suggested_path
 from widgets.controllers.comparing import Comparing
 from widgets.controllers.opening import Loaded, Opening
 from widgets.dialogs import Answer, Question
-from widgets.keys import Commands
+from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
 from widgets.panes.layout import Panes
 from widgets.prompt import Prompt, Request
@@ -24,6 +24,12 @@ _MAX_MISFIT_LENGTH = 250
 
 
 class Saving:
+    KEYS = (
+        Key("ctrl+s,W", "^S W", "save", "Save the edits to the file"),
+        Key("A", "A", "save_as", "Save as another file"),
+        Key("q,ctrl+q,ctrl+c", "q", "quit", "Quit"),
+    )
+
     def __init__(
         self,
         app: App[str],

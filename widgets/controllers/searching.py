@@ -7,7 +7,7 @@ from inspector.ir.module import Site
 from inspector.session.document import Document
 from inspector.session.search import SEARCH_HINT, search
 from widgets.controllers.selection import Selection
-from widgets.keys import Commands
+from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
 from widgets.prompt import Prompt, Request
 from widgets.state import State
@@ -20,6 +20,8 @@ class _Found(NamedTuple):
 
 
 class Searching:
+    KEYS = (Key("slash", "/", "search", "Search by regular expression or field, such as op:all-gather"),)
+
     def __init__(self, state: State, status: StatusBar, prompt: Prompt, selection: Selection) -> None:
         self._state = state
         self._status = status

@@ -8,7 +8,7 @@ from inspector.report.render.model import Device, Target
 from inspector.report.views.source_rows import Overlay
 from inspector.session.document import Document
 from inspector.session.edits import same_place
-from widgets.keys import Commands
+from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
 from widgets.panes.layout import Panes
 from widgets.snapshot import Snapshot
@@ -18,6 +18,11 @@ _MAX_REMEMBERED = 500
 
 
 class Selection:
+    KEYS = (
+        Key("backspace,left_square_bracket,ctrl+o", "⌫ [", "back", "Go back"),
+        Key("right_square_bracket", "]", "forward", "Go forward"),
+    )
+
     def __init__(self, state: State, panes: Panes, status: StatusBar) -> None:
         self._state = state
         self._panes = panes

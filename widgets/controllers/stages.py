@@ -12,7 +12,7 @@ from inspector.session.document import Document
 from widgets.controllers.opening import Loaded, Opening
 from widgets.controllers.saving import Saving
 from widgets.controllers.selection import Selection
-from widgets.keys import Commands
+from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
 from widgets.panes.layout import Panes
 from widgets.snapshot import read_snapshot
@@ -39,6 +39,11 @@ def _follow(site: Site, left: Document, left_file: SelectedFile, new: Document, 
 
 
 class Stages:
+    KEYS = (
+        Key("right_parenthesis", ")", "next_pass", "Next pass of a dump folder, following the instruction"),
+        Key("left_parenthesis", "(", "previous_pass", "Previous pass"),
+    )
+
     def __init__(
         self, state: State, panes: Panes, status: StatusBar, selection: Selection, opening: Opening, saving: Saving
     ) -> None:

@@ -4,11 +4,9 @@ from functools import partial
 
 from textual.app import App
 
-from inspector.report.views.ascii_graph import dependence_overlay
 from inspector.report.views.source_rows import Overlay
 from widgets.controllers.searching import Searching
-from widgets.dialogs import Help
-from widgets.keys import Commands, tab_command
+from widgets.keys import Commands, Key, tab_command
 from widgets.panes.bars import StatusBar
 from widgets.panes.layout import Panes
 from widgets.prompt import Prompt, Request
@@ -17,6 +15,18 @@ from widgets.styles import DARK_THEME, LIGHT_THEME
 
 
 class Viewing:
+    KEYS = (
+        Key("", "1-9 0", "", "Show a panel"),
+        Key("full_stop", ".", "next_panel", "Next panel"),
+        Key("comma", ",", "previous_panel", "Previous panel"),
+        Key("s", "s", "sort", "Sort the panel's table by the next column"),
+        Key("S", "S", "reverse_sort", "Reverse the sorting"),
+        Key("f", "f", "filter", "Filter the panel's rows"),
+        Key("plus,F", "+ F", "zoom", "Let the pane fill the screen, or put it back"),
+        Key("t", "t", "theme", "Switch between the dark and the light theme"),
+        Key("escape", "Esc", "clear", "Clear the search, the mark, the filter, the device and the zoom"),
+    )
+
     def __init__(
         self, app: App[str], state: State, panes: Panes, status: StatusBar, prompt: Prompt, searching: Searching
     ) -> None:
@@ -40,11 +50,8 @@ class Viewing:
             "sort": self.sort_by_next_column,
             "reverse_sort": self.reverse_sort,
             "filter": self.ask_for_filter,
-            "fold": self.toggle_fold,
-            "mark": self.toggle_mark,
             "clear": self.clear,
             "theme": self.toggle_theme,
-            "help": self.show_help,
         }
 
     def sort_by_next_column(self) -> None:
@@ -69,27 +76,6 @@ class Viewing:
         panel.arrangement = panel.arrangement._replace(text=text)
         self._panes.present()
 
-    def toggle_fold(self) -> None:
-        self._state.is_folded = not self._state.is_folded
-        self._panes.present()
-
-    def toggle_mark(self) -> None:
-        state = self._state
-        document = state.document
-        site = state.selected
-
-        def show(marked: tuple[Overlay, str]) -> None:
-            if document is state.document:
-                state.overlay, counts = marked
-                self._panes.present()
-                self._status.say(counts)
-
-        sign = state.overlay.signs.get(site.instruction)
-        if sign and sign.role == "strong":
-            show((Overlay(), ""))
-        else:
-            state.background.run("mark", lambda: dependence_overlay(site), show, self._status.complain)
-
     def clear(self) -> None:
         self._searching.end()
         self._state.overlay = Overlay()
@@ -99,6 +85,3 @@ class Viewing:
 
     def toggle_theme(self) -> None:
         self._app.theme = LIGHT_THEME.name if self._app.current_theme.dark else DARK_THEME.name
-
-    async def show_help(self) -> None:
-        await self._app.push_screen(Help())

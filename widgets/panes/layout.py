@@ -11,7 +11,7 @@ from widgets.panels import PANELS
 from widgets.panels.base import Panel
 from widgets.panels.details import SideDetails
 from widgets.panes.bars import Bar, StatusBar, TabBar, tab_line, title_line
-from widgets.panes.source import SourcePane
+from widgets.panes.source import SourcePane, present_sources
 from widgets.panes.tree import TreePane
 from widgets.state import State
 
@@ -92,21 +92,11 @@ class Panes:
             return
         self.title_bar.show(title_line(state, width))
         self.call_tree.present(state.version.tree, "" if state.header_line else state.selected.computation.name)
-        self._present_source()
+        present_sources(state, self.source, self.old_source, self.is_comparing)
         if self.details.display:
             self.details.border_title = Text(printable(f"%{state.selected.instruction.name}"))
             self.details.present()
         self.panel.present()
-
-    def _present_source(self) -> None:
-        state = self._state
-        comparison = state.comparison
-        if comparison and self.is_comparing:
-            old_place = state.header_line or state.old_site or comparison.in_old(state.selected)
-            self.old_source.present(comparison.old, old_place, state.is_folded, comparison.old_overlay, "old: ")
-            self.source.present(state.document, state.place, state.is_folded, comparison.new_overlay, "new: ")
-        else:
-            self.source.present(state.document, state.place, state.is_folded, state.overlay)
 
     def show_hints(self) -> None:
         hints = self.focused.HINTS if isinstance(self.focused, Panel) else SourcePane.HINTS

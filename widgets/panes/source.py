@@ -8,7 +8,7 @@ from inspector.report.views.source_rows import Overlay, SourceRows
 from inspector.session.document import Document
 from widgets.messages import CommandChosen
 from widgets.row_list import RowList
-from widgets.state import Place
+from widgets.state import Place, State
 
 
 class SourcePane(RowList):
@@ -43,3 +43,14 @@ class SourcePane(RowList):
 
     def action_choose(self) -> None:
         CommandChosen("follow").send(self)
+
+
+def present_sources(state: State, source: SourcePane, old_source: SourcePane, is_comparing: bool) -> None:
+    is_folded = state.source_view.is_folded
+    comparison = state.comparison
+    if comparison and is_comparing:
+        old_place = state.header_line or state.old_site or comparison.in_old(state.selected)
+        old_source.present(comparison.old, old_place, is_folded, comparison.old_overlay, "old: ")
+        source.present(state.document, state.place, is_folded, comparison.new_overlay, "new: ")
+    else:
+        source.present(state.document, state.place, is_folded, state.overlay)

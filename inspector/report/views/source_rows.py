@@ -29,6 +29,12 @@ class Overlay(NamedTuple):
     dims_others: bool = False
 
 
+class SourceView(NamedTuple):
+    """How the user has chosen to see the text."""
+
+    is_folded: bool = True
+
+
 class _Text(NamedTuple):
     span: Span
     role: str
