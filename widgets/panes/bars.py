@@ -40,6 +40,17 @@ class Bar(Widget):
         return strip_of(self.lines[y] if y < len(self.lines) else (), self, self.rich_style, 0, self.size.width)
 
 
+class Trail(Bar):
+    """One line above the source, which takes no room until it has something to say."""
+
+    def show(self, *lines: Line) -> None:
+        super().show(*lines)
+        self.display = True
+
+    def hide(self) -> None:
+        self.display = False
+
+
 class TabBar(Bar):
     def on_click(self, event: events.Click) -> None:
         piece = piece_at(self.lines[0], event.x)

@@ -10,7 +10,7 @@ from inspector.ir.formatting import printable
 from widgets.panels import PANELS
 from widgets.panels.base import Panel
 from widgets.panels.details import SideDetails
-from widgets.panes.bars import Bar, StatusBar, TabBar, tab_line, title_line
+from widgets.panes.bars import Bar, StatusBar, TabBar, Trail, tab_line, title_line
 from widgets.panes.source import SourcePane, present_sources
 from widgets.panes.tree import TreePane
 from widgets.state import State
@@ -26,6 +26,7 @@ class Panes:
         self._state = state
         self._status = status
         self.title_bar = Bar(id="title")
+        self.trail = Trail()
         self.call_tree = TreePane()
         self.old_source = SourcePane(id="old")
         self.old_source.can_focus = False
@@ -40,6 +41,7 @@ class Panes:
 
     def compose(self) -> ComposeResult:
         yield self.title_bar
+        yield self.trail
         with self._upper:
             yield from (self.call_tree, self.old_source, self.source, self.details)
         with self._lower:
