@@ -1,35 +1,115 @@
-"""The cause of one collective."""
+"""The cause of one collective, however it is spelled and whatever XLA has combined it with."""
+
+from collections import Counter
+from dataclasses import replace
 
 from inspector.analysis.cache import cached
-from inspector.analysis.causes.cause import Cause, CauseKind
-from inspector.analysis.dataflow.origins import origin_of
-from inspector.analysis.dataflow.real_users import real_users
-from inspector.analysis.devices.participants import collective_kind
+from inspector.analysis.causes.flow import consumers_of, parts_of, result_of
+from inspector.analysis.causes.movement import movement_of
+from inspector.analysis.causes.moves import movement_cause
+from inspector.analysis.causes.naming import axes_text, primitive_of, source_of
+from inspector.analysis.causes.reductions import reduction_cause
+from inspector.analysis.communication.cause import Cause, CauseKind
+from inspector.analysis.communication.collectives import Collective, traffic_of
 from inspector.analysis.graph.module_index import ModuleIndex
-from inspector.analysis.model.op_name import parse_op_name
+from inspector.analysis.model.sources import short_source
+from inspector.analysis.sharding.annotations import awaits_partitioning
+from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.devices import Mesh
+from inspector.ir.formatting import plural
 from inspector.ir.module import Instruction
-from inspector.text.metadata import metadata_of, source_line
+from inspector.ir.shape import byte_size
+from inspector.ir.traits import follows_start
+
+_UNKNOWN = Cause(kind=CauseKind.UNKNOWN, source=None, text="the module does not show why it is there")
+_REDUCTIONS = ("all-reduce", "reduce-scatter")
+# Each also begins the names of its variants, such as `psum_invariant`.
+_SUMMING_PRIMITIVES = ("psum", "pmax", "pmin", "reduce_scatter", "unreduced_psum", "unreduced_reduce_scatter")
+_MOVING_PRIMITIVES = ("all_gather", "all_to_all", "ragged_all_to_all", "ppermute", "pbroadcast", "psend", "precv")
 
 
-def _cause(index: ModuleIndex, kind: CauseKind, culprit: Instruction | None, blamed: Instruction) -> Cause:
-    frame = source_line(index.module, blamed)
-    return Cause(kind=kind, source=str(frame) if frame else None, text=str(kind), culprit=culprit)
+@cached
+def _is_before_partitioning(index: ModuleIndex) -> bool:
+    return awaits_partitioning(index.module)
+
+
+def _written_primitive(collective: Collective) -> str:
+    """The collective of JAX that it is named for. One that reshards the result of a `psum` may have that name too."""
+    inst = collective.site.instruction
+    if inst.attributes.frontend("is_spmd_generated"):
+        return ""
+    primitives = [*_MOVING_PRIMITIVES]
+    if collective.opcode in _REDUCTIONS:
+        primitives += _SUMMING_PRIMITIVES
+    name = primitive_of(inst) or inst.name  # a dump without metadata still has JAX's names for instructions
+    return next((primitive for primitive in primitives if name.startswith(primitive)), "")
+
+
+def _explicit_cause(index: ModuleIndex, collective: Collective) -> Cause | None:
+    inst = collective.site.instruction
+    primitive = _written_primitive(collective)
+    # The partitioner gives each of its collectives a channel, and writes no send.
+    is_written = inst.channel_id is None or (inst.opcode == "send" and not collective.between_slices)
+    if not (primitive or is_written or _is_before_partitioning(index)):
+        return None
+    source = source_of(index, inst) or collective.source
+    where = f"at {short_source(index, source)}" if source else "in the program"
+    over = f" over {axes_text(collective)}" if collective.axes else ""
+    name = "psum_scatter" if primitive == "reduce_scatter" else primitive or collective.opcode
+    user = next(iter(consumers_of(index, result_of(index, collective)).instructions), None)
+    return Cause(kind=CauseKind.EXPLICIT, source=source, text=f"the {name}{over} is written {where}", culprit=user)
+
+
+def _part_cause(index: ModuleIndex, collective: Collective, mesh: Mesh, part: tuple[Instruction, Instruction]) -> Cause:
+    if collective.opcode in _REDUCTIONS:
+        return reduction_cause(index, collective, *part) or _UNKNOWN
+    return movement_cause(index, movement_of(index, collective, *part), mesh) or _UNKNOWN
+
+
+def _prevailing(sized: list[tuple[int, Cause]]) -> Cause:
+    """Of the kind with the most bytes, the largest part that has a line."""
+    bytes_by_kind: Counter[CauseKind] = Counter()
+    for size, cause in sized:
+        bytes_by_kind[cause.kind] += size
+    kind = bytes_by_kind.most_common(1)[0][0]
+    alike = [(size, cause) for size, cause in sized if cause.kind is kind]
+    _, cause = max(alike, key=lambda pair: (pair[1].source is not None, pair[0]))
+    if len(sized) == 1 or kind is CauseKind.UNKNOWN:
+        return cause
+    return replace(cause, text=f"{cause.text}; XLA sends {plural(len(sized) - 1, 'more array')} with it")
+
+
+@cached
+def _by_instruction(index: ModuleIndex, mesh: Mesh | None) -> dict[Instruction, Collective]:
+    return {copy: collective for collective in traffic_of(index, mesh).collectives for copy in collective.copies}
+
+
+def collective_at(index: ModuleIndex, inst: Instruction, mesh: Mesh | None = None) -> Collective | None:
+    """The collective that `inst` is, finishes, or wraps as a fusion or an asynchronous call."""
+    seen = set()
+    while follows_start(inst) and inst.operands and inst not in seen:
+        seen.add(inst)
+        inst = inst.operands[0]
+    wrapped = wrapped_computation(index.module, inst) if inst.opcode != "call" else None
+    bodies = index.transitive_callees([wrapped]) if wrapped else []
+    candidates = [inst, *(inner for body in bodies for inner in body.instructions)]
+    return next(filter(None, map(_by_instruction(index, mesh).get, candidates)), None)
 
 
 @cached
 def cause_of(index: ModuleIndex, inst: Instruction, mesh: Mesh | None = None) -> Cause:
-    """`inst` is the instruction of one of `traffic_of`'s collectives."""
-    operation = parse_op_name(metadata_of(inst).op_name).operation
-    user = next(iter(real_users(index, inst, through_moves=True).instructions), None)
-    if operation.startswith(("psum", "all_gather", "ppermute", "all_to_all", "reduce_scatter")):
-        return _cause(index, CauseKind.EXPLICIT, user, inst)
-    if operation == "sharding_constraint":
-        return _cause(index, CauseKind.CONSTRAINT, user, inst)
-    origin = origin_of(index, inst.operands[0], through_moves=True).end.inst
-    if collective_kind(inst) in ("all-reduce", "reduce-scatter"):
-        return _cause(index, CauseKind.PARTIAL_SUM, origin, inst)
-    if collective_kind(inst) == "all-gather" and user:
-        is_argument = origin in index.module.entry.parameters
-        return _cause(index, CauseKind.WEIGHT_GATHER if is_argument else CauseKind.OPERAND_GATHER, user, user)
-    return Cause(kind=CauseKind.UNKNOWN, source=None, text="the module does not show why")
+    """Of the collective at `inst`. `mesh` names the axes, as for `traffic_of`."""
+    collective = collective_at(index, inst, mesh)
+    if collective is None:
+        return _UNKNOWN
+    if explicit := _explicit_cause(index, collective):
+        return explicit
+    used_mesh = traffic_of(index, mesh).mesh
+    parts = parts_of(index, collective)
+    sized = [(byte_size(part[0].shape) or 0, _part_cause(index, collective, used_mesh, part)) for part in parts]
+    return _prevailing(sized) if sized else _UNKNOWN
+
+
+def explained(index: ModuleIndex, collective: Collective, mesh: Mesh | None = None) -> Collective:
+    """`collective` with its `cause`."""
+    return replace(collective, cause=cause_of(index, collective.site.instruction, mesh))

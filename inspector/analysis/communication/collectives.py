@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from inspector.analysis.cache import cached
 from inspector.analysis.communication.between_slices import slice_collective
+from inspector.analysis.communication.cause import Cause
 from inspector.analysis.communication.collective_axes import Route, routes_of
 from inspector.analysis.communication.collective_places import CollectivePlaces
 from inspector.analysis.communication.overlap import Overlap, Overlaps, markers_in
@@ -49,6 +50,8 @@ class Collective:
     between_slices: bool = False  # over the data-centre network, along axes that the module does not show
     scope: str | None = None  # in the user's model, such as `layers/mlp/up`
     phase: Phase | None = None
+    copies: tuple[Instruction, ...] = field(default=(), repr=False)  # a TPU repeats it in each fusion that advances it
+    cause: Cause | None = None  # `traffic_of` leaves it out, since most of its callers need none
 
     @property
     def is_upper_bound(self) -> bool:
@@ -227,6 +230,7 @@ def _collective(
         between_slices=between_slices is not None,
         scope=place.path,
         phase=place.phase,
+        copies=tuple(copy.inst for copy in copies),
     )
 
 

@@ -25,5 +25,6 @@ class Cause:
     kind: CauseKind
     source: str | None  # `file:line` of what is to blame, which is often not the collective's own
     text: str  # one sentence
-    culprit: Instruction | None = field(default=None, repr=False)  # needs the result, or has its sum finished
-    constraint: Instruction | None = field(default=None, repr=False)  # the annotation, in the earliest stage
+    # The instruction that needs the result, or whose sum it finishes. It may be inside a fusion.
+    culprit: Instruction | None = field(default=None, repr=False, compare=False)
+    constraint: Instruction | None = field(default=None, repr=False, compare=False)  # in the earliest stage
