@@ -11,7 +11,7 @@ from widgets.panels import PANELS, sharding
 
 
 def test_the_flag_offers_every_panel():
-    assert [panel.TITLE.lower() for panel in PANELS] == OFFERED
+    assert {panel.TITLE.lower() for panel in PANELS} == set(OFFERED)
 
 
 @pytest.mark.parametrize(
@@ -28,8 +28,8 @@ def test_the_flag_offers_every_panel():
         ("reachability", "6", "├──┬─▶ first"),
         ("train_step", "7", "by kind"),
         ("broken_cycle", "8", "needs a module without errors"),
-        ("cpu_tasks", "9", "would split 2"),
-        ("aliases", "0", "parameter bf16[1024,128] · 256 KiB"),
+        ("cpu_tasks", "T", "would split 2"),
+        ("aliases", "d", "parameter bf16[1024,128] · 256 KiB"),
     ],
 )
 async def test_each_panel_at_80_by_24_without_colour(monkeypatch, name, key, words):

@@ -26,6 +26,13 @@ class CommandChosen(PaneMessage):
 
 
 @dataclass
+class RowsShown(PaneMessage):
+    """A panel has new rows, and so may want another height."""
+
+    panel: Widget
+
+
+@dataclass
 class KeyImplied(PaneMessage):
     """A key to take next, ahead of any that are waiting."""
 

@@ -21,20 +21,31 @@ _SIDEWAYS = 16  # columns that one key scrolls
 
 
 def strip_of(line: Line, widget: Widget, base: Style, left: int, width: int) -> Strip:
-    """Returns the part of `line` from column `left`. Clipping comes before styling, since a line may be very long."""
+    """Returns the part of `line` from column `left`, ending in an ellipsis if there is more.
+
+    Clipping comes before styling, since a line may be very long.
+    """
     is_dark = widget.app.current_theme.dark
     segments = []
     used = 0
+    is_clipped = False
     for text, role, _ in line:
         max_cells = len(text) if text.isascii() else 2 * len(text)
         if used + max_cells <= left:
             left -= cell_len(text)
             continue
-        segments.append(Segment(printable(text[: left + width - used]), base + style_of(role, is_dark)))
+        room = max(0, left + width - used)
+        segments.append(Segment(printable(text[:room]), base + style_of(role, is_dark)))
         used += len(text)
-        if used >= left + width:
+        if len(text) > room and not text[room:].isspace():
+            is_clipped = True
             break
-    return Strip(segments).crop_extend(left, left + width, base)
+    strip = Strip(segments)
+    end = left + width
+    if width and (is_clipped or strip.crop(end).text.strip()):
+        ellipsis = Segment("…", base + style_of("faint", is_dark))
+        return Strip([*strip.crop_extend(left, end - 1, base), ellipsis], width)
+    return strip.crop_extend(left, end, base)
 
 
 def target_of(line: Line) -> Target:

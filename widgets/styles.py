@@ -26,6 +26,12 @@ _INKS = {  # on dark, on light
     "note": ("#6cc7d9", "#0a6b7d"),
     "good": ("#7fd68a", "#1a7f37"),
     "faint": ("#8089a0", "#697184"),
+    "dim": ("#596178", "#9aa1b2"),
+    "added": ("on #16301f", "on #e2f6e6"),
+    "removed": ("on #3a1c22", "on #fde8ea"),
+    "changed": ("on #302b18", "on #fcf3d4"),
+    "added_token": ("bold on #23602f", "bold on #a9e8b6"),
+    "removed_token": ("bold on #752832", "bold on #f9b9c0"),
     "heading": ("#9aa5c0 underline", "#4b5468 underline"),
     "comment": ("italic #7f9f84", "italic #4d7a55"),
     "strong": ("bold", "bold"),
@@ -48,6 +54,9 @@ _INKS = {  # on dark, on light
 
 @cache
 def style_of(role: str, is_dark: bool) -> Style:
+    """Roles combine with a space, as in `opcode added`, and the later one wins."""
+    if " " in role:
+        return Style.combine(style_of(one, is_dark) for one in role.split(" "))
     if role.startswith("tile"):
         return Style(color=INK, bgcolor=DEVICE_FILLS[int(role.removeprefix("tile"))])
     if role not in _INKS:

@@ -5,8 +5,9 @@ from widgets.panels.devices import Devices
 from widgets.panels.graph import Graph
 from widgets.panels.history import Diff, Files, Passes
 from widgets.panels.memory import Memory
+from widgets.panels.overview import Advice, Cost, Summary
 from widgets.panels.sharding import Sharding
-from widgets.panels.tables import Aliases, Channels, Collectives, Problems, Summary, Tasks
+from widgets.panels.tables import Aliases, Channels, Collectives, Problems, Tasks
 
 PANELS = (
     Problems,
@@ -17,9 +18,11 @@ PANELS = (
     Graph,
     Collectives,
     Memory,
-    Tasks,
-    Details,
+    Cost,
     Summary,
+    Advice,
+    Details,
+    Tasks,
     Files,
     Passes,
     Diff,

@@ -7,6 +7,7 @@ from typing import ClassVar
 from inspector.ir.module import Site
 from inspector.report.render.model import Piece, Report
 from inspector.report.render.panel_rows import Arrangement, Page, sortable_columns, wrapped
+from widgets.messages import RowsShown
 from widgets.row_list import RowList, target_of
 from widgets.state import State
 
@@ -17,6 +18,7 @@ _ROWS_SEARCHED = 12  # for the first one that leads somewhere
 
 class Panel(RowList):
     TITLE: ClassVar[str]
+    KEY: ClassVar[str]  # that brings it to the front
     HINTS: ClassVar[str] = "⏎ go to  s sort  f filter"
 
     def __init__(self, state: State) -> None:
@@ -28,6 +30,11 @@ class Panel(RowList):
         self._shown: Hashable = None
         self._is_new = True  # the next page starts at its first row, and not where the cursor is
         self._asked_at = 0.0
+
+    @staticmethod
+    def is_empty_for(state: State) -> bool:
+        """Whether it is known, at no cost, to have nothing to show of the open module."""
+        return False
 
     def inputs(self) -> Hashable:
         """Returns what the report depends on besides the document."""
@@ -69,12 +76,14 @@ class Panel(RowList):
         self.rows = page
         self.show(page, self.first_row(page) if self._is_new else None)
         self._is_new = False
+        RowsShown(self).send(self)
 
     def _failed(self, message: str) -> None:
         self._shown = self._wanted
         self._is_new = True
         role = "error" if message.startswith("internal") else ""
         self.show(wrapped([Piece(message[0].upper() + message[1:], role)], self.size.width - 1), 0)
+        RowsShown(self).send(self)
 
     def first_row(self, page: Page) -> int:
         """Returns the row that the cursor starts on."""

@@ -11,6 +11,7 @@ from widgets.panels.base import Panel
 
 class Details(Panel):
     TITLE = "Details"
+    KEY = "d"
     HINTS = "⏎ follow"
 
     def inputs(self) -> Hashable:

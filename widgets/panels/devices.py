@@ -10,6 +10,7 @@ from widgets.panels.base import Panel
 
 class Devices(Panel):
     TITLE = "Devices"
+    KEY = "5"
     HINTS = "< > another device  ⏎ pick  x export"
     BINDINGS = at_once({"less_than_sign": "turn(-1)", "greater_than_sign": "turn(1)"})
 

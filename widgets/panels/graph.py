@@ -11,6 +11,7 @@ from widgets.panels.base import Panel
 
 class Graph(Panel):
     TITLE = "Graph"
+    KEY = "6"
     HINTS = "← operand  → user  ↑↓ which  x export"
     BINDINGS = at_once({"space": "step_around_cycle"})
 

@@ -26,6 +26,7 @@ class _Stages(Panel):
 
 class Files(_Stages):
     TITLE = "Files"
+    KEY = "L"
     HINTS = "⏎ open  s sort  f filter"
 
     def builder(self) -> Callable[[], Report]:
@@ -35,6 +36,7 @@ class Files(_Stages):
 
 class Passes(_Stages):
     TITLE = "Passes"
+    KEY = "V"
     HINTS = "⏎ open  ( ) previous and next pass"
 
     def builder(self) -> Callable[[], Report]:
@@ -49,6 +51,7 @@ class Passes(_Stages):
 
 class Diff(Panel):
     TITLE = "Diff"
+    KEY = "D"
     HINTS = "n N next and previous change  ⏎ go to"
 
     def inputs(self) -> Hashable:

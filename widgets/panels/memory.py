@@ -10,6 +10,7 @@ from widgets.panels.base import Panel
 
 class Memory(Panel):
     TITLE = "Memory"
+    KEY = "8"
     HINTS = "← → along the plot  ⏎ go to  s sort  f filter"
 
     _step: int | None = None  # None is the peak

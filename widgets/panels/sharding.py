@@ -10,6 +10,7 @@ from widgets.panels.base import Panel
 
 class Sharding(Panel):
     TITLE = "Sharding"
+    KEY = "4"
     HINTS = "⏎ pick a device or array  Esc all devices  s sort  f filter"
 
     def _site(self) -> Site:

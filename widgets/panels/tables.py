@@ -8,24 +8,42 @@ from inspector.report.topics.aliases import aliases_report
 from inspector.report.topics.channels import channels_report
 from inspector.report.topics.collectives import collectives_report
 from inspector.report.topics.problems import problems_report
-from inspector.report.topics.summary import summary_report
 from inspector.report.topics.tasks import tasks_report
-from inspector.session.document import Document
 from widgets.panels.base import Panel
+from widgets.state import State
 
 
-def _panel(title: str, report: Callable[[Document], Report]) -> type[Panel]:
-    class Table(Panel):
-        TITLE = title
+class Problems(Panel):
+    TITLE = "Problems"
+    KEY = "1"
 
-        def builder(self) -> Callable[[], Report]:
-            return partial(report, self.state.document)
+    @staticmethod
+    def is_empty_for(state: State) -> bool:
+        return not state.document.verdict.diagnostics
 
-    return Table
+    def builder(self) -> Callable[[], Report]:
+        return partial(problems_report, self.state.document)
+
+
+class Channels(Panel):
+    TITLE = "Channels"
+    KEY = "2"
+
+    def builder(self) -> Callable[[], Report]:
+        return partial(channels_report, self.state.document)
+
+
+class Aliases(Panel):
+    TITLE = "Aliases"
+    KEY = "3"
+
+    def builder(self) -> Callable[[], Report]:
+        return partial(aliases_report, self.state.document)
 
 
 class Collectives(Panel):
     TITLE = "Collectives"
+    KEY = "7"
 
     def inputs(self) -> Hashable:
         return self.state.unedited
@@ -34,8 +52,9 @@ class Collectives(Panel):
         return partial(collectives_report, self.state.document, unedited=self.state.unedited)
 
 
-Problems = _panel("Problems", problems_report)
-Channels = _panel("Channels", channels_report)
-Aliases = _panel("Aliases", aliases_report)
-Tasks = _panel("Tasks", tasks_report)
-Summary = _panel("Summary", summary_report)
+class Tasks(Panel):
+    TITLE = "Tasks"
+    KEY = "T"
+
+    def builder(self) -> Callable[[], Report]:
+        return partial(tasks_report, self.state.document)

@@ -1,0 +1,44 @@
+"""The panels that say what a model is, what it costs and what to change."""
+
+from collections.abc import Callable
+from functools import partial
+
+from inspector.report.render.model import Report
+from inspector.report.topics.advice import advice_report
+from inspector.report.topics.cost import cost_report
+from inspector.report.topics.summary import summary_report
+from widgets.panels.base import Panel
+from widgets.state import State
+
+
+class Summary(Panel):
+    TITLE = "Summary"
+    KEY = "0"
+
+    def builder(self) -> Callable[[], Report]:
+        return partial(summary_report, self.state.document)
+
+
+class Cost(Panel):
+    TITLE = "Cost"
+    KEY = "9"
+
+    @staticmethod
+    def is_empty_for(state: State) -> bool:
+        return state.document.verdict.is_broken
+
+    def builder(self) -> Callable[[], Report]:
+        return partial(cost_report, self.state.document, all_rows=True)
+
+
+class Advice(Panel):
+    TITLE = "Advice"
+    KEY = "a"
+    HINTS = "⏎ go to  f filter"
+
+    @staticmethod
+    def is_empty_for(state: State) -> bool:
+        return state.document.verdict.is_broken
+
+    def builder(self) -> Callable[[], Report]:
+        return partial(advice_report, self.state.document)
