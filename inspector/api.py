@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
+from inspector.analysis.causes import explained
 from inspector.analysis.caveats import why_bytes_are_doubled, why_collectives_are_missing
 from inspector.analysis.communication.collectives import Collective
 from inspector.analysis.devices.mesh_axes import parse_mesh
@@ -109,7 +110,7 @@ def collectives(
             raise HloError(uncertainty)
     for caveat in filter(None, (why_collectives_are_missing(index, traffic), why_bytes_are_doubled(index, traffic))):
         warnings.warn(caveat, HloWarning, stacklevel=2)
-    return found
+    return [explained(index, collective, document.load_options.mesh) for collective in found]
 
 
 def _chip_from(chip: str | os.PathLike[str] | Chip | None) -> Chip | None:

@@ -1,5 +1,6 @@
 """The names of the public API, gathered from the layers that define them. `X as X` exports one to type checkers."""
 
+from inspector.analysis.communication.cause import Cause as Cause, CauseKind as CauseKind
 from inspector.analysis.communication.channels import (
     Channel as Channel,
     channels as channels,

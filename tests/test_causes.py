@@ -1,8 +1,10 @@
 """The cause of each collective."""
 
+import json
+
 import pytest
 
-from inspector import load, parse
+from inspector import collectives, load, parse
 from inspector.analysis.causes import cause_of
 from inspector.analysis.graph.module_index import ModuleIndex
 
@@ -104,3 +106,13 @@ def test_a_constraint_is_blamed_only_if_it_asks_for_the_gather(tmp_path, spec, t
       ROOT y = f32[8,8] dot(k, k), {DOT}, {at("dot_general", 3)}
     }}""")
     assert cause_in(load(tmp_path)).text == text
+
+
+def test_every_front_end_shows_the_cause(cli, saved):
+    path = saved(partitioned(GATHERED))
+    text = "the result of the tanh at m.py:1 is sharded over axis0, and the dot at m.py:3 needs it whole"
+    assert text in " ".join(cli("collectives", path).out.split())
+    assert text in " ".join(cli("show", path, "main_spmd/c").out.split())
+    (row,) = json.loads(cli("collectives", path, "--format", "json").out)["collectives"]
+    assert row["cause"] == {"kind": "operand-gather", "source": "m.py:3", "text": text}
+    assert collectives(load(path))[0].cause.text == text

@@ -35,7 +35,8 @@ def test_json_lists_each_with_totals_by_scope_and_phase(cli, saved):
 
 def test_alike_rows_are_folded(cli, saved):
     rows = [line.split() for line in cli("collectives", saved(layers(30))).out.splitlines() if line.startswith("r")]
-    assert rows == ["r0 (all-reduce) +29 f32[4] axis0 30 480 B forward layer_*/wi_0 m.py:7".split()]
+    assert rows[:-1] == ["r0 (all-reduce) +29 f32[4] axis0 30 480 B forward layer_*/wi_0 explicit m.py:7".split()]
+    assert rows[-1] == "r0 (all-reduce) +29 · explicit · 480 B".split()
     assert len(collectives_report(Document(inspector.parse(layers(30))), is_folded=False).tables[0].rows) == 31
 
 

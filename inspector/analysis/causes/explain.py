@@ -18,6 +18,7 @@ from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.devices import Mesh
 from inspector.ir.formatting import plural
 from inspector.ir.module import Instruction
+from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.shape import byte_size
 from inspector.ir.traits import follows_start
 
@@ -93,7 +94,8 @@ def collective_at(index: ModuleIndex, inst: Instruction, mesh: Mesh | None = Non
     wrapped = wrapped_computation(index.module, inst) if inst.opcode != "call" else None
     bodies = index.transitive_callees([wrapped]) if wrapped else []
     candidates = [inst, *(inner for body in bodies for inner in body.instructions)]
-    return next(filter(None, map(_by_instruction(index, mesh).get, candidates)), None)
+    communicating = [one for one in candidates if one.opcode in COLLECTIVE_KIND or one.opcode == "send"]
+    return _by_instruction(index, mesh).get(communicating[0]) if communicating else None
 
 
 @cached

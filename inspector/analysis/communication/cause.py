@@ -7,6 +7,8 @@ from inspector.ir.module import Instruction
 
 
 class CauseKind(StrEnum):
+    """The kinds of reason for a collective, as JSON spells them."""
+
     EXPLICIT = "explicit"
     CONSTRAINT = "constraint"
     WEIGHT_GATHER = "weight-gather"

@@ -2,11 +2,12 @@
 
 from functools import cached_property
 
+from inspector.analysis.causes import CauseKind
 from inspector.analysis.communication.collectives import Collective
 from inspector.analysis.dataflow.trip_count import trip_count
 from inspector.analysis.devices.participants import collective_kind
 from inspector.analysis.memory.argument_names import argument_names, lacks_argument_names
-from inspector.analysis.model.sources import short_source_of
+from inspector.analysis.model.sources import short_source, short_source_of
 from inspector.analysis.performance.matmuls import MATMUL_OPCODES, MATMUL_ROLES
 from inspector.analysis.sharding.sharded_arrays import partition_spec
 from inspector.draw import palette
@@ -17,6 +18,7 @@ from inspector.ir.formatting import dot_separated, format_bytes, listed, shorten
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND, OPCODES, Family
 from inspector.ir.shape import TupleShape
+from inspector.report.topics.collectives import cause_in
 from inspector.report.topics.operation_text import brief_text, headline, main_operation
 from inspector.session.document import Document
 
@@ -76,7 +78,13 @@ class NodeDescriber:
         return Description(
             title=self._title(inst),
             shape=_shape_text(inst),
-            details=[problem, self._traffic_text(inst), *self._operation_lines(inst), self._sharding_text(inst)],
+            details=[
+                problem,
+                self._traffic_text(inst),
+                self._cause_text(inst),
+                *self._operation_lines(inst),
+                self._sharding_text(inst),
+            ],
             place=list(filter(None, [name, short_source_of(self._index, inst)])),
             tone=palette.ERROR if problem else self._tone(inst),
             text=module.source.text[start + inst.start : start + inst.end],
@@ -110,6 +118,13 @@ class NodeDescriber:
             return channel
         # A channel matters where it pairs a send with its recv, or may be what is wrong.
         return dot_separated(_collective_text(collective), channel if inst.opcode == "send" or self._invalid else "")
+
+    def _cause_text(self, inst: Instruction) -> str:
+        collective = self._collectives.get(main_operation(self._index, inst) or inst)
+        cause = cause_in(self._document, collective) if collective else None
+        if cause is None or cause.kind in (CauseKind.EXPLICIT, CauseKind.UNKNOWN):
+            return ""
+        return f"{cause.kind} at {short_source(self._index, cause.source)}" if cause.source else cause.kind
 
     def _operation_lines(self, inst: Instruction) -> list[str]:
         if not self._index.is_well_formed(inst) or inst.opcode == "call":

@@ -1,16 +1,19 @@
 """What is communicated: alike collectives as one row, and totals."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from inspector.analysis.causes import Cause, cause_of
 from inspector.analysis.caveats import traffic_caveats
 from inspector.analysis.communication.collectives import Collective, Total, Traffic, total_of
 from inspector.analysis.model.alike_names import ending, folded_name, without_numbers
 from inspector.analysis.model.sources import short_source
-from inspector.ir.formatting import format_bytes, plural, sentence, shortened
+from inspector.ir.formatting import dot_separated, format_bytes, plural, sentence, shortened
 from inspector.ir.shape import TupleShape, arrays
 from inspector.report.render.columns import BYTES, COUNT, SHARE, Cell, Column
-from inspector.report.render.model import Fact, Hint, JsonObject, Report, Row, Table, lazily
+from inspector.report.render.model import Entry, Fact, Hint, JsonObject, Report, Row, Table, lazily
+from inspector.report.render.text import TableLayout
 from inspector.session.document import Document
 from inspector.text.metadata import metadata_of
 
@@ -21,6 +24,9 @@ _UNKNOWN = "unknown"
 _SCOPE_IN_A_ROW = 24  # characters
 _NAME_IN_A_TOTAL = 60
 _TOTALS_IN_A_LINE = 3
+_TABLE_WIDTH = 100
+_LEFT_OUT_FIRST = ("scope", "phase", "shape", "runs", "overlap")  # the columns that give way in a wider table
+_CAUSES_TOLD = 8
 
 
 def axes_text(collective: Collective) -> str:
@@ -55,9 +61,27 @@ def _grouped(collectives: list[Collective], key: Callable[[Collective], Hashable
     return sorted(groups, key=lambda group: -group.total.bytes_sent)
 
 
-def _likeness(collective: Collective) -> Hashable:
-    what = collective.opcode, collective.shape.plain, axes_text(collective), collective.group_size
-    return what, without_numbers(collective.scope or ""), collective.phase, collective.source
+def cause_in(document: Document, collective: Collective) -> Cause:
+    return cause_of(document.index, collective.site.instruction, document.load_options.mesh)
+
+
+def cause_data(cause: Cause) -> JsonObject:
+    return {"kind": cause.kind, "source": cause.source, "text": cause.text}
+
+
+def _blamed_line(document: Document, collective: Collective) -> str:
+    """Its cause's, or else its own."""
+    return short_source(document.index, cause_in(document, collective).source or collective.source)
+
+
+def _reason(document: Document, collective: Collective) -> Hashable:
+    kind = cause_in(document, collective).kind
+    return collective.opcode, axes_text(collective), kind, _blamed_line(document, collective)
+
+
+def _likeness(document: Document, collective: Collective) -> Hashable:
+    what = collective.shape.plain, collective.group_size
+    return what, _reason(document, collective), without_numbers(collective.scope or ""), collective.phase
 
 
 def _scope_text(group: _Group) -> str:
@@ -99,8 +123,8 @@ def _overlap_text(group: _Group) -> str:
     if not overlapped:
         return "nothing"
     if len(overlaps) > 1:
-        return f"work in {overlapped} of {len(overlaps)}"
-    return f"{plural(overlaps[0].instructions, 'op')}, {format_bytes(overlaps[0].bytes_written)}"
+        return f"in {overlapped} of {len(overlaps)}"
+    return plural(overlaps[0].instructions, "op")
 
 
 def _sent_cell(group: _Group) -> Cell:
@@ -119,8 +143,14 @@ def _scopes_matter(collectives: list[Collective]) -> bool:
     return bool(scoped) and 100 * total_of(scoped).bytes_sent >= total_of(collectives).bytes_sent
 
 
-def _collectives_table(document: Document, groups: list[_Group]) -> Table:
-    """A column that would be blank throughout is left out."""
+def _width(cells: dict[Column, Callable[[_Group], Cell]], groups: list[_Group]) -> int:
+    rows = lazily(groups, lambda group: Row([cell(group) for cell in cells.values()]))
+    layout = TableLayout(list(cells), rows)
+    return max(map(len, [layout.heading(), *map(layout.line, rows)]))
+
+
+def _collectives_table(document: Document, groups: list[_Group], is_folded: bool) -> Table:
+    """A column that would be blank throughout is left out, and so are those that a folded table has no room for."""
     collectives = document.traffic.collectives
     cells: dict[Column, Callable[[_Group], Cell]] = {
         Column("instruction"): _name_text,
@@ -134,10 +164,15 @@ def _collectives_table(document: Document, groups: list[_Group]) -> Table:
         cells[Column("phase")] = lambda group: group.first.phase or ""
     if _scopes_matter(collectives):
         cells[Column("scope")] = lambda group: ending(_scope_text(group), _SCOPE_IN_A_ROW)
-    if any(collective.source for collective in collectives):
-        cells[Column("source")] = lambda group: short_source(document.index, group.first.source)
+    cells[Column("cause")] = lambda group: cause_in(document, group.first).kind
+    if any(_blamed_line(document, group.first) for group in groups):
+        cells[Column("source")] = lambda group: _blamed_line(document, group.first)
     if has_overlap:
-        cells[Column("overlaps with")] = _overlap_text
+        cells[Column("overlap")] = _overlap_text
+    for title in _LEFT_OUT_FIRST:
+        if not is_folded or _width(cells, groups) <= _TABLE_WIDTH:
+            break
+        cells = {column: cell for column, cell in cells.items() if column.title != title}
 
     def row(group: _Group) -> Row:
         is_exposed = has_overlap and _overlap_text(group) == "nothing"
@@ -172,11 +207,17 @@ def _totals_tables(document: Document) -> Iterator[Table]:
     by_scope = _grouped(collectives, lambda collective: without_numbers(collective.scope or ""))
     if len(by_scope) > 1 and _scopes_matter(collectives):
         yield _totals_table("scope", by_scope, lambda group: _scope_text(group) or "(no scope)")
-    by_source = _grouped(collectives, lambda collective: collective.source)
+    by_source = _grouped(collectives, partial(_blamed_line, document))
     if len(by_source) > 1:
-        yield _totals_table(
-            "source", by_source, lambda group: short_source(document.index, group.first.source) or "(no line)"
-        )
+        yield _totals_table("source", by_source, lambda group: _blamed_line(document, group.first) or "(no line)")
+
+
+def _cause_entries(document: Document) -> Iterator[Entry]:
+    """The causes of the most bytes, each in the words of its largest collective."""
+    for group in _grouped(document.traffic.collectives, partial(_reason, document))[:_CAUSES_TOLD]:
+        cause = cause_in(document, group.first)
+        sent = group.total.bound + format_bytes(group.total.bytes_sent) if _sent_cell(group) is not None else ""
+        yield Entry(dot_separated(_name_text(group), cause.kind, sent), cause.text, target=group.first.site)
 
 
 def _totals_facts(collectives: list[Collective]) -> Iterator[Fact]:
@@ -224,11 +265,12 @@ def _source_or_name(collective: Collective) -> str:
     return collective.source or metadata_of(collective.site.instruction).op_name or _UNKNOWN
 
 
-def _collective_data(collective: Collective) -> JsonObject:
+def _collective_data(document: Document, collective: Collective) -> JsonObject:
     return {key: getattr(collective, key) for key in _JSON_KEYS} | {
         "shape": collective.shape.plain,
         "between_slices": collective.between_slices,
         "overlap": collective.overlap and collective.overlap._asdict(),
+        "cause": cause_data(cause_in(document, collective)),
     }
 
 
@@ -243,7 +285,7 @@ def _data(document: Document) -> JsonObject:
     }
     data: JsonObject = {
         "mesh": {axis.name: axis.size for axis in traffic.mesh.axes},
-        "collectives": list(map(_collective_data, traffic.collectives)),
+        "collectives": [_collective_data(document, collective) for collective in traffic.collectives],
         "caveats": list(traffic_caveats(document.index, traffic)),
         "total": total_of(traffic.collectives)._asdict(),
     }
@@ -255,12 +297,14 @@ def _data(document: Document) -> JsonObject:
 
 def _written_report(document: Document, is_folded: bool) -> Report:
     collectives = document.traffic.collectives
-    rows = _grouped(collectives, _likeness if is_folded else id)
+    rows = _grouped(collectives, partial(_likeness, document) if is_folded else id)
     return Report(
         lines=list(_notes(document, rows)),
         facts=list(_totals_facts(collectives)),
         hints=[Hint.AXES_CAN_BE_NAMED] if _has_unnamed_axes(document.traffic) else [],
-        tables=[_collectives_table(document, rows), *_totals_tables(document)],
+        tables=[_collectives_table(document, rows, is_folded), *_totals_tables(document)],
+        entries=list(_cause_entries(document)),
+        entries_title="Why" if collectives else "",
         data=lambda: _data(document),
     )
 

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
+from textwrap import wrap
 
+from inspector.analysis.causes import Cause, collective_at
 from inspector.analysis.communication.collective_places import Attribution, CollectivePlaces
 from inspector.analysis.dataflow.execution_counts import Runs, computation_runs
 from inspector.analysis.dataflow.origins import origin_of
@@ -34,6 +36,7 @@ from inspector.report.render.model import (
     site_data,
 )
 from inspector.report.topics.attribute_text import attribute_words, layout_words
+from inspector.report.topics.collectives import cause_data, cause_in
 from inspector.report.topics.operation_text import brief_text, headline, main_operation
 from inspector.report.topics.origin_text import origin_lines, origin_steps, with_steps
 from inspector.report.topics.problems import SIGNS
@@ -227,6 +230,18 @@ def _attribution(document: Document, inst: Instruction) -> Attribution:
     return Attribution(place_of(index, inst), source_line(document.module, _traced(document, inst)))
 
 
+def _cause(document: Document, inst: Instruction) -> Cause | None:
+    """Of the collective that it is, finishes or wraps."""
+    collective = collective_at(document.index, inst, document.load_options.mesh)
+    return cause_in(document, collective) if collective else None
+
+
+def _cause_lines(document: Document, inst: Instruction, width: int) -> Iterator[Line | str]:
+    if cause := _cause(document, inst):
+        yield from wrap(f"{cause.kind}: {cause.text}", max(width, 1), break_long_words=False, break_on_hyphens=False)
+        yield from _links(document.index, [cause.culprit] if cause.culprit else [])
+
+
 def details_of(document: Document, site: Site, width: int = _PANE_WIDTH) -> Sections:
     """A chain of origins that is longer than `width` goes on in the next line."""
     module, index = document.module, document.index
@@ -238,6 +253,7 @@ def details_of(document: Document, site: Site, width: int = _PANE_WIDTH) -> Sect
     attributes = (f"{one.key}={one.text}" for one in inst.attributes.written if one.key not in _SHOWN_APART)
     config = config_text(inst.attributes.backend_config, indent=1) if "backend_config" in inst.attributes else ""
     sections = [
+        _section("cause", _cause_lines(document, inst, width)),
         _section("what it does", attribute_words(index, main_operation(index, inst) or inst, document.mesh)),
         _section("origin", origin_lines(index, inst)),
         _section("operands", _operand_lines(index, inst, width)),
@@ -265,7 +281,9 @@ def _model_data(document: Document, site: Site) -> JsonObject:
     runs = computation_runs(index).get(site.computation, Runs(0))
     work = _work(document, inst)
     counted = None if work is None or work.unknown else work
+    cause = _cause(document, inst)
     return {
+        "cause": cause_data(cause) if cause else None,
         "source": str(line) if line else None,
         "scope": place.path,
         "phase": place.phase,

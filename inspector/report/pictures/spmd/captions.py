@@ -8,6 +8,7 @@ from os.path import commonprefix
 from textwrap import wrap
 from typing import NamedTuple
 
+from inspector.analysis.causes import CauseKind
 from inspector.analysis.communication.collectives import Total
 from inspector.analysis.dataflow.trip_count import trip_count
 from inspector.analysis.graph.module_index import ModuleIndex
@@ -71,6 +72,16 @@ def _phase(places: Iterable[Place]) -> str:
 def _sources(sources: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(filter(None, sources)))
     return listed([_ending(source) for source in distinct], 1)
+
+
+def _causes(exchanges: Sequence[Exchange]) -> str:
+    """That of the most bytes comes first, with the lines that are to blame for it."""
+    heaviest_first = sorted(exchanges, key=lambda one: -one.total_bytes)
+    kinds = list(dict.fromkeys(one.cause for one in heaviest_first if one.cause is not CauseKind.UNKNOWN))
+    if not kinds:
+        return _sources(one.source for one in exchanges)
+    lines = _sources(one.source for one in heaviest_first if one.cause is kinds[0])
+    return ", ".join([f"{kinds[0]} at {lines}" if lines else kinds[0], *kinds[1:]])
 
 
 def _wrapped(first: str, second: str) -> list[str]:
@@ -164,7 +175,7 @@ class Captions(NamedTuple):
         details = [
             dot_separated(f"{amount(exchanges)} per device", _runs(exchanges)),
             self._change(exchanges),
-            *_wrapped(dot_separated(_scope(places), _phase(places)), _sources(one.source for one in exchanges)),
+            *_wrapped(dot_separated(_scope(places), _phase(places)), _causes(exchanges)),
         ]
         aside = collective_aside(first.kind, grid, self._members(first))
         return Card(name=first.kind, rest=_over(first), details=details, tone=palette.TRAFFIC, aside=aside)
@@ -174,7 +185,7 @@ class Captions(NamedTuple):
         first = exchanges[0]
         details = [
             dot_separated(f"{amount(exchanges)} per device", _runs(exchanges)),
-            _sources(one.source for one in exchanges),
+            _causes(exchanges),
         ]
         return Card(name=first.kind, rest=_over(first), details=details, tone=_MINOR, aside="")
 

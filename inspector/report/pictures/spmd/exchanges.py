@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from inspector.analysis.causes import CauseKind
 from inspector.analysis.communication.collectives import Collective
 from inspector.analysis.devices.participants import Pairs, device_pairs
-from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.model.scopes import Place
 from inspector.analysis.model.sources import short_source
 from inspector.ir.replica_groups import Topology
@@ -13,6 +13,8 @@ from inspector.ir.shape import Shape, arrays
 from inspector.ir.sharding import Sharding
 from inspector.partition.forecast.attribution import attributions
 from inspector.partition.forecast.traffic import Forecast
+from inspector.report.topics.collectives import cause_in
+from inspector.session.document import Document
 
 
 class Exchange(NamedTuple):
@@ -30,6 +32,7 @@ class Exchange(NamedTuple):
     before: Sharding | None = None
     after: Sharding | None = None
     between_slices: bool = False
+    cause: CauseKind = CauseKind.UNKNOWN  # `source` is then its line
 
     @property
     def total_bytes(self) -> int:
@@ -49,7 +52,8 @@ def _shape_text(shape: Shape) -> str:
     return shape.plain
 
 
-def written_exchange(index: ModuleIndex, collective: Collective) -> Exchange:
+def written_exchange(document: Document, collective: Collective) -> Exchange:
+    cause = cause_in(document, collective)
     return Exchange(
         kind=collective.opcode,
         axes=collective.axes,
@@ -60,9 +64,10 @@ def written_exchange(index: ModuleIndex, collective: Collective) -> Exchange:
         at_least=None in (collective.executions, collective.bytes_sent),
         at_most=collective.is_upper_bound,
         place=Place(tuple(collective.scope.split("/")) if collective.scope else (), collective.phase),
-        source=short_source(index, collective.source),
+        source=short_source(document.index, cause.source or collective.source),
         shape=_shape_text(collective.shape),
         between_slices=collective.between_slices,
+        cause=cause.kind,
     )
 
 

@@ -275,7 +275,7 @@ def written_operations(document: Document) -> list[Operation]:
             steps.setdefault(step.site.instruction, []).append(_Copy(step, 1 if executions is None else executions))
     needs: dict[int, list[_Need]] = {}
     for collective in document.traffic.collectives:
-        exchange = written_exchange(index, collective)
+        exchange = written_exchange(document, collective)
         copies = _steps_around(index, collective.site.instruction, steps)
         if sum(copy.runs for copy in copies) != exchange.runs:  # it is in a loop that stayed one step
             copies = [copy._replace(runs=exchange.runs) for copy in copies[:1]]

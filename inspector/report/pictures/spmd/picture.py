@@ -133,7 +133,7 @@ def of_program(document: Document, device: int | None, max_nodes: int) -> Pictur
         mesh = document.forecast.mesh
     else:
         operations = written_operations(document)
-        exchanges = [written_exchange(document.index, one) for one in document.traffic.collectives]
+        exchanges = [written_exchange(document, one) for one in document.traffic.collectives]
         mesh = document.traffic.mesh
     folding = _fitting(operations, max_nodes)
     if folding is None:
@@ -158,7 +158,7 @@ def of_program(document: Document, device: int | None, max_nodes: int) -> Pictur
 def of_collectives(document: Document, device: int | None, reason: str) -> Picture:
     """The collectives in the text by kind and groups, without the program around them. `reason` says why."""
     traffic = document.traffic
-    exchanges = [written_exchange(document.index, one) for one in traffic.collectives]
+    exchanges = [written_exchange(document, one) for one in traffic.collectives]
     by_route: dict[object, list[Exchange]] = {}
     for exchange in exchanges:
         by_route.setdefault(exchange.route, []).append(exchange)
