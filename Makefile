@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-MODULE ?= sample_modules/train_step.hlo
+MODULE ?= sample_modules/tiny_lm
 
 .PHONY: run test lint benchmark
 

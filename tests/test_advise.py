@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import sample
+from helpers import ROOT, sample
 
 import inspector
 
@@ -100,3 +100,11 @@ def test_verify_does_not_import_the_advice():
     out = subprocess.check_output([sys.executable, "-c", program, "verify", sample("train_step")], text=True)
     assert "inspector.verify.engine" in out
     assert "inspector.verify.advice" not in out
+
+
+def test_the_flax_sample_is_blamed_on_its_constraint_and_its_fixed_twin_is_clean():
+    lines = (ROOT / "sample_modules/tiny_lm.py").read_text().splitlines()
+    (advice,) = inspector.advise(inspector.load(ROOT / "sample_modules/tiny_lm"))
+    assert advice.rule == "forced-reshard"
+    assert "with_sharding_constraint(hidden" in lines[int(advice.source.rpartition(":")[2]) - 1]
+    assert inspector.advise(inspector.load(ROOT / "sample_modules/tiny_lm_fixed")) == []
