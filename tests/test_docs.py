@@ -35,7 +35,7 @@ def test_commands_print_what_is_shown(cli, page):
     for example in "".join(blocks(page, "console")).split("$ hlo-inspect ")[1:]:
         command, *shown = example.splitlines()
         outcome = cli(*shlex.split(command))
-        assert outcome.status == ("broken" in command)
+        assert outcome.status == ("broken" in command or command.startswith("diff"))
         assert [line for line in shown if line not in ["...", *outcome.out.splitlines()]] == [], outcome.out
 
 

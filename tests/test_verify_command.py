@@ -59,7 +59,7 @@ def test_many_files_in_worker_processes(cli, monkeypatch):
     alone = cli("verify", ROOT / "sample_modules", "--format", "json")
     monkeypatch.setattr("inspector.loading.worker_pool._BYTES_WORTH_A_POOL", 0)
     assert cli("verify", ROOT / "sample_modules", "--format", "json") == alone
-    assert len(alone.data["files"]) == len(SAMPLES)
+    assert len(alone.data["files"]) == len(SAMPLES) + 4  # and two dumps of two stages
 
 
 def test_sarif_meets_its_schema(cli, saved):
