@@ -99,7 +99,7 @@ async def test_a_long_module_is_scrolled_and_bulk_is_folded(saved):
     )
     async with opened(saved(text_of(f"x0 = f32[2]{{0}} parameter(0)  {chain}"))) as ui:
         await ui.press("G")
-        assert "x3000 = f32[2] negate(x2999), metadata=…" in ui.screen
+        assert "x3000 = f32[2] negate(x2999) …" in ui.screen
         assert ("[bold]:100:[/x]" in ui.screen, "\x1b" in ui.screen) == (True, False)
         await ui.press("z", "+")
         assert ('f32[2]{0} negate(x2999), metadata={op_name="[bold]' in ui.screen, "Problems" in ui.screen) == (

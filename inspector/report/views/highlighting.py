@@ -17,6 +17,7 @@ _FOLDED_KEYS = frozenset({"metadata", "backend_config", "frontend_attributes", "
 _LAYOUT = re.compile(r"(?<=\])\{[^{}]*+\}|/\*index=[0-9]++\*/")
 _MAX_FOLDED = 6  # elements of a tuple, or operands, that a folded line shows
 _MAX_FOLDED_LENGTH = 72  # characters of one value
+_MAX_FOLDED_TUPLE_LENGTH = 40
 _MAX_OPEN_LENGTH = 20_000
 
 
@@ -26,8 +27,10 @@ def _value_text(text: str, folded: bool) -> str:
 
 def _shape_text(text: str, inst: Instruction, folded: bool) -> str:
     shape = inst.shape
-    if folded and isinstance(shape, TupleShape) and len(shape.elements) > 3:
-        return f"({shortened(shape.elements[0].plain, 40)}, … {len(shape.elements) - 1:,} more)"
+    if folded and isinstance(shape, TupleShape) and len(shape.elements) > 1:
+        if len(shape.elements) > 3 or len(shape.plain) > _MAX_FOLDED_TUPLE_LENGTH:
+            first = shortened(shape.elements[0].plain, _MAX_FOLDED_TUPLE_LENGTH)
+            return f"({first}, … {len(shape.elements) - 1:,} more)"
     return shortened(_LAYOUT.sub("", text), _MAX_FOLDED_LENGTH) if folded else text
 
 
@@ -54,7 +57,7 @@ def _attributes(
     end = spans.inside.end + 1
     for key, start, value in spans.attributes:
         if folded and key in _FOLDED_KEYS:
-            yield Span(end, value.end), Piece(f", {key}=…", "faint")
+            yield Span(end, value.end), Piece("")
         else:
             yield Span(start, value.start), Piece(f"{key}=", "key")
             if key in CALLEE_KEYS or key == "control-predecessors":
@@ -102,4 +105,6 @@ def highlighted(module: Module, site: Site, folded: bool) -> Line:
             piece._replace(text=one_line(piece.text)),
         ]
         at = span.end
+    if folded and any(key in _FOLDED_KEYS for key, _, _ in spans.attributes):
+        pieces.append(Piece(" …", "dim"))
     return pieces
