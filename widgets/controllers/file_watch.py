@@ -50,6 +50,7 @@ class FileWatch:
 
     def start(self, timer_owner: MessagePump) -> None:
         timer_owner.set_interval(POLL_SECONDS, self._poll)
+        timer_owner.set_interval(POLL_SECONDS, self._comparing.poll_baseline)
 
     async def reload(self) -> None:
         state = self._state
