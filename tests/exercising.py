@@ -40,8 +40,9 @@ from inspector.report.topics.diff import diff_report
 from inspector.report.topics.outline import outline_report
 from inspector.report.topics.partition import partition_report
 from inspector.report.views.ascii_graph import neighbourhood
+from inspector.report.views.listing import Filter, Listing
 from inspector.report.views.side_by_side import Comparison
-from inspector.report.views.source_rows import Overlay, SourceRows
+from inspector.report.views.source_rows import Look, SourceRows
 from inspector.session.chips import load_chip
 from inspector.session.document import Document, LoadOptions
 from inspector.session.edits import check_edit
@@ -137,7 +138,7 @@ def _jobs(version, site):
     yield partial(shardings.tiles_report, document, site)
     yield partial(reach.reach_report, document, first, site, True)
     yield lambda: diff_report(_BASELINE, document, Comparison(_BASELINE, document).diff)
-    yield lambda: [list(SourceRows(document, c, True, Overlay())) for c in (None, site.computation)]
+    yield lambda: [list(SourceRows(Listing(document, c, Filter()), Look())) for c in (None, site.computation)]
     yield lambda: [version.tree.line(node, True, 20) for node in version.tree.visible(module.by_name)]
     yield lambda: list(neighbourhood(document, site, 80).lines)
     yield lambda: Spending(document.sound_index("A budget"), None).as_budget()

@@ -1,6 +1,8 @@
 """Changing what the source pane shows of the text."""
 
+from inspector.ir.module import Site
 from inspector.report.views.ascii_graph import dependence_overlay
+from inspector.report.views.listing import bodies_of, caller_name
 from inspector.report.views.source_rows import Overlay
 from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
@@ -11,6 +13,8 @@ from widgets.state import State
 class Reading:
     KEYS = (
         Key("z", "z", "fold", "Open or fold metadata, backend_config, layouts and long tuples"),
+        Key("H", "H", "plumbing", "Hide or show the plumbing: get-tuple-elements, bitcasts and constants"),
+        Key("", "space", "", "In the source: open a fusion, a call or a loop in place, or close it"),
         Key("m", "m", "mark", "Mark: light up what the instruction depends on (↑) and its dependents (↓)"),
     )
 
@@ -20,12 +24,43 @@ class Reading:
         self._status = status
 
     def commands(self) -> Commands:
-        return {"fold": self.toggle_fold, "mark": self.toggle_mark}
+        return {
+            "fold": self.toggle_fold,
+            "plumbing": self.toggle_plumbing,
+            "open_in_place": self.toggle_body,
+            "mark": self.toggle_mark,
+        }
 
     def toggle_fold(self) -> None:
         view = self._state.source_view
         self._state.source_view = view._replace(is_folded=not view.is_folded)
         self._panes.present()
+
+    def toggle_plumbing(self) -> None:
+        view = self._state.source_view
+        self._state.source_view = view._replace(hides_plumbing=not view.hides_plumbing)
+        self._panes.present()
+        if not view.hides_plumbing and not self._panes.source.listing.hidden_plumbing:
+            self._status.say("there is no plumbing to hide here")
+
+    def toggle_body(self) -> None:
+        """On an instruction that runs nothing, it closes the body that the instruction is in."""
+        pane = self._panes.source
+        listing = pane.listing
+        site = pane.site_at(pane.cursor)
+        if site and bodies_of(self._state.document, site.instruction):
+            self._set_open(site, not listing.is_open(pane.cursor))
+            self._panes.present()
+        elif (row := listing.caller_row(pane.cursor)) is not None and (caller := pane.site_at(row)):
+            self._set_open(caller, False)
+            pane.put_cursor(row)
+            pane.lead_to(caller, is_jump=False)
+        else:
+            self._status.say("space opens a fusion, a call or a loop, and this is none")
+
+    def _set_open(self, caller: Site, is_open: bool) -> None:
+        view = self._state.source_view
+        self._state.source_view = view._replace(opened={**view.opened, caller_name(caller): is_open})
 
     def toggle_mark(self) -> None:
         state = self._state

@@ -3,14 +3,18 @@
 from typing import NamedTuple
 
 from inspector.analysis.diff.changes import diff_of
-from inspector.ir.module import Instruction, Site
-from inspector.report.render.model import Piece
+from inspector.ir.module import Computation, Instruction, Site
+from inspector.report.render.model import Line, Piece
+from inspector.report.views.changed_tokens import with_changes_marked
+from inspector.report.views.highlighting import highlighted
+from inspector.report.views.listing import Entry, Text, brace_of, signature_of
 from inspector.report.views.source_rows import Overlay
 from inspector.session.document import Document
 
 _CHANGED = Piece("~", "warning")
 _ADDED = Piece("+", "good")
 _REMOVED = Piece("-", "error")
+_TINT_OF_SIGN = {_CHANGED: "changed", _ADDED: "added", _REMOVED: "removed"}
 
 
 class Stop(NamedTuple):
@@ -51,6 +55,11 @@ class Comparison:
         self.new_overlay = Overlay(
             {s.instruction: _ADDED for s in diff.added} | {c.new.instruction: _CHANGED for c in diff.changed}
         )
+        self._relaid = {c.new.instruction for c in diff.changed if any(one.kind == "layout" for one in c.changes)}
+        self._twin_computations: dict[Computation, Computation] = {}
+        for before, after in diff.counterparts.items():
+            self._twin_computations[old.index.parent[before]] = new.index.parent[after]
+            self._twin_computations[new.index.parent[after]] = old.index.parent[before]
         in_new = (*diff.added, *(change.new for change in diff.changed))
         stops = [Stop(new.module.span_of(site).start, site) for site in in_new]
         stops += [Stop(self._place_of_removed(site), site) for site in diff.removed]
@@ -67,6 +76,41 @@ class Comparison:
     def in_old(self, site: Site) -> Site:
         return _nearest_kept(self.new, self.old, self._backward, site)
 
+    def twin(self, inst: Instruction) -> Instruction | None:
+        """Returns its counterpart on the other side, whichever side it is of."""
+        return self.diff.counterparts.get(inst) or self._backward.get(inst)
+
+    def twin_computation(self, computation: Computation) -> Computation | None:
+        return self._twin_computations.get(computation)
+
+    def differs(self, inst: Instruction) -> bool:
+        return inst in self.new_overlay.signs or inst in self.old_overlay.signs
+
+    def with_removed(self, computation: Computation, entries: list[Entry]) -> list[Entry]:
+        """Returns the rows of a new computation, with each removed instruction below what it used to follow."""
+        before = self.twin_computation(computation)
+        if before is None:
+            return entries
+        above: Entry = signature_of(self.new.module, computation)
+        removed_below: dict[Entry, list[Instruction]] = {}
+        for inst in before.instructions:
+            if inst in self.diff.counterparts:
+                above = self.diff.counterparts[inst]
+            else:
+                removed_below.setdefault(above, []).append(inst)
+        return [row for entry in entries for row in (entry, *removed_below.get(entry, ()))]
+
+    def marked(self, old: Instruction, new: Instruction, is_folded: bool) -> tuple[Line, Line] | None:
+        """Returns both lines with their changed tokens marked. They are unfolded if folding would hide the change."""
+        lines = with_changes_marked(
+            highlighted(self.old.module, self.old.index.site(old), is_folded),
+            highlighted(self.new.module, self.new.index.site(new), is_folded),
+            self.diff.counterparts,
+        )
+        if is_folded and (lines is None or new in self._relaid):
+            return self.marked(old, new, is_folded=False)
+        return lines
+
     def origin_of(self, site: Site) -> str:
         """Returns in words how an instruction of the new side came to be as it is."""
         inst = site.instruction
@@ -76,6 +120,56 @@ class Comparison:
         if before.name != inst.name:
             return f"was added here, in place of {before.name}"
         return "was changed here" if inst in self.new_overlay.signs else "is unchanged"
+
+
+class Side(NamedTuple):
+    """The old or the new half of the rows that the two sides share."""
+
+    comparison: Comparison
+    is_old: bool
+
+    @property
+    def document(self) -> Document:
+        return self.comparison.old if self.is_old else self.comparison.new
+
+    @property
+    def overlay(self) -> Overlay:
+        return self.comparison.old_overlay if self.is_old else self.comparison.new_overlay
+
+    def own_computation(self, computation: Computation) -> Computation | None:
+        if computation in self.document.module.starts:
+            return computation
+        return self.comparison.twin_computation(computation)
+
+    def own(self, entry: Entry) -> Entry | None:
+        """Returns what this side has in the row of `entry`, which may be of either side."""
+        if not isinstance(entry, Text):
+            return entry if entry in self.document.index.parent else self.comparison.twin(entry)
+        assert entry.computation
+        computation = self.own_computation(entry.computation)
+        if computation is entry.computation:
+            return entry
+        if computation is None or entry.kind == "comment":
+            return None
+        if entry.kind == "signature":
+            return signature_of(self.document.module, computation)
+        return brace_of(self.document.module, computation)
+
+    def tint(self, inst: Instruction) -> str:
+        sign = self.overlay.signs.get(inst)
+        return _TINT_OF_SIGN[sign] if sign else ""
+
+    def marked(self, site: Site, is_folded: bool) -> Line | None:
+        """Returns the line of a changed instruction with the changes marked, and None for any other."""
+        inst = site.instruction
+        twin = self.comparison.twin(inst)
+        if twin is None or inst not in self.overlay.signs:
+            return None
+        old, new = (inst, twin) if self.is_old else (twin, inst)
+        lines = self.comparison.marked(old, new, is_folded)
+        if lines is None:
+            return None
+        return lines[0] if self.is_old else lines[1]
 
 
 class Followed(NamedTuple):

@@ -1,0 +1,60 @@
+"""What the border of the source pane says: which computation this is, and what is left out of it."""
+
+from collections.abc import Mapping
+
+from inspector.ir.control_flow import CallKind, calls_of
+from inspector.ir.formatting import dot_separated
+from inspector.ir.module import Computation, Instruction
+from inspector.report.render.model import Line, Piece
+from inspector.report.views.listing import Listing, is_narrowed
+from inspector.report.views.scope import Scope
+from inspector.session.document import Document
+
+_ROLE_OF_KIND = {
+    CallKind.CALL: "function",
+    CallKind.FUSION: "fusion",
+    CallKind.ASYNC: "async body",
+    CallKind.LOOP_CONDITION: "while condition",
+    CallKind.LOOP_BODY: "while body",
+    CallKind.BRANCH: "branch",
+}
+
+
+def _role(document: Document, computation: Computation, trips: Mapping[Instruction, int | None]) -> str:
+    if computation is document.module.entry:
+        return "entry"
+    callers = document.index.callers(computation)
+    if not callers:
+        return "not called"
+    caller = callers[0]
+    kind = next((call.kind for call in calls_of(document.module, caller) if call.callee is computation), CallKind.ASYNC)
+    if kind is CallKind.APPLIED:
+        return f"applied by {caller.opcode}"
+    if kind is CallKind.LOOP_BODY and len(callers) == 1 and trips.get(caller) is not None:
+        return f"while body ×{trips[caller]:,}"
+    return _ROLE_OF_KIND[kind]
+
+
+def source_title(
+    document: Document,
+    computation: Computation | None,
+    scope: Scope | None = None,
+    trips: Mapping[Instruction, int | None] = {},
+) -> str:
+    if computation is None:
+        return "module header"
+    title = dot_separated(_role(document, computation, trips), computation.name)
+    if scope is None or computation in document.index.fused:
+        return title
+    if is_narrowed(document, computation, scope):
+        return dot_separated(f"only {scope.part.path}", title)
+    return dot_separated(title, f"outside {scope.part.path}")
+
+
+def hidden_note(listing: Listing) -> Line:
+    notes = []
+    if listing.hidden_by_scope:
+        notes.append(Piece(f"{listing.hidden_by_scope:,} in other scopes", "faint"))
+    if listing.hidden_plumbing:
+        notes.append(Piece(f"{listing.hidden_plumbing:,} hidden (H)", "faint"))
+    return notes

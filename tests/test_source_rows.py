@@ -1,0 +1,189 @@
+"""What the source pane shows, as plain rows."""
+
+import pytest
+from hypothesis import given, strategies as st
+from rich.cells import cell_len
+
+from inspector import parse
+from inspector.report.render.model import Piece
+from inspector.report.views.gutter import Gutter, gutter_without_advice, weights_of
+from inspector.report.views.listing import Filter, Listing, top_computation
+from inspector.report.views.scope import Scope
+from inspector.report.views.side_by_side import Comparison, Side
+from inspector.report.views.source_rows import Look, SourceRows
+from inspector.report.views.source_titles import source_title
+from inspector.report.views.wrapping import wrapped
+from inspector.session.chips import load_chip
+from inspector.session.document import Document, LoadOptions
+
+LOOP = """HloModule m
+
+square {
+  a = f32[8,8] parameter(0)
+  ROOT product = f32[8,8] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+}
+
+body {
+  state = (s32[], f32[8,8]) parameter(0)
+  i = s32[] get-tuple-element(state), index=0
+  x = f32[8,8] get-tuple-element(state), index=1
+  one = s32[] constant(1)
+  next = s32[] add(i, one)
+  inner = f32[8,8] call(x), to_apply=square
+  ROOT again = (s32[], f32[8,8]) tuple(next, inner)
+}
+
+test {
+  seen = (s32[], f32[8,8]) parameter(0)
+  count = s32[] get-tuple-element(seen), index=0
+  three = s32[] constant(3)
+  ROOT goes_on = pred[] compare(count, three), direction=LT
+}
+
+ENTRY main {
+  p = f32[8,8] parameter(0)
+  zero = s32[] constant(0)
+  outer = f32[8,8] call(p), to_apply=square
+  start = (s32[], f32[8,8]) tuple(zero, outer)
+  loop = (s32[], f32[8,8]) while(start), condition=test, body=body
+  ROOT result = f32[8,8] get-tuple-element(loop), index=1
+}
+"""
+PRODUCT_FLOPS = 2 * 8 * 8 * 8
+
+
+def document_of(text, **options):
+    return Document(parse(text), LoadOptions(**options))
+
+
+def named(document, name):
+    return next(inst for inst in document.index.parent if inst.name == name)
+
+
+def names(listing):
+    """With a dot for each level of nesting."""
+    rows = zip(listing.entries, listing.depths)
+    return " ".join("." * depth + entry.name for entry, depth in rows if hasattr(entry, "name"))
+
+
+def text_of(line):
+    return "".join(piece.text for piece in line)
+
+
+def test_plumbing_is_hidden_and_counted_but_not_the_root():
+    document = document_of(LOOP)
+    listing = Listing(document, document.module.entry, Filter(hides_plumbing=True))
+    assert names(listing) == "p outer start loop result"
+    assert listing.hidden_plumbing == 1
+
+
+def test_the_selected_and_the_wrong_are_never_hidden():
+    document = document_of(LOOP.replace("(state), index=1", "(state), index=7"))
+    listing = Listing(document, document.module.by_name["body"], Filter(hides_plumbing=True), named(document, "one"))
+    assert names(listing) == "state x one next inner again"
+    assert listing.hidden_plumbing == 1
+
+
+def test_bodies_open_in_place_and_nest():
+    document = document_of(LOOP)
+    wanted = Filter(hides_plumbing=True, opened={("main", "loop"): True, ("body", "inner"): True})
+    listing = Listing(document, document.module.entry, wanted)
+    assert names(listing) == "p outer start loop .state .next .inner ..a ..product .again .seen .goes_on result"
+    assert listing.entries[listing.caller_row(listing.row_of(named(document, "product")))].name == "inner"
+    assert top_computation(document, document.module.by_name["square"], wanted, "").name == "main"
+    assert top_computation(document, document.module.by_name["square"], wanted, "body").name == "body"
+
+
+def test_a_computation_that_calls_itself_is_not_opened_within_itself():
+    document = document_of("ENTRY main {\n p = f32[] parameter(0)\n ROOT r = f32[] call(p), to_apply=main\n}")
+    wanted = Filter(opened={("main", "r"): True})
+    assert top_computation(document, document.module.entry, wanted, "").name == "main"
+    assert names(Listing(document, document.module.entry, wanted)) == "p r"
+
+
+def test_a_scope_shows_its_instructions_under_the_callers_that_lead_to_them():
+    document = document_of(LOOP)
+    scope = Scope(document.outline.root, frozenset({named(document, "next")}), frozenset({named(document, "loop")}))
+    listing = Listing(document, document.module.entry, Filter(scope=scope))
+    assert names(listing) == "loop .next"
+    assert listing.hidden_by_scope == 11
+    assert source_title(document, listing.top, scope).startswith("only ")
+    assert "outside" in source_title(document, document.module.by_name["test"], scope)
+    assert names(Listing(document, listing.top, Filter(scope=scope, opened={("main", "loop"): False}))) == "loop"
+
+
+def test_callers_weigh_what_they_run_and_share_a_common_callee():
+    document = document_of(LOOP)
+    weights = weights_of(document)
+    by_name = {inst.name: weight for inst, weight in weights.of.items()}
+    assert by_name["product"] == 4 * PRODUCT_FLOPS
+    assert by_name["outer"] == PRODUCT_FLOPS
+    assert by_name["inner"] == 3 * PRODUCT_FLOPS
+    assert by_name["loop"] + by_name["outer"] == weights.total
+    assert [weights.bar(named(document, name)).text for name in ("product", "outer", "next")] == ["█", "▂", " "]
+    assert text_of(Gutter(weights).legend(named(document, "outer"))) == "▂ 25% of the flops"
+
+
+def test_a_chip_makes_time_the_weight():
+    document = document_of(LOOP, chip=load_chip("h100"))
+    weights = weights_of(document)
+    assert weights.measure == "the least time"
+    assert weights.total == pytest.approx(sum(total.seconds for total in document.cost.by_kind.values()))
+
+
+def test_the_title_names_the_role():
+    document = document_of(LOOP)
+    trips = gutter_without_advice(document).trips
+    assert [source_title(document, computation, None, trips) for computation in document.module.computations] == [
+        "function · square",
+        "while body ×3 · body",
+        "while condition · test",
+        "entry · main",
+    ]
+
+
+@given(st.lists(st.text("ab, 漢", max_size=30), max_size=8), st.integers(8, 30))
+def test_wrapping_loses_nothing_and_fits(texts, width):
+    rows = wrapped([Piece(">>")], [Piece(text) for text in texts], [Piece("    ")], width, most_rows=1000)
+    assert "".join(map(text_of, rows)).replace(" ", "") == ">>" + "".join(texts).replace(" ", "")
+    assert all(cell_len(text_of(row).rstrip()) <= width for row in rows)
+
+
+def test_wrapping_breaks_between_words_and_leaves_the_rest_on_the_last_row():
+    body = [Piece("one two "), Piece("key="), Piece("3, four five six")]
+    assert list(map(text_of, wrapped([], body, [Piece(" ")], 12, most_rows=2))) == ["one two ", " key=3, four five six"]
+
+
+def sides(old_body, new_body):
+    old, new = (document_of(f"ENTRY main {{\n x = f32[4,4] parameter(0)\n{body}\n}}") for body in (old_body, new_body))
+    comparison = Comparison(old, new)
+    listing = Listing(new, new.module.entry, Filter(comparison=comparison))
+    both = (Side(comparison, is_old=True), Side(comparison, is_old=False))
+    return [SourceRows(listing, Look(overlay=side.overlay), side) for side in both]
+
+
+def marked(rows):
+    return [piece.text for row in rows for piece in row if piece.role.endswith("_token")]
+
+
+def test_the_sides_of_a_diff_are_aligned():
+    old, new = sides(
+        "gone = s32[4] iota(), iota_dimension=0\n kept.1 = f32[4,4] sine(x)\n ROOT y = f32[4,4] add(kept.1, x)",
+        "kept.2 = f32[4,4] sine(x)\n made = f32[] constant(1)\n ROOT y = f32[4,4] multiply(kept.2, x)",
+    )
+    assert [(old.tint(row), new.tint(row)) for row in range(2, 6)] == [
+        ("removed", ""),
+        ("", ""),
+        ("", "added"),
+        ("changed", "changed"),
+    ]
+    assert [text_of(row)[1:2] for row in old] == [" ", " ", "-", " ", "", "~", " "]
+    assert [text_of(row)[1:2] for row in new] == [" ", " ", "", " ", "+", "~", " "]
+    assert (marked(old), marked(new)) == (["add"], ["multiply"])
+
+
+def test_a_change_that_folding_would_hide_is_unfolded():
+    old, new = sides("ROOT y = f32[4,4]{1,0} copy(x)", "ROOT y = f32[4,4]{0,1} copy(x)")
+    assert "{1,0}" in text_of(old[2])
+    assert "{0,1}" in text_of(new[2])
+    assert marked(new)
