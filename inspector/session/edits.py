@@ -66,3 +66,16 @@ def check_edit(document: Document, site: Site, text: str) -> EditCheck:
         for severity, message in check_alone(inst, document.index, document.load_options.options):
             return EditCheck(new, message if inst is new else f"in its user {inst.name}: {message}", severity)
     return EditCheck(new, "")
+
+
+def check_insertion(document: Document, site: Site, text: str) -> EditCheck:
+    """As `check_edit`, for a new instruction after the one at `site`."""
+    try:
+        new = draft(document.module, site, text)
+    except HloError as error:
+        return EditCheck(None, str(error))
+    if new.name in site.computation.by_name:
+        return EditCheck(new, f"{site.computation.name} already has an instruction named {new.name}")
+    for severity, message in check_alone(new, document.index, document.load_options.options):
+        return EditCheck(new, message, severity)
+    return EditCheck(new, "")
