@@ -60,3 +60,23 @@ def test_a_deletion_fits_only_while_the_line_is_as_it_was():
     delete = change("  a = f32[] sine(x)\n", "")
     assert reapplied(delete(BASE), "// note\n" + BASE) == ("// note\n" + delete(BASE), [])
     assert reapplied(delete(BASE), BASE.replace("sine", "tanh")).misfits == ["deleted: a = f32[] sine(x)"]
+
+
+LONG = BASE.replace("  a = ", "  b = f32[] cosine(x)\n  c = f32[] abs(x)\n  d = f32[] floor(b)\n  a = ")
+MOVED = LONG.replace("  b = f32[] cosine(x)\n  c = f32[] abs(x)\n", "  c = f32[] abs(x)\n  b = f32[] cosine(x)\n")
+RENAMED = LONG.replace("b = ", "new = ").replace("(b)", "(new)")
+
+
+@pytest.mark.parametrize("mine", [MOVED, RENAMED], ids=["move", "rename"])
+def test_a_move_or_a_rename_is_reapplied_once(mine):
+    base = parse_text(LONG)[0]
+    theirs = change("negate", "ceil")
+    assert reapply(base, mine, parse_text(theirs(LONG))[0]) == (theirs(mine), [])
+    assert reapply(base, mine, parse_text(theirs(mine))[0]) == (theirs(mine), [])
+
+
+@pytest.mark.parametrize(("mine", "word"), [(MOVED, "abs"), (MOVED, "cosine"), (RENAMED, "cosine"), (RENAMED, "floor")])
+def test_half_a_move_or_a_rename_is_never_made(mine, word):
+    theirs = LONG.replace(word, "tanh")
+    text, misfits = reapply(parse_text(LONG)[0], mine, parse_text(theirs)[0])
+    assert (text, len(misfits)) in [(theirs, 2), (mine.replace(word, "tanh"), 0)]

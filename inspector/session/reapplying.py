@@ -1,5 +1,6 @@
 """Carrying unsaved edits over to a newer text of the module."""
 
+import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -7,6 +8,10 @@ from typing import NamedTuple
 
 from inspector.ir.module import Module
 from inspector.ir.source import Lines
+from inspector.text.scanner import WORD
+
+_NAME = re.compile(WORD)
+_DEFINED_NAME = re.compile(rf"(?<![\w.-])({WORD})\s++=")
 
 
 class Reapplied(NamedTuple):
@@ -86,6 +91,58 @@ def _moved(change: _Change, old: _Text, new: _Text) -> list[_Change] | None:
     return [_Change(range(row, row + stop - start), change.lines)]
 
 
+def _placed(changes: list[_Change], old: _Text, new: _Text) -> list[list[_Change] | None]:
+    """As `_moved`, for each. A line that both sides have moved to one place is not then deleted from there."""
+    places = [_moved(change, old, new) for change in changes]
+    arrived = {
+        (old.computation_around(change.replaced), line.strip())
+        for change, place in zip(changes, places)
+        if place == []
+        for line in change.lines
+    }
+    for number, change in enumerate(changes):
+        computation = old.computation_around(change.replaced)
+        if not change.lines and all((computation, old.stripped[row]) in arrived for row in change.replaced):
+            places[number] = []
+    return places
+
+
+def _text_order(change: _Change) -> tuple[int, int]:
+    return change.replaced.start, change.replaced.stop
+
+
+def _overlapping(places: list[list[_Change] | None]) -> set[int]:
+    """Returns the numbers of the changes that would replace a line which an earlier one has."""
+    numbered = [(_text_order(there), number) for number, place in enumerate(places) for there in place or ()]
+    overlapping = set()
+    row = 0
+    for (start, stop), number in sorted(numbered):
+        if start < row:
+            overlapping.add(number)
+        else:
+            row = stop
+    return overlapping
+
+
+def _with_their_other_parts(misfits: set[int], changes: list[_Change], old: _Text) -> set[int]:
+    """Adds the changes that belong with a misfit: half a move loses or repeats a line, and half a rename a name."""
+    names: list[set[tuple[str | None, str]]] = []
+    reshuffled = set()
+    for change in changes:
+        computation = old.computation_around(change.replaced)
+        before = "".join(old.lines[row] for row in change.replaced)
+        after = "".join(change.lines)
+        come_or_gone = set(_DEFINED_NAME.findall(before)) ^ set(_DEFINED_NAME.findall(after))
+        reshuffled |= {(computation, name) for name in come_or_gone}
+        names.append({(computation, name) for name in set(_NAME.findall(before)) ^ set(_NAME.findall(after))})
+    while True:
+        shared = reshuffled & {name for number in misfits for name in names[number]}
+        linked = {number for number, own in enumerate(names) if own & shared}
+        if linked <= misfits:
+            return misfits
+        misfits = misfits | linked
+
+
 def _described(change: _Change, old: _Text) -> str:
     if change.lines:
         return " ".join(line.strip() for line in change.lines)
@@ -96,25 +153,22 @@ def reapply(base: Module, edited_text: str, newer: Module) -> Reapplied:
     """Returns the text of `newer` with the edits that turned `base` into `edited_text`.
 
     An edit fits if the lines that it replaced are still in their computation, and in just one place there.
+    A move or a rename fits as a whole or not at all.
     """
     if edited_text == newer.source.text or base.source.text == newer.source.text:
         return Reapplied(edited_text, [])
     old = _Text(base)
     new = _Text(newer)
-    placed: list[tuple[_Change, _Change]] = []
-    misfits = []
-    for change in _changes(old.lines, _split(edited_text)):
-        moved = _moved(change, old, new)
-        if moved is None:
-            misfits.append(_described(change, old))
-        else:
-            placed += [(there, change) for there in moved]
+    changes = list(_changes(old.lines, _split(edited_text)))
+    places = _placed(changes, old, new)
+    misfits = {number for number, place in enumerate(places) if place is None} | _overlapping(places)
+    if misfits:
+        misfits = _with_their_other_parts(misfits, changes, old)
+    fitting = [there for number, place in enumerate(places) if number not in misfits for there in place or ()]
     lines = []
     row = 0
-    for there, change in sorted(placed, key=lambda pair: (pair[0].replaced.start, pair[0].replaced.stop)):
-        if there.replaced.start < row:
-            misfits.append(_described(change, old))
-        else:
-            lines += new.lines[row : there.replaced.start] + there.lines
-            row = there.replaced.stop
-    return Reapplied("".join(lines + new.lines[row:]), misfits)
+    for there in sorted(fitting, key=_text_order):
+        lines += new.lines[row : there.replaced.start] + there.lines
+        row = there.replaced.stop
+    described = [_described(changes[number], old) for number in sorted(misfits)]
+    return Reapplied("".join(lines + new.lines[row:]), described)
