@@ -18,10 +18,10 @@ from widgets.dialogs import Question
 
 GOOD = sample("reachability").read_text()
 SINGLE_KEYS = [
-    *"jjkkgGou[]/nnnpf:1268.sSzm+iUURRAWeak??()yy",
-    *"enter enter escape escape escape tab backspace ctrl+s ctrl+y".split(),
+    *"jjkkgGou[]/nnnpf:1268.sSzm+iUURRAWeak??()yyJJKK!",
+    *"enter enter escape escape escape tab backspace ctrl+s ctrl+y delete".split(),
 ]
-RUNS = ["qn", "??", "Rk", "Rn", "Ry", "Wy", "Wn", "UU", "q?n"]
+RUNS = ["qn", "??", "Rk", "Rn", "Ry", "Wy", "Wn", "UU", "q?n", "JJK", "KUJ", "p!"]
 _MARK = re.compile(r"edit\d+_")
 
 
@@ -30,21 +30,22 @@ def marks(text):
 
 
 class Ledger:
-    """Each accepted edit, until it is written to a file, put on the redo stack, typed over, or dropped with a yes."""
+    """Each accepted edit, until it is written to a file, put on the redo stack, typed over, deleted or dropped."""
 
     def __init__(self, state, monkeypatch):
         self.state = state
         self.owed = set()
         self.accepted = 0
-        apply, undo, answer, write = Editing._apply, Editing.undo, Question.action_answer, saving.save
+        commit, undo, answer, write = Editing._commit, Editing.undo, Question.action_answer, saving.save
 
-        def note_edit(editing, edit, text):
-            if text.strip() and text != edit.original:
-                self.check()
-                self.owed -= marks(edit.original) - marks(text)  # typed over
-                self.owed |= marks(text) - marks(edit.original)
-                self.accepted += 1
-            apply(editing, edit, text)
+        def note_edit(editing, base, site, change):
+            self.check()
+            before, after = marks(base.text), marks(change.replacement.applied_to(base.text))
+            if change.summary.startswith(("edited", "renamed", "deleted")):
+                self.owed -= before - after
+            self.owed |= after - before
+            self.accepted += 1
+            commit(editing, base, site, change)
 
         def note_undo(editing):
             self.check()
@@ -63,7 +64,7 @@ class Ledger:
                 self.owed.clear()
             await answer(question, key)
 
-        monkeypatch.setattr(Editing, "_apply", note_edit)
+        monkeypatch.setattr(Editing, "_commit", note_edit)
         monkeypatch.setattr(Editing, "undo", note_undo)
         monkeypatch.setattr(saving, "save", note_write)
         monkeypatch.setattr(Question, "action_answer", note_answer)
@@ -77,8 +78,16 @@ def random_burst(rng, number):
     for part in range(rng.randint(2, 6)):
         kind = rng.random()
         if kind < 0.35:
-            mark = f', metadata={{op_name="edit{number}{part}_"}}'
-            keys += ["escape", rng.choice("jk"), "i", *mark, rng.choice(["enter", "enter", "enter", "ctrl+s"])]
+            mark = f"edit{number}{part}_"
+            typed = rng.choice(
+                [
+                    f'i, metadata={{op_name="{mark}"}}',
+                    f"I{mark} = f32[] constant(0)",
+                    f"I{mark} = f32[] iotaa()",
+                    f"r{mark}",
+                ]
+            )
+            keys += ["escape", rng.choice("jk"), *typed, rng.choice(["enter", "enter", "enter", "ctrl+s"])]
         elif kind < 0.6:
             keys += rng.choice(RUNS)
         else:

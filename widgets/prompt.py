@@ -19,6 +19,7 @@ class Request(NamedTuple):
     changed: Callable[[str], None]
     accepted: Callable[[str], object]
     cancelled: Callable[[], None]
+    completion: Callable[[str], str] | None = None  # what Tab adds to the text before the cursor
 
 
 class LineInput(Input):
@@ -35,7 +36,7 @@ class LineInput(Input):
 
 
 class Prompt(LineInput):
-    BINDINGS = at_once({"escape,ctrl+c": "cancel", "tab,shift+tab": "stay", "ctrl+s": "submit_and_save"})
+    BINDINGS = at_once({"escape,ctrl+c": "cancel", "tab,shift+tab": "complete", "ctrl+s": "submit_and_save"})
 
     request: Request | None = None
     _return_to: Widget | None = None
@@ -79,8 +80,11 @@ class Prompt(LineInput):
         if request := self._close():
             request.cancelled()
 
-    def action_stay(self) -> None:
-        """The focus stays until the text is accepted or dropped."""
+    def action_complete(self) -> None:
+        """With or without a completion, the focus stays until the text is accepted or dropped."""
+        if self.request and self.request.completion:
+            if addition := self.request.completion(self.value[: self.cursor_position]):
+                self.insert_text_at_cursor(addition)
 
     def on_blur(self) -> None:
         if self.app.app_focus and self.screen.focused is not self:  # a click elsewhere

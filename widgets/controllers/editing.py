@@ -1,5 +1,6 @@
-"""Editing an instruction in place. A quick check answers each key, and the whole module's follows."""
+"""Editing in place. A quick check answers each key, and the whole module's follows."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -7,14 +8,21 @@ from textual.message_pump import MessagePump
 from textual.timer import Timer
 
 from inspector.ir.diagnostics import Severity
-from inspector.ir.module import Site
+from inspector.ir.errors import HloError
+from inspector.ir.formatting import listed
+from inspector.ir.module import Module, Site
 from inspector.ir.source import Span
 from inspector.report.render.model import Piece
 from inspector.report.topics.problems import SIGNS, changed_problems
 from inspector.report.views.source_rows import Overlay
-from inspector.session.edits import EditCheck, check_edit, editable, same_place
+from inspector.session.completion import completion
+from inspector.session.edits import EditCheck, check_edit, check_insertion, editable, same_place
 from inspector.session.open_file import rescue
+from inspector.session.renaming import renamed
+from inspector.session.replacements import Change, Replacement
+from inspector.session.restructuring import deleted, inserted, moved
 from widgets.controllers.comparing import Comparing
+from widgets.controllers.fixing import Fixing
 from widgets.controllers.selection import Selection
 from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
@@ -24,24 +32,36 @@ from widgets.snapshot import Snapshot
 from widgets.state import History, State
 
 _MAX_UNDO_STEPS = 100
+_MAX_COMPLETIONS_LISTED = 20
 # The pause before the whole module is checked grows with it, so that a large one does not slow the typing.
 _MIN_PAUSE_SECONDS = 0.03
 _PAUSE_SECONDS_PER_INSTRUCTION = 2e-6
 _PANELS_THAT_SHOW_AN_EDIT = ("sharding", "devices", "graph", "collectives")
+_NOT_EDITABLE = "this cannot be edited here; e opens your editor"
 
 
-class _Edit(NamedTuple):
-    """Some text that is being replaced."""
+class _Typing(NamedTuple):
+    """An edit whose text is being typed."""
 
     base: Snapshot
     site: Site
-    span: Span
     original: str
+    change_for: Callable[[str], Change]  # raises HloError if the text will not do
+    quick_check: Callable[[str], EditCheck] | None = None
+    completion: Callable[[str], str] | None = None
+    placeholder: str = ""
+    is_draft_of_selection: bool = False  # so the panels can show it in the selection's place
 
 
 class Editing:
     KEYS = (
-        Key("i", "i", "edit", "Edit the instruction in place; Enter keeps the edit and Esc drops it"),
+        Key("i", "i", "edit", "Edit the instruction or the header; Tab completes, Enter keeps and Esc drops"),
+        Key("I", "I", "insert", "Insert an instruction below"),
+        Key("delete,ctrl+k", "Del ^K", "delete", "Delete the instruction"),
+        Key("K", "K", "move_up", "Move the instruction up"),
+        Key("J", "J", "move_down", "Move the instruction down"),
+        Key("r", "r", "rename", "Rename the instruction, in its users too"),
+        Key("exclamation_mark", "!", "fix", "Apply the fix that the status line offers"),
         Key("U,ctrl+z", "U ^Z", "undo", "Undo an edit"),
         Key("ctrl+y,ctrl+r", "^Y ^R", "redo", "Redo an edit"),
     )
@@ -64,26 +84,124 @@ class Editing:
         self._selection = selection
         self._comparing = comparing
         self._pause: Timer | None = None
+        self._fixing = Fixing(timer_owner, state, status, prompt, self._make)
 
     def commands(self) -> Commands:
-        return {"edit": self.edit_instruction, "undo": self.undo, "redo": self.redo}
+        return {
+            "edit": self.edit,
+            "insert": self.insert,
+            "delete": partial(self._restructure, deleted),
+            "move_up": partial(self._restructure, partial(moved, step=-1)),
+            "move_down": partial(self._restructure, partial(moved, step=1)),
+            "rename": self.rename,
+            "fix": self._fixing.apply,
+            "undo": self.undo,
+            "redo": self.redo,
+        }
 
-    def edit_instruction(self) -> None:
-        state = self._state
-        module = state.document.module
-        span = module.span_of(state.selected)
-        original = editable(module.source.text[span.start : span.end])
-        if state.header_line or original is None:
-            self._status.complain("this cannot be edited here; e opens your editor")
+    def edit(self) -> None:
+        if self._state.header_line:
+            self._edit_header()
+        elif site := self._site_to_edit():
+            self._edit_instruction(site)
+
+    def _edit_instruction(self, site: Site) -> None:
+        base = self._state.snapshot
+        span = base.document.module.span_of(site)
+        original = editable(base.text[span.start : span.end])
+        if original is None:
+            self._status.complain(_NOT_EDITABLE)
             return
-        edit = _Edit(base=state.snapshot, site=state.selected, span=span, original=original)
-        request = Request(
-            changed=partial(self._preview, edit),
-            accepted=partial(self._apply, edit),
-            cancelled=partial(self._cancel, edit),
+        typing = _Typing(
+            base=base,
+            site=site,
+            original=original,
+            change_for=lambda text: Change(Replacement(span, text), "edited", span.start),
+            quick_check=partial(check_edit, base.document, site),
+            completion=partial(self._complete, base.document.module, site, False),
+            is_draft_of_selection=True,
         )
-        self._prompt.open(original, "", request)
-        self._status.say("Enter keeps the edit, and Esc drops it")
+        self._ask(typing, original)
+
+    def _edit_header(self) -> None:
+        base = self._state.snapshot
+        module = base.document.module
+        span = Span(module.span.start, module.header_end)
+        original = editable(base.text[span.start : span.end])
+        if not original:
+            self._status.complain(_NOT_EDITABLE)
+            return
+        typing = _Typing(
+            base=base,
+            site=self._state.selected,
+            original=original,
+            change_for=lambda text: Change(Replacement(span, text), "edited the header"),
+        )
+        self._ask(typing, original)
+        start = module.source.position(span.start)
+        if problem := next((d for d in base.document.marks.get(None, ()) if d.line == start.line), None):
+            self._prompt.cursor_position = problem.column - start.column
+
+    def insert(self) -> None:
+        if site := self._site_to_edit():
+            document = self._state.document
+            typing = _Typing(
+                base=self._state.snapshot,
+                site=site,
+                original="",
+                change_for=partial(inserted, document.module, site),
+                quick_check=partial(check_insertion, document, site),
+                completion=partial(self._complete, document.module, site, True),
+                placeholder=f"name = shape opcode(operands), to go below {site.instruction.name}",
+            )
+            self._ask(typing, "")
+
+    def rename(self) -> None:
+        if site := self._site_to_edit():
+            typing = _Typing(
+                base=self._state.snapshot,
+                site=site,
+                original=site.instruction.name,
+                change_for=partial(renamed, self._state.document.module, site),
+                placeholder=f"a new name for {site.instruction.name}",
+            )
+            self._ask(typing, typing.original)
+
+    def _restructure(self, change_at: Callable[[Module, Site], Change]) -> None:
+        if site := self._site_to_edit():
+            try:
+                self._make(change_at(self._state.document.module, site))
+            except HloError as error:
+                self._status.complain(str(error))
+
+    def _site_to_edit(self) -> Site | None:
+        """Returns None, and says why, if the cursor is not on an instruction of the open module."""
+        state = self._state
+        if state.header_line:
+            self._status.complain("select an instruction first; i edits the header")
+            return None
+        if state.old_site:
+            self._status.complain("only the new side can be edited, and this is on the old one")
+            return None
+        return state.selected
+
+    def _ask(self, typing: _Typing, text: str) -> None:
+        request = Request(
+            changed=partial(self._preview, typing),
+            accepted=partial(self._accept, typing),
+            cancelled=partial(self._cancel, typing),
+            completion=typing.completion,
+        )
+        self._prompt.open(text, typing.placeholder, request)
+        keys = "Enter keeps the edit, and Esc drops it"
+        self._status.say(f"{keys}; Tab completes" if typing.completion else keys)
+
+    def _complete(self, module: Module, site: Site, is_inserting: bool, typed: str) -> str:
+        addition, candidates = completion(module, site, typed, is_inserting)
+        if not addition:
+            self._state.background.cancel("draft")  # its message would replace this one
+            self._status.say(listed(candidates, _MAX_COMPLETIONS_LISTED) or "nothing completes this")
+        return addition
 
     def replace_all(self, snapshot: Snapshot) -> None:
         """Takes a whole new text as one edit."""
@@ -91,7 +209,7 @@ class Editing:
         before = state.snapshot
         self._remember(before, state.selected)
         self._selection.show_snapshot(snapshot)
-        self._show_outcome(before)
+        self._show_outcome(before, "edited")
 
     def undo(self) -> None:
         if self._retrace(self._state.undo, self._state.redo):
@@ -118,33 +236,53 @@ class Editing:
         self._state.undo = [*self._state.undo[-_MAX_UNDO_STEPS:], (snapshot, site)]
         self._state.redo = []
 
-    def _preview(self, edit: _Edit, text: str) -> None:
-        document = edit.base.document
+    def _preview(self, typing: _Typing, text: str) -> None:
         self._stop_checking()
-        self._state.background.run(
-            "draft", lambda: check_edit(document, edit.site, text), self._show_draft, self._status.complain
-        )
-        seconds = _MIN_PAUSE_SECONDS + _PAUSE_SECONDS_PER_INSTRUCTION * document.module.instruction_count
-        self._pause = self._timer_owner.set_timer(seconds, lambda: self._check_draft(edit, text))
-
-    def _check_draft(self, edit: _Edit, text: str) -> None:
-        """A timer that has fired cannot be stopped, so the draft may have been accepted or dropped since."""
-        if self._prompt.is_open and self._prompt.value == text:
-            self._check_module(edit, text)
-
-    def _apply(self, edit: _Edit, text: str) -> None:
-        if text == edit.original or not text.strip():
-            self._cancel(edit)
+        if not text.strip():
+            self._cancel(typing)
             return
-        state = self._state
-        self._stop_checking()
-        before = edit.base.text
-        state.accepted = before[: edit.span.start] + text + before[edit.span.end :]
-        self._check_module(edit, text)
+        if typing.quick_check:
+            check = partial(typing.quick_check, text)
+            self._state.background.run("draft", check, partial(self._show_draft, typing), self._status.complain)
+        seconds = _MIN_PAUSE_SECONDS + _PAUSE_SECONDS_PER_INSTRUCTION * typing.base.document.module.instruction_count
+        self._pause = self._timer_owner.set_timer(seconds, lambda: self._check_draft(typing, text))
 
-    def _cancel(self, edit: _Edit) -> None:
+    def _check_draft(self, typing: _Typing, text: str) -> None:
+        """A timer that has fired cannot be stopped, so the draft may have been accepted or dropped since."""
+        if not self._prompt.is_open or self._prompt.value != text:
+            return
+        try:
+            change = typing.change_for(text)
+        except HloError as error:
+            self._selection.show_snapshot(typing.base, typing.site)
+            self._status.complain(str(error))
+            return
+        if not typing.quick_check:
+            self._status.say("")
+        self._check_module(typing.base, typing.site, change)
+
+    def _accept(self, typing: _Typing, text: str) -> None:
+        if text == typing.original or not text.strip():
+            self._cancel(typing)
+            return
+        try:
+            self._commit(typing.base, typing.site, typing.change_for(text))
+        except HloError as error:
+            self._ask(typing, text)
+            self._status.complain(str(error))
+
+    def _make(self, change: Change) -> None:
+        self._commit(self._state.snapshot, self._state.selected, change)
+
+    def _commit(self, base: Snapshot, site: Site, change: Change) -> None:
+        """From here on the text is in the state, where a rescue finds it."""
         self._stop_checking()
-        self._selection.show_snapshot(edit.base, edit.site)
+        self._state.accepted = change.replacement.applied_to(base.text)
+        self._check_module(base, site, change)
+
+    def _cancel(self, typing: _Typing) -> None:
+        self._stop_checking()
+        self._selection.show_snapshot(typing.base, typing.site)
         self._status.say("")
 
     def _stop_checking(self) -> None:
@@ -153,8 +291,9 @@ class Editing:
         self._state.background.cancel("draft")
         self._state.background.cancel("document")
 
-    def _show_draft(self, draft: EditCheck) -> None:
-        self._state.draft = draft
+    def _show_draft(self, typing: _Typing, draft: EditCheck) -> None:
+        if typing.is_draft_of_selection:
+            self._state.draft = draft
         if draft.cycle:
             self._state.overlay = Overlay(dict.fromkeys(draft.cycle, Piece("↻", "error")))
         self._panes.present()
@@ -163,40 +302,41 @@ class Editing:
         else:
             self._status.say("✓ the instruction is valid", "good")
 
-    def _check_module(self, edit: _Edit, text: str) -> None:
+    def _check_module(self, base: Snapshot, site: Site, change: Change) -> None:
         self._state.background.run(
             "document",
-            work=lambda: edit.base.with_text(edit.span, text),
-            done=partial(self._show_edited, edit),
-            failed=partial(self._failed, edit),
+            work=lambda: base.with_text(*change.replacement),
+            done=partial(self._show_edited, base, site, change),
+            failed=partial(self._failed, base, site),
             holds_keys=self._state.accepted is not None,
         )
 
-    def _failed(self, edit: _Edit, message: str) -> None:
+    def _failed(self, base: Snapshot, site: Site, message: str) -> None:
         """An accepted edit that cannot be shown goes to a file."""
         state = self._state
         if state.accepted is not None:
             message = f"{message}; the edit was not made, but its text is in {rescue(state.accepted, state.origin)}"
             state.accepted = None
-            self._selection.show_snapshot(edit.base, edit.site)
+            self._selection.show_snapshot(base, site)
         self._status.complain(message)
 
-    def _show_edited(self, edit: _Edit, snapshot: Snapshot) -> None:
-        self._selection.show_snapshot(snapshot, same_place(edit.site, snapshot.document, edit.span.start))
+    def _show_edited(self, base: Snapshot, site: Site, change: Change, snapshot: Snapshot) -> None:
+        self._selection.show_snapshot(snapshot, same_place(site, snapshot.document, change.selects))
         if self._state.accepted is not None:
             self._state.accepted = None
-            self._remember(edit.base, edit.site)
-        self._show_outcome(edit.base)
+            self._remember(base, site)
+        self._show_outcome(base, change.summary)
 
-    def _show_outcome(self, before: Snapshot) -> None:
+    def _show_outcome(self, before: Snapshot, summary: str) -> None:
         document = self._state.document
         is_watching_panel = self._prompt.is_open and self._panes.panel.id in _PANELS_THAT_SHOW_AN_EDIT
         if document.verdict.count(Severity.ERROR) and not is_watching_panel:
             self._panes.show_panel("problems")
         changes = changed_problems(before.document, document)
-        if self._prompt.is_open:
-            about_draft = self._status.message or Piece("✓")
+        if not self._prompt.is_open:
+            self._status.say(f"{summary}: {changes}; ^S saves, U undoes")
+            self._comparing.compare()
+        elif about_draft := self._status.message:
             self._status.say(f"{about_draft.text} · {changes}", about_draft.role)
         else:
-            self._status.say(f"edited: {changes}; ^S saves, U undoes")
-            self._comparing.compare()
+            self._status.say(changes)

@@ -1,0 +1,114 @@
+"""Offering the selection's evident fix, and applying it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from textual.message_pump import MessagePump
+
+from inspector.ir.diagnostics import Diagnostic
+from inspector.ir.module import Site
+from inspector.session.document import Document
+from inspector.session.fix_candidates import Candidate
+from inspector.session.fixes import first_fix
+from inspector.session.replacements import Change
+from widgets.panes.bars import StatusBar
+from widgets.prompt import Prompt
+from widgets.state import Place, State
+
+# Trying a fix checks the whole module, so it is done at intervals and not for each row that the cursor passes.
+POLL_SECONDS = 0.15
+_OFFER = "press ! to "
+
+
+class _Search(NamedTuple):
+    document: Document
+    place: Place
+    fix: Candidate | None
+
+
+def _diagnostics_at(document: Document, place: Place) -> list[Diagnostic]:
+    """A computation's own diagnostics lead to its first instruction."""
+    if not isinstance(place, Site):
+        return document.marks.get(None, [])
+    own = document.marks.get(place.instruction, [])
+    if place.instruction is place.computation.instructions[0]:
+        return own + document.marks.get(place.computation, [])
+    return own
+
+
+class Fixing:
+    def __init__(
+        self, timer_owner: MessagePump, state: State, status: StatusBar, prompt: Prompt, make: Callable[[Change], None]
+    ) -> None:
+        self._state = state
+        self._status = status
+        self._prompt = prompt
+        self._make = make
+        self._last: _Search | None = None
+        timer_owner.call_later(timer_owner.set_interval, POLL_SECONDS, self._poll)
+
+    def apply(self) -> None:
+        if search := self._finished_search():
+            self._apply(search)
+        else:
+            self._search(self._apply, holds_keys=True)
+
+    def _apply(self, search: _Search) -> None:
+        if search.document is not self._state.document:
+            self._status.complain("not fixed: the module has just changed")
+        elif search.fix:
+            self._make(Change(search.fix.replacement, f"applied the fix ({search.fix.action})"))
+        elif _diagnostics_at(search.document, search.place):
+            self._status.say("this has no evident fix; i edits it")
+        else:
+            self._status.say("there is nothing to fix here; p goes to the next problem")
+
+    def _finished_search(self) -> _Search | None:
+        """Returns the last one, if it was for what is selected now."""
+        last = self._last
+        if last and last.document is self._state.document and last.place == self._state.place:
+            return last
+        return None
+
+    def _search(self, done: Callable[[_Search], None], holds_keys: bool) -> None:
+        document = self._state.document
+        place = self._state.place
+
+        def work() -> _Search:
+            return _Search(document, place, first_fix(document, _diagnostics_at(document, place)))
+
+        def fail(message: str) -> None:
+            self._keep(_Search(document, place, None))
+            self._status.complain(message)
+
+        # The edits' lane, since they share a verifier with it.
+        self._state.background.run("document", work, done, fail, holds_keys)
+
+    def _keep(self, search: _Search) -> None:
+        self._last = search
+
+    def _poll(self) -> None:
+        state = self._state
+        if state.version is None or self._prompt.is_open or state.background.is_running("document"):
+            return
+        search = self._finished_search()
+        if search is None:
+            self._withdraw_offer()
+            if _diagnostics_at(state.document, state.place):
+                self._search(self._keep, holds_keys=False)
+        elif search.fix:
+            self._offer(f"{_OFFER}{search.fix.action}")
+
+    def _withdraw_offer(self) -> None:
+        """A key clears the status line, but a click or a reload does not."""
+        message = self._status.message
+        if self._last and message and _OFFER in message.text:
+            self._status.say(message.text.partition(_OFFER)[0].removesuffix(" · "), message.role)
+        self._last = None
+
+    def _offer(self, offer: str) -> None:
+        message = self._status.message
+        if message is None:
+            self._status.say(offer, "good")
+        elif not message.text.endswith(offer):
+            self._status.say(f"{message.text} · {offer}", message.role)
