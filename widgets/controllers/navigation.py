@@ -6,11 +6,13 @@ from functools import partial
 from textual.app import App
 
 from inspector.ir.diagnostics import Diagnostic
+from inspector.ir.module import Site
 from inspector.report.topics.problems import SIGNS
-from inspector.report.views.ascii_graph import brief, callees_of, operands_of, users_of
+from inspector.report.views.ascii_graph import brief, callees_of, numbered_names, operand_numbers, operands_of, users_of
 from inspector.report.views.side_by_side import Comparison
 from widgets.controllers.searching import Searching
 from widgets.controllers.selection import Selection
+from widgets.controllers.tracing import Tracing
 from widgets.dialogs import Choice, Picker
 from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
@@ -29,8 +31,9 @@ class Navigation:
         Key("o", "o", "follow_operand", "Follow an operand"),
         Key("u", "u", "follow_user", "Follow a user"),
         Key("c", "c", "follow_callee", "Follow a called computation"),
-        Key("n", "n", "next", "Next match, change or problem"),
-        Key("N", "N", "previous", "Previous match, change or problem"),
+        *Tracing.KEYS,
+        Key("n", "n", "next", "Next match, step of the breadcrumb, change or problem"),
+        Key("N", "N", "previous", "Previous match, step of the breadcrumb, change or problem"),
         Key("p", "p", "next_problem", "Next problem"),
         Key("P", "P", "previous_problem", "Previous problem"),
     )
@@ -44,9 +47,11 @@ class Navigation:
         self._status = status
         self._selection = selection
         self._searching = searching
+        self._tracing = Tracing(app, state, status, selection, searching)
 
     def commands(self) -> Commands:
         return {
+            **self._tracing.commands(),
             "follow": self.follow_call_or_operand,
             "follow_operand": partial(self.follow, "operands"),
             "follow_user": partial(self.follow, "users"),
@@ -62,23 +67,41 @@ class Navigation:
 
     async def follow(self, kind: str) -> None:
         """Asks which, if there are several."""
-        name = self._state.selected.instruction.name
+        inst = self._state.selected.instruction
         sites = _NEIGHBOURS[kind](self._state.document, self._state.selected)
 
+        def go_to(site: Site) -> None:
+            if kind == "operands":
+                self._tracing.follow_back([inst, site.instruction])
+            elif kind == "users":
+                self._tracing.follow_on([site.instruction, inst])
+            else:
+                self._selection.select(site)
+
         def choice(position: int) -> Choice:
-            return Choice(brief(sites[position].instruction), partial(self._selection.select, sites[position]))
+            other = sites[position].instruction
+            detail = brief(other)
+            if kind == "users" and (numbers := operand_numbers(other).get(inst)):
+                detail = f"as operand {numbers} of {detail}"
+            return Choice(detail, partial(take, sites[position]))
+
+        take = go_to if self._selection.trail else self._selection.select
 
         if not sites:
-            self._status.say(f"{name} has no {kind}")
+            self._status.say(f"{inst.name} has no {kind}")
         elif len(sites) == 1:
-            self._selection.select(sites[0])
+            take(sites[0])
         else:
             names = [site.computation.name if kind == "callees" else site.instruction.name for site in sites]
-            await self._app.push_screen(Picker(f"{kind} of {name}", names, choice))
+            if kind == "operands":
+                names = numbered_names(inst, [site.instruction for site in sites])
+            await self._app.push_screen(Picker(f"{kind} of {inst.name}", names, choice))
 
     def step(self, direction: int) -> None:
         if self._searching.query:
             self._searching.step(direction)
+        elif self._selection.trail:
+            self._tracing.step(self._selection.trail, direction)
         elif self._state.comparison and self._panes.is_comparing:
             self._step_to_change(self._state.comparison, direction)
         else:

@@ -1,26 +1,25 @@
-"""Searching the instructions, and stepping through the matches."""
+"""Searching the module, and stepping through the matches."""
 
 from typing import NamedTuple
 
 from inspector.ir.formatting import plural
-from inspector.ir.module import Site
 from inspector.session.document import Document
 from inspector.session.search import SEARCH_HINT, search
 from widgets.controllers.selection import Selection
 from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
 from widgets.prompt import Prompt, Request
-from widgets.state import State
+from widgets.state import Place, State
 
 
 class _Found(NamedTuple):
     document: Document
     query: str
-    matches: list[Site]
+    matches: list[Place]
 
 
 class Searching:
-    KEYS = (Key("slash", "/", "search", "Search by regular expression or field, such as op:all-gather"),)
+    KEYS = (Key("slash", "/", "search", "Search instructions, comments and the header, or a field: op:all-gather"),)
 
     def __init__(self, state: State, status: StatusBar, prompt: Prompt, selection: Selection) -> None:
         self._state = state
@@ -45,7 +44,9 @@ class Searching:
         self._search(self.query, direction)
 
     def end(self) -> None:
+        """Ends all that `n` steps through."""
         self.query = ""
+        self._selection.show_trail(None)
 
     def _search(self, query: str, direction: int | None = None, from_here: bool = False) -> None:
         """With no direction, it only counts."""
@@ -53,7 +54,7 @@ class Searching:
         document = state.document
         self.query = query
 
-        def show(matches: list[Site]) -> None:
+        def show(matches: list[Place]) -> None:
             self._found = _Found(document, query, matches)
             if matches and direction and document is state.document:
                 position = self._selection.step_through(matches, direction, from_here)
@@ -61,12 +62,11 @@ class Searching:
                     f"match {position + 1:,} of {len(matches):,} for {query}; n is the next, and Esc ends the search"
                 )
             elif query:
-                count = plural(len(matches), "instruction matches", "instructions match")
-                self._status.say(count, "" if matches else "warning")
+                self._status.say(plural(len(matches), "match", "matches"), "" if matches else "warning")
             else:
                 self._status.say("")
 
-        def find() -> list[Site]:
+        def find() -> list[Place]:
             return search(document.module, query, lambda: self.query != query)
 
         if self._found and self._found.document is document and self._found.query == query:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from inspector.ir.module import Site
 from inspector.report.render.model import Device, Target
 from inspector.report.views.source_rows import Overlay
+from inspector.report.views.trail import Trail, trail_line
 from inspector.session.document import Document
 from inspector.session.edits import same_place
 from widgets.keys import Commands, Key
@@ -29,6 +30,7 @@ class Selection:
         self._status = status
         self._earlier: list[Place] = []
         self._later: list[Place] = []
+        self.trail: Trail | None = None  # of the value that is being followed
 
     def commands(self) -> Commands:
         return {
@@ -51,7 +53,18 @@ class Selection:
                 self._select_site(target)
             else:
                 state.header_line = target
+            has_left_trail = is_jump and self.trail and state.selected.instruction not in self.trail.chain
+            self.show_trail(None if has_left_trail else self.trail)
         self._panes.present()
+
+    def show_trail(self, trail: Trail | None) -> None:
+        """It stays until a jump leads off it."""
+        self.trail = trail
+        if trail:
+            width = self._status.screen.size.width
+            self._panes.trail.show(trail_line(trail, self._state.selected.instruction, width))
+        else:
+            self._panes.trail.hide()
 
     def _select_site(self, site: Site) -> None:
         """It may be of the old side of a diff, or of a snapshot that has been replaced."""
@@ -106,6 +119,7 @@ class Selection:
         else:
             state.site = Site(document.module.entry, document.module.entry.instructions[0])
         state.version = snapshot
+        self.show_trail(None)
         state.overlay = Overlay()
         state.draft = None
         state.old_site = None

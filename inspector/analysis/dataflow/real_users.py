@@ -1,6 +1,6 @@
 """Where a value goes: on through tuples, copies, calls, loops and branches to what computes with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from inspector.analysis.dataflow.origins import keeps_value, moves_value
@@ -20,6 +20,16 @@ class RealUsers(NamedTuple):
     instructions: list[Instruction]  # nearest first
     is_output: bool  # of the module
     is_complete: bool  # False if the search gave up
+    reached_from: Mapping[TracedValue | Instruction, TracedValue]  # of each user, and each value on the way to one
+
+    def chain_from(self, user: Instruction) -> list[Instruction]:
+        """The way back from one of `instructions` to the value that was asked about."""
+        chain = [user]
+        value = self.reached_from.get(user)
+        while value:
+            chain.append(value.inst)
+            value = self.reached_from.get(value)
+        return chain
 
 
 class _Search:
@@ -79,25 +89,28 @@ def real_users(index: ModuleIndex, inst: Instruction, *, through_moves: bool = F
     """A fusion is a user. With `through_moves`, the search goes into fusions, and past whatever `moves_value`."""
     search = _Search(index, through_moves)
     values = [TracedValue(inst)]
-    seen = set(values)
-    found: dict[Instruction, None] = {}
+    reached_from: dict[TracedValue | Instruction, TracedValue] = {}
+    found: list[Instruction] = []
     is_output = False
     steps = 0
     for value in values:
         if steps > _MAX_STEPS:
-            return RealUsers(list(found), is_output, is_complete=False)
+            return RealUsers(instructions=found, is_output=is_output, is_complete=False, reached_from=reached_from)
         following: list[TracedValue] = []
         for user in index.users(value.inst):
             steps += 1
             is_part_of_handle = awaits_done(value.inst) and user.opcode == "get-tuple-element"
             becomes = None if is_part_of_handle else search.into(value, user)
-            if becomes is None:
-                found[user] = None
-            else:
+            if becomes is not None:
                 following += becomes
+            elif user not in reached_from:
+                reached_from[user] = value
+                found.append(user)
         if value.inst is index.parent[value.inst].root:
             is_output = is_output or value.inst is index.module.entry.root
             following += search.out_of(value)
-        values += [one for one in dict.fromkeys(following) if one not in seen]
-        seen.update(following)
-    return RealUsers(list(found), is_output, is_complete=True)
+        for one in following:
+            if one not in reached_from and one != values[0]:
+                reached_from[one] = value
+                values.append(one)
+    return RealUsers(instructions=found, is_output=is_output, is_complete=True, reached_from=reached_from)

@@ -13,6 +13,7 @@ from inspector.report.views.source_rows import Overlay
 from inspector.session.document import Document
 
 _MAX_IN_LOOP = 12
+_MAX_NUMBERS_WIDTH = 9
 _OPERANDS_MEASURED = 200  # for the width of their column
 _PASSES_OPERANDS_IN_ORDER = ("fusion", "call", "while", "async-start")
 
@@ -42,6 +43,21 @@ def users_of(document: Document, site: Site) -> list[Site]:
     if site.instruction is site.computation.root:
         found += document.index.callers(site.computation)
     return [document.index.site(one) for one in found]
+
+
+def operand_numbers(user: Instruction) -> dict[Instruction, str]:
+    """Returns where each operand stands, such as `1`, or `0,2` for one that is given twice."""
+    numbers: dict[Instruction, list[str]] = {}
+    for number, operand in enumerate(user.operands):
+        numbers.setdefault(operand, []).append(str(number))
+    return {operand: shortened(",".join(found), _MAX_NUMBERS_WIDTH) for operand, found in numbers.items()}
+
+
+def numbered_names(user: Instruction, operands: Sequence[Instruction]) -> list[str]:
+    """A control predecessor has no number."""
+    numbers = operand_numbers(user)
+    width = max(map(len, numbers.values()), default=0)
+    return [f"{numbers.get(operand, ''):>{width}} {operand.name}" for operand in operands]
 
 
 def callees_of(document: Document, site: Site) -> list[Site]:
