@@ -111,7 +111,7 @@ async def test_a_long_module_is_scrolled_and_bulk_is_folded(saved):
 async def test_help_copy_and_theme():
     async with opened(STEP) as ui:
         await ui.press("?")
-        assert "Follow a user" in ui.screen
+        assert "O to its origin" in ui.screen
         await ui.press("escape", "y", "t")
         assert (ui.app.clipboard.startswith("weights = f32[256,512]{1,0} parameter(0)"), ui.app.current_theme.dark) == (
             True,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rich.text import Text
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.containers import Vertical
 from textual.message import Message
 from textual.screen import ModalScreen
@@ -14,14 +14,21 @@ from inspector.ir.formatting import printable
 from inspector.report.render.model import Line, Piece, lazily
 from inspector.report.render.panel_rows import wrapped
 from inspector.session.search import fuzzy
-from widgets.keys import KeyTable, at_once, help_lines
+from widgets.keys import at_once
 from widgets.prompt import LineInput
 from widgets.row_list import RowList
 from widgets.workers import Background, Finished, completed
 
 _DIALOG_WIDTH = 96  # as in app.tcss
 _MAX_OFFERED = 5000
+_MAX_PICKER_ROWS = 19
+_MAX_ALIGNED_NAME = 30
 _MAX_MATCHED_AT_ONCE = 3000  # more names than this are matched in the background
+
+
+def dialog_text_width(app: App[Any]) -> int:
+    """Within the border and the scroll bar."""
+    return min(app.size.width, _DIALOG_WIDTH) - 3
 
 
 class Choice(NamedTuple):
@@ -53,20 +60,30 @@ class Picker(ModalScreen[None]):
         }
     )
 
-    def __init__(self, title: str, names: Sequence[str], choice: Callable[[int], Choice]) -> None:
+    def __init__(
+        self,
+        title: str,
+        names: Sequence[str],
+        choice: Callable[[int], Choice],
+        typed_choice: Callable[[str], Choice | None] = lambda query: None,
+        hint: str = "type to narrow down",
+    ) -> None:
+        """`typed_choice` may make a choice of the very text that is typed, which then comes first."""
         super().__init__()
+        self._typed_choice = typed_choice
         self._heading = title
         self._names = names
         self._choice = choice
         self._list = ChoiceList()
-        self._offered: list[int] = []  # positions in `names`
+        self._offered: Sequence[int | None] = []  # positions in `names`; None is the typed choice
         self._query = ""
-        self._input = LineInput("type to narrow down")
+        self._input = LineInput(hint)
         self.background = Background(self)
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_title = Text(printable(self._heading))
+            box.styles.max_height = min(len(self._names), _MAX_PICKER_ROWS) + 3
             yield self._input
             yield self._list
 
@@ -74,12 +91,27 @@ class Picker(ModalScreen[None]):
         self.set_focus(self._input)
         self._offer(self._match(""))
 
-    def _row(self, position: int) -> Line:
-        return [Piece(f" {self._names[position]}"), Piece(f"  {self._choice(position).detail}", "faint")]
+    def _name_at(self, position: int | None) -> str:
+        return self._query if position is None else self._names[position]
+
+    def _choice_at(self, position: int | None) -> Choice:
+        choice = self._typed_choice(self._query) if position is None else self._choice(position)
+        assert choice
+        return choice
 
     def _offer(self, found: tuple[str, list[int]]) -> None:
-        self._query, self._offered = found
-        rows = lazily(self._offered, self._row)
+        self._query, positions = found
+        self._offered = [None, *positions] if self._typed_choice(self._query) else positions
+        widest = max((len(self._name_at(position)) for position in self._offered), default=0)
+        width = min(widest, _MAX_ALIGNED_NAME)
+
+        def row(position: int | None) -> Line:
+            return [
+                Piece(f" {self._name_at(position):<{width}}"),
+                Piece(f"  {self._choice_at(position).detail}", "faint"),
+            ]
+
+        rows = lazily(self._offered, row)
         self._list.show(rows or [[Piece(" Nothing matches.", "faint")]], 0)
 
     def _match(self, query: str) -> tuple[str, list[int]]:
@@ -111,7 +143,7 @@ class Picker(ModalScreen[None]):
     async def action_take(self) -> None:
         self._catch_up()
         if self._offered and self.is_current:
-            choice = self._choice(self._offered[self._list.cursor])
+            choice = self._choice_at(self._offered[self._list.cursor])
             self.dismiss()
             await completed(choice.take())
 
@@ -134,7 +166,7 @@ class Sheet(ModalScreen[None]):
             yield self._list
 
     def on_mount(self) -> None:
-        width = min(self.app.size.width, _DIALOG_WIDTH) - 3
+        width = dialog_text_width(self.app)
         rows = [part for line in self._lines for part in wrapped(line, width)]
         self._box.styles.max_height = len(rows) + 2
         self._list.show(rows)
@@ -142,13 +174,6 @@ class Sheet(ModalScreen[None]):
     def action_close(self) -> None:
         if self.is_current:
             self.dismiss()
-
-
-class Help(Sheet):
-    BINDINGS = at_once({"question_mark,q": "close"})
-
-    def __init__(self, keys: KeyTable) -> None:
-        super().__init__("Keys (↑ ↓ scroll, Esc closes)", help_lines(keys))
 
 
 class Answer(NamedTuple):

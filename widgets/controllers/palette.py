@@ -1,5 +1,6 @@
-"""Finding a command, a panel, a computation or an instruction by name."""
+"""Finding a command, a panel, a computation or an instruction by name, and a line by number."""
 
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -8,16 +9,22 @@ from textual.app import App
 from inspector.ir.formatting import plural
 from inspector.ir.module import Site
 from inspector.report.views.ascii_graph import brief
+from inspector.session.search import place_at_line
 from widgets.controllers.selection import Selection
-from widgets.dialogs import Choice, Help, Picker
+from widgets.dialogs import Choice, Picker
+from widgets.help import Help
 from widgets.keys import Commands, Key, KeyTable, command_keys
 from widgets.panes.layout import Panes
 from widgets.state import State
 
+_LINE_NUMBER = re.compile(r" *([0-9]{1,12}) *")
+
 
 class Palette:
     KEYS = (
-        Key("ctrl+p,colon", "^P :", "palette", "Find an instruction, a computation or an action by name"),
+        Key(
+            "ctrl+p,colon", "^P :", "palette", "Find an instruction, a computation or an action; :190 goes to line 190"
+        ),
         Key("question_mark", "?", "help", "List the keys"),
     )
 
@@ -51,6 +58,18 @@ class Palette:
             actions[f"Show the {name} panel"] = Choice("", partial(self._panes.show_panel, name, takes_focus=True))
         return actions
 
+    def _line_choice(self, query: str) -> Choice | None:
+        number = _LINE_NUMBER.fullmatch(query)
+        if not number:
+            return None
+        module = self._state.document.module
+        line = max(1, int(number[1]))
+        last = module.source.end_position(module.span).line
+        place = place_at_line(module, min(line, last))
+        where = f"{place.instruction.name} in {place.computation.name}" if isinstance(place, Site) else "the header"
+        going = f"go to line {line}" if line <= last else f"the module ends at line {last}; go there"
+        return Choice(f"{going}: {where}", partial(self._selection.select, place))
+
     async def open(self) -> None:
         document = self._state.document
         actions = self._actions()
@@ -71,4 +90,4 @@ class Palette:
                 detail = f"{brief(site.instruction)} in {site.computation.name}"
             return Choice(detail, partial(self._selection.select, site))
 
-        await self._app.push_screen(Picker("Find", names, choice))
+        await self._app.push_screen(Picker("Find", names, choice, self._line_choice, "type a name or a line number"))
