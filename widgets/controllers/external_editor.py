@@ -1,19 +1,22 @@
-"""Handing the module, or the Python line behind an instruction, to the user's editor."""
+"""Showing the Python line behind an instruction, and handing it or the module to the user's editor."""
 
 import os
 import shlex
 import signal
 import subprocess
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from textual.app import App, SuspendNotSupported
 
 from inspector.ir.frames import is_users
-from inspector.text.metadata import python_stack
+from inspector.ir.module import Frame
+from inspector.session.python_lines import Lead, is_stand_in, leads_of, local_file
 from widgets.controllers.editing import Editing
 from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
+from widgets.python_view import PythonView
 from widgets.signals import handling
 from widgets.snapshot import Snapshot
 from widgets.state import State
@@ -53,7 +56,8 @@ def _run(path: str, line: int) -> str:
 class ExternalEditor:
     KEYS = (
         Key("e", "e", "open_in_editor", "Open $EDITOR at this line, with any unsaved edits"),
-        Key("E", "E", "open_python_line", "Open $EDITOR at the Python line"),
+        Key("v", "v", "view_python_line", "View the Python line and its stack: the one to blame, if one is known"),
+        Key("E", "E", "open_python_line", "Open $EDITOR at that Python line"),
     )
 
     def __init__(self, app: App[str], state: State, status: StatusBar, editing: Editing) -> None:
@@ -63,7 +67,11 @@ class ExternalEditor:
         self._editing = editing
 
     def commands(self) -> Commands:
-        return {"open_in_editor": self.open_module, "open_python_line": self.open_python_line}
+        return {
+            "open_in_editor": self.open_module,
+            "view_python_line": partial(self._with_leads, self._view),
+            "open_python_line": partial(self._with_leads, self._open_lead),
+        }
 
     def open_module(self) -> None:
         state = self._state
@@ -101,18 +109,43 @@ class ExternalEditor:
         elif has_worked:
             self._status.say("the editor changed nothing; one that opens a window must wait, as `code --wait` does")
 
-    def open_python_line(self) -> None:
+    def _with_leads(self, then: Callable[[list[Lead]], object]) -> None:
         state = self._state
-        stack = python_stack(state.document.module, state.selected.instruction)
-        if not stack:
+        inst = state.selected.instruction
+
+        def found(leads: list[Lead]) -> object:
+            self._status.say("")
+            if leads:
+                return then(leads)
             self._status.complain("the instruction has no Python line")
+            return None
+
+        self._status.say(f"looking for the line to blame for {inst.name}…")
+        work = partial(leads_of, state.document, inst)
+        state.background.run("python line", work, found, self._status.complain, holds_keys=True)
+
+    async def _view(self, leads: list[Lead]) -> None:
+        state = self._state
+        name = state.selected.instruction.name
+        await self._app.push_screen(PythonView(name, leads, state.origin.chosen.path, self._open_frame))
+
+    def _open_lead(self, leads: list[Lead]) -> None:
+        """If its file is not here, another frame of its stack may be."""
+        lead = leads[0]
+        frames = [lead.frame, *sorted(lead.stack, key=lambda frame: not is_users(frame))]
+        frame = next((frame for frame in frames if local_file(frame, self._state.origin.chosen.path)), lead.frame)
+        if frame != lead.frame:
+            self._status.say(f"{lead.frame} is not on this machine; that was {frame}, of the same stack", "warning")
+        self._open_frame(frame)
+
+    def _open_frame(self, frame: Frame) -> None:
+        path = local_file(frame, self._state.origin.chosen.path)
+        if path is None:
+            self._status.complain(f"the line is {frame}, but {frame.file} is not on this machine; v shows the stack")
             return
-        for frame in sorted(stack, key=lambda frame: not is_users(frame)):
-            for folder in (Path(), Path(state.origin.chosen.path).parent):
-                if os.path.isfile(folder / frame.file):
-                    self._hand_over(str(folder / frame.file), frame.line)
-                    return
-        self._status.complain(f"{stack[0].file} is not on this machine")
+        if is_stand_in(path, frame) and not self._status.message:
+            self._status.say(f"{path} was taken for {frame.file}")
+        self._hand_over(str(path), frame.line)
 
     def _hand_over(self, path: str, line: int) -> bool:
         """Returns whether the editor ran and ended well."""
