@@ -1,22 +1,88 @@
 """Moving to another file of a dump folder, and following the selected instruction there."""
 
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
+
+from textual.timer import Timer
 
 from inspector.ir.errors import HloError
+from inspector.ir.formatting import listed
 from inspector.ir.module import Site
 from inspector.loading.dump_folder import SelectedFile
-from inspector.report.topics.passes import next_change
+from inspector.report.render.model import lazily
+from inspector.report.topics.passes import next_change, steps_of
 from inspector.report.views.side_by_side import Comparison, Followed, follow_back, follow_forward
 from inspector.session.document import Document
+from inspector.verify.instruction_origin import Origin, origin_of
+from inspector.verify.pass_timeline import PassStep
 from widgets.controllers.opening import Loaded, Opening
 from widgets.controllers.saving import Saving
 from widgets.controllers.selection import Selection
 from widgets.keys import Commands, Key
 from widgets.panes.bars import StatusBar
 from widgets.panes.layout import Panes
+from widgets.prompt import Prompt
 from widgets.snapshot import read_snapshot
 from widgets.state import State
+
+_SECONDS_BETWEEN_PROGRESS = 0.2
+
+
+class Making(NamedTuple):
+    origin: Origin
+    story: str
+    earlier: PassStep | None  # the step before the one that made it
+
+
+def _story(name: str, origin: Origin, is_input: bool) -> str:
+    if not origin.is_certain:
+        story = f"{name} may be older, but can be followed back only to {origin.first.blamed}"
+    elif is_input:
+        story = f"{name} is in the first stage already"
+    else:
+        story = f"the pass {origin.first.blamed} made {name}"
+    names = origin.namings[0].names
+    if len(names) > 1:
+        return f"{story}, as one of {listed(names, 3)}"
+    return story if names == (name,) else f"{story}, as {names[0]}"
+
+
+def find_making(file: SelectedFile, site: Site, tell: Callable[[str], None]) -> Making:
+    """Which pass made the instruction. `tell` is given the progress. Raises `HloError` if that cannot be told."""
+    name = site.instruction.name
+    steps = steps_of(file, lambda done, total: tell(f"reading the passes, {done} of {total}"))
+    paths = [step.stage.path for step in steps]
+    if file.path not in paths:
+        raise HloError("this stage has no known place among the passes; ( and ) lead to one that has")
+    steps = steps[: paths.index(file.path) + 1]
+
+    def visit(step: PassStep) -> PassStep:
+        tell(f"following {name} back, now at {step.blamed}")
+        return step
+
+    origin = origin_of(lazily(steps, visit), f"{site.computation.name}/{name}")
+    if origin is None:
+        raise HloError(f"no pass has written {name}")
+    position = steps.index(origin.first)
+    return Making(origin, _story(name, origin, is_input=position == 0), steps[position - 1] if position else None)
+
+
+def _follow_to_making(making: Making, opcode: str, document: Document, file: SelectedFile) -> Followed | Site:
+    """Returns just the site if there is no earlier stage to compare with."""
+    assert file.dumped
+    names = making.origin.namings[0].names
+    named = [site for site in document.module.sites() if site.instruction.name in names]
+    if not named:
+        raise HloError(f"{names[0]} is no longer in this file")
+    site = min(named, key=lambda site: site.instruction.opcode != opcode)
+    if making.earlier:
+        with suppress(HloError):
+            snapshot, _ = read_snapshot(file.at(file.dumped, making.earlier.stage), document.load_options)
+            return Followed(site, making.story, Comparison(snapshot.document, document))
+    return site
 
 
 def _position(file: SelectedFile) -> int:
@@ -42,6 +108,7 @@ class Stages:
     KEYS = (
         Key("right_parenthesis", ")", "next_pass", "Next pass of a dump folder, following the instruction"),
         Key("left_parenthesis", "(", "previous_pass", "Previous pass"),
+        Key("B", "B", "making_pass", "Go to the pass that made the instruction"),
     )
 
     def __init__(
@@ -53,9 +120,78 @@ class Stages:
         self._selection = selection
         self._opening = opening
         self._saving = saving
+        self._progress_timer: Timer | None = None
 
     def commands(self) -> Commands:
-        return {"next_pass": partial(self.step, 1), "previous_pass": partial(self.step, -1)}
+        return {
+            "next_pass": partial(self.step, 1),
+            "previous_pass": partial(self.step, -1),
+            "making_pass": self.find_making_pass,
+        }
+
+    def find_making_pass(self) -> None:
+        """It can take long, so keys go on working. If the selection moves meanwhile, the answer is only told."""
+        state = self._state
+        file = state.origin.chosen
+        site = state.selected
+        if file.dumped is None or all(stage.step is None for stage in file.dumped.stages):
+            self._status.say(
+                "that needs a dump folder with a file for each pass: --xla_dump_hlo_pass_re=.* in XLA_FLAGS"
+            )
+            return
+        progress = deque(["reading the passes"], maxlen=1)
+        self._show_progress(progress)
+
+        async def found(making: Making) -> None:
+            self._stop_progress()
+            assert file.dumped
+            if state.selected != site or self._is_user_busy():
+                self._status.say(making.story)
+                return
+            first = file.at(file.dumped, making.origin.first.stage)
+            show = partial(self._show_making, making, site.instruction.opcode)
+            await self._saving.before_leaving("open the other file", lambda: self._opening.read(first, show))
+
+        def failed(message: str) -> None:
+            self._stop_progress()
+            self._status.complain(message)
+
+        state.background.run("making", partial(find_making, file, site, progress.append), found, failed)
+
+    def _is_user_busy(self) -> bool:
+        """With a dialog or the prompt."""
+        screen = self._status.screen
+        return not screen.is_active or screen.query_one(Prompt).is_open
+
+    def _show_progress(self, progress: deque[str]) -> None:
+        def show() -> None:
+            if self._status.message is None or self._status.message.role == "faint":  # other messages come first
+                self._status.say(f"{progress[0]}…", "faint")
+
+        self._stop_progress()
+        self._progress_timer = self._status.set_interval(_SECONDS_BETWEEN_PROGRESS, show)
+        show()
+
+    def _stop_progress(self) -> None:
+        if self._progress_timer:
+            self._progress_timer.stop()
+            self._status.say("")
+        self._progress_timer = None
+
+    def _show_making(self, making: Making, opcode: str, loaded: Loaded) -> None:
+        state = self._state
+        self._replace_module(loaded)
+
+        def show(found: Followed | Site) -> None:
+            if isinstance(found, Site):
+                self._selection.select(found, is_jump=False)
+                self._status.say(making.story)
+            else:
+                self._show_followed(found)
+                self._status.say(f"{making.story} · D shows the diff")
+
+        work = partial(_follow_to_making, making, opcode, state.document, loaded.origin.chosen)
+        state.background.run("compare", work, show, self._status.complain, holds_keys=True)
 
     async def step(self, direction: int) -> None:
         file = self._state.origin.chosen
@@ -72,16 +208,20 @@ class Stages:
         show = partial(self._show, self._state.origin.chosen)
         await self._saving.before_leaving("open the other file", lambda: self._opening.read(file, show))
 
+    def _replace_module(self, loaded: Loaded) -> None:
+        state = self._state
+        state.baseline = None
+        state.comparison = None
+        state.header_line = None
+        self._opening.show(loaded._replace(baseline=None))
+
     def _show(self, left_file: SelectedFile, loaded: Loaded) -> None:
         state = self._state
         assert state.saved
         left = state.saved.document
         site = self._selection.site_in(left)
         file = loaded.origin.chosen
-        state.baseline = None
-        state.comparison = None
-        state.header_line = None
-        self._opening.show(loaded._replace(baseline=None))
+        self._replace_module(loaded)
         if file.dumped is left_file.dumped:
             work = partial(_follow, site, left, left_file, state.document, file)
             state.background.run("compare", work, self._show_followed, self._status.complain, holds_keys=True)
