@@ -187,3 +187,11 @@ def test_a_change_that_folding_would_hide_is_unfolded():
     assert "{1,0}" in text_of(old[2])
     assert "{0,1}" in text_of(new[2])
     assert marked(new)
+
+
+def test_changes_are_stepped_through_in_the_order_of_their_rows():
+    old = document_of(LOOP.replace("  outer =", "  gone = s32[4] iota(), iota_dimension=0\n  outer ="))
+    new = document_of(
+        LOOP.replace("constant(0)", "constant(1)").replace("  loop =", "  made = f32[8,8] sine(p)\n  loop =")
+    )
+    assert [stop.site.instruction.name for stop in Comparison(old, new).stops] == ["zero", "gone", "made"]

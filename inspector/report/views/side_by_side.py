@@ -1,5 +1,6 @@
 """Two versions of a module side by side: what is marked on each, and which place matches which."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspector.analysis.diff.changes import diff_of
@@ -62,13 +63,28 @@ class Comparison:
             self._twin_computations[new.index.parent[after]] = old.index.parent[before]
         in_new = (*diff.added, *(change.new for change in diff.changed))
         stops = [Stop(new.module.span_of(site).start, site) for site in in_new]
-        stops += [Stop(self._place_of_removed(site), site) for site in diff.removed]
+        for computation in dict.fromkeys(site.computation for site in diff.removed):
+            stops += self._stops_at_removed(computation)
         self.stops = sorted(stops, key=lambda stop: stop.offset)
 
-    def _place_of_removed(self, site: Site) -> int:
-        """Returns the offset in the new text of an operand that was kept, or else the end."""
-        kept = next((self.diff.counterparts[o] for o in site.instruction.operands if o in self.diff.counterparts), None)
-        return self.new.index.offset(kept) if kept else self.new.module.span.end
+    def _removed_below(self, computation: Computation) -> dict[Instruction | None, list[Instruction]]:
+        """Returns what an old computation lost, by the new instruction that it used to follow, or None at the top."""
+        above = None
+        removed: dict[Instruction | None, list[Instruction]] = {}
+        for inst in computation.instructions:
+            if inst in self.diff.counterparts:
+                above = self.diff.counterparts[inst]
+            else:
+                removed.setdefault(above, []).append(inst)
+        return removed
+
+    def _stops_at_removed(self, computation: Computation) -> Iterator[Stop]:
+        """They sort as their rows are shown. A computation that is gone comes last."""
+        kept = self.twin_computation(computation)
+        top = self.new.module.starts[kept] if kept else self.new.module.span.end
+        for above, removed in self._removed_below(computation).items():
+            offset = self.new.index.offset(above) if above else top
+            yield from (Stop(offset, Site(computation, inst)) for inst in removed)
 
     def in_new(self, site: Site) -> Site:
         return _nearest_kept(self.old, self.new, self.diff.counterparts, site)
@@ -91,14 +107,15 @@ class Comparison:
         before = self.twin_computation(computation)
         if before is None:
             return entries
-        above: Entry = signature_of(self.new.module, computation)
-        removed_below: dict[Entry, list[Instruction]] = {}
-        for inst in before.instructions:
-            if inst in self.diff.counterparts:
-                above = self.diff.counterparts[inst]
-            else:
-                removed_below.setdefault(above, []).append(inst)
-        return [row for entry in entries for row in (entry, *removed_below.get(entry, ()))]
+        removed = self._removed_below(before)
+        rows = []
+        for entry in entries:
+            rows.append(entry)
+            if isinstance(entry, Instruction):
+                rows += removed.get(entry, ())
+            elif entry.kind == "signature":
+                rows += removed.get(None, ())
+        return rows
 
     def marked(self, old: Instruction, new: Instruction, is_folded: bool) -> tuple[Line, Line] | None:
         """Returns both lines with their changed tokens marked. They are unfolded if folding would hide the change."""
