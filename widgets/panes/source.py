@@ -1,6 +1,7 @@
 """The source pane."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from rich.text import Text
 
@@ -134,10 +135,16 @@ def _put_cursor(pane: SourcePane, place: Place, has_new_rows: bool) -> None:
         pane.put_cursor(row)
 
 
+def _show_gutter(state: State, pane: SourcePane) -> None:
+    """A diff has none."""
+    if not pane.partner:
+        _present_one(state, pane)
+
+
 def _present_one(state: State, pane: SourcePane) -> None:
     view = state.source_view
     if pane.gutter_work is None:
-        pane.gutter_work = GutterWork(state, pane, lambda: None if pane.partner else _present_one(state, pane))
+        pane.gutter_work = GutterWork(state, pane, partial(_show_gutter, state, pane))
     gutter = pane.gutter_work.current()
     wanted = Filter(hides_plumbing=view.hides_plumbing, opened=view.opened, scope=state.scope)
     listing = pane.listing_for(state.document, state.place, wanted)

@@ -29,12 +29,14 @@ def _text(line: Line) -> str:
 
 
 def _unbroken_runs(words: list[list[Piece]], room: int) -> Iterator[Line]:
-    """A word that is longer than a row may break anywhere."""
+    """A word that is longer than a row breaks between its pieces, and a piece that is longer still breaks anywhere."""
     for word in words:
         if cell_len(_text(word).rstrip()) <= room:
             yield word
+        elif len(word) > 1:
+            yield from _unbroken_runs([[piece] for piece in word], room)
         else:
-            yield from ([piece._replace(text=character)] for piece in word for character in piece.text)
+            yield from ([word[0]._replace(text=character)] for character in word[0].text)
 
 
 def wrapped(margin: Line, body: Line, hanging: Line, width: int, most_rows: int) -> list[Line]:
