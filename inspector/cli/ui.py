@@ -10,18 +10,20 @@ from inspector.cli.load import file_at
 from inspector.cli.verify import run_verify, verifier_options
 
 PANELS = (
-    "problems channels aliases sharding devices graph collectives memory tasks details summary files passes diff"
+    "problems channels aliases sharding devices graph collectives memory cost summary advice details tasks"
+    " files passes diff"
 ).split()
 
 
 @click.command("open")
 @shared.path
 @click.option("--panel", type=click.Choice(PANELS, case_sensitive=False), help="The panel to start with.")
-@shared.together(shared.verifier, shared.mesh, shared.shapes, shared.choice_of_module)
+@shared.together(shared.verifier, shared.mesh, shared.chip, shared.shapes, shared.choice_of_module)
 def open_(
     path: str,
     panel: str | None,
     mesh: str | None,
+    chip: str | None,
     shapes: str | None,
     module: str | None,
     stage: str | None,
@@ -35,13 +37,16 @@ def open_(
     if not sys.stdout.isatty():
         sys.exit(run_verify([file_at(path, module, stage).path if module or stage else path], options))
     from inspector.analysis.devices.mesh_axes import parse_mesh
+    from inspector.session.chips import load_chip
     from inspector.session.document import LoadOptions
     from widgets.launch import has_keyboard, launch
 
     if not has_keyboard():
         sys.exit(run_verify([path], options))
-    launch(
-        file_at(path, module, stage),
-        LoadOptions(options, parse_mesh(mesh) if mesh is not None else None, shapes),
-        panel,
+    load_options = LoadOptions(
+        options=options,
+        mesh=parse_mesh(mesh) if mesh is not None else None,
+        shapes=shapes,
+        chip=load_chip(chip) if chip is not None else None,
     )
+    launch(file_at(path, module, stage), load_options, panel)
