@@ -1,18 +1,27 @@
 """The computations as a tree that follows calls, flattened to the rows that are open."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from inspector.analysis.dataflow.trip_count import trip_count
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.control_flow import loop_of
 from inspector.ir.diagnostics import Severity
 from inspector.ir.formatting import plural, shortened
+from inspector.ir.frozen import FrozenDict
 from inspector.ir.module import Computation, Instruction
 from inspector.report.render.model import Line, Piece
 from inspector.report.topics.problems import SIGNS
 from inspector.session.document import Document
 
+TripCounts = Mapping[str, int]  # by the name of a loop's body
+
+_NO_TRIPS: TripCounts = FrozenDict()
 _MIN_GROUPED = 3
 _MAX_INDENT = 6
+_MIN_NAME_WIDTH = 6
+_ROLES = {"call": "call", "fusion": "fusion", "reduce": "reducer", "sort": "comparator"}
 _CONTROL = ("while", "call", "conditional")
 
 
@@ -21,6 +30,7 @@ class Node(NamedTuple):
     label: str
     depth: int = 0
     computation: Computation | None = None
+    role: str = ""  # what it is to its caller, unless its group says that
 
     @property
     def is_group(self) -> bool:
@@ -36,6 +46,28 @@ def _kind_of_callee(caller: Instruction) -> str:
     return "async body" if "calls" in caller.attributes else "reducer"
 
 
+def _role(caller: Instruction, callee: Computation) -> str:
+    attributes = caller.attributes
+    if caller.opcode == "while":
+        return "while body" if callee.name == attributes.body else "while condition"
+    if caller.opcode == "conditional":
+        if callee.name in attributes.branch_computations:
+            return f"branch {attributes.branch_computations.index(callee.name)}"
+        return "true branch" if callee.name == attributes.true_computation else "false branch"
+    if _kind_of_callee(caller) == "async body":
+        return "async body"
+    return _ROLES.get(caller.opcode, f"for {caller.opcode}")
+
+
+def trip_counts(index: ModuleIndex) -> TripCounts:
+    """Leaves out a body unless every loop that runs it is known to make the same number of trips."""
+    counts: dict[str, set[int | None]] = {}
+    for inst in index.instructions("while"):
+        if loop := loop_of(index.module, inst):
+            counts.setdefault(loop.body.name, set()).add(trip_count(index, inst))
+    return {body: trips for body, (trips, *others) in counts.items() if trips is not None and not others}
+
+
 def _group_label(kind: str, count: int) -> str:
     if kind == "async body":
         return plural(count, kind, "async bodies")
@@ -49,7 +81,7 @@ class CallTree:
         module = document.module
         self._children: dict[str, list[Node]] = {}
         self._parent: dict[str, str] = {}
-        self._entry = _node(module.entry)
+        self._entry = _node(module.entry, "entry")
         self._roots = [Node(key="", label="module header"), self._entry]
         placed = self._add_called(document)
         if uncalled := [computation for computation in module.computations if computation not in placed]:
@@ -71,11 +103,12 @@ class CallTree:
                 for callee in module.callees(caller):
                     if callee not in placed:
                         placed.add(callee)
-                        of_kind.append(_node(callee))
+                        of_kind.append(_node(callee, _role(caller, callee)))
             for kind, callees in by_kind.items():
                 parent = node
                 if kind and len(callees) >= _MIN_GROUPED:
                     [parent] = self._add(node, [Node(key=f"{node.key}/{kind}", label=_group_label(kind, len(callees)))])
+                    callees = [callee._replace(role="") for callee in callees]
                 waiting += self._add(parent, callees)
         return placed
 
@@ -117,7 +150,7 @@ class CallTree:
                 waiting += self._children.get(node.key, [])[::-1]
         return rows
 
-    def line(self, node: Node, is_open: bool, width: int) -> Line:
+    def line(self, node: Node, is_open: bool, width: int, trips: TripCounts = _NO_TRIPS) -> Line:
         counts = self._badges.get(node.key, Counter())
         worst = next((severity for severity in (Severity.ERROR, Severity.WARNING) if counts[severity]), None)
         badge = f" {SIGNS[worst]}{counts[worst]}" if worst else ""
@@ -127,17 +160,32 @@ class CallTree:
             arrow = "▾" if is_open else "▸"
         opening = " " * min(node.depth, _MAX_INDENT) + f"{arrow} "
         room = max(4, width - len(opening) - len(badge) - len(size))
-        name = node.label
-        if len(name) > room:  # names often differ only at the end
-            tail = room // 3
-            name = shortened(name, room - tail) + name[-tail:]
+        role = ""
+        repeats = ""
+        if node.role:
+            repeats = f" ×{trips[node.key]:,}" if node.key in trips else ""
+            role = shortened(node.role, max(2, room - len(repeats)))
+            room = max(0, room - len(role) - len(repeats))
+            name = f" {_fitted(node.label, room - 1)}" if room > min(_MIN_NAME_WIDTH, len(node.label)) else ""
+            name_role = "faint"
+        else:
+            name = _fitted(node.label, room)
+            name_role = "" if node.computation else "comment"
         return [
             Piece(opening, "faint"),
-            Piece(name.ljust(room), "" if node.computation else "comment"),
+            Piece(role),
+            Piece(repeats, "opcode"),
+            Piece(name.ljust(room), name_role),
             Piece(size, "faint"),
             Piece(badge, worst or ""),
         ]
 
 
-def _node(computation: Computation) -> Node:
-    return Node(key=computation.name, label=computation.name, computation=computation)
+def _fitted(name: str, width: int) -> str:
+    """Keeps the end, since names often differ only there."""
+    tail = width // 3
+    return name if len(name) <= width else shortened(name, width - tail) + name[len(name) - tail :]
+
+
+def _node(computation: Computation, role: str = "") -> Node:
+    return Node(key=computation.name, label=computation.name, computation=computation, role=role)
