@@ -4,6 +4,7 @@ import re
 
 _SYMBOLS: dict[int, int | str] = {
     **str.maketrans("▁▂▃▄▅▆▇█", "__..::##"),
+    **str.maketrans("▏▎▍▌▋▊▉", "...::##"),
     **str.maketrans("·░▒▓", ".:+%"),
     **str.maketrans("─│└┘├┤┬╭╮╯╰", "-|+++++++++"),
     **str.maketrans("▲▶◀▸▾↑↓", "^><>v^v"),
