@@ -41,7 +41,7 @@ async def test_an_edit_is_checked_as_it_is_typed_and_can_be_undone(saved):
 
 
 async def test_tiles_follow_an_edit_and_escape_drops_it():
-    async with opened(sample("shardings")) as ui:
+    async with opened(sample("shardings"), panel="sharding") as ui:
         await ui.press("i", *["backspace"] * len("replicated}"))
         await ui.type("devices=[1,4]<=[4]}")
         await ui.until("model=3 [9:10]")

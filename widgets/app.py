@@ -14,7 +14,7 @@ from widgets.controllers.opening import Startup
 from widgets.dialogs import Question
 from widgets.key_queue import KeyDone, KeyQueue, Typed
 from widgets.main_screen import MainScreen
-from widgets.messages import CommandChosen, KeyImplied, TargetChosen
+from widgets.messages import CommandChosen, KeyImplied, RowsShown, TargetChosen
 from widgets.prompt import LineInput
 from widgets.state import State
 from widgets.styles import DARK_THEME, LIGHT_THEME
@@ -63,15 +63,20 @@ class Inspector(App[str]):
 
     async def on_key_done(self) -> None:
         self.waiting_keys.key_done()
+        self.main.catch_up()
         await self._take_next_key()
 
     async def on_finished(self, finished: Finished) -> None:
         if self.is_running:  # a job may end while the screens are being closed
             await self.state.background.deliver(finished)
+            self.main.catch_up()
             await self._take_next_key()
 
     def on_key_implied(self, message: KeyImplied) -> None:
         self.waiting_keys.add_first(events.Key(message.key, None))
+
+    def on_rows_shown(self, message: RowsShown) -> None:
+        self.main.panes.fit(message.panel)
 
     async def on_target_chosen(self, message: TargetChosen) -> None:
         await self.main.go_to(message.target, message.is_jump)
@@ -86,6 +91,7 @@ class Inspector(App[str]):
         if event is None:
             return
         self.main.clear_message()
+        self.state.opened_at = None
         text = _text_of(event)
         if text and isinstance(self.focused, LineInput):
             self.focused.insert_typed(text)

@@ -1,6 +1,6 @@
 """What a key is. Each controller lists its own; the bindings, the help and the palette all come from those."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
@@ -9,8 +9,6 @@ from inspector.report.render.model import Line, Piece
 from widgets.ascii_terminal import spelled
 
 Commands = dict[str, Callable[[], object]]  # by name; what one returns is awaited if it can be
-
-NUMBERED_TABS = 10
 
 
 class Key(NamedTuple):
@@ -27,18 +25,18 @@ def command_keys(table: KeyTable) -> list[Key]:
     return [key for keys in table.values() for key in keys if key.command]
 
 
-def tab_key(position: int) -> str:
-    return str((position + 1) % NUMBERED_TABS)
-
-
 def tab_command(position: int) -> str:
     return f"show_tab_{position}"
 
 
-def commands_by_key(table: KeyTable) -> dict[str, str]:
+def panel_command(key: str) -> str:
+    return f"show_panel_{key}"
+
+
+def commands_by_key(table: KeyTable, panel_keys: Iterable[str]) -> dict[str, str]:
     return {
         **{key.keys: key.command for key in command_keys(table)},
-        **{tab_key(position): tab_command(position) for position in range(NUMBERED_TABS)},
+        **{key: panel_command(key) for key in panel_keys},
         "tab": "next_pane",
         "shift+tab": "previous_pane",
     }

@@ -11,8 +11,10 @@ from widgets.controllers.editing import Editing
 from widgets.controllers.exporting import Exporting
 from widgets.controllers.external_editor import ExternalEditor
 from widgets.controllers.file_watch import FileWatch
+from widgets.controllers.hardware import Hardware
 from widgets.controllers.navigation import Navigation
 from widgets.controllers.opening import Opening, Startup
+from widgets.controllers.outlining import Outlining
 from widgets.controllers.palette import Palette
 from widgets.controllers.reading import Reading
 from widgets.controllers.saving import Saving
@@ -20,6 +22,7 @@ from widgets.controllers.searching import Searching
 from widgets.controllers.selection import Selection
 from widgets.controllers.stages import Stages
 from widgets.controllers.viewing import Viewing
+from widgets.panels import PANELS
 from widgets.panes.bars import StatusBar
 from widgets.panes.layout import Panes
 from widgets.prompt import Prompt
@@ -28,11 +31,11 @@ from widgets.workers import completed
 
 KEYS = {
     "Moving about": [*Navigation.KEYS, *Selection.KEYS, *Searching.KEYS, *Stages.KEYS, *Palette.KEYS],
-    "Looking": [*Viewing.KEYS, *Reading.KEYS],
+    "Looking": [*Outlining.KEYS, *Viewing.KEYS, *Reading.KEYS, *Hardware.KEYS],
     "Editing": [*Editing.KEYS, *ExternalEditor.KEYS],
     "Files": [*FileWatch.KEYS, *Exporting.KEYS, *Saving.KEYS],
 }
-COMMAND_OF_KEYS = keys.commands_by_key(KEYS)
+COMMAND_OF_KEYS = keys.commands_by_key(KEYS, [panel.KEY for panel in PANELS])
 _NEEDS_NO_MODULE = ("quit", "help", "theme")
 
 
@@ -50,6 +53,8 @@ class MainScreen(Screen[None]):
         self.selection = selection = Selection(state, panes, status)
         comparing = Comparing(state, panes, status)
         searching = Searching(state, status, prompt, selection)
+        self._outlining = Outlining(state, panes, status, prompt, selection)
+        self._hardware = Hardware(state, status, prompt, selection, comparing)
         self.opening = Opening(self.app, state, panes, status, selection, comparing, startup)
         saving = Saving(self.app, state, panes, status, prompt, self.opening, comparing)
         editing = Editing(self, state, panes, status, prompt, selection, comparing)
@@ -60,6 +65,8 @@ class MainScreen(Screen[None]):
             searching,
             saving,
             editing,
+            self._outlining,
+            self._hardware,
             self.stages,
             self.file_watch,
             Navigation(self.app, state, panes, status, selection, searching),
@@ -79,6 +86,12 @@ class MainScreen(Screen[None]):
     def start(self) -> None:
         self.file_watch.start(self)
         self.opening.start(self)
+
+    def catch_up(self) -> None:
+        """Starts whatever the version that is shown still lacks."""
+        if not self.prompt.is_open:
+            self._hardware.catch_up()
+        self._outlining.catch_up()
 
     def on_resize(self) -> None:
         self.panes.arrange()

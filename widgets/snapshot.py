@@ -30,6 +30,10 @@ class Snapshot(NamedTuple):
     def text(self) -> str:
         return self.document.module.source.text
 
+    def with_options(self, options: LoadOptions) -> "Snapshot":
+        old = self.document
+        return Snapshot.of(Document(old.module, options, modules_in_file=old.modules_in_file, index=old.index))
+
     def with_text(self, span: Span, text: str) -> "Snapshot":
         document = self.document.with_text(span, text)
         if not document.module.computations:

@@ -11,6 +11,7 @@ from inspector.session.document import Document, LoadOptions
 from inspector.session.editor_copies import EditorCopies
 from inspector.session.edits import EditCheck
 from inspector.session.open_file import FileState
+from widgets.overview import Overview
 from widgets.snapshot import Snapshot
 from widgets.workers import Background
 
@@ -32,6 +33,10 @@ class State:
     old_site: Site | None = None  # in a diff, one that only the old side has
     device: int | None = None
     scope: Scope | None = None  # of the document that is shown
+    scope_path: str | None = None  # the user's choice, which outlasts the document
+    overview: Overview | None = None  # of the document that is shown, once it has been worked out
+    tips: int | None = None  # how many pieces of advice it has, once that is known
+    opened_at: Place | None = None  # the first selection, which the overview may better until a key is pressed
     source_view: SourceView = field(default_factory=SourceView)
     overlay: Overlay = field(default_factory=Overlay)
     draft: EditCheck | None = None  # of the edit being typed, until the whole module has been checked
@@ -78,6 +83,13 @@ class State:
     def unedited(self) -> Document | None:
         """The module as it is in the file, while an edited one is shown."""
         return self.saved.document if self.saved and self.is_edited else None
+
+    def forget_overview(self) -> None:
+        """Drops what was worked out for another document."""
+        if self.overview and self.overview.document is not self.document:
+            self.overview = None
+            self.scope = None
+            self.tips = None
 
     def mark_saved(self, snapshot: Snapshot, origin: FileState) -> None:
         """Records that the file holds `snapshot`."""

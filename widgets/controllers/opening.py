@@ -14,6 +14,7 @@ from inspector.session.reapplying import reapply
 from inspector.text.parser import Progress
 from widgets.controllers.comparing import Comparing
 from widgets.controllers.selection import Selection
+from widgets.overview import first_site, may_have_model
 from widgets.panes.bars import StatusBar, progress_line
 from widgets.panes.layout import Panes
 from widgets.snapshot import Snapshot, read_snapshot
@@ -38,16 +39,8 @@ class Loaded(NamedTuple):
     misfits: tuple[str, ...] = ()
 
 
-def _most_useful_panel(document: Document, file: SelectedFile) -> str:
-    if document.verdict.count(Severity.ERROR):
-        return "problems"
-    if file.dumped:
-        return "files"
-    if document.has_collectives:
-        return "collectives"
-    if document.devices > 1:
-        return "sharding"
-    return "problems" if document.verdict.diagnostics else "graph"
+def _most_useful_panel(document: Document) -> str:
+    return "problems" if document.verdict.count(Severity.ERROR) else "summary"
 
 
 class Opening:
@@ -137,12 +130,16 @@ class Opening:
         self._panes.panel.show_progress()
 
     def _show_first(self, loaded: Loaded) -> None:
+        document = loaded.saved.document
+        self._state.site = first_site(document)
+        self._panes.show_left("Model" if may_have_model(document) else "Computations")
+        self._panes.show_panel(self._startup.panel or _most_useful_panel(document))
         self.show(loaded)
-        document = self._state.document
         errors = [found for found in document.verdict.diagnostics if found.severity is Severity.ERROR]
         if errors:
             self._selection.select(document.site_of(errors[0]) or errors[0].line, is_jump=False)
-        self._panes.show_panel(self._startup.panel or _most_useful_panel(document, loaded.origin.chosen))
+        else:
+            self._state.opened_at = self._state.place
         if loaded.origin.stamp and (rescued := last_rescue(loaded.origin)):
             self._status.say(f"an earlier run left unsaved edits in {rescued}", "warning")
         elif document.modules_in_file > 1:

@@ -1,7 +1,5 @@
 """The lines around the panes: the title, the tabs and the status."""
 
-from collections.abc import Sequence
-from itertools import accumulate
 from pathlib import Path
 
 from textual import events
@@ -15,13 +13,14 @@ from inspector.report.render.model import Line, Piece
 from inspector.report.render.panel_rows import wrapped
 from inspector.report.topics.problems import problem_tally
 from widgets.ascii_terminal import spelled
-from widgets.keys import NUMBERED_TABS, tab_command, tab_key
+from widgets.keys import tab_command
 from widgets.messages import CommandChosen
 from widgets.row_list import piece_at, strip_of
 from widgets.state import State
 
 _PROGRESS_WIDTH = 24
 _MAX_STATUS_LINES = 3
+_MIN_FILE_NAME_WIDTH = 6
 _COMMON_HINTS = ("/ search", "n next", "x export", "e editor", "^P find")
 
 
@@ -97,17 +96,35 @@ def progress_line(path: str, share: float) -> Line:
     ]
 
 
-def _module_summary(state: State, width: int) -> Line:
+def _module_facts(state: State) -> list[tuple[int, Piece]]:
+    """Returns each with its rank: short of room, the highest go first."""
     document = state.document
-    line = [Piece(f" {shortened(document.module.name, 28)}", "strong"), Piece(" · ")]
-    needs_room = state.file_trouble or state.origin.chosen.dumped or state.is_edited
-    if width > 110 or not needs_room:
-        devices = plural(document.total_devices, "device")
-        line.append(Piece(f"{devices} · {plural(document.module.instruction_count, 'instruction')} · "))
     worst = next((severity for severity in Severity if document.verdict.count(severity)), "good")
-    line += [Piece(problem_tally(document), worst), Piece(f" · {document.verdict.profile}", "faint")]
-    if state.is_edited:
-        line.append(Piece(" · edited", "warning"))
+    facts = [
+        (0, Piece(shortened(document.module.name, 28), "strong")),
+        (4, Piece(plural(document.total_devices, "device"))),
+        (5, Piece(plural(document.module.instruction_count, "instruction"))),
+        (2, Piece(state.overview.flops if state.overview else "")),
+        (3, Piece(document.load_options.chip.name if document.load_options.chip else "")),
+        (1, Piece(plural(state.tips, "tip") if state.tips else "", "note")),
+        (0, Piece(problem_tally(document), worst)),
+        (6, Piece(document.verdict.profile, "faint")),
+        (0, Piece("edited" if state.is_edited else "", "warning")),
+        (0, Piece(f"in {shortened(state.scope.part.name, 24)}" if state.scope else "", "link")),
+    ]
+    return [(rank, piece) for rank, piece in facts if piece.text]
+
+
+def _module_summary(state: State, room: int) -> Line:
+    facts = _module_facts(state)
+    while sum(len(piece.text) + 3 for _, piece in facts) - 2 > room:
+        dropped = max(facts, key=lambda fact: fact[0])
+        if not dropped[0]:
+            break
+        facts.remove(dropped)
+    line: list[Piece] = []
+    for _, piece in facts:
+        line += [Piece(" · " if line else " "), piece]
     return line
 
 
@@ -122,32 +139,18 @@ def _file_status(state: State, room: int) -> Piece:
 
 
 def title_line(state: State, width: int) -> Line:
-    left = _module_summary(state, width)
-    right = _file_status(state, room=width - _length(left) - 3)
+    reserved = 0
+    if state.file_trouble:
+        reserved = len(state.file_trouble) + 3
+    elif state.origin.chosen.dumped:
+        reserved = min(len(state.origin.chosen.stage_name) + 3, width // 3)
+    left = _module_summary(state, width - reserved)
+    room = width - _length(left) - 3
+    if room < _MIN_FILE_NAME_WIDTH:
+        return left
+    right = _file_status(state, room)
     gap = width - _length(left) - len(right.text)
-    return [*left, Piece(" " * gap), right] if gap > 0 else left
-
-
-def tab_line(titles: Sequence[str], current: str, width: int) -> Line:
-    """Returns the tabs, each with its position as its target. Short of room, it drops the keys, then the first tabs."""
-    is_roomy = sum(len(title) + 4 for title in titles[:NUMBERED_TABS]) <= width
-    tabs = []
-    for position, title in enumerate(titles):
-        label = f"{tab_key(position)} {title}" if is_roomy and position < NUMBERED_TABS else title
-        role = "tab" if title == current else ""
-        tabs.append([Piece(" "), Piece(label, role, position), Piece(" " if is_roomy else "")])
-    first = 0
-    in_front = titles.index(current)
-    while first < in_front and sum(map(_length, tabs[first : in_front + 2])) > width - 2:
-        first += 1
-    pieces = [piece for tab in tabs[first:] for piece in tab]
-    fitting = sum(end <= width - 2 for end in accumulate(len(piece.text) for piece in pieces))
-    line = pieces[:fitting]
-    if first:
-        line.insert(0, Piece("‹", "faint"))
-    if fitting < len(pieces) - 1:
-        line.append(Piece("›", "faint"))
-    return line
+    return [*left, Piece(" " * gap), right]
 
 
 def hint_line(own: str, width: int) -> Line:

@@ -1,0 +1,100 @@
+"""Setting the chip and the mesh, as `--chip` and `--mesh` do."""
+
+from collections.abc import Callable
+from functools import partial
+
+from inspector.analysis.devices.mesh_axes import parse_mesh
+from inspector.session.chips import load_chip, shipped_chips
+from inspector.session.document import Document, LoadOptions
+from widgets.controllers.comparing import Comparing
+from widgets.controllers.selection import Selection
+from widgets.keys import Commands, Key
+from widgets.panes.bars import StatusBar
+from widgets.prompt import Prompt, Request
+from widgets.snapshot import Snapshot
+from widgets.state import State
+
+_Versions = tuple[Snapshot, Snapshot | None, Document | None]  # shown, saved and baseline
+
+
+def _with_chip(options: LoadOptions, text: str) -> LoadOptions:
+    return options._replace(chip=load_chip(text) if text else None)
+
+
+def _with_mesh(options: LoadOptions, text: str) -> LoadOptions:
+    return options._replace(mesh=parse_mesh(text) if text else None)
+
+
+def _hardware_text(document: Document) -> str:
+    chip = f"times are for {document.chip.name}" if document.chip else "no chip is set"
+    mesh = f"the mesh is {document.mesh}" if document.mesh else "no mesh is named"
+    return f"{chip}; {mesh}"
+
+
+class Hardware:
+    KEYS = (
+        Key("C", "C", "chip", "Set the chip, so that shares and costs are in time"),
+        Key("M", "M", "mesh", "Name the mesh axes, as in data=2,model=4"),
+    )
+
+    def __init__(
+        self, state: State, status: StatusBar, prompt: Prompt, selection: Selection, comparing: Comparing
+    ) -> None:
+        self._state = state
+        self._status = status
+        self._prompt = prompt
+        self._selection = selection
+        self._comparing = comparing
+
+    def commands(self) -> Commands:
+        return {"chip": self.ask_for_chip, "mesh": self.ask_for_mesh}
+
+    def ask_for_chip(self) -> None:
+        self._ask("a chip or a TOML file of its figures; nothing clears it", _with_chip)
+        self._status.say(", ".join(shipped_chips()), "faint")
+
+    def ask_for_mesh(self) -> None:
+        self._ask("axes, major first, as in data=2,model=4; nothing clears them", _with_mesh)
+        document = self._state.document
+        self._status.say(f"{_hardware_text(document)}; devices: {document.total_devices:,}", "faint")
+
+    def _ask(self, placeholder: str, changed: Callable[[LoadOptions, str], LoadOptions]) -> None:
+        def accept(text: str) -> None:
+            self._apply(partial(changed, self._state.load_options, text.strip()), self._report)
+
+        request = Request(changed=lambda text: None, accepted=accept, cancelled=lambda: self._status.say(""))
+        self._prompt.open("", placeholder, request)
+
+    def catch_up(self) -> None:
+        """Undo can bring back a version from before the chip or the mesh was set."""
+        state = self._state
+        options = state.load_options
+        if state.version and state.document.load_options != options and not state.background.is_running("hardware"):
+            self._apply(lambda: options, lambda: None)
+
+    def _report(self) -> None:
+        self._status.say(_hardware_text(self._state.document), "good")
+
+    def _apply(self, read_options: Callable[[], LoadOptions], then: Callable[[], None]) -> None:
+        state = self._state
+        shown = state.snapshot
+        saved = state.saved
+        baseline = state.baseline
+
+        def work() -> _Versions:
+            options = read_options()
+            new = shown.with_options(options)
+            if options.mesh != state.load_options.mesh:
+                _ = new.document.traffic  # raises if the mesh does not fit the module
+            new_saved = new if saved is shown else saved and saved.with_options(options)
+            return new, new_saved, baseline and Snapshot.of(baseline).with_options(options).document
+
+        def show(versions: _Versions) -> None:
+            state.load_options = versions[0].document.load_options
+            if state.version is shown:  # or else the file was read again, and `catch_up` sees to that version
+                new, state.saved, state.baseline = versions
+                self._selection.show_snapshot(new)
+                self._comparing.compare()
+                then()
+
+        state.background.run("hardware", work, show, self._status.complain, holds_keys=True)
