@@ -22,7 +22,7 @@ _PRINTED_METADATA = lazy_pattern(
     r'(?:deduplicated_name="[^"\\]*+" ?)?(?:scheduling_name="[^"\\]*+" ?)?'
     r"(?:stack_frame_id=[0-9]{1,9})?\}"
 )
-_NEXT_KEY = lazy_pattern(r", (?=[a-z_-]++=)")
+_NEXT_KEY = lazy_pattern(r", (?=[a-z_][a-z_-]*+=)")
 _NAME = lazy_pattern(rf"%?({WORD})")
 _PLAIN_VALUE = lazy_pattern(rf"%?{WORD}|[0-9]{{1,18}}")
 

@@ -13,14 +13,14 @@ from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder
 from inspector.text.parse_state import CUT_OFF_HELP, ParseState
 from inspector.text.scanner import WORD, Head, InstructionSpans, ScanError, Scanner
 
-_RESERVED = KEYWORDS | TYPE_NAMES
+RESERVED_NAMES = KEYWORDS | TYPE_NAMES
 _INDEX_COMMENT = r"(?:/\*index=[0-9]++\*/)?"
 
 # ROOT, name, shape, opcode, operands less the first %, and the rest of the line. What comes next
 # must start an instruction or end the computation, or this one might go on.
 _PRINTED_LINE = (
     rf"[ \t\r\n]*+(ROOT |)%?((?!__){WORD}) = ([^ (\n][^ \n]*+|\([^\n]*?\)) ([a-z][a-z0-9-]*+)"
-    r"\(%?((?:[^()\n]++|\((?:[^()\n]++|\((?:[^()\n]++|\([^()\n]*+\))*+\))*+\))*+)\)"
+    r"\((?:%(?=[A-Za-z_]))?((?:[^()\n]++|\((?:[^()\n]++|\((?:[^()\n]++|\([^()\n]*+\))*+\))*+\))*+)\)"
     r"(END_OF_LINE*+)(?=[ \t\r\n]++[%A-Za-z_}])"
 )
 _LF_LINE = lazy_pattern(_PRINTED_LINE.replace("END_OF_LINE", r"[^\n]"))
@@ -213,7 +213,7 @@ class ComputationReader:
         while found := match(text, at):
             root, name, shape_text, opcode_text, inside, tail = found.groups()
             opcode = opcodes.get(opcode_text)
-            if opcode is None or name in scope or name in _RESERVED or (root and builder.root):
+            if opcode is None or name in scope or name in RESERVED_NAMES or (root and builder.root):
                 break
             shape = shapes.get(shape_text) or state.known_shape(shape_text)
             attributes = by_tail.get(tail)
@@ -224,7 +224,7 @@ class ComputationReader:
             end = found.end()
             if opcode == "parameter" or opcode == "constant":  # noqa: PLR1714 (faster than `in`)
                 instruction = Instruction(
-                    name, opcode, shape, (), attributes, found.start(1) - base, end - base, inside
+                    name, opcode, shape, (), attributes, found.start(1) - base, end - base, inside.strip()
                 )
             else:
                 operands: tuple[Instruction, ...] | None

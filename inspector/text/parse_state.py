@@ -17,6 +17,7 @@ from inspector.text.scanner import AttributeSpans, ScanError, Scanner
 from inspector.text.transformers.primitives import PhraseError
 
 _ELLIPSIS = lazy_pattern(r"(?<!\{)\.\.\.(?!\})|…")
+_SHAPE_START = lazy_pattern(r"b?\(|[a-z]\w*+\[", re.ASCII)
 CUT_OFF_HELP = "copy the whole dump; XLA_FLAGS=--xla_dump_to=DIR writes it to a file, uncut"
 
 
@@ -44,6 +45,8 @@ class ParseState:
 
     def known_shape(self, text: str) -> Shape | None:
         """None if `text` is no shape."""
+        if not _SHAPE_START.match(text):  # the grammar takes more for a type's name than the scanner does
+            return None
         try:
             shape = self.shapes[text] = self.shapes.get(text) or parse_shape(text)
         except PhraseError:
