@@ -2,10 +2,12 @@
 
 import re
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
+
+_LINE_BREAK = r"\r\n?|\n"
 
 
 class Span(NamedTuple):
@@ -26,10 +28,22 @@ class Position(NamedTuple):
 class Lines:
     """The lines of a text, found once."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, starts: "array[int] | None" = None) -> None:
         self._text = text
-        breaks = re.finditer(r"\r\n?|\n" if "\r" in text else "\n", text)
-        self.starts = array("q", [0, *map(re.Match.end, breaks)])
+        if starts is None:
+            breaks = re.finditer(_LINE_BREAK if "\r" in text else "\n", text)
+            starts = array("q", [0, *map(re.Match.end, breaks)])
+        self.starts = starts
+
+    def edited(self, span: Span, changed: str) -> "Lines":
+        """The lines of `changed`, which is this text with something else in place of `span`."""
+        growth = len(changed) - len(self._text)
+        # The lines on either side are found again, since the edit may join a \r to a \n or part them.
+        above = self.starts[: max(1, bisect_left(self.starts, span.start))]
+        below = self.starts[bisect_right(self.starts, span.end + 1) :]
+        end = below.pop(0) + growth if below else len(changed)
+        between = map(re.Match.end, re.compile(_LINE_BREAK).finditer(changed, above[-1], end))
+        return Lines(changed, above + array("q", between) + array("q", [start + growth for start in below]))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -67,7 +81,10 @@ class Source:
     def edited(self, span: Span, text: str) -> "Source":
         changed = "".join((self.text[: span.start], text, self.text[span.end :]))
         if not self.unwrapped:
-            return Source(changed, self.path)
+            source = Source(changed, self.path)
+            if "file_lines" in vars(self):  # found already, and quicker to move than to find again
+                source.file_lines = self.file_lines.edited(span, changed)
+            return source
         growth = len(changed) - len(self.text)
         pieces = [
             (at + growth if at >= span.end else at, in_file)

@@ -59,11 +59,13 @@ class Document:
 
     def with_text(self, span: Span, text: str) -> "Document":
         """The document after an edit. It has the same verifier, which checks only what the edit touched."""
+        module = edited(self.module, span, text)
         return Document(
-            edited(self.module, span, text),
+            module,
             self.load_options,
             verifier=self._verifier,
             modules_in_file=self.modules_in_file,
+            index=self.index.after_edit(module),
         )
 
     @cached_property

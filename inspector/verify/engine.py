@@ -123,7 +123,10 @@ def _invalidates(finding: Finding, profile: Profile) -> bool:
 
 def _dependencies(computation: Computation, signatures: CalleeSignatures, context: RuleContext) -> Hashable:
     """All that the checks of a computation learn from other computations."""
-    callees = [name for inst in context.index.calls[computation] for name in inst.attributes.callees]
+    calls = context.index.calls[computation]
+    if not calls:
+        return context.setting.fused
+    callees = [name for inst in calls for name in inst.attributes.callees]
     misdeclared = []
     if context.misdeclared:  # a callee's wrong root silences the errors of its callers
         by_name = context.module.by_name

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from inspector.ir.module import UNREADABLE, Computation, Instruction, Module
+from inspector.ir.shape import Shape
 from inspector.verify.checks import Check, Schedule
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding
@@ -24,29 +25,38 @@ def check_instruction(schedule: Schedule, inst: Instruction, context: RuleContex
     return _run_all(checks.form, inst, context) or _run_all(checks.instruction, inst, context)
 
 
+def _shapes_of(inst: Instruction) -> list[Shape]:
+    return [one.shape for one in (inst, *inst.operands)]
+
+
 class InstructionCache:
     """The signatures that have passed, under one header and one set of options.
 
     Only passes are kept, so each finding is worded for its own instruction. Signatures hold the ids of shapes, and
-    the values of these dictionaries keep those shapes alive.
+    the values of these dictionaries keep those shapes alive. An instruction would keep all that it depends on alive
+    too, long after an edit has replaced it.
     """
 
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
-        self._passed: dict[Signature, Instruction] = {}
+        self._passed: dict[Signature, list[Shape]] = {}
         # Where a rule of the opcode declares `reads`, a pass holds for the other rules alone.
-        self._passed_other_rules: dict[Signature, Instruction] = {}
+        self._passed_other_rules: dict[Signature, list[Shape]] = {}
         self._passed_with_reads: set[Hashable] = set()
-        self._callee_numbers: dict[Hashable, tuple[int, Computation]] = {}
+        self._callee_numbers: dict[Hashable, tuple[int, list[Shape]]] = {}
+        self._numbered: dict[Computation, int] = {}  # those of the last module
 
     def callee_signatures(self, module: Module) -> CalleeSignatures:
-        numbers = self._callee_numbers
-        signatures = {}
-        for name, computation in module.by_name.items():
-            parameters = [id(parameter.shape) for parameter in computation.parameters]
-            key = (computation.fully_parsed, id(computation.root.shape), *parameters)
-            signatures[name], _ = numbers.setdefault(key, (len(numbers), computation))
-        return signatures
+        known = self._numbered
+        numbered = {c: known[c] if c in known else self._callee_number(c) for c in module.by_name.values()}
+        self._numbered = numbered
+        return dict(zip(module.by_name, numbered.values()))
+
+    def _callee_number(self, computation: Computation) -> int:
+        shapes = [inst.shape for inst in (computation.root, *computation.parameters)]
+        key = (computation.fully_parsed, *map(id, shapes))
+        number, _ = self._callee_numbers.setdefault(key, (len(self._callee_numbers), shapes))
+        return number
 
     def failures(
         self, instructions: Iterable[Instruction], callees: CalleeSignatures, context: RuleContext
@@ -78,7 +88,7 @@ class InstructionCache:
             return self._check_with_reads(with_reads, signature, inst, context)
         findings = check_instruction(self._schedule, inst, context)
         if not findings:
-            self._passed[signature] = inst
+            self._passed[signature] = _shapes_of(inst)
         return findings
 
     def _check_with_reads(
@@ -91,6 +101,6 @@ class InstructionCache:
         else:
             findings = check_instruction(self._schedule, inst, context)
         if not findings:
-            self._passed_other_rules.setdefault(signature, inst)
+            self._passed_other_rules.setdefault(signature, _shapes_of(inst))
             self._passed_with_reads.update(keys.values())
         return findings

@@ -1,13 +1,16 @@
 """What the IR leaves out because it can be derived: parents, users and callers."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
+from typing import Any, TypeVar
 
 from inspector.analysis.graph.digraph import Digraph
 from inspector.inference import is_well_formed
 from inspector.ir.attributes import Attributes
 from inspector.ir.module import Computation, Instruction, Module, Site
+
+Fact = TypeVar("Fact")
 
 
 class ModuleIndex:
@@ -16,8 +19,32 @@ class ModuleIndex:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.results: dict[Hashable, object] = {}  # of the analyses under `@cached`
-        self._users: dict[Computation, dict[Instruction, list[Instruction]]] = {}
         self._well_formed: dict[tuple[str, int, str], bool] = {}
+        self._well_formed_by_opcode: dict[str, list[Instruction]] = {}
+        self._facts: defaultdict[Hashable, dict[Computation, Any]] = defaultdict(dict)  # by function; see `fact_of`
+
+    def after_edit(self, module: Module) -> "ModuleIndex":
+        """An index of `module` that has what is known of the computations it shares, and no hold on this index."""
+        index = ModuleIndex(module)
+        replaced = self.module.starts.keys() - module.starts.keys()
+        for fact, known in self._facts.copy().items():  # copied first, since another thread may be adding to them
+            kept = index._facts[fact] = known.copy()
+            for computation in replaced:
+                kept.pop(computation, None)
+        return index
+
+    def fact_of(self, computation: Computation, fact: Callable[[Computation], Fact]) -> Fact:
+        """`fact(computation)`, worked out once. It may read nothing else, since it is kept after an edit elsewhere."""
+        known: dict[Computation, Fact] = self._facts[fact]
+        if computation not in known:
+            known[computation] = fact(computation)
+        return known[computation]
+
+    def per_computation(self, fact: Callable[[Computation], Fact]) -> dict[Computation, Fact]:
+        """As `fact_of`, for every computation in order."""
+        known = self._facts[fact]
+        found = self._facts[fact] = {c: known[c] if c in known else fact(c) for c in self.module.computations}
+        return found
 
     @cached_property
     def earliest(self) -> "ModuleIndex | None":
@@ -40,12 +67,15 @@ class ModuleIndex:
     @cached_property
     def distinct_attributes(self) -> list[Attributes]:
         """Instructions that spell theirs alike share one object, so these are far fewer than the instructions."""
-        return list({id(i.attributes): i.attributes for c in self.module.computations for i in c.instructions}.values())
+        found: dict[int, Attributes] = {}
+        for by_id in self.per_computation(_attributes_in).values():
+            found.update(by_id)
+        return list(found.values())
 
     @cached_property
     def calls(self) -> dict[Computation, list[Instruction]]:
         """The instructions of each computation that name other computations."""
-        return {c: [inst for inst in c.instructions if inst.attributes.callees] for c in self.module.computations}
+        return self.per_computation(_calls_in)
 
     @cached_property
     def _callers(self) -> dict[str, list[Instruction]]:
@@ -85,16 +115,24 @@ class ModuleIndex:
 
     def instructions(self, *opcodes: str) -> list[Instruction]:
         """The well-formed ones of these opcodes, in the order of the text."""
-        lists = [self.by_opcode[opcode] for opcode in self.by_opcode.keys() & opcodes]
-        found = [inst for instructions in lists for inst in instructions if self.is_well_formed(inst)]
-        return sorted(found, key=self.offset) if len(lists) > 1 else found
+        present = self.by_opcode.keys() & opcodes
+        found = []
+        for opcode in present:
+            found += self._well_formed_of(opcode)
+        return sorted(found, key=self.offset) if len(present) > 1 else found
+
+    def _well_formed_of(self, opcode: str) -> list[Instruction]:
+        if opcode not in self._well_formed_by_opcode:
+            found = self.by_opcode[opcode]
+            forms = {(len(inst.operands), inst.attributes.cache_key): inst for inst in found}
+            if not all(map(self.is_well_formed, forms.values())):
+                found = list(filter(self.is_well_formed, found))
+            self._well_formed_by_opcode[opcode] = found
+        return self._well_formed_by_opcode[opcode]
 
     def users(self, inst: Instruction) -> list[Instruction]:
         """Those that have `inst` as an operand, once each."""
-        computation = self.parent[inst]
-        if computation not in self._users:
-            self._users[computation] = users_in(computation)
-        return self._users[computation].get(inst, [])
+        return self.fact_of(self.parent[inst], users_in).get(inst, [])
 
     def callers(self, computation: Computation) -> list[Instruction]:
         return self._callers.get(computation.name, [])
@@ -123,6 +161,14 @@ class ModuleIndex:
                 found.update(self.callers(computation))
                 waiting += self.callers(computation)
         return found
+
+
+def _attributes_in(computation: Computation) -> dict[int, Attributes]:
+    return {id(inst.attributes): inst.attributes for inst in computation.instructions}
+
+
+def _calls_in(computation: Computation) -> list[Instruction]:
+    return [inst for inst in computation.instructions if inst.attributes.callees]
 
 
 def users_in(computation: Computation) -> dict[Instruction, list[Instruction]]:

@@ -29,10 +29,17 @@ def _has_side_effect(inst: Instruction, context: RuleContext) -> bool:
     return inst.opcode in _ALWAYS_EFFECTFUL or inst.opcode not in OPCODES or inst.attributes.custom_call_has_side_effect
 
 
+def _used_in(body: Computation) -> set[Instruction]:
+    return {operand for inst in body.instructions for operand in inst.operands}
+
+
+def _uses_all_but_root(body: Computation) -> bool:
+    used = _used_in(body)
+    return len(used) == len(body.instructions) - 1 and body.root not in used
+
+
 def _fused_body_errors(body: Computation, fusion: Instruction, context: RuleContext) -> Findings:
-    used = {operand for inst in body.instructions for operand in inst.operands}
-    if len(used) == len(body.instructions) - 1 and body.root not in used:
-        return
+    used = _used_in(body)
     if not context.users_are_known(body.root) or not body.in_order or not context.invalid.isdisjoint(body.instructions):
         return
     related = [(f"{body.name} is fused here", fusion)]
@@ -79,7 +86,7 @@ def fusion(context: RuleContext) -> Findings:
             )
         elif body is context.module.entry:
             yield Finding("the entry cannot be a fused computation", part="calls", at=inst)
-        else:
+        elif not context.index.fact_of(body, _uses_all_but_root):
             yield from _fused_body_errors(body, inst, context)
 
 
