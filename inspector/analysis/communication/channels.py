@@ -37,18 +37,29 @@ class Channel(NamedTuple):
     clash: str | None
 
 
-@cached
-def channel_members(index: ModuleIndex) -> dict[int, list[Instruction]]:
-    """By ascending id, and then in the order of the text."""
+def _on_channels(index: ModuleIndex) -> list[tuple[int, Instruction]]:
     opcodes = [
         opcode for opcode in index.by_opcode if opcode not in OPCODES or "channel_id" in OPCODES[opcode].optional
     ]
+    instructions = (inst for opcode in opcodes for inst in index.by_opcode[opcode])
+    return [(number, inst) for inst in instructions if (number := inst.attributes.channel_id) is not None]
+
+
+@cached
+def channel_members(index: ModuleIndex) -> dict[int, list[Instruction]]:
+    """By ascending id, and then in the order of the text."""
     members: dict[int, list[Instruction]] = {}
-    for opcode in opcodes:
-        for inst in index.by_opcode[opcode]:
-            if inst.channel_id is not None:
-                members.setdefault(inst.channel_id, []).append(inst)
+    for number, inst in _on_channels(index):
+        members.setdefault(number, []).append(inst)
     return {number: sorted(members[number], key=index.offset) for number in sorted(members)}
+
+
+def may_clash(index: ModuleIndex) -> bool:
+    """False if nothing is sent or received, and no channel has two opcodes. Far quicker than `clash_on` for each."""
+    if not index.by_opcode.keys().isdisjoint(TRANSFERS):
+        return True
+    uses = {(number, inst.opcode) for number, inst in _on_channels(index)}
+    return len(dict(uses)) < len(uses)
 
 
 def clash_on(members: list[Instruction]) -> Clash | None:

@@ -4,6 +4,7 @@ Most modules have no loop or send to follow, so what only those need is imported
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from inspector.analysis.deadlock.outcomes import Hazard as Hazard, Outcome as Outcome, undecided
@@ -17,6 +18,7 @@ from inspector.analysis.devices.participants import (
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir import limits
 from inspector.ir.module import Instruction
+from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.replica_groups import Topology
 
 if TYPE_CHECKING:
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 def find_hazards(index: ModuleIndex) -> Iterator[Hazard]:
     """The ways in which a module without errors, that every device runs, may hang."""
+    if _all_run_alike(index):
+        return
     communicating = communication(index)
     if not communicating:
         return
@@ -48,6 +52,15 @@ def find_hazards(index: ModuleIndex) -> Iterator[Hazard]:
         if cause and paths_differ(index, control):
             yield undecided(f"the devices may disagree on which way {control.name} goes, since data decides", control)
             return
+
+
+def _all_run_alike(index: ModuleIndex) -> bool:
+    """Whether nothing in the module could make one device's communication differ from another's."""
+    if not index.by_opcode.keys().isdisjoint(("while", "conditional", "send", "recv")):
+        return False
+    collectives = [index.by_opcode.get(opcode, []) for opcode in COLLECTIVE_KIND]
+    candidates = chain(*collectives, *index.calls.values())
+    return all(placed_on(inst) is None for inst in candidates if "sharding" in inst.attributes)
 
 
 def _simulated(

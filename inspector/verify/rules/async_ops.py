@@ -1,6 +1,6 @@
 """`async-start`, `async-update` and `async-done`, and their short forms such as `slice-start`."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from inspector.analysis.dataflow.value_tracing import handle_origins
@@ -20,7 +20,7 @@ from inspector.verify.checks import (
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level
 from inspector.verify.rules.calls import execution_threads, threads_are_known
-from inspector.verify.rules.start_done import may_come_from_outside
+from inspector.verify.rules.start_done import may_come_from_outside, users_of_starts
 
 _MAY_HOLD_A_START = ("while", "call", "conditional")
 _TRANSFER_GROUP = frozenset({"send", "recv", "bitcast", "tuple", "parameter"})
@@ -81,6 +81,12 @@ def async_shape(inst: Instruction, context: RuleContext) -> Findings:
         yield from _operand_errors(inst, 0, bound[0].elements, context.setting.fit)
 
 
+def _signature(chain: list[Instruction]) -> Hashable:
+    """All that decides whether the steps agree with one another."""
+    steps = [(step.opcode, id(step.shape), id(step.attributes)) for step in chain]
+    return *steps, *[update.operands for update in chain[1:-1]]
+
+
 class _Chains:
     """The sequences of a start, any updates and a done in a module."""
 
@@ -111,9 +117,14 @@ class _Chains:
                     yield Finding(f"{start.name} is finished twice", part=NAME, at=step, related=related)
                 chains.setdefault(start, chain)
         yield from self._unfinished_steps()
+        passed = set()
         for chain in chains.values():
-            if self._context.invalid.isdisjoint(chain) and all(_bound(step) for step in chain[:-1]):
-                yield from self._chain_errors(chain)
+            signature = _signature(chain)
+            if signature not in passed and self._context.invalid.isdisjoint(chain) and all(map(_bound, chain[:-1])):
+                findings = list(self._chain_errors(chain))
+                if not findings:
+                    passed.add(signature)
+                yield from findings
 
     def _steps_without_start(self) -> Findings:
         for step, origins in self._origins.items():
@@ -133,7 +144,7 @@ class _Chains:
         for step in self._steps:
             if async_step(step) == "done" or step in context.invalid or not context.users_are_known(step):
                 continue
-            users = context.index.users(step)
+            users = context.index.fact_of(context.index.parent[step], users_of_starts)[step]
             if misuser := next((user for user in users if not self._may_use(user)), None):
                 message = f"{step.name} is unfinished, so {misuser.opcode} cannot use it"
                 yield Finding(message, part=misuser.operands.index(step), help="use the result of its done", at=misuser)

@@ -1,6 +1,6 @@
 """Who may share a channel id."""
 
-from inspector.analysis.communication.channels import channel_members, clash_on
+from inspector.analysis.communication.channels import channel_members, clash_on, may_clash
 from inspector.analysis.devices.participants import is_device_transfer, payload, written_pairs
 from inspector.ir.module import Instruction
 from inspector.ir.shape_equality import exact, same
@@ -71,6 +71,8 @@ def channel_reuse(context: RuleContext) -> Findings:
         y = f32[4] collective-permute(x), source_target_pairs={{0,1},{1,0}}, channel_id=1
         z = f32[8] all-gather(y), dimensions={0}, replica_groups={{0,1}}, channel_id=1, use_global_device_ids=true
     """
+    if not may_clash(context.index):
+        return
     channels = channel_members(context.index)
     reported = {inst.channel_id for inst in _host_clashes(context)}
     help = f"the next free channel id is {max([0, *channels]) + 1}"

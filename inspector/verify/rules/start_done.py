@@ -1,11 +1,12 @@
 """Starts and dones that have opcodes of their own: send, recv, copy and three collectives."""
 
 from inspector.analysis.dataflow.value_tracing import handle_origins
+from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir.custom_calls import Role, role_of
 from inspector.ir.diagnostics import NAME
 from inspector.ir.formatting import listed
-from inspector.ir.module import Instruction
-from inspector.ir.opcodes import DONE_OF, OPCODES, START_OF, TRANSFERS
+from inspector.ir.module import Computation, Instruction
+from inspector.ir.opcodes import ASYNC_STEPS, DONE_OF, OPCODES, START_OF, TRANSFERS
 from inspector.ir.traits import async_step, carries_handles
 from inspector.verify.checks import (
     Phase,
@@ -13,6 +14,8 @@ from inspector.verify.checks import (
 )
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Category, Finding, Findings, Level, describe
+
+_AWAITING_DONE = frozenset({*DONE_OF, *(opcode for opcode in ASYNC_STEPS if OPCODES[opcode].step != "done")})
 
 
 def _hands_on(user: Instruction) -> bool:
@@ -22,6 +25,36 @@ def _hands_on(user: Instruction) -> bool:
 def may_come_from_outside(handle: Instruction) -> bool:
     """Whether the start behind `handle` may be in a caller, or on a line that an excerpt leaves out."""
     return handle.opcode == "parameter" or _hands_on(handle)
+
+
+def users_of_starts(computation: Computation) -> dict[Instruction, list[Instruction]]:
+    """As `users_in`, but only for the steps that await a done, which is far quicker."""
+    users: dict[Instruction, list[Instruction]] = {
+        i: [] for i in computation.instructions if i.opcode in _AWAITING_DONE
+    }
+    uses_none = users.keys().isdisjoint
+    for inst in computation.instructions:
+        if not uses_none(inst.operands):
+            for operand in inst.operands:
+                if operand in users and inst not in users[operand][-1:]:
+                    users[operand].append(inst)
+    return users
+
+
+def _are_all_paired(index: ModuleIndex) -> bool:
+    """Whether each start goes straight to a done of its own, as nearly always, and none is a send or a recv."""
+    if not index.by_opcode.keys().isdisjoint(TRANSFERS):
+        return False
+    for start_opcode, done_opcode in DONE_OF.items():
+        starts = index.by_opcode.get(start_opcode, [])
+        if len(starts) != len(index.by_opcode.get(done_opcode, [])):
+            return False
+        for computation in set(map(index.parent.__getitem__, starts)):
+            for start, users in index.fact_of(computation, users_of_starts).items():
+                if start.opcode == start_opcode:
+                    if len(users) != 1 or users[0].opcode != done_opcode or len(users[0].operands) != 1:
+                        return False
+    return True
 
 
 def _start_errors(start: Instruction, context: RuleContext) -> Findings:
@@ -124,6 +157,8 @@ def start_done(context: RuleContext) -> Findings:
         start = (f32[4], f32[4], u32[]) copy-start(x)
         y = f32[4] negate(x)
     """
+    if _are_all_paired(context.index):
+        return
     starts = context.valid_instructions(*DONE_OF)
     dones = context.index.instructions(*START_OF)
     for start in starts:
