@@ -1,6 +1,8 @@
 """Changing part of a module's text, and reading again only the computation that holds it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 
 from inspector.gc_policy import collector_paused
 from inspector.ir.errors import HloError
@@ -11,61 +13,82 @@ from inspector.text.computations import ComputationReader
 from inspector.text.instructions import InstructionBuilder, scan_instruction
 from inspector.text.parse_state import ParseState
 from inspector.text.parser import parse_source
+from inspector.text.rereading import reader_after_edit
 from inspector.text.scanner import ScanError, Scanner
 
+_RETIRED = "retired-spelling"
 
-def _state_at(module: Module, text: str, above: int) -> ParseState:
-    """The state that the parser had on coming to the offset `above`."""
+
+def _state_at(module: Module, text: str, above: list[Computation]) -> ParseState:
+    """The state that the parser had after reading the computations `above`, but for the spellings it had noted."""
     state = ParseState(text)
     state.is_from_2017 = text.startswith(f"HloModule {module.name}:", module.span.start)
-    for computation, start in module.starts.items():
-        if start < above:
-            state.add(computation, start)
+    state.starts.update(islice(module.starts.items(), len(above)))
+    state.by_name.update({computation.name: computation for computation in reversed(above)})
     return state
 
 
 def _has_inferred_caller(module: Module, callee: Computation) -> bool:
     """Whether an instruction that calls `callee` leaves its shape out, to be worked out from the callee's."""
     scanner = Scanner(module.source.text)
-    callers = (site for site in module.sites() if callee.name in site.instruction.attributes.callees)
-    return any(scan_instruction(scanner, module.span_of(site).start)[1].shape is None for site in callers)
+    below = [(c, start) for c, start in module.starts.items() if start > module.starts[callee]]
+    callers = [start + i.start for c, start in below for i in c.instructions if callee.name in i.attributes.callees]
+    return any(scan_instruction(scanner, start)[1].shape is None for start in callers)
 
 
-def _reread(module: Module, source: Source, old: Computation, growth: int) -> Module | None:
+def _messages(computations: Iterable[Computation], rule: str) -> set[str]:
+    return {problem.message for c in computations if c.faults for problem in c.faults if problem.rule == rule}
+
+
+def _reread(module: Module, source: Source, old: Computation, edit: Span) -> Module | None:
     """None if the edit reaches past the computation, or it cannot be read alone."""
     start = module.starts[old]
-    if not old.header_end or module.faults or any(computation.anonymous for computation in module.computations):
+    growth = len(source.text) - len(module.source.text)
+    above = module.computations[: module.computations.index(old)]
+    if not old.header_end or not module.fully_parsed or any(c.anonymous for c in module.computations):
         return None
-    state = _state_at(module, source.text, start)
-    known = len(state.starts)
+    if not all(c.fully_parsed for c in above):  # the edit may close a comment or a bracket that is open there
+        return None
+    state = _state_at(module, source.text, above)
+    if state.is_from_2017 or _messages([*above, old], _RETIRED):
+        reader = ComputationReader(state, start)
+    else:
+        reader = reader_after_edit(state, start, old, edit.shifted(-start), growth)
     try:
-        end = ComputationReader(state, start).read()
-    except ScanError:
-        return None
-    if end != start + old.length + growth or len(state.starts) != known + 1:
-        return None
-    try:
-        if next(reversed(state.starts)).program_shape != old.program_shape and _has_inferred_caller(module, old):
+        if reader.read() != start + old.length + growth or len(state.starts) != len(above) + 1:
+            return None
+        new = next(reversed(state.starts))
+        if new.program_shape != old.program_shape and _has_inferred_caller(module, old):
             return None
     except ScanError:
         return None
+    noted = _messages(above, _RETIRED)  # each retired spelling is reported once in a module
+    new.faults = tuple(problem for problem in new.faults if problem.message not in noted)
+    if _messages([new], _RETIRED) != _messages([old], _RETIRED):
+        return None
     starts = state.starts | {c: at + growth for c, at in module.starts.items() if at > start}
-    return replace(module, starts=starts, source=source, span=Span(module.span.start, module.span.end + growth))
+    return replace(
+        module,
+        starts=starts,
+        source=source,
+        span=Span(module.span.start, module.span.end + growth),
+        fully_parsed=not _messages([next(reversed(starts))], "cut-off"),
+    )
 
 
 def edited(module: Module, span: Span, text: str) -> Module:
     """The module with `text` in place of `span`. It shares the computations that the edit leaves alone."""
     source = module.source.edited(span, text)
-    growth = len(text) - (span.end - span.start)
     holder = next(
         (c for c, at in module.starts.items() if at + c.header_end <= span.start and span.end < at + c.length), None
     )
     with collector_paused():
-        quick = holder and _reread(module, source, holder, growth)
+        quick = holder and _reread(module, source, holder, span)
     if quick:
         return quick
+    first, *others = parse_source(source)
     return replace(
-        next(m for m in reversed(parse_source(source)) if m.span.start <= module.span.start),
+        next((m for m in reversed(others) if m.span.start <= module.span.start), first),
         inherited_mesh=module.inherited_mesh,
         inherited_backend=module.inherited_backend,
         read_earliest=module.read_earliest,
@@ -92,7 +115,7 @@ def draft(module: Module, site: Site, text: str) -> Instruction:
         raise HloError(error.message) from None
     builder.instructions = [inst]
     builder.link_forward_references("", was_shortened=False)
-    if problem := next((f for f in builder.faults if f.rule not in ("retired-spelling", "ignored-shape")), None):
+    if problem := next((f for f in builder.faults if f.rule not in (_RETIRED, "ignored-shape")), None):
         raise HloError(f"{problem.message}; {problem.help}" if problem.help else problem.message)
     return inst
 
