@@ -52,10 +52,12 @@ def place_at_line(module: Module, line: int) -> Site | int:
 
     computations = module.computations
     computation = computations[bisect_left(computations, line, hi=len(computations) - 1, key=last_line)]
-    sites = [Site(computation, inst) for inst in computation.instructions]
-    return sites[
-        bisect_left(sites, line, hi=len(sites) - 1, key=lambda site: source.end_position(module.span_of(site)).line)
-    ]
+
+    def end_line(inst: Instruction) -> int:
+        return source.end_position(module.span_of(Site(computation, inst))).line
+
+    instructions = computation.instructions
+    return Site(computation, instructions[bisect_left(instructions, line, hi=len(instructions) - 1, key=end_line)])
 
 
 def _header_lines(module: Module, matches: Callable[[str], object]) -> list[int]:
@@ -69,15 +71,17 @@ def _comments(module: Module) -> Iterator[tuple[Instruction, str]]:
     text = module.source.text
     previous = None
     at = _header_span(module).end
-    for site in module.sites():
-        start, end = module.span_of(site)
-        for comment in _COMMENT.finditer(text, at, start):
-            if previous and "\n" not in text[at : comment.start()]:
-                yield previous, comment[0]
-            else:
-                yield site.instruction, comment[0]
-        previous = site.instruction
-        at = end
+    for computation in module.computations:
+        base = module.starts[computation]
+        for inst in computation.instructions:
+            if text.find("/", at, base + inst.start) >= 0:  # far quicker than the pattern, and most gaps have none
+                for comment in _COMMENT.finditer(text, at, base + inst.start):
+                    if previous and "\n" not in text[at : comment.start()]:
+                        yield previous, comment[0]
+                    else:
+                        yield inst, comment[0]
+            previous = inst
+            at = base + inst.end
     if previous:
         yield from ((previous, comment) for comment in _COMMENT.findall(text, at, module.span.end))
 

@@ -53,8 +53,9 @@ class Selection:
                 self._select_site(target)
             else:
                 state.header_line = target
-            has_left_trail = is_jump and self.trail and state.selected.instruction not in self.trail.chain
-            self.show_trail(None if has_left_trail else self.trail)
+            if self.trail:
+                has_left_trail = is_jump and state.selected.instruction not in self.trail.chain
+                self.show_trail(None if has_left_trail else self.trail)
         self._panes.present()
 
     def show_trail(self, trail: Trail | None) -> None:
