@@ -99,7 +99,7 @@ def test_attaching_gives_a_new_module_that_prints():
 def test_the_view_works_at_rank_four_with_mesh_names(cli):
     out = cli("shardings", DATA / "convnet-before.hlo", "--instruction", "x.1").out
     assert all(
-        words in out for words in ("P(None, 'data', 'model', None)", "model=3 [48:64]", "[0:2, 32:64, 48:64, 0:8]")
+        words in out for words in ("P(None, 'data', 'model', None)", "dim 2 over model", "[0:2, 32:64, 48:64, 0:8]")
     )
     assert "empty, padded to 80 B" in cli("shardings", sample("shardings"), "--instruction", "uneven").out
     assert "also on 2" in cli("shardings", sample("shardings"), "--instruction", "in_pairs").out

@@ -22,7 +22,7 @@ def test_the_flag_offers_every_panel():
         ("channels", "2", "0→1"),
         ("aliases", "2", "No instruction has a channel_id"),
         ("broken_aliases", "3", "Invalid aliases"),
-        ("sharded_mlp", "4", "data=1 [128:256]"),
+        ("sharded_mlp", "4", "dim 0 over data   0:128 ["),
         ("train_step", "5", "▶       0  ·  ██ ·  ·  ░░"),
         ("halo_convolution", "5", "256 B"),
         ("reachability", "6", "├──┬─▶ first"),

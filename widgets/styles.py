@@ -50,6 +50,13 @@ _INKS = {  # on dark, on light
     "heat3": ("#f0c05a", "#a86c00"),
     "heat4": ("#ff8a5c", "#c4401a"),
 }
+_WITHOUT_COLOUR = {
+    "warning": Style(bold=True),
+    "faint": Style(dim=True),
+    "dim": Style(dim=True),
+    "added_token": Style(bold=True, underline=True),
+    "removed_token": Style(bold=True, underline=True),
+}
 
 
 @cache
@@ -59,7 +66,16 @@ def style_of(role: str, is_dark: bool) -> Style:
         return Style.combine(style_of(one, is_dark) for one in role.split(" "))
     if role.startswith("tile"):
         return Style(color=INK, bgcolor=DEVICE_FILLS[int(role.removeprefix("tile"))])
+    if role.startswith("edge"):  # a tile's bracket, which is needed only where there is no colour
+        fill = DEVICE_FILLS[int(role.removeprefix("edge"))]
+        return Style(color=fill, bgcolor=fill)
     if role not in _INKS:
         return Style.null()
     on_dark, on_light = _INKS[role]
     return Style.parse(on_dark if is_dark else on_light)
+
+
+@cache
+def colourless_style_of(role: str) -> Style:
+    """For NO_COLOR, where weight has to say what colour did."""
+    return Style.combine(_WITHOUT_COLOUR.get(one) or style_of(one, True).without_color for one in role.split(" "))

@@ -17,11 +17,17 @@ _CODES = {
     "place": "34",
     "bar": "36",
     **{f"tile{n}": f"30;48;5;{terminal_code(fill)}" for n, fill in enumerate(DEVICE_FILLS)},
+    **{f"edge{n}": f"38;5;{code};48;5;{code}" for n, code in enumerate(map(terminal_code, DEVICE_FILLS))},
 }
 
 
 def device_role(device: int) -> str:
     return f"tile{device_colour(device)}"
+
+
+def edge_role(device: int) -> str:
+    """Of a tile's brackets, which vanish into its colour."""
+    return f"edge{device_colour(device)}"
 
 
 def plain(text: str, role: str) -> str:

@@ -6,7 +6,7 @@ from itertools import groupby, product
 
 from inspector.ir.formatting import format_bytes, id_ranges
 from inspector.ir.shape import ceil_div
-from inspector.report.render.ansi import device_role
+from inspector.report.render.ansi import device_role, edge_role
 from inspector.report.render.figures import DeviceMatrix, MemoryPlot, TileAxis, TileGrid, TileGrids, WholeArray
 from inspector.report.render.model import Device, Figure, Line, Piece, Sections
 
@@ -16,7 +16,7 @@ _PHASE_MARKS = {"forward": ">", "backward": "<", "other": "·"}
 _HEAT_SHADES = "·░▒▓█"
 _MAX_MATRIX_SIDE = 32  # past it, a cell sums a block of devices
 _WIDTH_WITH_SIZE = 12  # of a cell of the matrix
-_TILE_SHADES = "▓▒░"  # so that neighbours differ without colour too
+_ROOMY_TILE = 14  # its width, where the grid has room
 
 
 def figure_lines(figure: Figure, width: int, height: int = 8) -> Sequence[Line]:
@@ -27,7 +27,7 @@ def figure_lines(figure: Figure, width: int, height: int = 8) -> Sequence[Line]:
         case DeviceMatrix():
             return _matrix_lines(figure, width)
         case TileGrids():
-            return list(_tile_grids_lines(figure))
+            return list(_tile_grids_lines(figure, width))
         case Sections():
             return list(_section_lines(figure))
         case _:
@@ -134,51 +134,74 @@ def _matrix_lines(matrix: DeviceMatrix, width: int) -> list[Line]:
     return [*lines, [Piece(scale, "faint")]]
 
 
-def _tile_grids_lines(figure: TileGrids) -> Iterator[Line]:
+def _tile(text: str, device: int, is_empty: bool = False) -> Line:
+    edge, fill = ("faint", "faint") if is_empty else (edge_role(device), device_role(device))
+    target = Device(device)
+    return [Piece("[", edge, target), Piece(text, fill, target), Piece("]", edge, target)]
+
+
+def _tile_grids_lines(figure: TileGrids, width: int) -> Iterator[Line]:
     for array in figure.arrays:
         yield [Piece(array.name, "strong", array.site), Piece(f"  {' · '.join(array.facts)}")]
         if isinstance(array.tiles, TileGrid):
-            yield from _grid_lines(array.tiles, figure.selected_device)
+            yield from _grid_lines(array.tiles, figure.selected_device, width)
         elif isinstance(array.tiles, WholeArray):
             first, last = array.tiles.devices[0], array.tiles.devices[-1]
             ids = str(first) if first == last else f"{first}-{last}"
-            yield [Piece(f"▓ dev {ids}: the whole array ▓", device_role(first), Device(first))]
+            yield _tile(f" dev {ids}: the whole array ", first)
         else:
             yield [Piece(array.tiles)]
     for note in figure.notes:
         yield [Piece(note, "faint")]
 
 
-def _axis_labels(axis: TileAxis) -> list[str]:
-    return [f"{axis.name}={step} [{start}:{end}]" for step, (start, end) in enumerate(axis.ranges)]
+def _axis_title(axis: TileAxis) -> str:
+    title = f"dim {axis.dimension}"
+    return f"{title} over {'·'.join(axis.mesh_axes)}" if axis.mesh_axes else title
 
 
-def _grid_lines(grid: TileGrid, selected_device: int | None) -> Iterator[Line]:
-    row_labels = ["  ".join(labels) for labels in product(*map(_axis_labels, grid.down))]
-    margin = max(map(len, row_labels)) + 2 if grid.down else 0
-    headings = _axis_labels(grid.across) if grid.across else []
+def _range_labels(axis: TileAxis) -> list[str]:
+    return [f"{start}:{end}" for start, end in axis.ranges]
+
+
+def _row_labels(down: Sequence[TileAxis]) -> list[str]:
+    """The index ranges of each row. The first also names the dimensions."""
+    titles = list(map(_axis_title, down))
+    widths = [max(map(len, _range_labels(axis))) for axis in down]
+    labels = []
+    for ranges in product(*map(_range_labels, down)):
+        labels.append("  ".join(f"{title} {text:>{width}}" for title, text, width in zip(titles, ranges, widths)))
+        titles = [" " * len(title) for title in titles]
+    return labels
+
+
+def _grid_lines(grid: TileGrid, selected_device: int | None, room: int) -> Iterator[Line]:
+    row_labels = _row_labels(grid.down)
+    corner = f"{_axis_title(grid.across)} ▸" if grid.across else ""
+    margin = max(len(corner), len(row_labels[0]))
+    if margin:
+        margin += 1
+    headings = _range_labels(grid.across) if grid.across else []
     columns = len(headings) or 1
     names = [f"dev {id_ranges(holders, 4).replace(', ', ',')}" for holders in grid.holders]
-    width = max(*(len(name) + 4 for name in names), *map(len, headings), 14)
+    roomy = min(_ROOMY_TILE, (room - margin + 1) // columns - 1)
+    width = max(*(len(name) + len("[▶◀]") for name in names), *map(len, headings), roomy)
     axes = [*grid.down, grid.across] if grid.across else grid.down
     slices = list(product(*(axis.ranges for axis in axes)))
 
-    def cell(row: int, column: int) -> Piece:
-        tile = row * columns + column
+    def cell(tile: int) -> Line:
         is_empty = any(start == end for start, end in slices[tile])
+        name = names[tile]
         if selected_device in grid.holders[tile]:
-            left, right = "▶", "◀"
+            name = f"▶{name}◀"
         elif is_empty:
-            left = right = "∅"
-        else:
-            left = right = _TILE_SHADES[(row + column) % len(_TILE_SHADES)]
-        role = "faint" if is_empty else device_role(grid.holders[tile][0])
-        return Piece(left + names[tile].center(width - 2) + right, role, Device(grid.holders[tile][0]))
+            name = f"∅ {name}"
+        return _tile(name.center(width - 2), grid.holders[tile][0], is_empty)
 
     if headings:
-        yield [Piece(" " * margin + " ".join(heading.center(width) for heading in headings), "faint")]
+        yield [Piece(corner.ljust(margin) + " ".join(heading.center(width) for heading in headings), "faint")]
     for row, label in enumerate(row_labels):
         line = [Piece(label.ljust(margin), "faint")]
         for column in range(columns):
-            line += [cell(row, column), Piece(" ")]
+            line += [*cell(row * columns + column), Piece(" ")]
         yield line

@@ -25,7 +25,8 @@ class DeviceMatrix:
 class TileAxis:
     """A sharded dimension."""
 
-    name: str
+    dimension: int
+    mesh_axes: Sequence[str]  # that shard it, major first; empty if they are not known
     ranges: Sequence[tuple[int, int]]  # the indices that each tile along it holds
 
 

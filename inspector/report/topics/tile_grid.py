@@ -33,9 +33,9 @@ def _grid(array: ArraySharding, mesh: Mesh | None) -> TileGrid:
     tile_dims = array.sharding.tile_dims(array.shape)
 
     def axis(dim: int) -> TileAxis:
-        name = "·".join(map(str, mesh_axes[dim])) if mesh_axes and mesh_axes[dim] else f"dim{dim}"
+        names = list(map(str, mesh_axes[dim])) if mesh_axes else []
         edges = [min(step * tile_dims[dim], array.shape.dims[dim]) for step in range(counts[dim] + 1)]
-        return TileAxis(name=name, ranges=list(pairwise(edges)))
+        return TileAxis(dimension=dim, mesh_axes=names, ranges=list(pairwise(edges)))
 
     sharded = [dim for dim, count in enumerate(counts) if count > 1]
     across = None
