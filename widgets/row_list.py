@@ -1,6 +1,7 @@
 """Any number of rows for the cost of the visible ones. Text is drawn as it is, never read as markup."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -15,7 +16,7 @@ from inspector.ir.formatting import printable
 from inspector.report.render.model import Line, Piece, Target
 from widgets.keys import at_once
 from widgets.messages import TargetChosen
-from widgets.styles import style_of
+from widgets.styles import colourless_style_of, style_of
 
 _SIDEWAYS = 16  # columns that one key scrolls
 
@@ -25,7 +26,7 @@ def strip_of(line: Line, widget: Widget, base: Style, left: int, width: int) -> 
 
     Clipping comes before styling, since a line may be very long.
     """
-    is_dark = widget.app.current_theme.dark
+    style = colourless_style_of if widget.app.no_color else partial(style_of, is_dark=widget.app.current_theme.dark)
     segments = []
     used = 0
     is_clipped = False
@@ -35,7 +36,7 @@ def strip_of(line: Line, widget: Widget, base: Style, left: int, width: int) -> 
             left -= cell_len(text)
             continue
         room = max(0, left + width - used)
-        segments.append(Segment(printable(text[:room]), base + style_of(role, is_dark)))
+        segments.append(Segment(printable(text[:room]), base + style(role)))
         used += len(text)
         if len(text) > room and not text[room:].isspace():
             is_clipped = True
@@ -43,7 +44,7 @@ def strip_of(line: Line, widget: Widget, base: Style, left: int, width: int) -> 
     strip = Strip(segments)
     end = left + width
     if width and (is_clipped or strip.crop(end).text.strip()):
-        ellipsis = Segment("…", base + style_of("faint", is_dark))
+        ellipsis = Segment("…", base + style("faint"))
         return Strip([*strip.crop_extend(left, end - 1, base), ellipsis], width)
     return strip.crop_extend(left, end, base)
 
@@ -141,7 +142,7 @@ class RowList(ScrollView, can_focus=True):
         offset = event.get_content_offset(self)
         if offset is None or (row := offset.y + self.scroll_offset.y) >= len(self.rows):
             return
-        piece = piece_at(self.rows[row], offset.x + self.scroll_offset.x)
+        piece = piece_at(self.line_at(offset.y), offset.x + self.scroll_offset.x)
         self.action_move(row - self.cursor)
         if piece and piece.target is not None:
             self.lead_to(piece.target)
@@ -157,8 +158,12 @@ class RowList(ScrollView, can_focus=True):
 
     def _cursor_style(self) -> Style:
         if self.app.no_color:
-            return Style(reverse=self.has_focus, bold=True)
+            return Style(reverse=True) if self.has_focus else Style(bold=True, underline=True)
         return Style(bgcolor=self.get_component_rich_style("row-list--cursor").bgcolor)
+
+    def line_at(self, y: int) -> Line:
+        """Returns what is drawn on that line of the widget, which has a row."""
+        return self.rows[self.scroll_offset.y + y]
 
     def render_line(self, y: int) -> Strip:
         left, top = self.scroll_offset
@@ -169,7 +174,7 @@ class RowList(ScrollView, can_focus=True):
         if top + y == self.cursor and (self.has_focus or self.always_shows_cursor):
             base += self._cursor_style()
         try:
-            line = self.rows[top + y]
+            line = self.line_at(y)
         except Exception as error:  # rows are made as they are drawn, and one that fails must not end the app
             line = [Piece(f"internal error: {type(error).__name__}: {error}", "error")]
         return strip_of(line, self, base, left, width)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import ClassVar
 
 from inspector.ir.module import Site
-from inspector.report.render.model import Piece, Report
+from inspector.report.render.model import Hint, Line, Piece, Report
 from inspector.report.render.panel_rows import Arrangement, Page, sortable_columns, wrapped
 from widgets.messages import RowsShown
 from widgets.row_list import RowList, target_of
@@ -14,6 +14,11 @@ from widgets.state import State
 _SECONDS_UNTIL_PROGRESS = 0.25
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _ROWS_SEARCHED = 12  # for the first one that leads somewhere
+_HINTS = {
+    Hint.AXES_CAN_BE_NAMED: "Press M to name the mesh's axes.",
+    Hint.CHIP_CAN_BE_CHOSEN: "Press C to choose a chip, and see what bounds the step.",
+    Hint.CHIP_GIVES_SECONDS: "Press C to choose a chip, and see the seconds at stake.",
+}
 
 
 class Panel(RowList):
@@ -30,6 +35,7 @@ class Panel(RowList):
         self._shown: Hashable = None
         self._is_new = True  # the next page starts at its first row, and not where the cursor is
         self._asked_at = 0.0
+        self._scope = state.scope
 
     @staticmethod
     def is_empty_for(state: State) -> bool:
@@ -47,13 +53,16 @@ class Panel(RowList):
     def present(self) -> None:
         width = self.size.width - 1
         arrangement = self.arrangement
-        wanted = (self.state.document, self.inputs(), arrangement, width)
+        wanted = (self.state.document, self.state.scope, self.inputs(), arrangement, width)
         if wanted == self._wanted or width < 0:  # it is asked again once it has a size
             return
         self._wanted = wanted
+        if self.state.scope is not self._scope:
+            self._scope = self.state.scope
+            self._is_new = True
         build = self.builder()
         self.state.background.run(
-            f"panel {self.id}", lambda: Page(build(), arrangement, width), self._built, self._failed
+            f"panel {self.id}", lambda: Page(build(), arrangement, width, _HINTS), self._built, self._failed
         )
         self._asked_at = time.monotonic()
 
@@ -64,8 +73,30 @@ class Panel(RowList):
             spinner = _SPINNER[int(waited * 10) % len(_SPINNER)]
             self.show_text(f"{spinner} Working out {self.TITLE.lower()}…{self.progress}")
 
+    def line_at(self, y: int) -> Line:
+        """A table's heading covers the top line once it has scrolled away, unless the cursor is there."""
+        top = self.scroll_offset.y
+        if y == 0 and top != self.cursor and isinstance(self.rows, Page):
+            return self.rows.heading_over(top) or self.rows[top]
+        return super().line_at(y)
+
+    def action_sideways(self, steps: int) -> None:
+        """The first step to the right brings back what fitting left out."""
+        if steps > 0 and self.arrangement.is_fitted and isinstance(self.rows, Page) and self.rows.is_narrowed:
+            self._fit(is_fitted=False)
+        elif steps < 0 and not self.scroll_offset.x:
+            self._fit(is_fitted=True)
+        else:
+            super().action_sideways(steps)
+
+    def _fit(self, is_fitted: bool) -> None:
+        if is_fitted != self.arrangement.is_fitted:
+            self.arrangement = self.arrangement._replace(is_fitted=is_fitted)
+            self.present()
+
     def on_blur(self) -> None:
         self.scroll_target_x = self.scroll_x = 0
+        self._fit(is_fitted=True)
 
     def on_resize(self) -> None:
         if self.state.version and self.display:

@@ -29,6 +29,7 @@ SHARE = Kind("share", format_share, is_numeric=True)  # of 1
 class Column(NamedTuple):
     title: str
     kind: Kind = TEXT
+    optional: int = 0  # unless 0, a narrow panel may leave it out, and the highest goes first
 
     def text_of(self, cell: Cell) -> str:
         if cell is None:

@@ -127,6 +127,7 @@ class Report(NamedTuple):
     hints: Sequence[Hint] = ()
     entries: Sequence[Entry] = ()
     entries_title: str = ""
+    below: Sequence["Report"] = ()  # for a panel, which has few rows: what comes after the answer
 
 
 def site_data(site: Site) -> JsonObject:

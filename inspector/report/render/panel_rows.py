@@ -2,15 +2,16 @@
 
 import textwrap
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 from inspector.report.render.columns import PROSE, Cell, Column
 from inspector.report.render.figure_lines import figure_lines
-from inspector.report.render.model import Entry, Lazy, Line, Piece, Report, Row, Table, lazily
+from inspector.report.render.model import Entry, Hint, Lazy, Line, Piece, Report, Row, Table, lazily
 from inspector.report.render.nested_rows import flat_rows
-from inspector.report.render.text import TableLayout, entry_lines, fact_lines
+from inspector.report.render.table_layout import TableLayout
+from inspector.report.render.text import entry_lines
 
 _MAX_WRAPPED = 500
 
@@ -19,11 +20,14 @@ class Arrangement(NamedTuple):
     text: str = ""  # that a row has to hold
     column: str = ""  # the title of the one to sort by
     is_reversed: bool = False  # unless so, numbers descend and words ascend
+    is_fitted: bool = True  # to the width, at the cost of some columns
 
 
 def sortable_columns(report: Report) -> list[str]:
     """Those of the longest table first."""
-    tables = sorted(report.tables, key=lambda table: -len(table.rows))
+    tables = sorted(
+        (table for part in (report, *report.below) for table in part.tables), key=lambda table: -len(table.rows)
+    )
     titles = [column.title for table in tables if table.rows for column in table.columns if column.title]
     return list(dict.fromkeys(titles))
 
@@ -53,7 +57,7 @@ def _arranged(table: Table, how: Arrangement) -> Table:
 
     if sorted_by is not None:
         arrow = "↑" if how.is_reversed else "↓"
-        columns[sorted_by] = columns[sorted_by]._replace(title=how.column + arrow)
+        columns[sorted_by] = columns[sorted_by]._replace(title=how.column + arrow, optional=0)
     return table._replace(
         columns=columns,
         rows=flat_rows(table, order, matches if wanted else None),
@@ -61,8 +65,18 @@ def _arranged(table: Table, how: Arrangement) -> Table:
     )
 
 
-def _table_blocks(table: Table, width: int) -> list[Sequence[Line]]:
-    layout = TableLayout(table.columns, table.rows)
+class _Block(NamedTuple):
+    lines: Sequence[Line]
+    heading: Line | None = None  # of the table whose rows these are
+    is_narrowed: bool = False
+
+
+_GAP = _Block([[]])
+
+
+def _table_blocks(table: Table, width: int, is_fitted: bool) -> list[_Block]:
+    is_wrapped = table.columns[-1].kind is PROSE and len(table.rows) <= _MAX_WRAPPED
+    layout = TableLayout(table.columns, table.rows, width if is_fitted and not is_wrapped else None)
 
     def line(row: Row) -> Line:
         return [Piece(layout.line(row), row.role, row.target)]
@@ -72,48 +86,82 @@ def _table_blocks(table: Table, width: int) -> list[Sequence[Line]]:
         parts = wrapped([Piece(layout.line(row).removesuffix(prose), row.role), Piece(prose, row.role)], width)
         return [[piece._replace(target=row.target) for piece in part] for part in parts]
 
-    opening: list[Line] = []
-    if table.title:
-        opening.append([Piece(table.title, "strong")])
+    opening = wrapped([Piece(table.title, "strong")], width) if table.title else []
     if not table.rows:
-        return [opening, wrapped([Piece(table.empty)], width)]
-    if heading := layout.heading():
-        opening.append([Piece(heading, "heading")])
-    if table.columns[-1].kind is PROSE and len(table.rows) <= _MAX_WRAPPED:
-        return [opening, [part for row in table.rows for part in wrapped_lines(row)]]
-    return [opening, lazily(table.rows, line)]
+        return [_Block([*opening, *wrapped([Piece(table.empty)], width)])]
+    heading = None
+    if titles := layout.heading():
+        heading = [Piece(titles, "heading")]
+        opening.append(heading)
+    lines = [part for row in table.rows for part in wrapped_lines(row)] if is_wrapped else lazily(table.rows, line)
+    return [_Block(opening), _Block(lines, heading, layout.is_narrowed)]
 
 
-def _entry_block(entry: Entry, width: int) -> list[Line]:
-    return [[Piece(text, role, entry.target)] for text, role in entry_lines(entry, width)]
+def _entry_block(entry: Entry, width: int) -> _Block:
+    return _Block([[Piece(text, role, entry.target)] for text, role in entry_lines(entry, width)])
+
+
+def _opening_block(report: Report, hints: Mapping[Hint, str], width: int) -> _Block:
+    lines: list[Line] = [[Piece(text)] for text in report.lines]
+    label_width = max((len(fact.label) for fact in report.facts), default=0)
+    lines += [[Piece(f"{fact.label:<{label_width}}  ", "key"), Piece(fact.text)] for fact in report.facts]
+    lines += [[Piece(hints[hint], "faint")] for hint in report.hints if hint in hints]
+    return _Block([part for line in lines for part in wrapped(line, width)])
+
+
+def _blocks(report: Report, how: Arrangement, hints: Mapping[Hint, str], width: int) -> list[_Block]:
+    """Its tables are arranged already. The first follows with no gap, since a panel has few rows."""
+    blocks = [_opening_block(report, hints, width), _Block(figure_lines(report.figure, width))]
+    for number, table in enumerate(report.tables):
+        if number:
+            blocks.append(_GAP)
+        blocks += _table_blocks(table, width, how.is_fitted)
+    entries = [entry for entry in report.entries if how.text.lower() in f"{entry.heading} {entry.text}".lower()]
+    if entries and report.tables:
+        blocks.append(_GAP)
+    if entries and report.entries_title:
+        blocks.append(_Block([[Piece(report.entries_title, "strong")]]))
+    blocks += [_entry_block(entry, width) for entry in entries]
+    return [block for block in blocks if block.lines]
+
+
+def _arranged_parts(report: Report, how: Arrangement) -> list[Report]:
+    """A filter leaves out the tables with no match. If none has one, the first stays to say so."""
+    parts = [report, *report.below]
+    tables = [[_arranged(table, how) for table in part.tables if table.rows or table.empty] for part in parts]
+    if how.text:
+        matching = [[table for table in own if table.rows] for own in tables]
+        if not any(matching):
+            matching[0] = [table for own in tables for table in own][:1]
+        tables = matching
+    return [part._replace(tables=own) for part, own in zip(parts, tables)]
 
 
 class Page(Lazy[Line]):
-    def __init__(self, report: Report, how: Arrangement, width: int) -> None:
+    """`hints` has the caller's words for those that it can act on."""
+
+    def __init__(self, report: Report, how: Arrangement, width: int, hints: Mapping[Hint, str] | None = None) -> None:
         self.report = report
-        texts = [*report.lines, *fact_lines(report.facts)]
-        blocks: list[Sequence[Line]] = [
-            [part for text in texts for part in wrapped([Piece(text)], width)],
-            figure_lines(report.figure, width),
-        ]
-        tables = [_arranged(table, how) for table in report.tables if table.rows or table.empty]
-        if how.text:  # if nothing matches, one table stays to say so
-            tables = [table for table in tables if table.rows] or tables[-1:]
-        for table in tables:
-            if any(blocks):
-                blocks.append([[]])
-            blocks += _table_blocks(table, width)
-        entries = [entry for entry in report.entries if how.text.lower() in f"{entry.heading} {entry.text}".lower()]
-        if entries and report.entries_title:
-            blocks.append([[], [Piece(report.entries_title, "strong")]])
-        blocks += [_entry_block(entry, width) for entry in entries]
-        starts = list(accumulate(map(len, blocks), initial=0))
+        self._blocks: list[_Block] = []
+        for part in _arranged_parts(report, how):
+            blocks = _blocks(part, how, hints or {}, width)
+            if blocks and self._blocks:
+                self._blocks.append(_GAP)
+            self._blocks += blocks
+        self._starts = list(accumulate((len(block.lines) for block in self._blocks), initial=0))
+        super().__init__(self._starts[-1], self._line)
 
-        def line(row: int) -> Line:
-            block = bisect_right(starts, row) - 1
-            return blocks[block][row - starts[block]]
+    def _line(self, row: int) -> Line:
+        at = bisect_right(self._starts, row) - 1
+        return self._blocks[at].lines[row - self._starts[at]]
 
-        super().__init__(starts[-1], line)
+    def heading_over(self, row: int) -> Line | None:
+        """The titles of the columns, if the row is one of a table's."""
+        return self._blocks[bisect_right(self._starts, row) - 1].heading if 0 <= row < len(self) else None
+
+    @property
+    def is_narrowed(self) -> bool:
+        return any(block.is_narrowed for block in self._blocks)
 
 
 def wrapped(line: Line, width: int) -> list[Line]:

@@ -3,41 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from textwrap import TextWrapper
 
-from inspector.ir.formatting import printable, shortened
+from inspector.ir.formatting import printable
 from inspector.report.render.ansi import Paint
-from inspector.report.render.columns import Column
 from inspector.report.render.figure_lines import figure_lines
-from inspector.report.render.model import Entry, Fact, Hint, Report, Row, Table
+from inspector.report.render.model import Entry, Fact, Hint, Report, Table
 from inspector.report.render.nested_rows import flat_rows
+from inspector.report.render.table_layout import TableLayout
 
-_MAX_CELL_WIDTH = 64
-_ROWS_MEASURED = 500
 _NARROWEST_ENTRY = 30
-
-
-class TableLayout:
-    """Aligns flat rows. Of a long table, the first rows and a spread of the others are measured."""
-
-    def __init__(self, columns: Sequence[Column], rows: Sequence[Row]) -> None:
-        sample = [*rows[:_ROWS_MEASURED], *rows[_ROWS_MEASURED :: len(rows) // _ROWS_MEASURED + 1]]
-        self._columns = columns
-        self._widths = [
-            min(_MAX_CELL_WIDTH, max([len(column.title), *(len(column.text_of(row.cells[at])) for row in sample)]))
-            for at, column in enumerate(columns)
-        ]
-
-    def line(self, row: Row) -> str:
-        """The last cell is never shortened."""
-        assert not row.children, "a table with nested rows needs a TREE column"
-        *texts, last = map(Column.text_of, self._columns, row.cells)
-        texts = [*(shortened(text, _MAX_CELL_WIDTH) for text in texts), last]
-        return "  ".join(
-            text.rjust(width) if column.kind.is_numeric else text.ljust(width)
-            for text, column, width in zip(texts, self._columns, self._widths)
-        ).rstrip()
-
-    def heading(self) -> str:
-        return self.line(Row([column.title for column in self._columns]))
 
 
 def fact_lines(facts: Sequence[Fact]) -> list[str]:

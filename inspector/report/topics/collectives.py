@@ -13,7 +13,7 @@ from inspector.ir.formatting import dot_separated, format_bytes, plural, sentenc
 from inspector.ir.shape import TupleShape, arrays
 from inspector.report.render.columns import BYTES, COUNT, SHARE, Cell, Column
 from inspector.report.render.model import Entry, Fact, Hint, JsonObject, Report, Row, Table, lazily
-from inspector.report.render.text import TableLayout
+from inspector.report.render.table_layout import TableLayout
 from inspector.session.document import Document
 from inspector.text.metadata import metadata_of
 
