@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Hashable
 from typing import ClassVar
 
+from inspector.analysis.outline.parts import Part
 from inspector.ir.module import Site
 from inspector.report.render.model import Hint, Line, Piece, Report
 from inspector.report.render.panel_rows import Arrangement, Page, sortable_columns, wrapped
@@ -41,6 +42,11 @@ class Panel(RowList):
     def is_empty_for(state: State) -> bool:
         """Whether it is known, at no cost, to have nothing to show of the open module."""
         return False
+
+    @property
+    def part(self) -> Part | None:
+        """That of the outline which the panels are narrowed to."""
+        return self.state.scope.part if self.state.scope else None
 
     def inputs(self) -> Hashable:
         """Returns what the report depends on besides the document."""

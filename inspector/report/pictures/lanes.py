@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 
 from inspector.analysis.communication.collectives import total_of
-from inspector.analysis.deadlock.hazards import find_hazards
 from inspector.analysis.deadlock.outcomes import Hazard, Outcome
 from inspector.analysis.deadlock.ranks import blocked_ranks, compare_ranks, ranks_topology
 from inspector.analysis.devices.participants import (
@@ -28,20 +27,12 @@ from inspector.report.pictures.instructions import MAX_NODES
 from inspector.report.pictures.timelines.folding import MAX_LANES, PLUMBING, rows_allowed
 from inspector.report.pictures.timelines.sharded import sharded_timeline
 from inspector.report.pictures.timelines.written import written_timeline
-from inspector.report.topics.devices import is_per_device
+from inspector.report.topics.devices import hang_of, is_per_device
 from inspector.session.document import Document
 
 _FEW_DEVICES = 4
 _MAX_PIPELINE_COLLECTIVES = 6  # with more, a permute in a loop is a detail of the program and not its plan
 _MAX_PARTITIONED = 40_000  # instructions times devices, past which partitioning takes too long for a default
-_HANG_RULES = ("deadlock", "deadlock-risk", "unmatched-transfer")
-
-
-def _hang(document: Document) -> Hazard | None:
-    """The verifier's finding, if it says where devices are blocked."""
-    if not any(diagnostic.rule in _HANG_RULES for diagnostic in document.verdict.diagnostics):
-        return None
-    return next((hazard for hazard in find_hazards(document.index) if hazard.blocked), None)
 
 
 def _topology(document: Document) -> Topology:
@@ -78,7 +69,7 @@ def _fits_unfolded(document: Document, devices: int, max_nodes: int) -> bool:
 
 def suits_lanes(document: Document, max_nodes: int) -> bool:
     """Whether the devices hang, do different things, or are few and have short programs."""
-    if _hang(document):
+    if hang_of(document):
         return True
     if document.verdict.is_broken:
         return False
@@ -160,7 +151,7 @@ def _of_written(
 
 def of_lanes(document: Document, device: int | None, max_nodes: int) -> Picture:
     """`device` is sure to have a lane. Raises `Unsound` for a module with errors other than a hang."""
-    if hang := _hang(document):
+    if hang := hang_of(document):
         return _of_written(document, device, max_nodes, hang)
     document.sound_index("A picture of lanes")
     if not _needs_partitioning(document):
