@@ -1,11 +1,17 @@
 """Live bytes along the schedule. Moving along the plot moves the selection."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 
 from inspector.report.render.figure_lines import figure_lines, plot_columns
+from inspector.report.render.figures import MemoryPlot
 from inspector.report.render.model import Report
-from inspector.report.topics.memory import memory_plot, memory_report
+from inspector.report.topics.memory import memory_plot, memory_view
 from widgets.panels.base import Panel
+from widgets.state import State
+
+_MAX_PLOT_HEIGHT = 8
+_ROWS_BESIDE_PLOT = 6  # that are kept for the totals and the first buffers
 
 
 class Memory(Panel):
@@ -15,6 +21,10 @@ class Memory(Panel):
 
     _step: int | None = None  # None is the peak
 
+    @staticmethod
+    def is_empty_for(state: State) -> bool:
+        return state.document.verdict.is_broken
+
     def inputs(self) -> Hashable:
         return self.size.height, self._step
 
@@ -22,11 +32,15 @@ class Memory(Panel):
         document = self.state.document
         step = self._step
         width = self.size.width - 1
-        height = max(2, min(10, self.size.height // 2 - 1))
+        part = self.part
+        height = max(1, min(_MAX_PLOT_HEIGHT, (self.size.height - _ROWS_BESIDE_PLOT) // 3))
 
         def build() -> Report:
-            report = memory_report(document, step)
-            return report._replace(figure=figure_lines(report.figure, width, height))
+            report = memory_view(document, part, step)
+            figure = report.figure
+            if isinstance(figure, MemoryPlot) and height == 1:
+                figure = replace(figure, phases=())
+            return report._replace(figure=figure_lines(figure, width, height))
 
         return build
 

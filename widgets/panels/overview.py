@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from inspector.report.render.model import Report
-from inspector.report.topics.advice import advice_report
-from inspector.report.topics.cost import cost_report
-from inspector.report.topics.summary import summary_report
+from inspector.report.topics.advice import advice_view
+from inspector.report.topics.cost import cost_view
+from inspector.report.topics.summary import summary_view
 from widgets.panels.base import Panel
 from widgets.state import State
 
@@ -16,7 +16,7 @@ class Summary(Panel):
     KEY = "0"
 
     def builder(self) -> Callable[[], Report]:
-        return partial(summary_report, self.state.document)
+        return partial(summary_view, self.state.document, self.part)
 
 
 class Cost(Panel):
@@ -28,7 +28,8 @@ class Cost(Panel):
         return state.document.verdict.is_broken
 
     def builder(self) -> Callable[[], Report]:
-        return partial(cost_report, self.state.document, all_rows=True)
+        is_arranged = bool(self.arrangement.text or self.arrangement.column)
+        return partial(cost_view, self.state.document, self.part, all_rows=is_arranged)
 
 
 class Advice(Panel):
@@ -41,4 +42,4 @@ class Advice(Panel):
         return state.document.verdict.is_broken
 
     def builder(self) -> Callable[[], Report]:
-        return partial(advice_report, self.state.document)
+        return partial(advice_view, self.state.document, self.part)

@@ -6,12 +6,17 @@ from inspector.ir.module import Site
 from inspector.report.render.model import Report
 from inspector.report.topics.shardings import sharding_view
 from widgets.panels.base import Panel
+from widgets.state import State
 
 
 class Sharding(Panel):
     TITLE = "Sharding"
     KEY = "4"
     HINTS = "⏎ pick a device or array  Esc all devices  s sort  f filter"
+
+    @staticmethod
+    def is_empty_for(state: State) -> bool:
+        return state.document.total_devices == 1
 
     def _site(self) -> Site:
         site = self.state.selected
@@ -25,8 +30,9 @@ class Sharding(Panel):
         document = self.state.document
         site = self._site()
         device = self.state.device
+        part = self.part
         self._is_new = not self.has_focus
-        return lambda: sharding_view(document, site, device)
+        return lambda: sharding_view(document, site, device, part)
 
     def first_row(self, page: object) -> int:
         return 0

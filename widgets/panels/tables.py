@@ -3,14 +3,21 @@
 from collections.abc import Callable, Hashable
 from functools import partial
 
+from inspector.ir.opcodes import TRANSFERS
 from inspector.report.render.model import Report
 from inspector.report.topics.aliases import aliases_report
 from inspector.report.topics.channels import channels_report
-from inspector.report.topics.collectives import collectives_report
+from inspector.report.topics.collectives import collectives_view
+from inspector.report.topics.narrowing import narrowed, not_narrowed
 from inspector.report.topics.problems import problems_report
 from inspector.report.topics.tasks import tasks_report
+from inspector.session.document import Document
 from widgets.panels.base import Panel
 from widgets.state import State
+
+
+def _communicates(document: Document) -> bool:
+    return document.has_collectives or not TRANSFERS.isdisjoint(document.index.by_opcode)
 
 
 class Problems(Panel):
@@ -22,39 +29,63 @@ class Problems(Panel):
         return not state.document.verdict.diagnostics
 
     def builder(self) -> Callable[[], Report]:
-        return partial(problems_report, self.state.document)
+        document = self.state.document
+        part = self.part
+        return lambda: not_narrowed(problems_report(document), part)
 
 
 class Channels(Panel):
     TITLE = "Channels"
     KEY = "2"
 
+    @staticmethod
+    def is_empty_for(state: State) -> bool:
+        return not _communicates(state.document)
+
     def builder(self) -> Callable[[], Report]:
-        return partial(channels_report, self.state.document)
+        document = self.state.document
+        part = self.part
+        return lambda: narrowed(channels_report(document), part)
 
 
 class Aliases(Panel):
     TITLE = "Aliases"
     KEY = "3"
 
+    @staticmethod
+    def is_empty_for(state: State) -> bool:
+        return not state.document.module.entry.parameters
+
     def builder(self) -> Callable[[], Report]:
-        return partial(aliases_report, self.state.document)
+        document = self.state.document
+        part = self.part
+        return lambda: not_narrowed(aliases_report(document), part)
 
 
 class Collectives(Panel):
     TITLE = "Collectives"
     KEY = "7"
 
+    @staticmethod
+    def is_empty_for(state: State) -> bool:
+        return state.document.total_devices == 1 and not _communicates(state.document)
+
     def inputs(self) -> Hashable:
         return self.state.unedited
 
     def builder(self) -> Callable[[], Report]:
-        return partial(collectives_report, self.state.document, unedited=self.state.unedited)
+        return partial(collectives_view, self.state.document, self.part, unedited=self.state.unedited)
 
 
 class Tasks(Panel):
     TITLE = "Tasks"
     KEY = "T"
 
+    @staticmethod
+    def is_empty_for(state: State) -> bool:
+        return state.document.verdict.is_broken
+
     def builder(self) -> Callable[[], Report]:
-        return partial(tasks_report, self.state.document)
+        document = self.state.document
+        part = self.part
+        return lambda: narrowed(tasks_report(document), part)

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from inspector.analysis.caveats import why_collectives_are_missing
 from inspector.analysis.model.scopes import place_of
 from inspector.analysis.model.sources import short_source
+from inspector.analysis.outline.parts import Part
 from inspector.ir.formatting import dot_separated, format_bytes, format_seconds, listed, plural, sentence
 from inspector.report.render.model import Entry, Hint, JsonObject, Report, site_data
+from inspector.report.topics.narrowing import instructions_of, with_notes_below
 from inspector.session.document import Document
 from inspector.verify.advice.registry import Advice
 
@@ -68,4 +70,30 @@ def advice_report(document: Document) -> Report:
         hints=[Hint.CHIP_GIVES_SECONDS] if found and not document.chip else [],
         entries=list(advice_entries(document, found)),
         data=lambda: {"advice": [advice_data(document, advice) for advice in found]},
+    )
+
+
+def advice_in(document: Document, part: Part | None) -> list[Advice]:
+    """That which names an instruction of the part."""
+    if part is None:
+        return document.advice
+    own = instructions_of(part)
+    return [advice for advice in document.advice if not own.isdisjoint(advice.instructions)]
+
+
+def advice_view(document: Document, part: Part | None = None) -> Report:
+    """For a panel."""
+    whole = advice_report(document)
+    if not document.advice:
+        return whole
+    found = advice_in(document, part)
+    answer, *notes = whole.lines
+    if part:
+        answer = f"In {part.path}: {len(found):,} of {plural(len(document.advice), 'thing')} to change."
+        if found:
+            answer += " Figures are for each as a whole."
+    return Report(
+        lines=[with_notes_below(answer, notes)],
+        entries=list(advice_entries(document, found)),
+        below=[Report(notes, hints=whole.hints)],
     )

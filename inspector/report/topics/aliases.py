@@ -18,7 +18,7 @@ _ROLES = {  # in the order of the table
 _COLUMNS = (
     Column("argument"),
     Column("parameter", COUNT),
-    Column("shape"),
+    Column("shape", optional=1),
     Column("bytes", BYTES),
     Column("output"),
     Column("status"),

@@ -16,7 +16,14 @@ from inspector.report.render.model import (
 )
 from inspector.session.document import Document
 
-_COLUMNS = (Column(""), Column("id", COUNT), Column("kind"), Column("shape"), Column("devices"), Column("instructions"))
+_COLUMNS = (
+    Column(""),
+    Column("id", COUNT),
+    Column("kind"),
+    Column("shape", optional=1),
+    Column("devices"),
+    Column("instructions"),
+)
 _CLASH_COLUMNS = (Column("id", COUNT), Column("instruction"), Column("opcode"), Column("why"))
 
 

@@ -9,11 +9,13 @@ from inspector.analysis.caveats import traffic_caveats
 from inspector.analysis.communication.collectives import Collective, Total, Traffic, total_of
 from inspector.analysis.model.alike_names import ending, folded_name, without_numbers
 from inspector.analysis.model.sources import short_source
+from inspector.analysis.outline.parts import Part
 from inspector.ir.formatting import dot_separated, format_bytes, plural, sentence, shortened
 from inspector.ir.shape import TupleShape, arrays
 from inspector.report.render.columns import BYTES, COUNT, SHARE, Cell, Column
-from inspector.report.render.model import Entry, Fact, Hint, JsonObject, Report, Row, Table, lazily
+from inspector.report.render.model import Entry, Fact, Hint, JsonObject, Piece, Report, Row, Table, lazily
 from inspector.report.render.table_layout import TableLayout
+from inspector.report.topics.narrowing import with_notes_below
 from inspector.session.document import Document
 from inspector.text.metadata import metadata_of
 
@@ -25,7 +27,6 @@ _SCOPE_IN_A_ROW = 24  # characters
 _NAME_IN_A_TOTAL = 60
 _TOTALS_IN_A_LINE = 3
 _TABLE_WIDTH = 100
-_LEFT_OUT_FIRST = ("scope", "phase", "shape", "runs", "overlap")  # the columns that give way in a wider table
 _CAUSES_TOLD = 8
 
 
@@ -131,6 +132,10 @@ def _sent_cell(group: _Group) -> Cell:
     return None if all(member.bytes_sent is None for member in group.members) else group.total.bytes_sent
 
 
+def _sent_text(group: _Group) -> str:
+    return group.total.bound + format_bytes(group.total.bytes_sent)
+
+
 def _runs_cell(group: _Group) -> Cell:
     if any(member.executions is None for member in group.members):
         return None
@@ -149,30 +154,32 @@ def _width(cells: dict[Column, Callable[[_Group], Cell]], groups: list[_Group]) 
     return max(map(len, [layout.heading(), *map(layout.line, rows)]))
 
 
-def _collectives_table(document: Document, groups: list[_Group], is_folded: bool) -> Table:
-    """A column that would be blank throughout is left out, and so are those that a folded table has no room for."""
-    collectives = document.traffic.collectives
+def _collectives_table(document: Document, groups: list[_Group], is_narrow: bool, says_why: bool = False) -> Table:
+    """A column that would be blank throughout is left out, and so are those that a narrow table has no room for."""
+    collectives = [collective for group in groups for collective in group.members]
     cells: dict[Column, Callable[[_Group], Cell]] = {
         Column("instruction"): _name_text,
-        Column("shape"): lambda group: _shape_text(group.first),
+        Column("shape", optional=3): lambda group: _shape_text(group.first),
         Column("axes"): lambda group: _group_axes_text(group.first),
-        Column("runs", COUNT): _runs_cell,
+        Column("runs", COUNT, optional=2): _runs_cell,
         Column("sent", BYTES): _sent_cell,
     }
     has_overlap = any(map(_is_overlapped, collectives))
     if any(collective.phase for collective in collectives):
-        cells[Column("phase")] = lambda group: group.first.phase or ""
+        cells[Column("phase", optional=4)] = lambda group: group.first.phase or ""
     if _scopes_matter(collectives):
-        cells[Column("scope")] = lambda group: ending(_scope_text(group), _SCOPE_IN_A_ROW)
+        cells[Column("scope", optional=5)] = lambda group: ending(_scope_text(group), _SCOPE_IN_A_ROW)
     cells[Column("cause")] = lambda group: cause_in(document, group.first).kind
     if any(_blamed_line(document, group.first) for group in groups):
         cells[Column("source")] = lambda group: _blamed_line(document, group.first)
     if has_overlap:
-        cells[Column("overlap")] = _overlap_text
-    for title in _LEFT_OUT_FIRST:
-        if not is_folded or _width(cells, groups) <= _TABLE_WIDTH:
+        cells[Column("overlap", optional=1)] = _overlap_text
+    if says_why:
+        cells[Column("why", optional=6)] = lambda group: cause_in(document, group.first).text
+    for column in sorted(cells, key=lambda column: -column.optional):
+        if not (is_narrow and column.optional) or _width(cells, groups) <= _TABLE_WIDTH:
             break
-        cells = {column: cell for column, cell in cells.items() if column.title != title}
+        del cells[column]
 
     def row(group: _Group) -> Row:
         is_exposed = has_overlap and _overlap_text(group) == "nothing"
@@ -201,9 +208,8 @@ def _totals_table(title: str, groups: list[_Group], name: Callable[[_Group], str
     return Table(columns, lazily(groups, row))
 
 
-def _totals_tables(document: Document) -> Iterator[Table]:
+def _totals_tables(document: Document, collectives: list[Collective]) -> Iterator[Table]:
     """A total of one row would only repeat the first line."""
-    collectives = document.traffic.collectives
     by_scope = _grouped(collectives, lambda collective: without_numbers(collective.scope or ""))
     if len(by_scope) > 1 and _scopes_matter(collectives):
         yield _totals_table("scope", by_scope, lambda group: _scope_text(group) or "(no scope)")
@@ -212,11 +218,11 @@ def _totals_tables(document: Document) -> Iterator[Table]:
         yield _totals_table("source", by_source, lambda group: _blamed_line(document, group.first) or "(no line)")
 
 
-def _cause_entries(document: Document) -> Iterator[Entry]:
+def _cause_entries(document: Document, collectives: list[Collective]) -> Iterator[Entry]:
     """The causes of the most bytes, each in the words of its largest collective."""
-    for group in _grouped(document.traffic.collectives, partial(_reason, document))[:_CAUSES_TOLD]:
+    for group in _grouped(collectives, partial(_reason, document))[:_CAUSES_TOLD]:
         cause = cause_in(document, group.first)
-        sent = group.total.bound + format_bytes(group.total.bytes_sent) if _sent_cell(group) is not None else ""
+        sent = _sent_text(group) if _sent_cell(group) is not None else ""
         yield Entry(dot_separated(_name_text(group), cause.kind, sent), cause.text, target=group.first.site)
 
 
@@ -231,7 +237,7 @@ def _totals_facts(collectives: list[Collective]) -> Iterator[Fact]:
         groups = _grouped(collectives, name)
         if len(groups) < 2:
             continue
-        parts = [f"{name(group.first)} {group.total.bound}{format_bytes(group.total.bytes_sent)}" for group in groups]
+        parts = [f"{name(group.first)} {_sent_text(group)}" for group in groups]
         for at in range(0, len(parts), _TOTALS_IN_A_LINE):
             yield Fact("" if at else f"by {title}", " · ".join(parts[at : at + _TOTALS_IN_A_LINE]))
 
@@ -302,8 +308,8 @@ def _written_report(document: Document, is_folded: bool) -> Report:
         lines=list(_notes(document, rows)),
         facts=list(_totals_facts(collectives)),
         hints=[Hint.AXES_CAN_BE_NAMED] if _has_unnamed_axes(document.traffic) else [],
-        tables=[_collectives_table(document, rows, is_folded), *_totals_tables(document)],
-        entries=list(_cause_entries(document)),
+        tables=[_collectives_table(document, rows, is_narrow=is_folded), *_totals_tables(document, collectives)],
+        entries=list(_cause_entries(document, collectives)),
         entries_title="Why" if collectives else "",
         data=lambda: _data(document),
     )
@@ -325,3 +331,54 @@ def collectives_report(document: Document, *, is_folded: bool = True, unedited: 
         tables=[*forecast.tables[:-1], *written.tables, *tables],
         data=lambda: written.data() | forecast.data(),
     )
+
+
+def _written_view(document: Document, part: Part | None) -> Report:
+    traffic = document.traffic
+    collectives = traffic.collectives
+    caveats = list(traffic_caveats(document.index, traffic))
+    answer = traffic_line(traffic)
+    notes = list(_notes(document, _grouped(collectives, partial(_likeness, document))))
+    if part:
+        own = {item.collective.site for item in part.items() if item.collective}
+        collectives = [collective for collective in collectives if collective.site in own]
+        total = total_of(collectives)
+        answer = f"In {part.path}: {len(collectives):,} of {plural(len(traffic.collectives), 'collective')}"
+        answer += f"; {sent_text(total)}"
+        if total.bytes_sent != part.bytes_sent:
+            answer += ", counting their runs for other scopes"
+        notes[0] = f"Whole module: {notes[0]}"
+    if not collectives:
+        return Report([with_notes_below(answer, caveats)], below=[Report(notes)])
+    by_cause = _grouped(collectives, lambda collective: cause_in(document, collective).kind)
+    causes = dot_separated(*(f"{cause_in(document, group.first).kind} {_sent_text(group)}" for group in by_cause))
+    rows = _grouped(collectives, partial(_likeness, document))
+    return Report(
+        lines=[with_notes_below(answer, caveats)],
+        figure=[[Piece("by cause  ", "key"), Piece(causes)]],  # not a fact, which would take more rows by wrapping
+        tables=[_collectives_table(document, rows, is_narrow=False, says_why=True)],
+        below=[
+            Report(entries=list(_cause_entries(document, collectives)), entries_title="Why"),
+            Report(
+                lines=notes,
+                facts=list(_totals_facts(collectives)),
+                hints=[Hint.AXES_CAN_BE_NAMED] if _has_unnamed_axes(traffic) else [],
+            ),
+            Report(tables=list(_totals_tables(document, collectives))),
+        ],
+    )
+
+
+def collectives_view(document: Document, part: Part | None = None, unedited: Document | None = None) -> Report:
+    """For a panel: the collectives come before the notes and the totals, and a forecast before both."""
+    has_written = bool(document.traffic.collectives)
+    written = _written_view(document, part) if has_written else _written_report(document, is_folded=True)
+    if not document.implies_traffic:
+        return written
+    from inspector.report.topics.forecast import forecast_report, forecast_view
+
+    forecast = forecast_view(document, part) if part else forecast_report(document, unedited=unedited)
+    if not has_written:
+        return forecast._replace(hints=(), below=[Report(written.lines, hints=forecast.hints)])
+    written = written._replace(lines=["Those that are written, which a forecast includes:", *written.lines])
+    return forecast._replace(below=[written, *written.below])

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 
 from inspector.analysis.caveats import memory_caveats
@@ -11,18 +11,23 @@ from inspector.analysis.devices.backend import Backend, backend_of
 from inspector.analysis.model.alike_names import folded_name, without_numbers
 from inspector.analysis.model.op_name import Phase
 from inspector.analysis.model.sources import short_source
+from inspector.analysis.outline.parts import Part
 from inspector.analysis.performance.ideal_fusion import awaits_fusion
 from inspector.analysis.step.cost import Cost, CostTotal, InstructionCost, Resource, summed
 from inspector.analysis.step.cost_caveats import cost_caveats
 from inspector.analysis.step.mixed_fusions import what_is_mixed
 from inspector.ir.formatting import format_bytes, format_flops, format_seconds, sentence, shortened
+from inspector.ir.module import Instruction, Site
 from inspector.ir.shape import arrays
 from inspector.report.render.columns import BYTES, COUNT, FLOPS, SECONDS, SHARE, Cell, Column
 from inspector.report.render.model import Fact, Hint, JsonObject, Report, Row, Table, site_data
+from inspector.report.topics.narrowing import instructions_of, with_notes_below
+from inspector.report.topics.outline import part_line
 from inspector.session.document import Document
 
 _MAX_SCOPES = 8
 _MAX_INSTRUCTIONS = 12
+_INSTRUCTIONS_IN_A_PANEL = 30
 _MIN_SHARE = 0.01  # of a scope that gets a row
 _MAX_SCOPE_SHARE = 0.6
 _NO_SCOPE = "(no scope)"
@@ -134,8 +139,11 @@ def _share(cost: Cost, total: CostTotal) -> float:
     return max(_flops(total) / max(1, _flops(cost)), total.fused_bytes / max(1, cost.fused_bytes))
 
 
-def _top_scopes(cost: Cost, paths: Iterable[str], depth: int = 1) -> Iterator[tuple[str, CostTotal]]:
-    """One that holds most of the step is split into those inside it. Alike ones are folded, as `layer_*`."""
+def _top_scopes(cost: Cost, paths: Iterable[str], depth: int = 1) -> Iterator[tuple[str, list[str]]]:
+    """Each name with its paths.
+
+    One that holds most of the step is split into those inside it. Alike ones are folded, as `layer_*`.
+    """
     groups: dict[str, dict[str, str]] = {}
     for path in paths:
         top = "/".join(path.split("/")[:depth])
@@ -145,7 +153,7 @@ def _top_scopes(cost: Cost, paths: Iterable[str], depth: int = 1) -> Iterator[tu
         if _share(cost, total) > _MAX_SCOPE_SHARE and any(path != top for path, top in tops.items()):
             yield from _top_scopes(cost, tops, depth + 1)
         else:
-            yield folded_name(tops.values()) or _NO_SCOPE, total
+            yield folded_name(tops.values()) or _NO_SCOPE, list(tops)
 
 
 def _largest_first(totals: Iterable[tuple[str, CostTotal]]) -> list[tuple[str, CostTotal]]:
@@ -155,7 +163,8 @@ def _largest_first(totals: Iterable[tuple[str, CostTotal]]) -> list[tuple[str, C
 
 def _main_scopes(cost: Cost) -> list[tuple[str, CostTotal]]:
     """Nothing if no named scope matters."""
-    scopes = _largest_first(_top_scopes(cost, cost.by_scope))
+    tops = _top_scopes(cost, cost.by_scope)
+    scopes = _largest_first((name, summed(cost.by_scope[path] for path in paths)) for name, paths in tops)
     main = dict([(name, total) for name, total in scopes if _share(cost, total) >= _MIN_SHARE][:_MAX_SCOPES])
     if main.keys() <= {_NO_SCOPE}:
         return []
@@ -173,8 +182,22 @@ def _end_of(path: str, width: int) -> str:
     return "…" + (end[separator.start() :] if separator else end)
 
 
+def _costliest_sites(cost: Cost, title: str) -> dict[str, Site]:
+    """For each total of that table."""
+    top_of = {path: name for name, paths in _top_scopes(cost, cost.by_scope) for path in paths}
+    names: dict[str, Callable[[InstructionCost], str]] = {
+        "phase": lambda one: str(one.phase or Phase.OTHER),
+        "scope": lambda one: top_of.get(one.scope or "", ""),
+        "kind": lambda one: one.kind,
+    }
+    if title not in names:
+        return {}
+    return {names[title](one): one.site for one in reversed(cost.instructions)}
+
+
 def _totals_table(cost: Cost, title: str, totals: list[tuple[str, CostTotal]], width: int) -> Table:
     has_bytes = title != "operand type"
+    sites = _costliest_sites(cost, title)
 
     def row(name: str, total: CostTotal) -> Row:
         flops = _flops(total)
@@ -183,7 +206,7 @@ def _totals_table(cost: Cost, title: str, totals: list[tuple[str, CostTotal]], w
             cells.append(total.seconds)
         if has_bytes:
             cells += [total.fused_bytes, total.fused_bytes / max(1, cost.fused_bytes)]
-        return Row(cells)
+        return Row(cells, sites.get(name))
 
     columns = [Column(f"by {title}"), Column("matmul flops", FLOPS), Column("share", SHARE)]
     if cost.chip:
@@ -263,12 +286,17 @@ def _runs(group: list[InstructionCost]) -> Cell:
     return f"≤{runs:,}" if any(one.conditional for one in group) else runs
 
 
-def _instructions_table(document: Document, cost: Cost, all_rows: bool) -> Table:
-    groups = _alike(cost.instructions)
-    shown = len(groups) if all_rows else _MAX_INSTRUCTIONS
+def _instructions_table(
+    document: Document, cost: Cost, most: int | None, only: set[Instruction] | None = None
+) -> Table:
+    """Past `most` rows, the rest share one. The shortest table has short names too."""
+    groups = _alike([one for one in cost.instructions if only is None or one.site.instruction in only])
+    shown = len(groups) if most is None else most
     rows = []
     for group in groups[:shown]:
-        name = group[0].instruction if all_rows else shortened(group[0].instruction, _MAX_INSTRUCTION_WIDTH)
+        name = group[0].instruction
+        if most == _MAX_INSTRUCTIONS:
+            name = shortened(name, _MAX_INSTRUCTION_WIDTH)
         rows.append(
             Row([name, _runs(group), *_instruction_totals(cost, group), _where(document, group)], group[0].site)
         )
@@ -278,7 +306,7 @@ def _instructions_table(document: Document, cost: Cost, all_rows: bool) -> Table
     if rest := [one for group in groups[shown:] for one in group]:
         name = f"({len(groups) - shown:,} more)"
         rows.append(Row([name, _runs(rest), *_instruction_totals(cost, rest), ""], role="faint"))
-    columns = [Column("instruction"), Column("runs", COUNT)]
+    columns = [Column("instruction"), Column("runs", COUNT, optional=1)]
     if cost.chip:
         columns += [Column("least time", SECONDS), Column("bound")]
     else:
@@ -312,10 +340,49 @@ def _data(document: Document, cost: Cost) -> JsonObject:
 def cost_report(document: Document, all_rows: bool = False) -> Report:
     """Raises `Unsound` if the module has errors."""
     cost = document.cost
+    instructions = _instructions_table(document, cost, None if all_rows else _MAX_INSTRUCTIONS)
     return Report(
         lines=[_answer(cost), *map(sentence, cost_caveats(document.index, cost)), ""],
         facts=list(_facts(document, cost)),
         hints=[] if cost.chip else [Hint.CHIP_CAN_BE_CHOSEN],
-        tables=[_unknown_table(cost), *_totals_tables(cost), _instructions_table(document, cost, all_rows)],
+        tables=[_unknown_table(cost), *_totals_tables(cost), instructions],
         data=lambda: _data(document, cost),
+    )
+
+
+def _part_view(document: Document, part: Part) -> Report:
+    cost = document.cost
+    own = instructions_of(part)
+    notes = list(map(sentence, cost_caveats(document.index, cost)))
+    if part.seconds:
+        notes.append(f"It takes {format_seconds(part.seconds)} if each operation is at its roofline and none overlaps.")
+    if awaits_fusion(document.index):
+        notes.append("The module is not fused yet. Rows have the bytes of perfect fusion, and the total those of none.")
+    if sum(_flops(one) * one.times for one in cost.instructions if one.site.instruction in own) != part.flops:
+        notes.append("Some instructions also work for other scopes. Their rows count all of that, and the total none.")
+    return Report(
+        lines=[with_notes_below(part_line(document, part), notes)],
+        tables=[_instructions_table(document, cost, most=None, only=own)._replace(title="")],
+        below=[Report([*notes, f"Whole module: {_answer(cost)}"])],
+    )
+
+
+def cost_view(document: Document, part: Part | None = None, all_rows: bool = False) -> Report:
+    """For a panel: the scopes and the instructions come first. Raises `Unsound` if the module has errors."""
+    if part:
+        return _part_view(document, part)
+    cost = document.cost
+    notes = list(map(sentence, cost_caveats(document.index, cost)))
+    totals = {table.columns[0].title: table for table in _totals_tables(cost)}
+    first = [totals.pop("by scope")] if "by scope" in totals else []
+    instructions = _instructions_table(document, cost, None if all_rows else _INSTRUCTIONS_IN_A_PANEL)
+    return Report(
+        lines=[with_notes_below(_answer(cost), notes)],
+        hints=[] if cost.chip else [Hint.CHIP_CAN_BE_CHOSEN],
+        tables=first,
+        below=[
+            Report(tables=[instructions]),
+            Report(notes, facts=list(_facts(document, cost))),
+            Report(tables=[_unknown_table(cost), *totals.values()]),
+        ],
     )

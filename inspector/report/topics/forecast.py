@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from inspector.analysis.model.alike_names import ending, folded_name, without_numbers
 from inspector.analysis.model.sources import short_source
+from inspector.analysis.outline.parts import Part
 from inspector.analysis.sharding.sharded_arrays import partition_spec
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import dot_separated, format_bytes, plural, shortened
@@ -16,6 +17,7 @@ from inspector.partition.forecast.naming import Kind
 from inspector.partition.forecast.traffic import Collective, Forecast
 from inspector.report.render.columns import BYTES, COUNT, TREE, Column
 from inspector.report.render.model import Hint, JsonObject, Report, Row, Table, lazily, site_data
+from inspector.report.topics.narrowing import instructions_of
 from inspector.session.document import Document
 
 _TEXT_WIDTH = 64  # the most that a terminal shows of a cell
@@ -185,6 +187,20 @@ def forecast_report(document: Document, *, is_folded: bool = True, unedited: Doc
         hints=[Hint.AXES_CAN_BE_NAMED] if has_unnamed_axes(forecast) else [],
         tables=[*changes.tables, forecast_table(forecast, is_folded=is_folded)],
         data=lambda: _data(forecast_data(forecast), None),
+    )
+
+
+def forecast_view(document: Document, part: Part) -> Report:
+    """The collectives that the part's instructions need."""
+    try:
+        whole = document.forecast
+    except HloError:
+        return forecast_report(document)
+    own = instructions_of(part)
+    forecast = whole._replace(collectives=[one for one in whole.collectives if one.step.site.instruction in own])
+    return Report(
+        lines=[f"Forecast (ours, not XLA's) in {part.path}: {forecast_line(forecast)}"],
+        tables=[forecast_table(forecast)],
     )
 
 

@@ -8,14 +8,17 @@ from inspector.analysis.memory.contents import BufferKind, Content, bytes_by, co
 from inspector.analysis.memory.liveness import MemoryEstimate, MemorySpace
 from inspector.analysis.memory.step_places import step_phases
 from inspector.analysis.model.op_name import Phase
+from inspector.analysis.outline.parts import Part
 from inspector.ir.formatting import format_bytes, sentence
 from inspector.report.render.figures import MemoryPlot
-from inspector.report.render.model import JsonObject, Report, site_data
-from inspector.report.topics.memory_tables import buffer_table, kind_table, scope_table
+from inspector.report.render.model import JsonObject, Report, Table, site_data
+from inspector.report.topics.memory_tables import buffer_table, kind_table, kinds_line, scope_table
+from inspector.report.topics.narrowing import instructions_of, with_notes_below
 from inspector.session.document import Document, Unsound
 
 _SPACE_NAMES = {0: "device memory", 1: "on-chip memory", 5: "host memory"}  # a TPU keeps scalars in S(6)
 _LEAST_LISTED = 0.001  # of device memory, for a space with no name to have a table
+_WIDTH_IN_A_PANEL = 140  # which fits the columns itself where it has less
 
 
 def space_name(number: int, is_part_of_main: bool = False) -> str:
@@ -81,6 +84,10 @@ def _contents(document: Document) -> dict[int, list[Content]]:
     return contents_of(document.index, earliest.module if earliest else None)
 
 
+def _live_title(space: MemorySpace) -> str:
+    return f"Live at the peak of {space_name(space.space, space.is_part_of_main)}"
+
+
 def memory_report(document: Document, marked_step: int | None = None) -> Report:
     try:
         estimate = document.memory
@@ -102,7 +109,7 @@ def memory_report(document: Document, marked_step: int | None = None) -> Report:
             totals.append(kind_table(contents[space.space], f"The peak of {name}, by kind"))
             totals.append(scope_table(contents[space.space], f"The peak of {name}, by scope, without arguments"))
         if space.space in _SPACE_NAMES or space.peak_bytes >= _LEAST_LISTED * estimate.spaces[0].peak_bytes:
-            details.append(buffer_table(document, contents[space.space], f"Live at the peak of {name}"))
+            details.append(buffer_table(document, contents[space.space], _live_title(space)))
     return Report(
         lines=[f"Estimated peak for one device: {peak_text(estimate)}", *map(sentence, caveats)],
         tables=[*totals, *details],
@@ -117,3 +124,45 @@ def memory_report(document: Document, marked_step: int | None = None) -> Report:
         },
         figure=replace(memory_plot(estimate, marked_step), phases=phases if is_training else ()),
     )
+
+
+def _contents_in(document: Document, contents: list[Content], part: Part) -> list[Content]:
+    """Those that the part computed. A loop's buffer may be made outside it, so a scope's name tells best."""
+    made = [content for content in contents if content.kind is not BufferKind.ARGUMENT]
+    if part.is_scope:
+        scopes = {item.scope for item in part.items()}
+        return [content for content in made if content.place.scope in scopes]
+    own = instructions_of(part)
+    sites = (document.site_named(content.buffer.computation, content.buffer.instruction) for content in made)
+    return [content for content, site in zip(made, sites) if site.instruction in own]
+
+
+def memory_view(document: Document, part: Part | None = None, marked_step: int | None = None) -> Report:
+    """For a panel: the buffers come before the tables of totals. The plot is always of the whole module."""
+    whole = memory_report(document, marked_step)
+    if document.verdict.is_broken:
+        return whole
+    main = document.memory.spaces[0]
+    contents = _contents(document)[main.space]
+    notes = whole.lines[1:]
+    peak = format_bytes(main.peak_bytes)
+    answer = f"Estimated peak for one device: {peak}"
+    if len(document.memory.spaces) > 1:
+        answer += " of device memory; other spaces are below"
+    below = Report(whole.lines, tables=[table for table in whole.tables if table.title != _live_title(main)])
+    if part:
+        contents = _contents_in(document, contents, part)
+        size = format_bytes(sum(content.buffer.bytes for content in contents))
+        answer = f"In {part.path}: {size} of the module's {peak} peak, without arguments"
+        below = Report(notes)
+    return Report(
+        lines=list(filter(None, [with_notes_below(answer, notes), kinds_line(contents)])),
+        figure=whole.figure,
+        tables=[_titled_by_column(buffer_table(document, contents, "", _WIDTH_IN_A_PANEL))],
+        below=[below],
+    )
+
+
+def _titled_by_column(buffers: Table) -> Table:
+    first, *others = buffers.columns
+    return buffers._replace(columns=[first._replace(title="live at the peak"), *others])

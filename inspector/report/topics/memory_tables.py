@@ -9,7 +9,7 @@ from inspector.analysis.memory.contents import BufferKind, Content, bytes_by
 from inspector.analysis.model.alike_names import folded_name, without_numbers
 from inspector.analysis.model.op_name import Phase
 from inspector.analysis.model.sources import short_source
-from inspector.ir.formatting import format_bytes, joined
+from inspector.ir.formatting import dot_separated, format_bytes, joined
 from inspector.report.render.columns import BYTES, SHARE, TREE, Cell, Column
 from inspector.report.render.model import Row, Table
 from inspector.session.document import Document
@@ -26,11 +26,11 @@ _PHASE_TITLES: dict[Phase | None, str] = {
     Phase.RECOMPUTE: "recomputed",
 }
 _REST = "the rest"
-_SHAPE = Column("shape")
+_SHAPE = Column("shape", optional=1)
 _LEAST_SHARE = 0.005  # for a total to be worth its own row or column
 _MAX_TOTALS = 6  # of argument groups or scopes; the rest are summed
 _SCOPE_DEPTH = 3
-_LINE_WIDTH = 97  # that names are shortened to fit: a panel's, in a terminal of 100 columns
+_LINE_WIDTH = 97  # that names are shortened to fit
 _MIN_NAME_WIDTH = 32
 _PART_OF_WORD = re.compile(r"^[^./]*+[./](?=.{6})")
 
@@ -70,6 +70,13 @@ def kind_table(contents: list[Content], title: str) -> Table:
             says_more = size >= _LEAST_SHARE * peak and parts.keys() - {_REST, "activations"}
             rows.append(Row([name, size, size / peak], children=_total_rows(parts, peak) if says_more else ()))
     return Table([Column("kind", TREE), Column("bytes", BYTES), Column("share", SHARE)], rows, title)
+
+
+def kinds_line(contents: list[Content]) -> str:
+    totals = bytes_by(contents, lambda content: content.kind)
+    return dot_separated(
+        *(f"{name} {format_bytes(totals[kind])}" for kind, name in _KIND_TITLES.items() if kind in totals)
+    )
 
 
 def scope_table(contents: list[Content], title: str) -> Table:
@@ -142,7 +149,7 @@ def _width(column: Column, cells: Sequence[Cell]) -> int:
     return 2 + max(map(len, [column.title, *map(column.text_of, cells)]))
 
 
-def buffer_table(document: Document, contents: list[Content], title: str) -> Table:
+def buffer_table(document: Document, contents: list[Content], title: str, width: int = _LINE_WIDTH) -> Table:
     """Largest first. A row leads to the first of its buffers."""
     by_likeness = defaultdict(list)
     for content in contents:
@@ -152,13 +159,13 @@ def buffer_table(document: Document, contents: list[Content], title: str) -> Tab
     cells: dict[Column, Sequence[Cell]] = {
         Column("kind"): [alike[0].kind for alike in groups],
         Column("bytes", BYTES): list(map(_total, groups)),
-        Column("made of", BYTES): list(map(_pieces, groups)),
-        Column("padding", BYTES): padding if sum(padding) > _LEAST_SHARE * _total(contents) else [],
+        Column("made of", BYTES, optional=3): list(map(_pieces, groups)),
+        Column("padding", BYTES, optional=2): padding if sum(padding) > _LEAST_SHARE * _total(contents) else [],
         _SHAPE: [_piece_shape(alike[0]) for alike in groups],
         Column("source"): [short_source(document.index, alike[0].source) for alike in groups],
     }
     cells = {column: values for column, values in cells.items() if any(cell != "" for cell in values)}
-    room = _LINE_WIDTH - sum(map(_width, cells, cells.values()))
+    room = width - sum(map(_width, cells, cells.values()))
     if room < _MIN_NAME_WIDTH and any(len(_name(content)) > room for content in contents):
         room += _width(_SHAPE, cells.pop(_SHAPE))
     rows = []

@@ -10,7 +10,15 @@ from inspector.analysis.outline.parts import Part
 from inspector.analysis.outline.tree import Outline
 from inspector.analysis.performance.ideal_fusion import awaits_fusion
 from inspector.analysis.step.cost_caveats import work_caveats
-from inspector.ir.formatting import format_bytes, format_flops, format_seconds, plural, sentence, shortened
+from inspector.ir.formatting import (
+    format_bytes,
+    format_flops,
+    format_seconds,
+    format_share,
+    plural,
+    sentence,
+    shortened,
+)
 from inspector.report.render.columns import SHARE, TREE, Cell, Column
 from inspector.report.render.model import Hint, JsonObject, Report, Row, Table, site_data
 from inspector.report.render.nested_rows import flat_rows
@@ -139,7 +147,7 @@ def part_data(part: Part, depth: int | None) -> JsonObject:
     }
 
 
-def _totals_line(document: Document, outline: Outline, top: Part) -> str:
+def totals_line(document: Document, outline: Outline, top: Part) -> str:
     figures = [format_flops(top.flops), f"{format_bytes(top.bytes_accessed)} moved"]
     if top.bytes_sent:
         figures.append(f"{format_bytes(top.bytes_sent)} sent")
@@ -181,7 +189,7 @@ def outline_report(
     table = rows.table(rows.fitted(top, _MAX_ROWS) if is_fitted else rows.to_depth(top, depth))
     notes = list(_notes(document, outline, top))
     return Report(
-        lines=[_totals_line(document, outline, top), *map(sentence, notes)],
+        lines=[totals_line(document, outline, top), *map(sentence, notes)],
         tables=[table],
         hints=[Hint.PARTS_CAN_BE_OPENED] if is_fitted and len(flat_rows(table)) < len(list(top.walk())) - 1 else [],
         data=lambda: {
@@ -192,3 +200,10 @@ def outline_report(
             "root": part_data(top, depth),
         },
     )
+
+
+def part_line(document: Document, part: Part) -> str:
+    """Its totals, with its share of the module's flops."""
+    outline = document.outline
+    line = f"In {totals_line(document, outline, part)}"
+    return f"{line}; {format_share(part.flops / outline.root.flops)} of all flops" if part.flops else line

@@ -5,6 +5,7 @@ from functools import cache, partial
 from pathlib import PurePath
 
 from inspector.analysis.memory.donation import argument_name
+from inspector.analysis.outline.parts import Part
 from inspector.analysis.sharding.annotations import sharding_of, why_local
 from inspector.analysis.sharding.sharded_arrays import ArraySharding, array_shardings, partition_spec
 from inspector.ir.errors import HloError
@@ -23,6 +24,7 @@ from inspector.report.render.model import (
     Table,
     lazily,
 )
+from inspector.report.topics.narrowing import narrowed
 from inspector.report.topics.tile_grid import tiles_of
 from inspector.session.document import Document
 
@@ -30,7 +32,7 @@ _MAX_GRIDS = 8  # for the arrays of one tuple
 _ARRAY_COLUMNS = (
     Column("array"),
     Column("whole"),
-    Column("per device"),
+    Column("per device", optional=1),
     Column("bytes", BYTES),
     Column("spec"),
     Column("sharding"),
@@ -264,7 +266,7 @@ def tiles_report(document: Document, site: Site, device: int | None = None, infe
     return Report(figure=figure, tables=tables, hints=hints, data=data)
 
 
-def sharding_view(document: Document, site: Site, device: int | None) -> Report:
+def sharding_view(document: Document, site: Site, device: int | None, part: Part | None = None) -> Report:
     """For a panel: the instruction's tiles, if it has any, above all the arrays or all that one device holds."""
     inferred = None
     if not sharding_of(document.module, site.instruction):
@@ -273,5 +275,9 @@ def sharding_view(document: Document, site: Site, device: int | None) -> Report:
         device = None
     own = tiles_report(document, site, device, inferred)
     others = shardings_report(document) if device is None else device_report(document, device)
+    if others.lines:
+        others = narrowed(others, part)
     listing = others.tables[0]._replace(title=others.lines[0] if others.lines else "")
+    if others.lines and not listing.rows:
+        listing = listing._replace(empty="No array.")
     return Report(lines=own.lines if others.lines else [], figure=own.figure, tables=[*own.tables, listing])

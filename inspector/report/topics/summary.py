@@ -8,13 +8,14 @@ from inspector.analysis.caveats import memory_caveats, traffic_caveats, why_coll
 from inspector.analysis.communication.collectives import total_of
 from inspector.analysis.devices.backend import backend_of
 from inspector.analysis.model.sources import short_source_of
+from inspector.analysis.outline.parts import Part
 from inspector.analysis.outline.tree import Outline
 from inspector.analysis.sharding.annotations import why_local
 from inspector.analysis.step.cost_caveats import work_caveats
 from inspector.ir.devices import Mesh
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
-from inspector.ir.formatting import braced, format_flops, plural, sentence
+from inspector.ir.formatting import braced, dot_separated, format_bytes, format_flops, plural, sentence
 from inspector.ir.module import Site
 from inspector.ir.shape import ArrayShape, ShapeIndex, TupleShape, arrays, byte_size
 from inspector.ir.traits import follows_start, forwards_buffer, result_index
@@ -27,17 +28,24 @@ from inspector.report.render.model import (
     Table,
     site_data,
 )
-from inspector.report.topics.advice import advice_data, advice_entries
+from inspector.report.topics.advice import advice_data, advice_entries, advice_in
 from inspector.report.topics.collectives import sent_text
 from inspector.report.topics.memory import peak_text
-from inspector.report.topics.outline import OutlineRows, part_data
+from inspector.report.topics.narrowing import with_notes_below
+from inspector.report.topics.outline import OutlineRows, part_data, part_line
 from inspector.report.topics.problems import problem_tally
 from inspector.session.document import Document
 
 _LARGEST_SHOWN = 10
 _OUTLINE_ROWS = 8
 _ADVICE_SHOWN = 3
-_ARRAY_COLUMNS = (Column("largest arrays"), Column("opcode"), Column("shape"), Column("bytes", BYTES), Column("source"))
+_ARRAY_COLUMNS = (
+    Column("largest arrays"),
+    Column("opcode", optional=1),
+    Column("shape"),
+    Column("bytes", BYTES),
+    Column("source"),
+)
 
 
 def peak_bytes(document: Document) -> int | None:
@@ -217,14 +225,14 @@ def _flops_facts(document: Document) -> list[Fact]:
     return _qualified("flops", text, caveats)
 
 
-def _outline_tables(document: Document) -> list[Table]:
-    """The top of the outline, if there is a model to show."""
+def _outline_tables(document: Document, part: Part | None = None) -> list[Table]:
+    """The top of the outline or of that part, if there is a model to show. Shares are of the module."""
     outline = _outline(document)
     if outline is None or not (outline.basis == "scopes" or outline.root.flops):
         return []
     rows = OutlineRows(document, outline.root)
     title = "outline" if outline.basis == "scopes" else "outline, found by structure"
-    return [rows.table(rows.fitted(outline.root, _OUTLINE_ROWS), title)]
+    return [rows.table(rows.fitted(part or outline.root, _OUTLINE_ROWS), title)]
 
 
 def _flops_data(document: Document) -> JsonObject:
@@ -235,3 +243,48 @@ def _flops_data(document: Document) -> JsonObject:
         "per_device": outline and outline.per_device,
         "outline": outline and part_data(outline.root, depth=1),
     }
+
+
+def _main_figures(document: Document) -> str:
+    outline = _outline(document)
+    peak = peak_bytes(document)
+    traffic = document.traffic
+    figures = []
+    if outline and outline.root.flops:
+        figures.append(format_flops(outline.root.flops))
+    if peak is not None:
+        figures.append(f"{format_bytes(peak)} peak memory")
+    if why_collectives_are_missing(document.index, traffic):
+        figures.append("traffic unknown")
+    elif traffic.collectives:
+        total = total_of(traffic.collectives)
+        figures.append(f"{total.bound}{format_bytes(total.bytes_sent)} sent")
+    whose = "One run"
+    if outline and not outline.per_device:
+        whose = "Before partitioning"
+    elif document.total_devices > 1:
+        whose = "Each device"
+    return f"{whose}: {dot_separated(*figures) or 'no figure is known'}"
+
+
+def summary_view(document: Document, part: Part | None = None) -> Report:
+    """For a panel: the main figures and the advice come first."""
+    whole = summary_report(document)
+    advice = [] if document.verdict.is_broken else advice_in(document, part)
+    entries = list(advice_entries(document, advice[:_ADVICE_SHOWN], is_brief=True))
+    more = []
+    if len(advice) > _ADVICE_SHOWN:
+        more.append(f"The Advice panel has {len(advice) - _ADVICE_SHOWN:,} more, and what to change.")
+    caveats = [fact.text for fact in whole.facts if not fact.label]
+    if part:
+        inside = Report(lines=more, tables=_outline_tables(document, part))
+        return Report(
+            lines=[with_notes_below(part_line(document, part), caveats)],
+            entries=entries,
+            below=[inside, Report(["The whole module:"], facts=whole.facts)],
+        )
+    return Report(
+        lines=[with_notes_below(_main_figures(document), caveats)],
+        entries=entries,
+        below=[Report(more), Report(facts=whole.facts), Report(tables=whole.tables)],
+    )

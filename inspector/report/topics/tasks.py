@@ -8,9 +8,9 @@ from inspector.session.document import Document, Unsound
 
 _COLUMNS = (
     Column("instruction"),
-    Column("opcode"),
-    Column("flops", COUNT),
-    Column("transcendentals", COUNT),
+    Column("opcode", optional=2),
+    Column("flops", COUNT, optional=1),
+    Column("transcendentals", COUNT, optional=3),
     Column("bytes", BYTES),
     Column("tasks", COUNT),
     Column("partitions"),
