@@ -28,7 +28,7 @@ class Devices(Panel):
 
     def builder(self) -> Callable[[], Report]:
         document = self.state.document
-        device = self.state.device or 0
+        device = self.state.device
         unedited = self.state.unedited
         part = self.part
         writes_programs = unedited is None or document is self._chosen_in  # not again at each edit

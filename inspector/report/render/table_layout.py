@@ -9,7 +9,7 @@ from inspector.report.render.model import Row
 _MAX_CELL_WIDTH = 64
 _ROWS_MEASURED = 500
 _GAP = "  "
-_READABLE_WIDTH = 22  # of text; an optional column is left out before another is made narrower than this
+_READABLE_WIDTH = 32  # of text; an optional column is left out before another is made narrower than this
 _LEAST_WIDTH = 14
 _MORE_COLUMNS = " …"
 

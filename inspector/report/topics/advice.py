@@ -8,7 +8,7 @@ from inspector.analysis.model.sources import short_source
 from inspector.analysis.outline.parts import Part
 from inspector.ir.formatting import dot_separated, format_bytes, format_seconds, listed, plural, sentence
 from inspector.report.render.model import Entry, Hint, JsonObject, Report, site_data
-from inspector.report.topics.narrowing import instructions_of, with_notes_below
+from inspector.report.topics.narrowing import footnotes, instructions_of, starred
 from inspector.session.document import Document
 from inspector.verify.advice.registry import Advice
 
@@ -93,7 +93,7 @@ def advice_view(document: Document, part: Part | None = None) -> Report:
         if found:
             answer += " Figures are for each as a whole."
     return Report(
-        lines=[with_notes_below(answer, notes)],
+        lines=[starred(answer, notes)],
         entries=list(advice_entries(document, found)),
-        below=[Report(notes, hints=whole.hints)],
+        below=[Report(footnotes(notes), hints=whole.hints)],
     )

@@ -15,7 +15,7 @@ from inspector.ir.shape import TupleShape, arrays
 from inspector.report.render.columns import BYTES, COUNT, SHARE, Cell, Column
 from inspector.report.render.model import Entry, Fact, Hint, JsonObject, Piece, Report, Row, Table, lazily
 from inspector.report.render.table_layout import TableLayout
-from inspector.report.topics.narrowing import with_notes_below
+from inspector.report.topics.narrowing import footnotes, starred
 from inspector.session.document import Document
 from inspector.text.metadata import metadata_of
 
@@ -336,12 +336,14 @@ def collectives_report(document: Document, *, is_folded: bool = True, unedited: 
 def _written_view(document: Document, part: Part | None) -> Report:
     traffic = document.traffic
     collectives = traffic.collectives
-    caveats = list(traffic_caveats(document.index, traffic))
+    caveats = list(map(sentence, traffic_caveats(document.index, traffic)))
     answer = traffic_line(traffic)
-    notes = list(_notes(document, _grouped(collectives, partial(_likeness, document))))
+    rows = _grouped(collectives, partial(_likeness, document))
+    notes = [note for note in _notes(document, rows) if note not in caveats] + footnotes(caveats)
     if part:
         own = {item.collective.site for item in part.items() if item.collective}
         collectives = [collective for collective in collectives if collective.site in own]
+        rows = _grouped(collectives, partial(_likeness, document))
         total = total_of(collectives)
         answer = f"In {part.path}: {len(collectives):,} of {plural(len(traffic.collectives), 'collective')}"
         answer += f"; {sent_text(total)}"
@@ -349,12 +351,11 @@ def _written_view(document: Document, part: Part | None) -> Report:
             answer += ", counting their runs for other scopes"
         notes[0] = f"Whole module: {notes[0]}"
     if not collectives:
-        return Report([with_notes_below(answer, caveats)], below=[Report(notes)])
+        return Report([starred(answer, caveats)], below=[Report(notes)])
     by_cause = _grouped(collectives, lambda collective: cause_in(document, collective).kind)
     causes = dot_separated(*(f"{cause_in(document, group.first).kind} {_sent_text(group)}" for group in by_cause))
-    rows = _grouped(collectives, partial(_likeness, document))
     return Report(
-        lines=[with_notes_below(answer, caveats)],
+        lines=[starred(answer, caveats)],
         figure=[[Piece("by cause  ", "key"), Piece(causes)]],  # not a fact, which would take more rows by wrapping
         tables=[_collectives_table(document, rows, is_narrow=False, says_why=True)],
         below=[

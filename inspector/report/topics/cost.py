@@ -21,13 +21,13 @@ from inspector.ir.module import Instruction, Site
 from inspector.ir.shape import arrays
 from inspector.report.render.columns import BYTES, COUNT, FLOPS, SECONDS, SHARE, Cell, Column
 from inspector.report.render.model import Fact, Hint, JsonObject, Report, Row, Table, site_data
-from inspector.report.topics.narrowing import instructions_of, with_notes_below
+from inspector.report.topics.narrowing import footnotes, instructions_of, starred
 from inspector.report.topics.outline import part_line
 from inspector.session.document import Document
 
 _MAX_SCOPES = 8
 _MAX_INSTRUCTIONS = 12
-_INSTRUCTIONS_IN_A_PANEL = 30
+_INSTRUCTIONS_IN_A_PANEL = 20
 _MIN_SHARE = 0.01  # of a scope that gets a row
 _MAX_SCOPE_SHARE = 0.6
 _NO_SCOPE = "(no scope)"
@@ -361,9 +361,9 @@ def _part_view(document: Document, part: Part) -> Report:
     if sum(_flops(one) * one.times for one in cost.instructions if one.site.instruction in own) != part.flops:
         notes.append("Some instructions also work for other scopes. Their rows count all of that, and the total none.")
     return Report(
-        lines=[with_notes_below(part_line(document, part), notes)],
+        lines=[starred(part_line(document, part), notes)],
         tables=[_instructions_table(document, cost, most=None, only=own)._replace(title="")],
-        below=[Report([*notes, f"Whole module: {_answer(cost)}"])],
+        below=[Report([*footnotes(notes), f"Whole module: {_answer(cost)}"])],
     )
 
 
@@ -374,15 +374,15 @@ def cost_view(document: Document, part: Part | None = None, all_rows: bool = Fal
     cost = document.cost
     notes = list(map(sentence, cost_caveats(document.index, cost)))
     totals = {table.columns[0].title: table for table in _totals_tables(cost)}
-    first = [totals.pop("by scope")] if "by scope" in totals else []
-    instructions = _instructions_table(document, cost, None if all_rows else _INSTRUCTIONS_IN_A_PANEL)
-    return Report(
-        lines=[with_notes_below(_answer(cost), notes)],
+    tables = [totals.pop("by scope")] if "by scope" in totals else []
+    tables.append(_instructions_table(document, cost, None if all_rows else _INSTRUCTIONS_IN_A_PANEL))
+    resources = Report(
+        lines=footnotes(notes),
+        facts=list(_facts(document, cost)),
         hints=[] if cost.chip else [Hint.CHIP_CAN_BE_CHOSEN],
-        tables=first,
-        below=[
-            Report(tables=[instructions]),
-            Report(notes, facts=list(_facts(document, cost))),
-            Report(tables=[_unknown_table(cost), *totals.values()]),
-        ],
+    )
+    return Report(
+        lines=[starred(_answer(cost), notes)],
+        tables=tables,
+        below=[resources, Report(tables=[_unknown_table(cost), *totals.values()])],
     )

@@ -174,17 +174,20 @@ def _partitioned_report(result: Partitioned, device: int) -> Report:
 
 
 def devices_report(
-    document: Document, device: int = 0, unedited: Document | None = None, *, writes_programs: bool = True
+    document: Document, device: int | None = None, unedited: Document | None = None, *, writes_programs: bool = True
 ) -> Report:
-    """For a panel. Writing the programs of a module that is not partitioned takes far longer than its forecast."""
+    """For a panel. A chosen device comes before the forecast.
+
+    Writing the programs of a module that is not partitioned takes far longer than its forecast.
+    """
     if hang := hang_of(document):
         report = _hang_report(document, hang)
         if not is_per_device(document):
             return report
-        traffic = _per_device_report(document, device)
+        traffic = _per_device_report(document, device or 0)
         return report._replace(below=[*report.below, traffic, *traffic.below])
     if is_per_device(document):
-        return _per_device_report(document, device)
+        return _per_device_report(document, device or 0)
     if not document.sharded_arrays:
         return Report(["The module has no sharding and no collective, so it runs on one device."])
     forecast = forecast_report(document, unedited=unedited)
@@ -196,4 +199,7 @@ def devices_report(
         if not forecast.tables:
             raise
         return forecast._replace(lines=[*forecast.lines, f"The devices' programs are not written: {refusal}"])
-    return forecast._replace(hints=(), below=[_partitioned_report(result, device), Report(hints=forecast.hints)])
+    partitioned = _partitioned_report(result, device or 0)
+    if device is not None:
+        return partitioned._replace(below=[forecast])
+    return forecast._replace(hints=(), below=[partitioned, Report(hints=forecast.hints)])

@@ -13,7 +13,7 @@ from inspector.ir.formatting import format_bytes, sentence
 from inspector.report.render.figures import MemoryPlot
 from inspector.report.render.model import JsonObject, Report, Table, site_data
 from inspector.report.topics.memory_tables import buffer_table, kind_table, kinds_line, scope_table
-from inspector.report.topics.narrowing import instructions_of, with_notes_below
+from inspector.report.topics.narrowing import footnotes, instructions_of, starred
 from inspector.session.document import Document, Unsound
 
 _SPACE_NAMES = {0: "device memory", 1: "on-chip memory", 5: "host memory"}  # a TPU keeps scalars in S(6)
@@ -149,17 +149,18 @@ def memory_view(document: Document, part: Part | None = None, marked_step: int |
     answer = f"Estimated peak for one device: {peak}"
     if len(document.memory.spaces) > 1:
         answer += " of device memory; other spaces are below"
-    below = Report(whole.lines, tables=[table for table in whole.tables if table.title != _live_title(main)])
+    totals = [table for table in whole.tables if table.title != _live_title(main)]
+    below = [Report([whole.lines[0], *footnotes(notes)]), Report(tables=totals)]
     if part:
         contents = _contents_in(document, contents, part)
         size = format_bytes(sum(content.buffer.bytes for content in contents))
         answer = f"In {part.path}: {size} of the module's {peak} peak, without arguments"
-        below = Report(notes)
+        below = [Report(footnotes(notes))]
     return Report(
-        lines=list(filter(None, [with_notes_below(answer, notes), kinds_line(contents)])),
+        lines=list(filter(None, [starred(answer, notes), kinds_line(contents)])),
         figure=whole.figure,
         tables=[_titled_by_column(buffer_table(document, contents, "", _WIDTH_IN_A_PANEL))],
-        below=[below],
+        below=below,
     )
 
 

@@ -74,9 +74,7 @@ def kind_table(contents: list[Content], title: str) -> Table:
 
 def kinds_line(contents: list[Content]) -> str:
     totals = bytes_by(contents, lambda content: content.kind)
-    return dot_separated(
-        *(f"{name} {format_bytes(totals[kind])}" for kind, name in _KIND_TITLES.items() if kind in totals)
-    )
+    return dot_separated(*(f"{kind} {format_bytes(totals[kind])}" for kind in BufferKind if kind in totals))
 
 
 def scope_table(contents: list[Content], title: str) -> Table:

@@ -1,6 +1,6 @@
 """What reports share when a panel shows them: narrowing to a part of the outline, and the answer before its notes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from inspector.analysis.outline.parts import Part
 from inspector.ir.formatting import plural
@@ -14,9 +14,13 @@ def instructions_of(part: Part) -> set[Instruction]:
     return {item.inst for item in items} | {item.holder.inst for item in items if item.holder}
 
 
-def with_notes_below(line: str, notes: Sequence[str]) -> str:
-    """A figure whose caveats are out of view says that it has some."""
-    return f"{line.removesuffix('.')} ({plural(len(notes), 'note')} below)" if notes else line
+def starred(line: str, caveats: Sequence[str]) -> str:
+    """A figure whose caveats are out of view refers to their `footnotes`."""
+    return f"{line.removesuffix('.')} *" if caveats else line
+
+
+def footnotes(caveats: Iterable[str]) -> list[str]:
+    return [f"* {caveat}" for caveat in caveats]
 
 
 def narrowed(report: Report, part: Part | None) -> Report:

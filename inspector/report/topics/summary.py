@@ -31,7 +31,7 @@ from inspector.report.render.model import (
 from inspector.report.topics.advice import advice_data, advice_entries, advice_in
 from inspector.report.topics.collectives import sent_text
 from inspector.report.topics.memory import peak_text
-from inspector.report.topics.narrowing import with_notes_below
+from inspector.report.topics.narrowing import starred
 from inspector.report.topics.outline import OutlineRows, part_data, part_line
 from inspector.report.topics.problems import problem_tally
 from inspector.session.document import Document
@@ -271,20 +271,20 @@ def summary_view(document: Document, part: Part | None = None) -> Report:
     """For a panel: the main figures and the advice come first."""
     whole = summary_report(document)
     advice = [] if document.verdict.is_broken else advice_in(document, part)
-    entries = list(advice_entries(document, advice[:_ADVICE_SHOWN], is_brief=True))
+    tips = advice_entries(document, advice[:_ADVICE_SHOWN], is_brief=True)
     more = []
     if len(advice) > _ADVICE_SHOWN:
         more.append(f"The Advice panel has {len(advice) - _ADVICE_SHOWN:,} more, and what to change.")
     caveats = [fact.text for fact in whole.facts if not fact.label]
+    facts = [fact._replace(label=fact.label or "  *") for fact in whole.facts]
     if part:
-        inside = Report(lines=more, tables=_outline_tables(document, part))
-        return Report(
-            lines=[with_notes_below(part_line(document, part), caveats)],
-            entries=entries,
-            below=[inside, Report(["The whole module:"], facts=whole.facts)],
-        )
+        answer = part_line(document, part)
+        below = [Report(tables=_outline_tables(document, part)), Report(["The whole module:"], facts=facts)]
+    else:
+        answer = _main_figures(document)
+        below = [Report(facts=facts), Report(tables=whole.tables)]
     return Report(
-        lines=[with_notes_below(_main_figures(document), caveats)],
-        entries=entries,
-        below=[Report(more), Report(facts=whole.facts), Report(tables=whole.tables)],
+        lines=[starred(answer, caveats)],
+        entries=[tip._replace(heading=f"Tip: {tip.heading}") for tip in tips],
+        below=[Report(more), *below],
     )
