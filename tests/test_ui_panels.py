@@ -61,7 +61,7 @@ async def test_marking_lights_up_dependencies_and_dependents():
 
 
 async def test_picking_a_device_and_seeing_inferred_tiles():
-    async with opened(sample("halo_convolution"), (150, 70)) as ui:
+    async with opened(sample("halo_convolution"), (150, 70), panel="sharding") as ui:
         await ui.press("j", "j")
         assert "(inferred)" in ui.screen
         await ui.click("dev 1")
@@ -80,7 +80,7 @@ async def test_moving_along_the_plot_moves_the_selection():
 
 async def test_a_failure_stays_in_its_panel(monkeypatch):
     monkeypatch.setattr(sharding, "sharding_view", lambda *arguments: 1 / 0)
-    async with opened(sample("shardings")) as ui:
+    async with opened(sample("shardings"), panel="sharding") as ui:
         assert "Internal error: ZeroDivisionError" in ui.screen
         await ui.press("3")
         assert "inputs aliased" in ui.screen
@@ -108,12 +108,24 @@ async def test_a_diff_is_side_by_side(saved):
 
 
 async def test_stepping_through_passes_follows_the_instruction(tmp_path):
-    async with opened(write_dump(tmp_path / "dump"), stage="before_optimizations") as ui:
+    async with opened(write_dump(tmp_path / "dump"), stage="before_optimizations", panel="files") as ui:
         assert "jit_tiny (1)" in ui.screen
         await ui.press(".", "j")
         assert (ui.selected, "first error" in ui.screen) == ("y", True)
         await ui.press(")")
         assert ui.selected == "renamed"
+
+
+async def test_a_heading_stays_in_view_and_a_step_right_brings_back_the_columns():
+    async with opened(sample("train_step"), (44, 24)) as ui:
+        await ui.press("8", "pagedown", "pagedown")
+        panel = ui.app.main.panes.panel
+        assert panel.scroll_offset.y and panel.render_line(0).text.startswith("live at the peak")
+        await ui.press("7")
+        assert "shape" not in ui.screen
+        assert any(line.startswith("┃by cause") and "…" in line for line in ui.lines)
+        await ui.press("right")
+        assert "shape" in ui.screen
 
 
 KEYS = [

@@ -168,7 +168,7 @@ class RowList(ScrollView, can_focus=True):
     def render_line(self, y: int) -> Strip:
         left, top = self.scroll_offset
         base = self.rich_style
-        width = self.size.width
+        width = self.scrollable_content_region.width  # a scrollbar would cover the ellipsis
         if top + y >= len(self.rows):
             return Strip.blank(width, base)
         if top + y == self.cursor and (self.has_focus or self.always_shows_cursor):

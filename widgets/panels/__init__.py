@@ -11,6 +11,7 @@ from widgets.panels.tables import Aliases, Channels, Collectives, Problems, Task
 
 PANELS = (
     Problems,
+    Advice,
     Channels,
     Aliases,
     Sharding,
@@ -20,7 +21,6 @@ PANELS = (
     Memory,
     Cost,
     Summary,
-    Advice,
     Details,
     Tasks,
     Files,

@@ -1,10 +1,8 @@
 """Live bytes along the schedule. Moving along the plot moves the selection."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 
 from inspector.report.render.figure_lines import figure_lines, plot_columns
-from inspector.report.render.figures import MemoryPlot
 from inspector.report.render.model import Report
 from inspector.report.topics.memory import memory_plot, memory_view
 from widgets.panels.base import Panel
@@ -37,10 +35,10 @@ class Memory(Panel):
 
         def build() -> Report:
             report = memory_view(document, part, step)
-            figure = report.figure
-            if isinstance(figure, MemoryPlot) and height == 1:
-                figure = replace(figure, phases=())
-            return report._replace(figure=figure_lines(figure, width, height))
+            lines = figure_lines(report.figure, width, height)
+            if lines and height == 1:  # no room for the phases, nor for a caption that repeats the peak
+                lines = [lines[0]] if step is None else [lines[0], lines[-1]]
+            return report._replace(figure=lines)
 
         return build
 
