@@ -14,6 +14,9 @@ from inspector.ir.errors import HloError
 
 Result = TypeVar("Result")
 
+# These share their analyses of the whole module. Side by side they would each do that work, and slow the keys.
+_TAKING_TURNS = ("outline", "panel summary", "panel cost", "panel advice", "gutter", "tips")  # most urgent first
+
 
 async def completed(result: object) -> None:
     """Waits for a callback that is asynchronous. It opens a dialog, which has to be up before the next key."""
@@ -42,10 +45,11 @@ class Background:
         self._owner = owner
         self._newest: dict[str, Job] = {}
         self._busy_lanes: set[str] = set()
+        self._are_turns_held = False
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._busy_lanes)
+        return bool(self._busy_lanes or self._newest)
 
     @property
     def holds_keys(self) -> bool:
@@ -63,11 +67,23 @@ class Background:
         holds_keys: bool = False,
     ) -> None:
         self._newest[lane] = Job(lane=lane, work=work, done=done, failed=failed, holds_keys=holds_keys)
-        if lane not in self._busy_lanes:
-            self._start(self._newest[lane])
+        self._start_waiting()
 
     def cancel(self, lane: str) -> None:
         self._newest.pop(lane, None)
+
+    def hold_turns(self, are_held: bool) -> None:
+        """Keeps the lanes that take turns from starting, or lets them again."""
+        self._are_turns_held = are_held
+        self._start_waiting()
+
+    def _start_waiting(self) -> None:
+        for lane, job in self._newest.items():
+            if lane not in self._busy_lanes and lane not in _TAKING_TURNS:
+                self._start(job)
+        if not self._are_turns_held and self._busy_lanes.isdisjoint(_TAKING_TURNS):
+            if waiting := [lane for lane in _TAKING_TURNS if lane in self._newest]:
+                self._start(self._newest[waiting[0]])
 
     def _start(self, job: Job) -> None:
         self._busy_lanes.add(job.lane)
@@ -84,7 +100,7 @@ class Background:
         self._owner.post_message(finished)
 
     async def deliver(self, finished: Finished) -> None:
-        """Hands the result to its callback, or starts the newer job that has replaced it."""
+        """Hands the result to its callback, unless a newer job has replaced it, and starts what was waiting."""
         job = finished.job
         newest = self._newest.get(job.lane)
         self._busy_lanes.discard(job.lane)
@@ -94,5 +110,4 @@ class Background:
                 job.failed(finished.failure)
             else:
                 await completed(job.done(finished.result))
-        elif newest:
-            self._start(newest)
+        self._start_waiting()

@@ -131,6 +131,8 @@ class Opening:
 
     def _show_first(self, loaded: Loaded) -> None:
         document = loaded.saved.document
+        self._state.background.hold_turns(True)  # until the module has been drawn
+        self._app.call_after_refresh(self._state.background.hold_turns, False)
         self._state.site = first_site(document)
         self._panes.show_left("Model" if may_have_model(document) else "Computations")
         self._panes.show_panel(self._startup.panel or _most_useful_panel(document))
