@@ -7,7 +7,7 @@ from driving import opened
 
 from inspector.loading.dump_folder import choose_file
 from inspector.report.views.call_tree import CallTree, trip_counts
-from inspector.report.views.model_tree import ModelTree, share_bar
+from inspector.report.views.model_tree import share_bar
 from inspector.session.chips import load_chip
 from inspector.session.document import LoadOptions
 from inspector.session.opening import open_document
@@ -15,6 +15,7 @@ from widgets.overview import Overview, first_site
 from widgets.panels import PANELS
 from widgets.panes.sizes import Sizes
 from widgets.panes.tabs import Tab, tab_line
+from widgets.workers import Background, Finished
 
 PARAMETERS = "\n".join(f"  unused{n} = f32[] parameter({n + 1})" for n in range(60))
 MODEL = f"""HloModule model
@@ -59,7 +60,7 @@ def text_of(line):
 
 
 def test_the_outline_shows_shares_and_repeats_at_any_width(path):
-    tree = ModelTree(document_of(path).outline.root)
+    tree = Overview.of(document_of(path)).tree
     open_keys = tree.heaviest_that_fit(10)
     rows = tree.visible(open_keys)
 
@@ -77,8 +78,8 @@ def test_the_outline_shows_shares_and_repeats_at_any_width(path):
 
 
 def test_shares_are_of_time_once_a_chip_is_known(path):
-    assert ModelTree(document_of(path).outline.root).measures[0] == "flops"
-    assert ModelTree(document_of(path, chip=load_chip("h100")).outline.root).measures[0] == "time"
+    assert Overview.of(document_of(path)).tree.measures[0] == "flops"
+    assert Overview.of(document_of(path, chip=load_chip("h100"))).tree.measures[0] == "time"
 
 
 def test_computations_are_named_for_their_role(path):
@@ -157,3 +158,18 @@ async def test_a_late_outline_leaves_the_selection_once_a_key_is_pressed(path, m
         assert "the last pane" in ui.screen
         await ui.burst("=")
         assert panes.panel.display and panes.left.outer_size.width == 32
+
+
+async def test_analyses_of_the_whole_module_take_turns(monkeypatch):
+    started = []
+    background = Background(owner=None)
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: None)
+    monkeypatch.setattr("widgets.workers.as_ui_job", lambda work: started.append(work.__self__))
+    background.hold_turns(True)
+    for lane in ("tips", "outline", "search"):
+        background.run(lane, lane.upper, done=str, failed=str)
+    assert started == ["search"]
+    background.hold_turns(False)
+    assert started == ["search", "outline"]
+    await background.deliver(Finished(background._newest["outline"]))
+    assert started == ["search", "outline", "tips"]

@@ -27,7 +27,9 @@ class Overview(NamedTuple):
         flops = format_flops(root.flops) if root.flops else ""
         if flops and any(work_caveats(document.index)):
             flops = f"{flops} counted"  # the summary says what could not be
-        return Overview(document=document, tree=ModelTree(root), trips=trip_counts(document.index), flops=flops)
+        return Overview(
+            document=document, tree=ModelTree(document.index, root), trips=trip_counts(document.index), flops=flops
+        )
 
     @property
     def has_model(self) -> bool:

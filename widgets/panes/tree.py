@@ -15,7 +15,6 @@ from widgets.row_list import RowList
 
 _FIRST_HEADER_LINE = 1
 _TABS = ("Model", "Computations")
-_ROOM_FOR_FIGURES = 12
 _MEASURE_NAMES = {"moved": "bytes moved", "sent": "bytes sent"}
 
 
@@ -32,8 +31,8 @@ class FoldingPane(RowList):
         super().__init__()
         self._opened: set[str] = set()
         self._keys: list[str] = []  # of the rows
-        tabs = (Text(tab, "" if tab == self.TAB else "dim not bold") for tab in _TABS)
-        self.border_title = Text(" ").join([*tabs, Text("b", "dim not bold italic")])
+        tabs = [Text(tab, "reverse" if tab == self.TAB else "not bold") for tab in _TABS]
+        self.border_title = Text(" ").join([Text("b", "bold"), *tabs])
 
     def _rebuild(self) -> None:
         raise NotImplementedError
@@ -167,7 +166,7 @@ class ModelPane(FoldingPane):
         self._rebuild()
         self.put_cursor(self._row_of(self._left_at))
         if is_new:
-            self.wanted_width = self._label_width + _ROOM_FOR_FIGURES
+            self.wanted_width = tree.width_for(self._label_width)
 
     def present(self, selected: Instruction, chosen: str | None) -> None:
         """Marks the part at the path `chosen`, and puts the cursor on the one that holds the selection."""

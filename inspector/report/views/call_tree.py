@@ -21,7 +21,7 @@ _NO_TRIPS: TripCounts = FrozenDict()
 _MIN_GROUPED = 3
 _MAX_INDENT = 6
 _MIN_NAME_WIDTH = 6
-_ROLES = {"call": "call", "fusion": "fusion", "reduce": "reducer", "sort": "comparator"}
+_ROLES = {"call": "function", "fusion": "fusion", "reduce": "reducer", "sort": "comparator"}
 _CONTROL = ("while", "call", "conditional")
 
 

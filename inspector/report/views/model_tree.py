@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 from operator import attrgetter
 
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.model.sources import short_source
 from inspector.analysis.outline.parts import Part
 from inspector.ir.formatting import (
     dot_separated,
@@ -29,7 +31,8 @@ _MIN_OPENED_SHARE = 0.04
 _MAX_INDENT = 8
 _SHARE_WIDTH = 5
 _MIN_BAR_WIDTH = 3
-_MAX_BAR_WIDTH = 10
+_USUAL_BAR_WIDTH = 6
+_MAX_BAR_WIDTH = 12
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
@@ -76,9 +79,13 @@ def share_bar(share: float, width: int) -> str:
 class ModelTree:
     """Shares are of the first figure that the module has: time if a chip is known, then flops, then bytes."""
 
-    def __init__(self, root: Part) -> None:
+    def __init__(self, index: ModuleIndex, root: Part) -> None:
+        self._index = index
         self.root = root
         self.measures = [name for name, figure in _FIGURES.items() if figure(root)]
+        if "sent" in self.measures[1:]:  # second, since collectives have no other figure to be seen by
+            self.measures.remove("sent")
+            self.measures.insert(1, "sent")
         self._tops = self._branches(root, depth=0)
         self._parents: dict[str, str] = {}
         self.by_key: dict[str, Branch] = {}
@@ -87,12 +94,9 @@ class ModelTree:
             self.by_key[branch.key] = branch
             self._parents.update((child.key, branch.key) for child in branch.children)
             waiting += branch.children
-        self._leaf_of = {
-            item.inst: part.path for part in root.walk() if not part.children for item in part.items() if item.flops
-        }
-        for part in root.walk():
-            for inst in part.members:
-                self._leaf_of.setdefault(inst, part.path)
+        leaves = [part for part in root.walk() if not part.children]
+        self._leaf_of = {inst: leaf.path for leaf in leaves for inst in leaf.members}
+        self._leaf_of.update((leaf.site.instruction, leaf.path) for leaf in leaves if leaf.flops)
 
     def _share(self, parts: Sequence[Part], measure: str = "") -> float:
         if not self.measures:
@@ -142,7 +146,14 @@ class ModelTree:
                 room -= len(branch.children)
                 opened.add(branch.key)
                 offer(branch.children)
+        for branch in reversed(self.visible(opened)):
+            if not branch.part and len(branch.children) <= room and self._is_sent_in(branch):
+                room -= len(branch.children)
+                opened.add(branch.key)
         return opened
+
+    def _is_sent_in(self, branch: Branch) -> bool:
+        return "sent" in self.measures and self._share(branch.parts, "sent") >= _MIN_OPENED_SHARE
 
     def visible(self, opened: Collection[str]) -> list[Branch]:
         def under(branches: Sequence[Branch]) -> Iterator[Branch]:
@@ -169,9 +180,14 @@ class ModelTree:
     def columns(self, label_width: int, width: int) -> tuple[int, list[str]]:
         """Returns the bar's width and the measures that fit beside labels of that width."""
         spare = width - label_width - _SHARE_WIDTH - 1
-        bar_width = max(_MIN_BAR_WIDTH, min(spare, _MAX_BAR_WIDTH))
-        further = max(0, spare - bar_width) // (_SHARE_WIDTH + 1)
-        return bar_width, self.measures[: 1 + further]
+        measures = self.measures[: 1 + max(0, spare - _USUAL_BAR_WIDTH) // (_SHARE_WIDTH + 1)]
+        spare -= len(measures[1:]) * (_SHARE_WIDTH + 1)
+        return max(_MIN_BAR_WIDTH, min(spare, _MAX_BAR_WIDTH)), measures
+
+    def width_for(self, label_width: int) -> int:
+        """Returns what labels of that width need, with a bar, their share, and their share of any bytes sent."""
+        shares = 2 if "sent" in self.measures[1:] else 1
+        return label_width + _USUAL_BAR_WIDTH + shares * (_SHARE_WIDTH + 1)
 
     def line(self, branch: Branch, is_open: bool, is_chosen: bool, label_width: int, width: int) -> Line:
         bar_width, measures = self.columns(label_width, width)
@@ -210,4 +226,4 @@ class ModelTree:
         if branch.part is None:
             return dot_separated(branch.part_names, *figures)
         name = branch.part.path if branch.part.is_scope else branch.part.name
-        return dot_separated(name + branch.repeats, *figures, branch.part.source)
+        return dot_separated(name + branch.repeats, *figures, short_source(self._index, branch.part.source))
