@@ -52,8 +52,7 @@ _INKS = {  # on dark, on light
 }
 _WITHOUT_COLOUR = {
     "warning": Style(bold=True),
-    "faint": Style(dim=True),
-    "dim": Style(dim=True),
+    "dim": Style(italic=True),  # Textual turns the dim attribute into a colour
     "added_token": Style(bold=True, underline=True),
     "removed_token": Style(bold=True, underline=True),
 }

@@ -27,11 +27,14 @@ def _line_width(widths: dict[int, int]) -> int:
 
 
 def _fitted(columns: Sequence[Column], measured: dict[int, int], room: int) -> dict[int, int]:
-    """The width of each column that stays, by its position. Numbers are never shortened."""
+    """The width of each column that stays, by its position. Numbers and titles are never shortened."""
     kept = dict(measured)
 
     def capped(most: int) -> dict[int, int]:
-        return {at: width if columns[at].kind.is_numeric else min(width, most) for at, width in kept.items()}
+        return {
+            at: width if columns[at].kind.is_numeric else min(width, max(most, len(columns[at].title)))
+            for at, width in kept.items()
+        }
 
     for at in sorted(kept, key=lambda at: -columns[at].optional):
         if not columns[at].optional or _line_width(capped(_READABLE_WIDTH)) <= room:
