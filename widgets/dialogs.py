@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rich.text import Text
+from textual import events
 from textual.app import App, ComposeResult
 from textual.containers import Vertical
 from textual.message import Message
@@ -148,6 +149,19 @@ class Picker(ModalScreen[None]):
             await completed(choice.take())
 
 
+class _Text(RowList):
+    """Its keys scroll at once, since there is nothing to put a cursor on."""
+
+    def action_move(self, rows: int) -> None:
+        self.scroll_relative(y=rows, animate=False, immediate=True)
+
+    def action_jump(self, row: int) -> None:
+        self.scroll_to(y=row % len(self.rows), animate=False, immediate=True)
+
+    def on_click(self, event: events.Click) -> None:
+        event.prevent_default()
+
+
 class Sheet(ModalScreen[None]):
     """A page of text."""
 
@@ -157,7 +171,7 @@ class Sheet(ModalScreen[None]):
         super().__init__()
         self._heading = title
         self._lines = lines
-        self._list = RowList()
+        self._list = _Text()
         self._box = Vertical(classes="dialog")
 
     def compose(self) -> ComposeResult:

@@ -15,7 +15,7 @@ JOBS = {
     "Follow a value": {"O": "to its origin", "w": "to its real users", "⌫": "back"},
     "Step": {"o": "operand", "u": "user", "⏎": "into a call", "B": "the pass that made it"},
     "Find": {"/": "search", "n": "next", ":": "a name, an action or a line number"},
-    "Read": {"H": "hide plumbing", "Space": "open a fusion or loop", "z": "unfold"},
+    "Read": {"H": "hide plumbing", "space": "open a fusion or loop", "z": "unfold"},
     "Fix an error": {"p": "next problem", "!": "apply its fix", "i": "edit", "K J": "move"},
     "Keep or drop": {"^S": "save", "U": "undo", "q": "quit"},
     "Get around": {"↑ ↓": "move", "Tab": "next pane", "+": "zoom", "Esc": "clear", "t": "theme"},
