@@ -53,5 +53,10 @@ def test_every_line_leads_to_a_place():
     assert [shown(place_at_line(MODULE, line)) for line in range(1, 19)] == [1, 2, 3, *"pppxxxxyyyzzzzz"]
 
 
+def test_a_line_leads_past_what_is_written_inside_its_operands():
+    module = inspector.parse("HloModule m\nENTRY e {\n t = (f32[]) parameter(0)\n ROOT n = f32[] negate(%t#0)\n}")
+    assert (len(module.entry.instructions), shown(place_at_line(module, 4))) == (3, "n")
+
+
 def test_an_operand_is_picked_by_its_number():
     assert fuzzy("1", ["10 a", " 1 a_long_name", " 2 x.1"], 3) == [1, 0, 2]

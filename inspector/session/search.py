@@ -1,7 +1,7 @@
 """Finding places in a module: by pattern and field, by line, or by a few letters of a name."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from heapq import nsmallest
 
@@ -57,7 +57,10 @@ def place_at_line(module: Module, line: int) -> Site | int:
         return source.end_position(module.span_of(Site(computation, inst))).line
 
     instructions = computation.instructions
-    return Site(computation, instructions[bisect_left(instructions, line, hi=len(instructions) - 1, key=end_line)])
+    first = bisect_left(instructions, line, hi=len(instructions) - 1, key=end_line)
+    end = bisect_right(instructions, end_line(instructions[first]), lo=first + 1, key=end_line)
+    # An instruction that is written inside an operand list comes before its user, but starts later.
+    return Site(computation, min(instructions[first:end], key=lambda inst: inst.start))
 
 
 def _header_lines(module: Module, matches: Callable[[str], object]) -> list[int]:
