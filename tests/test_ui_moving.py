@@ -25,7 +25,7 @@ async def test_clicks():
     async with opened(STEP) as ui:
         await ui.click("share)")
         assert ui.selected == "share"
-        await ui.click("one_layer  ")
+        await ui.click("while body ×12  ")
         assert ui.selected == "carry"
         await ui.click("Memory")
         assert "Estimated peak" in ui.screen
@@ -71,7 +71,7 @@ async def test_the_tree_groups_fusions_and_shows_badges(saved):
     calls = "  ".join(f"r{n} = f32[] fusion(x), kind=kLoop, calls=f{n}" for n in range(4))
     async with opened(saved(text_of(f"x = f32[] parameter(0)  {calls}", callees=callees))) as ui:
         assert [line.split("│")[1].split() for line in ui.lines[3:5]] == [
-            ["▾", "main", "5", "✖1"],
+            ["▾", "entry", "main", "5", "✖1"],
             ["▾", "4", "fusions", "✖1"],
         ]
         await ui.press("shift+tab", "left", "left")
@@ -84,10 +84,10 @@ async def test_tables_sort_and_filter_and_rows_lead_to_instructions():
     async with opened(sample("aliases"), panel="aliases") as ui:
         await ui.press("3", "s")
         assert "argument↓" in ui.screen
-        await ui.press("g", *"jjjjj")
+        await ui.press("G")
         first = ui.selected
         await ui.press("S", "k", "j")
-        assert (first, ui.selected) == ("row", "table")
+        assert (first, ui.selected) == ("table", "row")
         await ui.type("fmust", "enter")
         lower = "\n".join(ui.lines[25:])
         assert ("state.cache" in lower, "state.table" in lower) == (True, False)
