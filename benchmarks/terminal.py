@@ -9,11 +9,17 @@ import struct
 import tempfile
 import termios
 import time
-from statistics import quantiles
+from statistics import median, quantiles
 
 from reference import LLAMA, OURS, ROOT, large_module
 
+import inspector
+from inspector.ir.module import Site
+
 ESCAPES = re.compile(r"\x1b\[[0-9;?<>=$ ]*[A-Za-z]")
+LEFT = "\x1b[D"
+ESCAPE = "\x1b"
+MODULE_CHECKED = "no problem is new"
 PANEL_WORDS = {
     "1": "No problems",
     "2": "the next free id",
@@ -23,7 +29,7 @@ PANEL_WORDS = {
     "6": "operand",
     "7": "by kind",
     "8": "Estimated peak",
-    "9": "would split",
+    "9": "flops",
 }
 
 
@@ -67,6 +73,30 @@ def key_times(terminal):
     return quantiles(times, n=100)[49], quantiles(times, n=100)[94]
 
 
+def lines_to_edit(path):
+    """A line of arithmetic from the middle of each of three computations, by a description of the computation."""
+    module = inspector.load(path)
+    by_size = sorted(module.computations, key=lambda computation: len(computation.instructions))
+    chosen = {"a fusion": by_size[len(by_size) // 2], "the second largest": by_size[-2], "the largest": by_size[-1]}
+    lines = {}
+    for words, computation in chosen.items():
+        plain = [inst for inst in computation.instructions if inst.operands and inst.channel_id is None]
+        line = module.line_of(Site(computation, plain[len(plain) // 2]))
+        lines[f"{words} ({len(computation.instructions):,} instructions)"] = line
+    return lines
+
+
+def edit_times(terminal, line):
+    """The median seconds from a key that changes an attribute until the whole module's findings are drawn."""
+    terminal.press(":", quiet=1).until("line number")
+    terminal.press(str(line)).until(f"go to line {line}")
+    terminal.press("\r").press("i", quiet=1)
+    terminal.press(', frontend_attributes={edit=""}' + LEFT * 2, quiet=1).until(MODULE_CHECKED)
+    times = [terminal.press(digit, quiet=1).until(MODULE_CHECKED) for digit in "12345"]
+    terminal.press(ESCAPE)
+    return median(times)
+
+
 def main():
     small = Terminal(ROOT / "sample_modules/train_step.hlo")
     usable = small.until("instructions")
@@ -79,7 +109,9 @@ def main():
     )
     llama.close()
     with tempfile.TemporaryDirectory() as scratch:
-        large = Terminal(large_module(scratch))
+        path = large_module(scratch)
+        lines = lines_to_edit(path)
+        large = Terminal(path)
         print(f"29 MB: first frame {large.until('reading'):.2f} s, usable {large.until('parameter'):.2f} s")
         large.press("", quiet=2)
         print("keys: median {:.0f} ms, 95th percentile {:.0f} ms".format(*(1000 * t for t in key_times(large))))
@@ -91,10 +123,10 @@ def main():
             large.press(keys, quiet=0.2).until(words)
             for keys, words in [(",", "expected an attribute"), ("\x7f", "is valid")] * 5
         ]
-        print(
-            f"an edit is checked in at most {1000 * max(checked):.0f} ms, and with the"
-            f" whole module in {large.until('no problem is new'):.2f} s"
-        )
+        print(f"an edited instruction is checked in at most {1000 * max(checked):.0f} ms")
+        large.press(ESCAPE)
+        for computation, line in lines.items():
+            print(f"module-wide findings after an edit in {computation}: {1000 * edit_times(large, line):.0f} ms")
         large.close()
 
 
