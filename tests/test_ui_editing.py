@@ -36,6 +36,6 @@ async def test_the_header_is_edited_in_place(saved):
 
 async def test_a_name_that_is_taken_stays_in_the_prompt(saved):
     async with opened(saved(sample("broken_cycle").read_text()), (80, 24)) as ui:
-        await ui.burst("r", "ctrl+u", "x", "enter")
+        await ui.burst("r", "ctrl+u", "x", "ctrl+s")
         assert "main already has an instruction named x" in ui.screen
         assert (ui.app.main.prompt.is_open, ui.app.state.is_edited) == (True, False)

@@ -74,7 +74,8 @@ class Prompt(LineInput):
 
     async def action_submit_and_save(self) -> None:
         await self.action_submit()
-        KeyImplied("ctrl+s").send(self)
+        if not self.is_open:  # text that was refused is back in the prompt
+            KeyImplied("ctrl+s").send(self)
 
     def action_cancel(self) -> None:
         if request := self._close():
