@@ -67,6 +67,17 @@ def test_a_definition_moves_up_with_what_it_needs():
     assert fixed(before) == text_of(f"{X}  {needed}  ROOT {late}  {user}  {other}")
 
 
+def test_sharing_a_tuple_element_is_no_dependence():
+    state, user, late = "t = (f32[]) parameter(0)", "ROOT u = f32[] add(%t#0, l)", "l = f32[] abs(%t#0)"
+    assert fixed(text_of(f"{state}  {user}  {late}")) == text_of(f"{state}  {late}  {user}")
+
+
+def test_a_computation_with_the_same_name_is_left_alone():
+    twins = "f { input = f32[] parameter(0) }\nf { input = f32[] parameter(0) y = f32[] abs(inptu) }"
+    document = Document(parse_text(text_of(X, callees=twins))[0])
+    assert first_fix(document, document.verdict.diagnostics) is None
+
+
 def test_a_callee_moves_above_its_caller():
     caller = "// main\nENTRY main {\n  ROOT y = f32[] call(), to_apply=f\n}"
     callee = "// f\nf {\n  ROOT c = f32[] constant(0)\n}"

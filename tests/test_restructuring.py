@@ -94,12 +94,18 @@ def test_a_rename_reaches_every_use_and_nothing_else():
     assert changed(RENAMED.replace("@", "x"), "main/x", renamed, "%input") == RENAMED.replace("@", "input")
 
 
+def test_a_rename_reaches_each_use_of_a_tuple_element():
+    text = entry(" @ = ((f32[])) parameter(0) a = f32[] sine(%@#0#0) b = f32[] add(a, f32[] %@#0#0) ")
+    assert changed(text.replace("@", "t"), "t", renamed, "state") == text.replace("@", "state")
+
+
 @pytest.mark.parametrize(
     ("body", "edit", "message"),
     [
         (f" {X} {A} ", ("x", moved, -1), "already the first"),
         (f" {X} {A} ", ("a", moved, 1), "already the last"),
         (f" {X} ", ("x", deleted), "at least one"),
+        (f" {X} a = f32[] sine(negate(x)) ", ("negate.anon", deleted), "written inside a"),
         (f" {X} {A} ", ("x", renamed, "a"), "already has"),
         (f" {X} {A} ", ("x", renamed, "f32"), "reserved"),
         (f" {X} {A} ", ("x", renamed, "two words"), "starts with a letter"),

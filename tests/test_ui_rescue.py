@@ -58,6 +58,20 @@ def test_an_exception_leaves_the_edits_beside_the_file(saved, monkeypatch, capfd
     assert f"your unsaved edits are in {path}.unsaved" in capfd.readouterr().err
 
 
+def test_a_move_that_is_still_being_checked_is_rescued(saved, monkeypatch):
+    def move_and_fail(ui):
+        ui.app.main.commands["move_down"]()
+        fail()
+
+    path = saved(GOOD)
+    monkeypatch.setattr(Inspector, "_print_error_renderables", lambda app: None)
+    run_and_end(path, monkeypatch, lambda ui: ui.app.call_later(move_and_fail, ui))
+    lines = EDITED.splitlines(keepends=True)
+    row = lines.index(f"  {NEW_LINE}\n")
+    lines.insert(row + 1, lines.pop(row))
+    assert path.with_name("module.hlo.unsaved").read_text() == "".join(lines)
+
+
 def test_edits_dropped_on_purpose_leave_no_file(saved, monkeypatch):
     path = saved(GOOD)
     run_and_end(path, monkeypatch, lambda ui: ui.send("q", "y"))

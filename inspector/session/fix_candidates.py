@@ -62,7 +62,8 @@ def respellings(document: Document, diagnostic: Diagnostic) -> Candidates:
             spans = [span for word, span in words if word == wrong]
             if site and diagnostic.rule == "undefined-operand":
                 spans = _undefined_uses(module, site, wrong)
-            yield Candidate(f"write {right} for {wrong}", combined(text, [Replacement(span, right) for span in spans]))
+            if replacements := [Replacement(span, right) for span in spans]:
+                yield Candidate(f"write {right} for {wrong}", combined(text, replacements))
 
 
 def _undefined_uses(module: Module, site: Site, name: str) -> list[Span]:
@@ -88,7 +89,7 @@ def _declaring(module: Module, site: Site, shape: Shape) -> Candidates:
     inst = site.instruction
     listing, row = Listing.around(module, site)
     declared = scanned(listing.text, listing.start_of(row))[1].shape
-    if declared and listing.instructions[row] is inst:
+    if declared and not listing.is_nested(inst):
         spans = [declared, *(use.shape for use in uses_of(listing, {inst}, inst.name) if use.shape)]
         replacements = [Replacement(span, str(shape)) for span in spans]
         yield Candidate(f"declare it as {brief(shape)}", combined(listing.text, replacements))

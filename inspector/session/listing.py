@@ -51,6 +51,10 @@ class Listing:
         """Returns its row, or that of the instruction in which it is nested."""
         return bisect_right(self.instructions, inst.start, key=lambda written: written.start) - 1
 
+    def is_nested(self, inst: Instruction) -> bool:
+        """Whether it is written among another's operands, as `negate(x)` or `%tuple#0` may be."""
+        return self.instructions[self.row_of(inst)] is not inst
+
     def start_of(self, row: int) -> int:
         return self._start + self.instructions[row].start
 

@@ -35,7 +35,7 @@ def _uses_in(text: str, spans: InstructionSpans, name: str) -> Iterator[Use]:
         if operand.nested:
             yield from _uses_in(text, operand.nested, name)
         elif operand.name == name:
-            yield Use(_spans_of(name, text, operand.span)[-1], operand.shape)
+            yield Use(_spans_of(name, text, operand.span)[-1], None if operand.path else operand.shape)
     for attribute in spans.attributes:
         if attribute.key == "control-predecessors":
             yield from map(Use, _spans_of(name, text, attribute.value))
@@ -43,7 +43,13 @@ def _uses_in(text: str, spans: InstructionSpans, name: str) -> Iterator[Use]:
 
 def uses_of(listing: Listing, targets: set[Instruction], name: str) -> list[Use]:
     """Returns each operand and control predecessor that stands for one of `targets`, which are called `name`."""
-    rows = {listing.row_of(user) for user in listing.computation.instructions if not targets.isdisjoint(user.inputs)}
+    named = set(targets)
+    rows = set()
+    for user in listing.computation.instructions:
+        if not named.isdisjoint(user.inputs):
+            rows.add(listing.row_of(user))
+            if listing.is_nested(user):  # each later `%tuple#0` stands for the first
+                named.add(user)
     parts = (scanned(listing.text, listing.start_of(row))[1] for row in sorted(rows))
     return [use for spans in parts for use in _uses_in(listing.text, spans, name)]
 
@@ -72,7 +78,7 @@ def renamed(module: Module, site: Site, typed: str) -> Change:
         raise HloError(f"part of {computation.name} cannot be read, so not every use of {inst.name} can be found")
     listing, row = Listing.around(module, site)
     head, _ = scanned(listing.text, listing.start_of(row))
-    if head is None or listing.instructions[row] is not inst:
+    if head is None or listing.is_nested(inst):
         raise HloError(f"{inst.name} has no name in the text")
     uses = [use.name for use in uses_of(listing, {inst}, inst.name)]
     spans = [*_spans_of(inst.name, listing.text, head.span), *uses, *_in_signature(module, site)]

@@ -69,10 +69,10 @@ def hoisted(listing: Listing, late: Sequence[Instruction], anchor: Instruction) 
     waiting = list(late)
     while waiting:
         inst = waiting.pop()
-        if inst not in needed and listing.computation.by_name.get(inst.name) and listing.row_of(inst) >= first:
+        if inst not in needed and listing.row_of(inst) >= first:
             needed.add(inst)
             waiting += inst.inputs
-    rising = set(map(listing.row_of, needed))
+    rising = {listing.row_of(inst) for inst in needed if not listing.is_nested(inst)}
     if not rising or first in rising:
         return None
     staying = [row for row in range(first, max(rising)) if row not in rising]
@@ -119,9 +119,11 @@ def _next_root(listing: Listing, row: int) -> int:
 
 
 def deleted(module: Module, site: Site) -> Change:
-    """Returns the change that removes it. Its users are left as they are. Raises `HloError` for the only one."""
+    """Returns the change that removes it. Its users are left as they are. Raises `HloError` if it has to stay."""
     listing, row = Listing.around(module, site)
-    inst = listing.instructions[row]
+    inst = site.instruction
+    if listing.is_nested(inst):
+        raise HloError(f"{inst.name} is written inside {listing.instructions[row].name}, so edit that")
     if len(listing.instructions) == 1:
         raise HloError("a computation needs at least one instruction")
     replacements = [Replacement(_with_its_space(listing, listing.block(row)), "")]
