@@ -6,7 +6,8 @@ from rich.cells import cell_len
 
 from inspector import parse
 from inspector.report.render.model import Piece
-from inspector.report.views.gutter import Gutter, gutter_without_advice, weights_of
+from inspector.report.views.call_tree import trip_counts
+from inspector.report.views.gutter import Gutter, weights_of
 from inspector.report.views.listing import Filter, Listing, top_computation
 from inspector.report.views.scope import Scope
 from inspector.report.views.side_by_side import Comparison, Side
@@ -107,8 +108,8 @@ def test_a_scope_shows_its_instructions_under_the_callers_that_lead_to_them():
     listing = Listing(document, document.module.entry, Filter(scope=scope))
     assert names(listing) == "loop .next"
     assert listing.hidden_by_scope == 11
-    assert source_title(document, listing.top, scope).startswith("only ")
-    assert "outside" in source_title(document, document.module.by_name["test"], scope)
+    assert source_title(document, listing.top, scope, {}).startswith("only ")
+    assert "outside" in source_title(document, document.module.by_name["test"], scope, {})
     assert names(Listing(document, listing.top, Filter(scope=scope, opened={("main", "loop"): False}))) == "loop"
 
 
@@ -127,15 +128,15 @@ def test_callers_weigh_what_they_run_and_share_a_common_callee():
 def test_a_chip_makes_time_the_weight():
     document = document_of(LOOP, chip=load_chip("h100"))
     weights = weights_of(document)
-    assert weights.measure == "the least time"
+    assert weights.measure == "the time"
     assert weights.total == pytest.approx(sum(total.seconds for total in document.cost.by_kind.values()))
 
 
 def test_the_title_names_the_role():
     document = document_of(LOOP)
-    trips = gutter_without_advice(document).trips
+    trips = trip_counts(document.index)
     assert [source_title(document, computation, None, trips) for computation in document.module.computations] == [
-        "function · square",
+        "call · square",
         "while body ×3 · body",
         "while condition · test",
         "entry · main",

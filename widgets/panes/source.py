@@ -18,7 +18,7 @@ from widgets.messages import CommandChosen
 from widgets.panes.gutter_work import GutterWork
 from widgets.panes.wrapping_list import WrappingList
 from widgets.state import Place, State
-from widgets.styles import style_of
+from widgets.styles import colourless_style_of, style_of
 
 
 def _are_same(some: Sequence[object], others: Sequence[object]) -> bool:
@@ -87,7 +87,8 @@ class SourcePane(WrappingList):
         if (title, notes, is_dark) != self._labels:
             self._labels = (title, notes, is_dark)
             self.border_title = Text(printable(title))
-            texts = [Text(printable(note.text), style_of(note.role, is_dark)) for note in notes]
+            style = colourless_style_of if self.app.no_color else partial(style_of, is_dark=is_dark)
+            texts = [Text(printable(note.text), style(note.role)) for note in notes]
             self.border_subtitle = Text(" · ").join(texts)
 
     def moved(self) -> None:
@@ -144,13 +145,14 @@ def _show_gutter(state: State, pane: SourcePane) -> None:
 def _present_one(state: State, pane: SourcePane) -> None:
     view = state.source_view
     if pane.gutter_work is None:
-        pane.gutter_work = GutterWork(state, pane, partial(_show_gutter, state, pane))
+        pane.gutter_work = GutterWork(state, partial(_show_gutter, state, pane))
     gutter = pane.gutter_work.current()
     wanted = Filter(hides_plumbing=view.hides_plumbing, opened=view.opened, scope=state.scope)
     listing = pane.listing_for(state.document, state.place, wanted)
     _put_cursor(pane, state.place, pane.draw(listing, Look(view.is_folded, state.overlay, gutter)))
     legend = gutter.legend(state.selected.instruction) if listing.top else []
-    pane.label(source_title(state.document, listing.top, state.scope, gutter.trips), [*legend, *hidden_note(listing)])
+    trips = state.overview.trips if state.overview else {}
+    pane.label(source_title(state.document, listing.top, state.scope, trips), [*legend, *hidden_note(listing)])
 
 
 def _place_in_diff(state: State, comparison: Comparison) -> tuple[Document, Place]:
@@ -168,7 +170,7 @@ def _side_title(side: Side, top: Computation | None) -> str:
     own = top and side.own_computation(top)
     if top and not own:
         return f"{name}: has no such computation"
-    return f"{name}: {source_title(side.document, own)}"
+    return f"{name}: {source_title(side.document, own, scope=None, trips={})}"
 
 
 def _present_diff(state: State, comparison: Comparison, new_pane: SourcePane, old_pane: SourcePane) -> None:

@@ -1,5 +1,7 @@
 """Rows of source text, of which the selected one takes as many lines as it needs."""
 
+from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.geometry import Size
 from textual.strip import Strip
@@ -117,6 +119,9 @@ class WrappingList(RowList):
         if self.source and row < len(self.source):
             if row == self.cursor:
                 base += self._cursor_style()
-            else:
+            elif not self.app.no_color:
                 base += style_of(self.source.tint(row), self.app.current_theme.dark)
-        return strip_of(line, self, base, self.scroll_offset.x, self.scrollable_content_region.width)
+        strip = strip_of(line, self, base, self.scroll_offset.x, self.scrollable_content_region.width)
+        if base.reverse:  # dim text would become patches of background
+            return Strip(Segment.apply_style(strip, post_style=Style(dim=False)), strip.cell_length)
+        return strip

@@ -9,7 +9,6 @@ from inspector.report.render.model import Line, Piece
 
 _TOKEN = re.compile(r"[\w.%-]+|\s+|.")
 _MAX_COMPARED = 400  # tokens, since matching takes quadratic time
-_UNDERLINED = "heading"  # which still shows without colour
 
 
 def _tokens(line: Line) -> list[Piece]:
@@ -28,7 +27,7 @@ def _meanings(tokens: list[Piece], counterparts: Mapping[Instruction, Instructio
 
 
 def _mark(tokens: list[Piece], start: int, end: int, role: str) -> None:
-    tokens[start:end] = [token._replace(role=f"{_UNDERLINED} {token.role} {role}") for token in tokens[start:end]]
+    tokens[start:end] = [token._replace(role=f"{token.role} {role}") for token in tokens[start:end]]
 
 
 def with_changes_marked(

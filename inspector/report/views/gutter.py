@@ -6,7 +6,6 @@ from math import ceil
 from typing import NamedTuple
 
 from inspector.analysis.dataflow.execution_counts import computation_runs, runs_per_call
-from inspector.analysis.dataflow.trip_count import trip_count
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir.control_flow import calls_of
 from inspector.ir.formatting import format_share
@@ -39,7 +38,6 @@ class Weights(NamedTuple):
 class Gutter(NamedTuple):
     weights: Weights = Weights()
     advice: Mapping[Instruction, str] = {}  # the name of the rule
-    trips: Mapping[Instruction, int | None] = {}  # of each loop
 
     def legend(self, inst: Instruction) -> Line:
         """Returns its marks in words."""
@@ -59,7 +57,7 @@ def _own_weights(document: Document) -> tuple[str, dict[Instruction, float]]:
     cost = document.cost
     if cost.chip:
         seconds = {one.site.instruction: (one.bound_seconds or 0) * one.times for one in cost.instructions}
-        return "the least time", seconds
+        return "the time", seconds
     return "the flops", {
         one.site.instruction: (one.matmul_flops + one.attention_flops + one.other_flops) * one.times
         for one in cost.instructions
@@ -92,12 +90,6 @@ def weights_of(document: Document) -> Weights:
         total=sum(own.values()),
         heaviest=max(own.values(), default=0),
     )
-
-
-def gutter_without_advice(document: Document) -> Gutter:
-    """Advice takes longer, so it is added later."""
-    index = document.index
-    return Gutter(weights_of(document), trips={loop: trip_count(index, loop) for loop in index.instructions("while")})
 
 
 def advised_instructions(document: Document) -> dict[Instruction, str]:

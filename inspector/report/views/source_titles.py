@@ -1,17 +1,16 @@
 """What the border of the source pane says: which computation this is, and what is left out of it."""
 
-from collections.abc import Mapping
-
 from inspector.ir.control_flow import CallKind, calls_of
 from inspector.ir.formatting import dot_separated
-from inspector.ir.module import Computation, Instruction
+from inspector.ir.module import Computation
 from inspector.report.render.model import Line, Piece
+from inspector.report.views.call_tree import TripCounts
 from inspector.report.views.listing import Listing, is_narrowed
 from inspector.report.views.scope import Scope
 from inspector.session.document import Document
 
 _ROLE_OF_KIND = {
-    CallKind.CALL: "function",
+    CallKind.CALL: "call",
     CallKind.FUSION: "fusion",
     CallKind.ASYNC: "async body",
     CallKind.LOOP_CONDITION: "while condition",
@@ -20,7 +19,7 @@ _ROLE_OF_KIND = {
 }
 
 
-def _role(document: Document, computation: Computation, trips: Mapping[Instruction, int | None]) -> str:
+def _role(document: Document, computation: Computation, trips: TripCounts) -> str:
     if computation is document.module.entry:
         return "entry"
     callers = document.index.callers(computation)
@@ -30,16 +29,16 @@ def _role(document: Document, computation: Computation, trips: Mapping[Instructi
     kind = next((call.kind for call in calls_of(document.module, caller) if call.callee is computation), CallKind.ASYNC)
     if kind is CallKind.APPLIED:
         return f"applied by {caller.opcode}"
-    if kind is CallKind.LOOP_BODY and len(callers) == 1 and trips.get(caller) is not None:
-        return f"while body ×{trips[caller]:,}"
+    if kind is CallKind.LOOP_BODY and computation.name in trips:
+        return f"while body ×{trips[computation.name]:,}"
     return _ROLE_OF_KIND[kind]
 
 
 def source_title(
     document: Document,
     computation: Computation | None,
-    scope: Scope | None = None,
-    trips: Mapping[Instruction, int | None] = {},
+    scope: Scope | None,
+    trips: TripCounts,
 ) -> str:
     if computation is None:
         return "module header"
