@@ -155,6 +155,22 @@ def test_wrapping_breaks_between_words_and_leaves_the_rest_on_the_last_row():
     assert list(map(text_of, wrapped([], body, [Piece(" ")], 12, most_rows=2))) == ["one two ", " key=3, four five six"]
 
 
+@pytest.mark.parametrize(
+    ("width", "expected"),
+    [
+        (80, "sharding_constraint.179 = bf16[1,8,1024,14336] parameter(0)"),
+        (56, "sharding_c…t.179 = bf16[1,8,1024,14336] parameter(0)"),
+        (44, "shardi…t.179 = bf16[1,8,…] parameter(0)"),
+    ],
+)
+def test_a_narrow_row_keeps_its_opcode_in_view(width, expected):
+    document = document_of("ENTRY main {\n sharding_constraint.179 = bf16[1,8,1024,14336] parameter(0)\n}")
+    rows = SourceRows(Listing(document, document.module.entry, Filter()), Look())
+    line = text_of(rows.squeezed(1, width))
+    assert "parameter" in line[: width - 1]
+    assert line.endswith(expected)
+
+
 def sides(old_body, new_body):
     old, new = (document_of(f"ENTRY main {{\n x = f32[4,4] parameter(0)\n{body}\n}}") for body in (old_body, new_body))
     comparison = Comparison(old, new)

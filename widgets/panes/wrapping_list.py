@@ -24,15 +24,19 @@ class WrappingList(RowList):
     def _lines_of(self, row: int) -> list[Line]:
         size = self.scrollable_content_region.size
         if not self.source or self.scroll_offset.x or row >= len(self.source):
-            return [self._whole_line(row)]
+            return [self._one_line(row)]
         try:
             return self.source.wrapped(row, size.width, min(_MAX_WRAPPED_LINES, size.height // 2))
         except Exception:  # drawing it unwrapped tells what went wrong
-            return [self._whole_line(row)]
+            return [self._one_line(row)]
 
-    def _whole_line(self, row: int) -> Line:
+    def _one_line(self, row: int) -> Line:
         try:
-            return self.rows[row] if row < len(self.rows) else []
+            if row >= len(self.rows):
+                return []
+            if self.source and not self.scroll_offset.x:
+                return self.source.squeezed(row, self.scrollable_content_region.width)
+            return self.rows[row]
         except Exception as error:  # rows are made as they are drawn, and one that fails must not end the app
             return [Piece(f"internal error: {type(error).__name__}: {error}", "error")]
 
@@ -99,7 +103,7 @@ class WrappingList(RowList):
             row -= len(self._cursor_lines) - 1
         elif row >= self.cursor:
             return self.cursor, self._cursor_lines[row - self.cursor]
-        return row, self._whole_line(row)
+        return row, self._one_line(row)
 
     def on_click(self, event: events.Click) -> None:
         event.prevent_default()  # the base class knows nothing of wrapped lines

@@ -19,6 +19,8 @@ _MAX_FOLDED = 6  # elements of a tuple, or operands, that a folded line shows
 _MAX_FOLDED_LENGTH = 72  # characters of one value
 _MAX_FOLDED_TUPLE_LENGTH = 40
 _MAX_OPEN_LENGTH = 20_000
+_MIN_SQUEEZED = 12  # characters of a name or a shape
+_NAME_TAIL = 5  # names often differ only in their number
 
 
 def _value_text(text: str, folded: bool) -> str:
@@ -107,4 +109,30 @@ def highlighted(module: Module, site: Site, folded: bool) -> Line:
         at = span.end
     if folded and any(key in _FOLDED_KEYS for key, _, _ in spans.attributes):
         pieces.append(Piece(" …", "dim"))
+    return pieces
+
+
+def _squeezed_name(name: str, length: int) -> str:
+    return shortened(name, length - _NAME_TAIL) + name[-_NAME_TAIL:]
+
+
+def _squeezed_shape(shape: str, length: int) -> str:
+    """Leaves no part of a number, which would read as a smaller one."""
+    return shape[: length - 2].rstrip("0123456789") + "…" + shape[-1]
+
+
+def with_opcode_in_view(line: Line, width: int) -> Line:
+    """Returns the line with its name, and then its shape, shortened as far as the opcode needs to fit in `width`."""
+    roles = [piece.role for piece in line]
+    if "opcode" not in roles or roles.count("name") != 1 or roles.count("shape") != 1:
+        return line
+    pieces = list(line)
+    excess = sum(len(piece.text) for piece in pieces[: roles.index("opcode") + 1]) + len("…") - width
+    for role, squeezed in (("name", _squeezed_name), ("shape", _squeezed_shape)):
+        at = roles.index(role)
+        text = pieces[at].text
+        length = max(_MIN_SQUEEZED, len(text) - excess)
+        if length < len(text):
+            pieces[at] = pieces[at]._replace(text=squeezed(text, length))
+            excess -= len(text) - length
     return pieces

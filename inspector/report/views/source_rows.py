@@ -11,7 +11,7 @@ from inspector.ir.module import Instruction, Site
 from inspector.report.render.model import Line, Piece
 from inspector.report.topics.problems import SIGNS
 from inspector.report.views.gutter import ADVICE_SIGN, Gutter
-from inspector.report.views.highlighting import highlighted
+from inspector.report.views.highlighting import highlighted, with_opcode_in_view
 from inspector.report.views.listing import CallerName, Entry, Listing, Text
 from inspector.report.views.wrapping import wrapped
 from inspector.text.printer import one_line
@@ -145,6 +145,11 @@ class SourceRows(Sequence[Line]):
             return _Row(margin, self._text_body(entry))
         margin.append(Piece("▾" if self.listing.is_open(row) else " ", "keyword"))
         return _Row(margin, self._instruction_body(self.document.index.site(entry)))
+
+    def squeezed(self, row: int, width: int) -> Line:
+        """Returns the row as it is drawn on one line of that width."""
+        line: Line = self[row]
+        return with_opcode_in_view(line, width) if self._look.is_folded else line
 
     def wrapped(self, row: int, width: int, most_rows: int) -> list[Line]:
         margin, body = self._row(row)
