@@ -1,15 +1,16 @@
 """What panels show in their first rows, at a width, and under a scope."""
 
 import pytest
-from helpers import ROOT, sample, text_of
+from helpers import DATA, ROOT, sample, text_of
 
 import inspector
+from inspector.ir.formatting import format_bytes
 from inspector.report.render.columns import BYTES, Column
 from inspector.report.render.model import Report, Row, Table
 from inspector.report.render.panel_rows import Arrangement, Page
 from inspector.report.topics.advice import advice_view
 from inspector.report.topics.collectives import collectives_view
-from inspector.report.topics.cost import cost_view
+from inspector.report.topics.cost import cost_view, part_line
 from inspector.report.topics.devices import devices_report
 from inspector.report.topics.memory import memory_view
 from inspector.report.topics.narrowing import narrowed
@@ -121,8 +122,15 @@ def test_collectives_are_totalled_for_the_scope(two_scopes):
 
 def test_cost_is_totalled_for_the_scope(two_scopes):
     first, _, *rows = shown(cost_view(two_scopes, two_scopes.outline.find("up")), 200)
-    assert first.startswith("In up: 2.1 MFLOP") and "20% of all flops" in first
+    assert first.startswith("In up: 2.1 MFLOP (20%), ") and "16 KiB sent per device" in first
     assert {row.split()[0] for row in rows[: rows.index("")]} == {"up", "whole"}
+
+
+def test_a_parts_bytes_are_counted_as_the_steps_are_before_fusion():
+    document = opened(DATA / "convnet-before.hlo")
+    cost = document.cost
+    assert cost.fused_bytes < cost.bytes_accessed
+    assert f" {format_bytes(cost.fused_bytes)} moved" in part_line(document, document.outline.root)
 
 
 def test_memory_is_the_scopes_part_of_the_peak(two_scopes):

@@ -15,14 +15,15 @@ from inspector.analysis.outline.parts import Part
 from inspector.analysis.performance.ideal_fusion import awaits_fusion
 from inspector.analysis.step.cost import Cost, CostTotal, InstructionCost, Resource, summed
 from inspector.analysis.step.cost_caveats import cost_caveats
+from inspector.analysis.step.executions import executions_of
 from inspector.analysis.step.mixed_fusions import what_is_mixed
-from inspector.ir.formatting import format_bytes, format_flops, format_seconds, sentence, shortened
+from inspector.analysis.step.roofline import least_bytes
+from inspector.ir.formatting import format_bytes, format_flops, format_seconds, format_share, sentence, shortened
 from inspector.ir.module import Instruction, Site
 from inspector.ir.shape import arrays
 from inspector.report.render.columns import BYTES, COUNT, FLOPS, SECONDS, SHARE, Cell, Column
 from inspector.report.render.model import Fact, Hint, JsonObject, Report, Row, Table, site_data
 from inspector.report.topics.narrowing import footnotes, instructions_of, starred
-from inspector.report.topics.outline import part_line
 from inspector.session.document import Document
 
 _MAX_SCOPES = 8
@@ -350,14 +351,25 @@ def cost_report(document: Document, all_rows: bool = False) -> Report:
     )
 
 
+def part_line(document: Document, part: Part) -> str:
+    """Its totals, counted as the step's are, and so with perfect fusion if the module is not fused yet."""
+    index, cost = document.index, document.cost
+    own = {(item.inst, item.context) for item in part.items() if not item.holder}
+    moved = sum(least_bytes(index, one) * one.times for one in executions_of(index) if (one.inst, one.context) in own)
+    figures = [f"{format_bytes(moved)} moved"]
+    if part.flops:
+        figures.insert(0, f"{format_flops(part.flops)} ({format_share(part.flops / _flops(cost))})")
+    if part.bytes_sent:
+        figures.append(f"{format_bytes(part.bytes_sent)} sent")
+    return f"In {part.path}: {', '.join(figures)} {'per device' if cost.per_device else 'on all devices together'}"
+
+
 def _part_view(document: Document, part: Part) -> Report:
     cost = document.cost
     own = instructions_of(part)
     notes = list(map(sentence, cost_caveats(document.index, cost)))
     if part.seconds:
         notes.append(f"It takes {format_seconds(part.seconds)} if each operation is at its roofline and none overlaps.")
-    if awaits_fusion(document.index):
-        notes.append("The module is not fused yet. Rows have the bytes of perfect fusion, and the total those of none.")
     if sum(_flops(one) * one.times for one in cost.instructions if one.site.instruction in own) != part.flops:
         notes.append("Some instructions also work for other scopes. Their rows count all of that, and the total none.")
     return Report(

@@ -14,7 +14,6 @@ from inspector.ir.formatting import (
     format_bytes,
     format_flops,
     format_seconds,
-    format_share,
     plural,
     sentence,
     shortened,
@@ -147,7 +146,7 @@ def part_data(part: Part, depth: int | None) -> JsonObject:
     }
 
 
-def totals_line(document: Document, outline: Outline, top: Part) -> str:
+def _totals_line(document: Document, outline: Outline, top: Part) -> str:
     figures = [format_flops(top.flops), f"{format_bytes(top.bytes_accessed)} moved"]
     if top.bytes_sent:
         figures.append(f"{format_bytes(top.bytes_sent)} sent")
@@ -189,7 +188,7 @@ def outline_report(
     table = rows.table(rows.fitted(top, _MAX_ROWS) if is_fitted else rows.to_depth(top, depth))
     notes = list(_notes(document, outline, top))
     return Report(
-        lines=[totals_line(document, outline, top), *map(sentence, notes)],
+        lines=[_totals_line(document, outline, top), *map(sentence, notes)],
         tables=[table],
         hints=[Hint.PARTS_CAN_BE_OPENED] if is_fitted and len(flat_rows(table)) < len(list(top.walk())) - 1 else [],
         data=lambda: {
@@ -200,10 +199,3 @@ def outline_report(
             "root": part_data(top, depth),
         },
     )
-
-
-def part_line(document: Document, part: Part) -> str:
-    """Its totals, with its share of the module's flops."""
-    outline = document.outline
-    line = f"In {totals_line(document, outline, part)}"
-    return f"{line}; {format_share(part.flops / outline.root.flops)} of all flops" if part.flops else line

@@ -275,8 +275,10 @@ def sharding_view(document: Document, site: Site, device: int | None, part: Part
         device = None
     own = tiles_report(document, site, device, inferred)
     others = shardings_report(document) if device is None else device_report(document, device)
-    if others.lines:
+    if document.sharded_arrays:
         others = narrowed(others, part)
+    elif others.lines and part:  # the rows are another stage's, whose instructions are in no part of this one
+        others = others._replace(lines=[f"Whole module: {others.lines[0]}"])
     listing = others.tables[0]._replace(title=others.lines[0] if others.lines else "")
     if others.lines and not listing.rows:
         listing = listing._replace(empty="No array.")

@@ -30,9 +30,10 @@ from inspector.report.render.model import (
 )
 from inspector.report.topics.advice import advice_data, advice_entries, advice_in
 from inspector.report.topics.collectives import sent_text
+from inspector.report.topics.cost import part_line
 from inspector.report.topics.memory import peak_text
 from inspector.report.topics.narrowing import starred
-from inspector.report.topics.outline import OutlineRows, part_data, part_line
+from inspector.report.topics.outline import OutlineRows, part_data
 from inspector.report.topics.problems import problem_tally
 from inspector.session.document import Document
 
