@@ -10,14 +10,7 @@ from inspector.analysis.outline.parts import Part
 from inspector.analysis.outline.tree import Outline
 from inspector.analysis.performance.ideal_fusion import awaits_fusion
 from inspector.analysis.step.cost_caveats import work_caveats
-from inspector.ir.formatting import (
-    format_bytes,
-    format_flops,
-    format_seconds,
-    plural,
-    sentence,
-    shortened,
-)
+from inspector.ir.formatting import format_bytes, format_flops, format_seconds, plural, sentence, shortened
 from inspector.report.render.columns import SHARE, TREE, Cell, Column
 from inspector.report.render.model import Hint, JsonObject, Report, Row, Table, site_data
 from inspector.report.render.nested_rows import flat_rows
