@@ -22,7 +22,7 @@ async def test_reading_a_loop_in_place(saved):
 
 async def test_the_old_side_of_a_diff_is_watched(saved):
     old = saved(LOOP, "old.hlo")
-    async with opened(saved(LOOP, "new.hlo"), (120, 30), panel="diff", old=old) as ui:
+    async with opened(saved("// a longer header\n" + LOOP, "new.hlo"), (120, 30), panel="diff", old=old) as ui:
         old.write_text(LOOP.replace("  outer =", "  extra = f32[] constant(5)\n  outer ="))
         await ui.until("extra = f32[] constant(5)")
         await ui.burst("jj")
@@ -30,3 +30,5 @@ async def test_the_old_side_of_a_diff_is_watched(saved):
         await ui.press("j")
         assert ui.selected == "outer"
         assert any(line.count("outer = ") == 2 for line in ui.lines)
+        await ui.burst(":1", "enter", "j")
+        assert ui.app.state.header_line == 2

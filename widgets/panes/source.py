@@ -41,7 +41,8 @@ class SourcePane(WrappingList):
         return self.source.listing
 
     def site_at(self, row: int) -> Site | None:
-        return self.source.site_at(row) if self.source else None
+        """The row may be past the end, since the two headers of a diff can differ in length."""
+        return self.source.site_at(row) if self.source and row < len(self.source) else None
 
     def listing_for(self, document: Document, place: Place, wanted: Filter) -> Listing:
         """Returns the listing that is shown if that will do, since making one takes time."""
