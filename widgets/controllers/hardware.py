@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from inspector.analysis.devices.mesh_axes import parse_mesh
+from inspector.ir.errors import HloError
+from inspector.ir.formatting import plural
 from inspector.session.chips import load_chip, shipped_chips
 from inspector.session.document import Document, LoadOptions
 from widgets.controllers.comparing import Comparing
@@ -23,6 +25,15 @@ def _with_chip(options: LoadOptions, text: str) -> LoadOptions:
 
 def _with_mesh(options: LoadOptions, text: str) -> LoadOptions:
     return options._replace(mesh=parse_mesh(text) if text else None)
+
+
+def _check_mesh(document: Document) -> None:
+    """Raises `HloError` unless the user's mesh fits the module."""
+    mesh = document.load_options.mesh
+    _ = document.traffic  # which checks it against the collectives, if there are any
+    if mesh and not document.has_collectives and mesh.devices.size not in (document.devices, document.total_devices):
+        devices = plural(mesh.devices.size, "device")
+        raise HloError(f"the mesh {mesh} has {devices}, but the module has {document.total_devices:,}")
 
 
 def _hardware_text(document: Document) -> str:
@@ -45,6 +56,7 @@ class Hardware:
         self._prompt = prompt
         self._selection = selection
         self._comparing = comparing
+        self._checked: Snapshot | None = None
 
     def commands(self) -> Commands:
         return {"chip": self.ask_for_chip, "mesh": self.ask_for_mesh}
@@ -66,10 +78,13 @@ class Hardware:
         self._prompt.open("", placeholder, request)
 
     def catch_up(self) -> None:
-        """Undo can bring back a version from before the chip or the mesh was set."""
+        """Undo can bring back a version from before the chip or the mesh was set, and a reload such a baseline."""
         state = self._state
+        if state.version is self._checked:
+            return
+        self._checked = state.version
         options = state.load_options
-        if state.version and state.document.load_options != options and not state.background.is_running("hardware"):
+        if any(document and document.load_options != options for document in (state.document, state.baseline)):
             self._apply(lambda: options, lambda: None)
 
     def _report(self) -> None:
@@ -80,12 +95,13 @@ class Hardware:
         shown = state.snapshot
         saved = state.saved
         baseline = state.baseline
+        old_mesh = state.load_options.mesh
 
         def work() -> _Versions:
             options = read_options()
             new = shown.with_options(options)
-            if options.mesh != state.load_options.mesh:
-                _ = new.document.traffic  # raises if the mesh does not fit the module
+            if options.mesh != old_mesh:
+                _check_mesh(new.document)
             new_saved = new if saved is shown else saved and saved.with_options(options)
             return new, new_saved, baseline and Snapshot.of(baseline).with_options(options).document
 
@@ -96,5 +112,6 @@ class Hardware:
                 self._selection.show_snapshot(new)
                 self._comparing.compare()
                 then()
+            self._checked = None
 
         state.background.run("hardware", work, show, self._status.complain, holds_keys=True)
