@@ -55,6 +55,7 @@ class Panes:
         self._lower = Vertical(id="lower")
         self._zoomed: Widget | None = None
         self._sizes = Sizes()
+        self._is_panel_visited = False  # by its key: after a click, the rows must stay under the pointer
         self._arranged: Snapshot | None = None
         self._longest_computation = 0
         # The most rows that each has had for a version, so that a panel does not bob as the selection moves.
@@ -104,7 +105,7 @@ class Panes:
         upper_rows = max(_MIN_UPPER_ROWS, self._longest_computation + _ROWS_AROUND_INSTRUCTIONS)
         if self.left is self.model:
             upper_rows = max(upper_rows, len(self.model.rows))
-        return self._sizes.panel_height(self._screen.size.height - _BARS, rows, upper_rows)
+        return self._sizes.panel_height(self._screen.size.height - _BARS, rows, upper_rows, self._is_panel_visited)
 
     def _notice_version(self) -> None:
         state = self._state
@@ -198,6 +199,7 @@ class Panes:
     def show_panel(self, name: str, takes_focus: bool = False) -> None:
         takes_focus = takes_focus or self.focused is self.panel
         self.panel = self.panels[name]
+        self._is_panel_visited = takes_focus
         self._sizes.hidden.discard("panel")
         if self._zoomed is not None and (takes_focus or self._zoomed in self.panels.values()):
             self._zoomed = self.panel
@@ -239,6 +241,7 @@ class Panes:
         """Shows the pane first. Where there is no room for it beside the others, it gets the whole screen."""
         pane = self._named[name]
         self._sizes.hidden.discard(name)
+        self._is_panel_visited = False
         if self._zoomed is not None or pane not in self._upper_widths():
             self._zoomed = pane
         self.arrange()
@@ -284,6 +287,7 @@ class Panes:
     def resize_focused(self, steps: int) -> None:
         """The source has no size of its own: it takes rows from the panel, or without one, columns from the left."""
         name = self._name_of_focused()
+        self.unzoom()
         if name == "source":
             name = "panel" if self.panel.display else "left"
             steps = -steps

@@ -14,6 +14,8 @@ _SOURCE_WIDTH_BESIDE_DETAILS = 62
 _MIN_SCREEN_FOR_LEFT = 70
 _MIN_SCREEN_FOR_DETAILS = 120
 _PANEL_SHARE = 0.42
+_ROWS_OF_VISITED_PANEL = 12  # on a small screen, where its share is too few to work in
+_MAX_VISITED_SHARE = 0.6
 
 
 def _clamped(size: int, least: int, most: int) -> int:
@@ -48,9 +50,11 @@ class Sizes:
             widths[last] += screen - sum(widths.values())
         return widths
 
-    def panel_height(self, room: int, panel_rows: int | None, upper_rows: int) -> int:
+    def panel_height(self, room: int, panel_rows: int | None, upper_rows: int, is_visited: bool = False) -> int:
         """`room` is for the panel and the panes above it together. `panel_rows` is None until it is known."""
         if "panel" in self.chosen:
             return _clamped(self.chosen["panel"], MIN_HEIGHT, room - MIN_HEIGHT)
         most = max(int(room * _PANEL_SHARE), room - upper_rows - BORDER)
+        if is_visited:
+            most = max(most, min(_ROWS_OF_VISITED_PANEL, int(room * _MAX_VISITED_SHARE)))
         return _clamped(most if panel_rows is None else panel_rows + BORDER, MIN_HEIGHT, most)
