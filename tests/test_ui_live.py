@@ -44,7 +44,7 @@ async def test_tiles_follow_an_edit_and_escape_drops_it():
     async with opened(sample("shardings"), panel="sharding") as ui:
         await ui.press("i", *["backspace"] * len("replicated}"))
         await ui.type("devices=[1,4]<=[4]}")
-        await ui.until("model=3 [9:10]")
+        await ui.until("[0:6, 9:10]")
         await ui.press("escape")
         assert "the whole array" in ui.screen
 

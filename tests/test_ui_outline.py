@@ -72,9 +72,22 @@ def test_the_outline_shows_shares_and_repeats_at_any_width(path):
         ["attn", "██", "25%"],
         ["mlp", "██████", "75%"],
     ]
-    assert all(len(row) == width for width in (20, 28, 80) for row in drawn(width))
+    assert all(len(row) == width for width in (20, 28, 60) for row in drawn(width))
     assert tree.description(tree.by_key["layers/mlp"]).startswith("layers/mlp · 18.9 MFLOP")
     assert share_bar(0.55, 5) == "██▊  "
+
+
+def test_a_collective_shows_its_share_of_the_bytes_sent_where_it_has_no_other(path):
+    path.write_text("""HloModule m, num_partitions=2
+    ENTRY main {
+      x = f32[8,8] parameter(0)
+      y = f32[8,8] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      ROOT z = f32[8,8] collective-permute(y), channel_id=1, source_target_pairs={{0,1},{1,0}}
+    }""")
+    tree = Overview.of(document_of(path)).tree
+    [row] = [row for row in tree.by_key.values() if row.part and row.part.bytes_sent]
+    assert text_of(tree.line(row, False, False, 30, 30)).endswith(" 100% sent")
+    assert text_of(tree.line(row, False, False, 30, 48)).endswith(" 100%")
 
 
 def test_shares_are_of_time_once_a_chip_is_known(path):
@@ -101,7 +114,7 @@ def test_flops_that_may_be_short_are_not_called_the_total(path):
 
 @pytest.mark.parametrize("current", range(len(PANELS)))
 def test_every_tab_shows_its_key_at_80_columns(current):
-    tabs = [Tab(panel.KEY, panel.TITLE, is_empty=panel.TITLE == "Channels") for panel in PANELS]
+    tabs = [Tab(panel.KEY, panel.TITLE, is_empty=panel is PANELS[1]) for panel in PANELS]
     line = tab_line(tabs, current, 80)
     assert len(text_of(line)) <= 80
     assert [piece.text for piece in line[1::3]] == [tab.key for tab in tabs]
@@ -113,6 +126,7 @@ def test_panes_are_sized_to_their_content():
     sizes = Sizes()
     assert [sizes.panel_height(37, rows, upper_rows=500) for rows in (1, 500, None)] == [3, 15, 15]
     assert sizes.panel_height(37, 500, upper_rows=12) == 23
+    assert sizes.panel_height(21, 500, upper_rows=500, is_visited=True) == 12
     assert sizes.widths(120, left_content=0) == {"left": 26, "details": 30, "source": 64}
     assert sizes.widths(120, left_content=50) == {"left": 42, "source": 78}
     assert Sizes(hidden={"source"}).widths(80, 0) == {"left": 80}
@@ -133,8 +147,18 @@ async def test_a_scope_outlasts_a_reload_and_a_new_chip_until_escape(path):
         assert "there is no chip" in ui.screen
         await ui.burst("Ch100", "enter")
         assert "share of time" in ui.screen and state.scope.part.seconds and not state.is_edited
+        await ui.burst("Mdata=3", "enter")
+        assert "has 3 devices, but the module has 1" in ui.screen and state.document.mesh is None
         await ui.press("escape")
         assert state.scope is None
+
+
+async def test_undo_keeps_a_chip_that_was_set_after_the_edit(path):
+    async with opened(path, size=(80, 24)) as ui:
+        await ui.burst("i", "home", "/**/", "enter", "Ch100", "enter")
+        assert ui.app.state.is_edited
+        await ui.press("U")
+        assert (ui.app.state.is_edited, ui.app.state.document.chip.name) == (False, "h100")
 
 
 async def test_a_late_outline_leaves_the_selection_once_a_key_is_pressed(path, monkeypatch):

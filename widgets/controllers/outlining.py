@@ -99,4 +99,4 @@ class Outlining:
         state.scope_path = branch.part.path
         self._selection.select(overview.tree.costliest(branch.part).site)
         self._panes.focus_source()
-        self._status.say(f"narrowed to {overview.tree.description(branch)}; Esc widens")
+        self._status.say(f"narrowed to {branch.name}; Esc shows the whole module again")

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.model.sources import short_source
-from inspector.analysis.outline.parts import Part
+from inspector.analysis.outline.parts import OTHER, Part
 from inspector.ir.formatting import (
     dot_separated,
     format_bytes,
@@ -29,6 +29,7 @@ _FIGURES = {
 _MIN_SHARE = 0.01  # for a row outside the group of small parts
 _MIN_OPENED_SHARE = 0.04
 _MAX_INDENT = 8
+_ROOMY_LABEL_WIDTH = 48
 _SHARE_WIDTH = 5
 _MIN_BAR_WIDTH = 3
 _USUAL_BAR_WIDTH = 6
@@ -69,6 +70,14 @@ def _short_name(part: Part) -> str:
     """Flax names a method `module.method`, and under its module the method is enough."""
     module, dot, method = part.name.partition(".")
     return dot + method if dot and module in part.path.split("/")[:-1] else part.name
+
+
+def _interest(part: Part) -> tuple[bool, int, int]:
+    return part.name != OTHER, part.bytes_sent, part.bytes_accessed
+
+
+def _share_text(share: float) -> str:
+    return (format_share(share) if share else "").rjust(_SHARE_WIDTH)
 
 
 def share_bar(share: float, width: int) -> str:
@@ -116,7 +125,7 @@ class ModelTree:
             key=f"{parent.path}//small",
             name=f"{len(small):,} more",
             depth=depth,
-            parts=sorted(small, key=lambda part: (part.bytes_sent, part.bytes_accessed), reverse=True),
+            parts=sorted(small, key=_interest, reverse=True),
             children=[self._branch(part, depth + 1) for part in small],
         )
         grouped = set(small)
@@ -189,21 +198,28 @@ class ModelTree:
         shares = 2 if "sent" in self.measures[1:] else 1
         return label_width + _USUAL_BAR_WIDTH + shares * (_SHARE_WIDTH + 1)
 
+    def _figures(self, branch: Branch, bar_width: int, measures: Sequence[str]) -> list[Piece]:
+        if not measures:
+            return []
+        share, *others = (self._share(branch.parts, measure) for measure in measures)
+        if not share and not others and self._is_sent_in(branch):
+            sent = f"{format_share(self._share(branch.parts, 'sent'))} sent"
+            return [Piece(" " + sent.rjust(bar_width + _SHARE_WIDTH), "faint")]
+        return [
+            Piece(f" {share_bar(share, bar_width)}", "bar"),
+            Piece(_share_text(share)),
+            *(Piece(f" {_share_text(other)}", "faint") for other in others),
+        ]
+
     def line(self, branch: Branch, is_open: bool, is_chosen: bool, label_width: int, width: int) -> Line:
-        bar_width, measures = self.columns(label_width, width)
-        figures: list[Piece] = []
-        for measure in measures:
-            share = self._share(branch.parts, measure)
-            text = format_share(share) if share else ""
-            if figures:
-                figures.append(Piece(text.rjust(_SHARE_WIDTH + 1), "faint"))
-            else:
-                figures += [Piece(f" {share_bar(share, bar_width)}", "bar"), Piece(text.rjust(_SHARE_WIDTH))]
+        figures = self._figures(branch, *self.columns(label_width, width))
         arrow = " "
         if branch.children:
             arrow = "▾" if is_open else "▸"
         opening = " " * min(branch.depth, _MAX_INDENT) + f"{arrow} "
-        room = max(2, width - len(opening) - len(branch.repeats) - sum(len(piece.text) for piece in figures))
+        # In a wide pane the figures stay near the names.
+        labels = min(width - sum(len(piece.text) for piece in figures), max(label_width, _ROOMY_LABEL_WIDTH))
+        room = max(2, labels - len(opening) - len(branch.repeats))
         role = "" if branch.part else "faint"
         name = shortened(branch.name if branch.part or is_open else f"{branch.name}: {branch.part_names}", room)
         return [
