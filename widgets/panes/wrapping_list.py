@@ -42,6 +42,9 @@ class WrappingList(RowList):
 
     def put_cursor(self, row: int) -> None:
         row = max(0, min(row, len(self.rows) - 1))
+        if self.partner and self.partner.scroll_x != self.scroll_x:
+            self.partner._allow_scroll_to(self.scroll_offset.x)
+            self.partner.scroll_target_x = self.partner.scroll_x = self.scroll_x
         sides = [self, self.partner] if self.partner else [self]
         wrapped = [side._lines_of(row) for side in sides]
         count = max(map(len, wrapped))
@@ -91,9 +94,6 @@ class WrappingList(RowList):
 
     def action_sideways(self, steps: int) -> None:
         super().action_sideways(steps)
-        if self.partner:
-            self.partner._allow_scroll_to(self.scroll_offset.x)
-            self.partner.scroll_target_x = self.partner.scroll_x = self.scroll_x
         self.put_cursor(self.cursor)
 
     def _drawn_at(self, y: int) -> tuple[int, Line]:
