@@ -58,8 +58,8 @@ class Panes:
         self._is_panel_visited = False  # by its key: after a click, the rows must stay under the pointer
         self._arranged: Snapshot | None = None
         self._longest_computation = 0
-        # The most rows that each has had for a version, so that a panel does not bob as the selection moves.
-        self._panel_rows: dict[Widget, tuple[Snapshot | None, int]] = {}
+        self._panel_rows: dict[Panel, int] = {}  # the most so far, so that a panel does not bob as the selection moves
+        self._measured: set[Panel] = set()  # since the version changed
 
     def compose(self) -> ComposeResult:
         yield self.title_bar
@@ -101,7 +101,7 @@ class Panes:
         return {self._named[name]: size for name, size in self._sizes.widths(width, left_content).items()}
 
     def _panel_height(self) -> int:
-        _, rows = self._panel_rows.get(self.panel, (None, None))
+        rows = self._panel_rows.get(self.panel)
         upper_rows = max(_MIN_UPPER_ROWS, self._longest_computation + _ROWS_AROUND_INSTRUCTIONS)
         if self.left is self.model:
             upper_rows = max(upper_rows, len(self.model.rows))
@@ -112,6 +112,7 @@ class Panes:
         if state.version is self._arranged:
             return
         self._arranged = state.version
+        self._measured.clear()
         self._longest_computation = max(len(one.instructions) for one in state.document.module.computations)
         state.forget_overview()
         if not state.overview:
@@ -142,9 +143,9 @@ class Panes:
         """Gives a panel the height that its new rows need."""
         if not isinstance(panel, Panel) or panel is self.details:
             return
-        version, most = self._panel_rows.get(panel, (None, 0))
-        if version is not self._state.version or len(panel.rows) > most:
-            self._panel_rows[panel] = self._state.version, len(panel.rows)
+        if panel not in self._measured or len(panel.rows) > self._panel_rows[panel]:
+            self._measured.add(panel)
+            self._panel_rows[panel] = len(panel.rows)
             self.arrange()
 
     def show_model(self, tree: ModelTree) -> None:
