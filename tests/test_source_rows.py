@@ -212,3 +212,12 @@ def test_changes_are_stepped_through_in_the_order_of_their_rows():
         LOOP.replace("constant(0)", "constant(1)").replace("  loop =", "  made = f32[8,8] sine(p)\n  loop =")
     )
     assert [stop.site.instruction.name for stop in Comparison(old, new).stops] == ["zero", "gone", "made"]
+
+
+def test_a_tuple_element_written_as_an_operand_has_a_row_only_while_it_is_selected():
+    document = document_of("ENTRY e {\n  t = (f32[], f32[]) parameter(0)\n  ROOT sum = f32[] add(t#0, t#1)\n}")
+    entry = document.module.entry
+    first = entry.root.operands[0]
+    assert Listing(document, entry, Filter()).row_of(first) is None
+    assert len(Listing(document, entry, Filter()).entries) == 4
+    assert Listing(document, entry, Filter(), selected=first).row_of(first) == 2

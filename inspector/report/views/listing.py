@@ -97,6 +97,16 @@ def entries_of(module: Module, computation: Computation) -> Iterator[Entry]:
         yield brace
 
 
+def _written_as_operands(module: Module, computation: Computation) -> set[Instruction]:
+    """Returns the get-tuple-elements that have no line of their own, such as `%state#2`."""
+    text = module.source.text
+    start = module.starts[computation]
+    if text.find("#", start, start + computation.length) < 0:
+        return set()
+    elements = (inst for inst in computation.instructions if inst.opcode == "get-tuple-element")
+    return {inst for inst in elements if text.find("(", start + inst.start, start + inst.end) < 0}
+
+
 def is_narrowed(document: Document, computation: Computation, scope: Scope | None) -> bool:
     """A fusion's body is shown whole, and so is a computation that has nothing of the scope."""
     if scope is None or computation in document.index.fused:
@@ -192,7 +202,8 @@ class Listing:
         if wanted.comparison and wanted.comparison.new is self.document:
             entries = wanted.comparison.with_removed(computation, entries)
         scope = wanted.scope if is_narrowed(self.document, computation, wanted.scope) else None
-        if not scope and not wanted.hides_plumbing:
+        inline = _written_as_operands(self.document.module, computation)
+        if not scope and not wanted.hides_plumbing and not inline:
             return entries
         shown = []
         for entry in entries:
@@ -201,11 +212,13 @@ class Listing:
                 continue
             is_outside = scope is not None and entry not in scope.instructions and entry not in scope.callers
             is_plumbing = wanted.hides_plumbing and entry.opcode in _PLUMBING and entry is not computation.root
-            if not is_outside and not is_plumbing:
+            if not is_outside and not is_plumbing and entry not in inline:
                 shown.append(entry)
             elif entry is self._selected:
                 self.exception = entry
                 shown.append(entry)
+            elif entry in inline:
+                continue  # its user's row shows it
             elif is_outside:
                 self.hidden_by_scope += 1
             else:
