@@ -46,7 +46,7 @@ def _kind_of_callee(caller: Instruction) -> str:
     return "async body" if "calls" in caller.attributes else "reducer"
 
 
-def _role(caller: Instruction, callee: Computation) -> str:
+def callee_role(caller: Instruction, callee: Computation) -> str:
     attributes = caller.attributes
     if caller.opcode == "while":
         return "while body" if callee.name == attributes.body else "while condition"
@@ -103,7 +103,7 @@ class CallTree:
                 for callee in module.callees(caller):
                     if callee not in placed:
                         placed.add(callee)
-                        of_kind.append(_node(callee, _role(caller, callee)))
+                        of_kind.append(_node(callee, callee_role(caller, callee)))
             for kind, callees in by_kind.items():
                 parent = node
                 if kind and len(callees) >= _MIN_GROUPED:

@@ -1,22 +1,12 @@
 """What the border of the source pane says: which computation this is, and what is left out of it."""
 
-from inspector.ir.control_flow import CallKind, calls_of
 from inspector.ir.formatting import dot_separated
 from inspector.ir.module import Computation
 from inspector.report.render.model import Line, Piece
-from inspector.report.views.call_tree import TripCounts
+from inspector.report.views.call_tree import TripCounts, callee_role
 from inspector.report.views.listing import Listing, is_narrowed
 from inspector.report.views.scope import Scope
 from inspector.session.document import Document
-
-_ROLE_OF_KIND = {
-    CallKind.CALL: "call",
-    CallKind.FUSION: "fusion",
-    CallKind.ASYNC: "async body",
-    CallKind.LOOP_CONDITION: "while condition",
-    CallKind.LOOP_BODY: "while body",
-    CallKind.BRANCH: "branch",
-}
 
 
 def _role(document: Document, computation: Computation, trips: TripCounts) -> str:
@@ -25,13 +15,8 @@ def _role(document: Document, computation: Computation, trips: TripCounts) -> st
     callers = document.index.callers(computation)
     if not callers:
         return "not called"
-    caller = callers[0]
-    kind = next((call.kind for call in calls_of(document.module, caller) if call.callee is computation), CallKind.ASYNC)
-    if kind is CallKind.APPLIED:
-        return f"applied by {caller.opcode}"
-    if kind is CallKind.LOOP_BODY and computation.name in trips:
-        return f"while body ×{trips[computation.name]:,}"
-    return _ROLE_OF_KIND[kind]
+    role = callee_role(callers[0], computation)
+    return f"{role} ×{trips[computation.name]:,}" if computation.name in trips else role
 
 
 def source_title(
