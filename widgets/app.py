@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from textual import events
 from textual.app import App
-from textual.filter import LineFilter
+from textual.filter import LineFilter, NoColor
 
 from inspector.loading.dump_folder import SelectedFile
 from inspector.session.document import LoadOptions
@@ -39,7 +39,11 @@ class Inspector(App[str]):
         self.state = State(background=Background(self), load_options=options, origin=FileState(file))
         self.waiting_keys = KeyQueue(self.state.background)
         self._startup = startup
-        self._own_filters = [AsciiOnly()] if is_ascii_terminal() else []
+        self._own_filters: list[LineFilter] = []
+        if is_ascii_terminal():
+            self._own_filters.append(AsciiOnly())
+        if self.no_color:  # Textual's own answer to NO_COLOR is shades of grey
+            self._own_filters.append(NoColor())
         self.register_theme(DARK_THEME)
         self.register_theme(LIGHT_THEME)
         self.theme = DARK_THEME.name

@@ -48,8 +48,9 @@ def at_once(actions: dict[str, str]) -> list[BindingType]:
 
 
 def help_lines(table: KeyTable) -> list[Line]:
+    width = max(len(spelled(key.shown)) for keys in table.values() for key in keys)
     lines: list[Line] = []
     for title, keys in table.items():
         lines.append([Piece(title, "heading")])
-        lines += [[Piece(f" {spelled(key.shown):<8} ", "opcode"), Piece(key.text)] for key in keys]
+        lines += [[Piece(f" {spelled(key.shown):<{width}} ", "opcode"), Piece(key.text)] for key in keys]
     return lines
