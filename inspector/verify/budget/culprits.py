@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 from inspector.analysis.causes import CauseKind, cause_of
@@ -61,7 +62,7 @@ def _collectives(
 def likely_culprits(
     index: ModuleIndex, mesh: Mesh | None, limit: Limit, usage: Usage, advised: Mapping[Instruction, str]
 ) -> list[Culprit]:
-    """Likeliest first, and only the suspects if they explain the excess. `advised` has the advice on each."""
+    """Likeliest first. Any suspects come with just enough others to explain the excess. `advised` has the advice on each."""
     if limit.key[0] == "collectives":
         found = _collectives(index, mesh, usage, advised)
     else:
@@ -91,4 +92,8 @@ def likely_culprits(
 
     found.sort(key=rank, reverse=True)
     suspects = list(filter(is_suspect, found))
-    return suspects if sum(suspect.share for suspect in suspects) >= excess else found
+    if not suspects:
+        return found
+    totals = accumulate(culprit.share for culprit in found)
+    enough = next((count for count, total in enumerate(totals, 1) if total >= excess), len(found))
+    return found[: max(enough, len(suspects))]
