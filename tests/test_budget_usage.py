@@ -39,15 +39,15 @@ def check(saved):
 
 
 @pytest.mark.parametrize(
-    ("module", "key", "used", "largest"),
+    ("module", "key", "used", "likeliest"),
     [
         (STEP, "collectives.all.count", 3, "gathered"),
         (STEP, "collectives.all.executions", 3, "gathered"),
-        (STEP, "collectives.all.bytes", 600, "large"),
-        (STEP, "collectives.all.result_bytes", 700, "large"),
+        (STEP, "collectives.all.bytes", 600, "gathered"),
+        (STEP, "collectives.all.result_bytes", 700, "gathered"),
         (STEP, "collectives.all-reduce.count", 2, "large"),
         (STEP, "collectives.all-gather.bytes", 100, "gathered"),
-        (STEP, "collectives.all.axes.model.bytes", 200, "small"),
+        (STEP, "collectives.all.axes.model.bytes", 200, "gathered"),
         (STEP, "collectives.all-reduce.axes.data.count", 1, "large"),
         (STEP, "donation.missed_bytes", 400, "x"),
         (ENDLESS, "collectives.all.count", 1, "r"),
@@ -55,16 +55,16 @@ def check(saved):
         (TWO_SPACES, "memory.spaces.5", 8, "y"),
     ],
 )
-def test_a_limit_met_exactly_and_passed_by_one(check, module, key, used, largest):
+def test_a_limit_met_exactly_and_passed_by_one(check, module, key, used, likeliest):
     assert check(module, f"{MESH}{key} = {used}") == []
     (found,) = check(module, f"{MESH}{key} = {used - 1}")
-    assert (found.rule, found.instruction) == ("budget", largest)
+    assert (found.rule, found.instruction) == ("budget", likeliest)
     assert all(str(value) in found.message for value in (key, used, used - 1))
 
 
-def test_the_largest_spenders_come_first(check):
+def test_an_avoidable_collective_comes_first_and_then_the_largest(check):
     (found,) = check(STEP, "collectives.all.result_bytes = 0")
-    assert [place.instruction for place in found.related] == ["large", "gathered", "small"]
+    assert [place.instruction for place in found.related] == ["gathered", "large", "small"]
 
 
 @pytest.mark.parametrize(
@@ -126,3 +126,8 @@ def test_a_written_budget_is_exactly_what_is_used(cli, saved, tmp_path):
     assert written["collectives"]["all-gather"]["axes"]["data"] == {"count": 0, "bytes": 0}
     assert written["collectives"]["all-to-all"] == {"count": 0, "bytes": 0}
     assert written["donation"] == {"missed_bytes": 400}
+
+
+def test_culprits_stop_once_they_explain_the_excess(check):
+    (found,) = check(STEP, "collectives.all.result_bytes = 200")
+    assert [place.instruction for place in found.related] == ["gathered", "large"]

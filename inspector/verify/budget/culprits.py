@@ -62,7 +62,7 @@ def _collectives(
 def likely_culprits(
     index: ModuleIndex, mesh: Mesh | None, limit: Limit, usage: Usage, advised: Mapping[Instruction, str]
 ) -> list[Culprit]:
-    """Likeliest first. Any suspects come with just enough others to explain the excess. `advised` has the advice on each."""
+    """Likeliest first. Suspects come with just enough others to explain the excess. `advised` has each one's advice."""
     if limit.key[0] == "collectives":
         found = _collectives(index, mesh, usage, advised)
     else:
