@@ -3,7 +3,7 @@
 import pytest
 from helpers import text_of
 
-GROUPS = "replica_groups={{0,1}}"
+GROUPS = "replica_groups={{0,1}}, channel_id=1, use_global_device_ids=true"  # as the partitioner writes them
 
 
 def meta(name, line):

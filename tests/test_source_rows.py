@@ -136,7 +136,7 @@ def test_the_title_names_the_role():
     document = document_of(LOOP)
     trips = trip_counts(document.index)
     assert [source_title(document, computation, None, trips) for computation in document.module.computations] == [
-        "call · square",
+        "function · square",
         "while body ×3 · body",
         "while condition · test",
         "entry · main",

@@ -19,6 +19,8 @@ from inspector.session.document import Document
 
 _LABELS = {"bytes_sent": "sent per device", "peak_bytes": "peak memory"}
 _FEW_ROWS = 20  # so few are shown as they are
+_COMPUTATION_WIDTH = 24  # leaves room for the instruction's own name
+_TUPLE_OPCODES = ("tuple", "get-tuple-element")
 _ROLES = {"~": "warning", "+": "good", "-": "error"}
 _TOTAL_COLUMNS = (Column(""), Column("old", COUNT), Column("new", COUNT), Column("change", COUNT))
 _CHANGE_COLUMNS = (Column(""), Column("line", COUNT), Column("instruction"), Column("what"))
@@ -102,7 +104,8 @@ def _entry_row(document: Document, entry: _Entry) -> Row:
         what = _change_text(changes)
     else:
         what = f"{shortened(site.instruction.shape.plain, 60)} {site.instruction.opcode}"
-    return Row([sign, document.module.line_of(site), str(site), what], site, _ROLES[sign])
+    name = f"{shortened(site.computation.name, _COMPUTATION_WIDTH)}/{site.instruction.name}"
+    return Row([sign, document.module.line_of(site), name, what], site, _ROLES[sign])
 
 
 def diff_report(old: Document, new: Document, diff: Diff, folds_fusions: bool = False) -> Report:
@@ -123,8 +126,9 @@ def diff_report(old: Document, new: Document, diff: Diff, folds_fusions: bool = 
             opening += "; the header differs"
         if folds_fusions and len(entries) > _FEW_ROWS:
             folded = _with_fusions_folded(old, new, diff, entries)
+            folded = [entry for entry in folded if entry.site.instruction.opcode not in _TUPLE_OPCODES] or folded
             if folded != entries:
-                opening += "; --all lists those inside fusions too"
+                opening += "; --all also lists tuples, and what is inside fusions"
             entries = folded
         rows = lazily(entries, lambda entry: _entry_row(old if entry.sign == "-" else new, entry))
         tables = [
