@@ -41,9 +41,9 @@ async def screenshot():
     sys.path.append(str(DOCS.parent / "tests"))
     from driving import opened
 
-    async with opened(SAMPLES / "sharded_mlp.hlo", (132, 30)) as ui:
-        await ui.press("j", "j", "j")
-        picture = ui.app.export_screenshot(title="hlo-inspect sharded_mlp.hlo")
+    async with opened(SAMPLES / "tiny_lm", (164, 36)) as ui:
+        await ui.press("a", "enter", "7", "7")
+        picture = ui.app.export_screenshot(title="hlo-inspect sample_modules/tiny_lm")
     return re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # it would fetch a font
 
 
