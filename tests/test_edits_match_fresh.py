@@ -108,6 +108,12 @@ def test_a_line_is_read_alike_whether_or_not_its_opcode_has_been_met(line):
     assert met == new != []
 
 
+@pytest.mark.parametrize("literal", ["{", "1}", "[1", "1 /*"])
+def test_a_literal_that_is_left_open_is_a_syntax_error_in_any_constant(literal):
+    module = module_of(f"x = f32[] constant(0)  y = f32[] constant({literal})  z = f32[] add(x, y)")
+    assert module.entry.faults[0].instruction.name == "y"
+
+
 def test_an_edit_may_turn_the_first_loose_line_into_a_comment():
     document = Document(*parse_source(Source("x = f32[4] parameter(0)\ny = f32[4] parameter(0)\n")))
     assert [inst.name for inst in replaced(document, "x", "// x").module.entry.instructions] == ["y"]

@@ -38,6 +38,16 @@ _RESUME = lazy_pattern(
     re.MULTILINE,
 )
 _LIKELY_HEAD = lazy_pattern(r"(ROOT\s++)?%?([\w.-]++)")
+_LITERAL_MARK = lazy_pattern(r"""[{}\[\]"'/]""")
+
+
+def _seems_closed(literal: str) -> bool:
+    """Whether the scanner would take it too, as far as counting can tell."""
+    if not _LITERAL_MARK.search(literal):
+        return True
+    if any(mark in literal for mark in ("[", "]", '"', "'", "//")):
+        return False
+    return literal.count("{") == literal.count("}") and literal.count("/*") == literal.count("*/")
 
 
 class ComputationReader:
@@ -223,6 +233,8 @@ class ComputationReader:
                 break
             end = found.end()
             if opcode == "parameter" or opcode == "constant":  # noqa: PLR1714 (faster than `in`)
+                if opcode == "constant" and not _seems_closed(inside):
+                    break
                 instruction = Instruction(
                     name, opcode, shape, (), attributes, found.start(1) - base, end - base, inside.strip()
                 )
