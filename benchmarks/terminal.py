@@ -17,6 +17,7 @@ import inspector
 from inspector.ir.module import Site
 
 ESCAPES = re.compile(r"\x1b\[[0-9;?<>=$ ]*[A-Za-z]")
+SOURCE_LINE = r"%\S+ = "
 LEFT = "\x1b[D"
 ESCAPE = "\x1b"
 MODULE_CHECKED = "no problem is new"
@@ -27,9 +28,9 @@ PANEL_WORDS = {
     "4": "shard",
     "5": "run this one program",
     "6": "operand",
-    "7": "by kind",
+    "7": "by cause",
     "8": "Estimated peak",
-    "9": "flops",
+    "9": "A step does",
 }
 
 
@@ -103,7 +104,7 @@ def main():
     small.close()
     llama = Terminal(LLAMA)
     first = llama.until("reading|verifying")
-    ready = llama.until("parameter")
+    ready = llama.until(SOURCE_LINE)
     print(
         f"Llama: first frame {first:.2f} s, usable {ready:.2f} s ({ready / usable:.1f} times a sample's {usable:.2f} s)"
     )
@@ -112,7 +113,7 @@ def main():
         path = large_module(scratch)
         lines = lines_to_edit(path)
         large = Terminal(path)
-        print(f"29 MB: first frame {large.until('reading'):.2f} s, usable {large.until('parameter'):.2f} s")
+        print(f"29 MB: first frame {large.until('reading'):.2f} s, usable {large.until(SOURCE_LINE):.2f} s")
         large.press("", quiet=2)
         print("keys: median {:.0f} ms, 95th percentile {:.0f} ms".format(*(1000 * t for t in key_times(large))))
         for key, words in PANEL_WORDS.items():
