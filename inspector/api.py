@@ -23,7 +23,7 @@ from inspector.ir.errors import HloError, HloWarning
 from inspector.ir.formatting import listed
 from inspector.ir.module import Module
 from inspector.loading.dump_folder import choose_file
-from inspector.loading.read import parse_text, pick_module
+from inspector.loading.read import modules_in_text, pick_module
 from inspector.session.chips import load_chip
 from inspector.session.document import Document, LoadOptions
 from inspector.session.extraction import extract_around
@@ -41,7 +41,7 @@ def parse(text: str, *, module: str | None = None) -> Module:
 
     Raises `HloError` if it is not HLO.
     """
-    return pick_module(parse_text(text), module)
+    return pick_module(modules_in_text(text), module)
 
 
 def load(source: object, *, module: str | None = None, stage: str | None = None) -> Module:

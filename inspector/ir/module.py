@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from inspector.ir.aliases import Alias, Donor
 from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
+from inspector.ir.converted import Conversion
 from inspector.ir.devices import Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import did_you_mean, listed
@@ -155,6 +156,7 @@ class Module:
     inherited_mesh: Mesh | None = None  # whose names compiling has dropped
     inherited_backend: str = ""
     read_earliest: "Callable[[], Module | None] | None" = None  # the stage that the compiler was given
+    conversion: Conversion | None = None  # if the file held something other than HLO text
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"

@@ -1,29 +1,25 @@
-"""Paths and strings to modules, with a plain reason for whatever is not HLO text."""
+"""Paths and strings to modules, with a plain reason for whatever holds none."""
 
 import errno
 import os
-import re
 import sys
+from dataclasses import replace
 from io import BufferedIOBase, BytesIO
 from typing import BinaryIO
 
 from inspector.ir import limits
+from inspector.ir.converted import EVERY_MODULE, Converted
 from inspector.ir.errors import HloError, InputError, LimitError
 from inspector.ir.formatting import format_bytes, listed
-from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import Module
+from inspector.ir.source import Source
+from inspector.loading.formats import OPENING_BYTES, Format, format_of
 from inspector.text.parser import Progress, parse_source
 from inspector.text.unwrap import unwrap
 
 STANDARD_INPUT = "-"
 _PIECE_BYTES = 1 << 22
 GZIP_MAGIC = b"\x1f\x8b"
-_SERIALIZED = lazy_pattern(rb"\n[\x01-\x7f][\w.()<>-]++\x12|\n[\x80-\xff][\x00-\xff]{1,4}?\n[\x01-\x7f][\w.-]++\x12")
-_MLIR_BYTECODE = b"ML\xefR"
-_MLIR = lazy_pattern(
-    r"^\s*+(?:module\b[^\n=]*[{@]|func\.func\b|#loc\d* =|\"builtin\.module\")|= \"?(?:stable|m)hlo\.", re.MULTILINE
-)
-_TEXT_PROTO = lazy_pattern(r"^\s*+entry_computation_name: ", re.MULTILINE)
 _ASK_FOR_TEXT = "dump text instead, with XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_as_text'"
 _ASK_FOR_HLO = 'in JAX, print lowered.as_text("hlo") or lowered.compile().as_text() instead'
 
@@ -73,10 +69,6 @@ def _decompress(data: bytes) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    if data.startswith(_MLIR_BYTECODE):
-        raise InputError(f"it is MLIR bytecode, not HLO text; {_ASK_FOR_HLO}")
-    if _SERIALIZED.match(data):
-        raise InputError(f"it is a serialized HLO proto, not text; {_ASK_FOR_TEXT}")
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -91,14 +83,40 @@ def parse_text(text: str, path: str = "<text>", progress: Progress = None) -> li
         raise InputError("it is empty")
     if "\0" in text[:1000]:
         raise InputError("it holds NUL bytes, so it is binary or UTF-16; save it as UTF-8 text")
-    source = unwrap(text, path)
-    opening = source.text[:100_000]
-    if "HloModule" not in opening and "ENTRY" not in opening:
-        if _MLIR.search(opening):
-            raise InputError(f"it is StableHLO or other MLIR, not HLO text; {_ASK_FOR_HLO}")
-        if _TEXT_PROTO.search(opening):
-            raise InputError(f"it is an HLO proto in text format; {_ASK_FOR_TEXT}")
-    return parse_source(source, progress)
+    return parse_source(unwrap(text, path), progress)
+
+
+def _converted(data: bytes, format_: Format, wanted: str | None, progress: Progress) -> list[Converted]:
+    """Each converter is imported when it is needed, so that reading text pays for none."""
+    if format_ is Format.RIEGELI:
+        raise InputError("it is a Riegeli container, which is not read; dump with --xla_dump_hlo_as_proto instead")
+    if format_ in (Format.BINARY_PROTO, Format.TEXT_PROTO):
+        raise InputError(f"it is a serialized HLO proto, not text; {_ASK_FOR_TEXT}")
+    if format_ is Format.PROFILE:
+        raise InputError(f"it is a profile; {_ASK_FOR_TEXT}")
+    raise InputError(f"it is StableHLO or other MLIR, not HLO text; {_ASK_FOR_HLO}")
+
+
+def _parse_converted(converted: Converted, path: str, progress: Progress) -> Module:
+    module = parse_source(Source(converted.text, path), progress)[0]
+    return replace(module, conversion=converted.conversion)
+
+
+def modules_in(data: bytes, path: str, wanted: str | None = EVERY_MODULE, progress: Progress = None) -> list[Module]:
+    """The modules in decompressed content of any format. Of a profile, only those that `wanted` asks for."""
+    format_ = format_of(data)
+    if format_ is Format.TEXT:
+        text = decode(data)
+        del data
+        return parse_text(text, path, progress)
+    return [_parse_converted(one, path, progress) for one in _converted(data, format_, wanted, progress)]
+
+
+def modules_in_text(text: str) -> list[Module]:
+    """As `modules_in`, for a string."""
+    if format_of(text[:OPENING_BYTES].encode(errors="replace")) is Format.TEXT:
+        return parse_text(text)
+    return modules_in(text.encode(errors="replace"), "<text>")
 
 
 def display_name(path: str) -> str:
@@ -107,7 +125,7 @@ def display_name(path: str) -> str:
 
 def read_modules(path: str) -> list[Module]:
     """Every module in the file. Raises `HloError`, whose message leaves the path for the caller to add."""
-    return parse_text(decode(read_bytes(path)), display_name(path))
+    return modules_in(read_bytes(path), display_name(path))
 
 
 def pick_module(modules: list[Module], wanted: str | None) -> Module:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from inspector.ir.errors import HloError
 from inspector.ir.module import Module
 from inspector.loading.dump_folder import SelectedFile
-from inspector.loading.read import decode, display_name, parse_text, pick_module, read_bytes
+from inspector.loading.read import display_name, modules_in, pick_module, read_bytes
 from inspector.session.document import Document, LoadOptions
 from inspector.text.parser import Progress
 from inspector.verify.earliest_stage import with_earliest_stage
@@ -20,11 +20,7 @@ def open_module(selected: SelectedFile, data: bytes | None = None, progress: Pro
     """`data` is the file's content, if that has been read already. Raises `HloError`, which names the file."""
     name = display_name(selected.path)
     try:
-        if data is None:
-            data = read_bytes(selected.path)
-        text = decode(data)
-        del data
-        modules = parse_text(text, name, progress)
+        modules = modules_in(read_bytes(selected.path) if data is None else data, name, selected.module_name, progress)
         module = pick_module(modules, selected.module_name)
     except HloError as error:
         raise type(error)(f"{name}: {error}") from None

@@ -92,6 +92,7 @@ def edited(module: Module, span: Span, text: str) -> Module:
         inherited_mesh=module.inherited_mesh,
         inherited_backend=module.inherited_backend,
         read_earliest=module.read_earliest,
+        conversion=module.conversion,
     )
 
 

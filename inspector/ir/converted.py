@@ -1,0 +1,19 @@
+"""Input that is not HLO text, once it has been turned into HLO text."""
+
+from typing import NamedTuple
+
+EVERY_MODULE = "*"  # asks a converter for all of a file's modules. None asks for the default one alone.
+
+
+class Conversion(NamedTuple):
+    """What is known of a module beyond the text that it was converted to."""
+
+    origin: str  # completes "converted from": "a proto", "a profile", "StableHLO"
+    unknown_header: frozenset[str] = frozenset()  # header attributes that the format cannot hold
+    notes: tuple[str, ...] = ()  # what was left out, such as fields newer than our schema
+    other_modules: tuple[str, ...] = ()  # the rest of the file's, as they are offered to the user
+
+
+class Converted(NamedTuple):
+    text: str  # of one module
+    conversion: Conversion

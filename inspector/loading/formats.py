@@ -1,0 +1,57 @@
+"""Which format a file has, told by its content."""
+
+import re
+from enum import Enum, auto
+
+from inspector.ir.lazy_pattern import lazy_pattern
+
+MLIR_MAGIC = b"ML\xefR"
+_RIEGELI_MAGIC = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"
+OPENING_BYTES = 100_000
+
+# A binary proto has no magic number. Its field 1 leads inwards to a module's name, or is a profile's first plane.
+_VARINT = rb"[\x80-\xff]{0,9}+[\x00-\x7f]"
+_PROFILE = lazy_pattern(rb"\n%b(?:\x08%b\x12|\x12[\x01-\x7f](?:/|[A-Z]\w++ ))" % (_VARINT, _VARINT))
+_BINARY_PROTO = lazy_pattern(rb"(?:\n%b){1,3}[^\x00-\x1f]*+[\x12\x1a]|\x12[\x01-\x7f][\w.-]++\x1a" % _VARINT)
+_TEXT_PROTO = lazy_pattern(
+    rb"(?:\xef\xbb\xbf)?(?:\s++|#[^\n]*+)*+(?:hlo\s*+:?\s*+[{<]\s*+)?"
+    rb"(?:hlo_module\s*+:?\s*+[{<]|(?:name:\s*+\"[^\n\"]*+\"\s*+)?(?:entry_computation_name:|computations\s*+:?\s*+[{<]))"
+)
+_MLIR_TEXT = lazy_pattern(
+    rb"^(?:\xef\xbb\xbf)?[ \t]*+(?:module\b[^\n=]*[{@]|func\.func\b|#loc\d* =|\"builtin\.module\")"
+    rb"|= \"?(?:stable|m)hlo\.",
+    re.MULTILINE,
+)
+
+
+class Format(Enum):
+    TEXT = auto()  # HLO text, or whatever else is none of the below
+    BINARY_PROTO = auto()  # HloModuleProto, HloProto or HloSnapshot
+    TEXT_PROTO = auto()
+    PROFILE = auto()
+    MLIR_TEXT = auto()
+    MLIR_BYTECODE = auto()
+    JAX_EXPORT = auto()
+    RIEGELI = auto()
+
+
+def format_of(data: bytes) -> Format:
+    """The format of decompressed content, of which the opening is enough."""
+    if data.startswith(b"HloModule"):
+        return Format.TEXT
+    if data.startswith(MLIR_MAGIC):
+        return Format.MLIR_BYTECODE
+    if data.startswith(_RIEGELI_MAGIC):
+        return Format.RIEGELI
+    if _PROFILE.match(data):
+        return Format.PROFILE
+    if _BINARY_PROTO.match(data):
+        return Format.BINARY_PROTO
+    if data[1:4] == b"\0\0\0" and MLIR_MAGIC in data:  # a FlatBuffer starts with a small offset
+        return Format.JAX_EXPORT
+    opening = data[:OPENING_BYTES]
+    if _TEXT_PROTO.match(opening):
+        return Format.TEXT_PROTO
+    if b"HloModule" not in opening and b"ENTRY" not in opening and _MLIR_TEXT.search(opening):
+        return Format.MLIR_TEXT
+    return Format.TEXT
