@@ -1,0 +1,56 @@
+"""The memory that XLA's buffer assignment reserves on one device."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Allocation(NamedTuple):
+    """One block of memory, which buffers share over time."""
+
+    bytes: int
+    space: int = 0  # a layout's `S(n)`, which XLA also calls a colour
+    is_argument: bool = False
+    is_output: bool = False  # with `is_argument`, a donated input
+    is_constant: bool = False
+    is_thread_local: bool = False
+
+    @property
+    def is_temporary(self) -> bool:
+        return not (self.is_argument or self.is_output or self.is_constant or self.is_thread_local)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReservedBytes:
+    """The first four are those of JAX's `memory_analysis()`."""
+
+    argument_bytes: int
+    output_bytes: int
+    alias_bytes: int  # counted among both arguments and outputs
+    temp_bytes: int
+    constant_bytes: int
+    total_bytes: int  # of every allocation, thread-local scratch included
+
+
+@dataclass(frozen=True)
+class Reserved:
+    allocations: tuple[Allocation, ...]
+    # These two are for one that was read from another file than its module, and so may be of another program.
+    path: str | None = None
+    dims_by_instruction: Mapping[str, tuple[int, ...]] | None = None
+
+    @property
+    def spaces(self) -> list[int]:
+        return sorted({0, *(allocation.space for allocation in self.allocations)})
+
+    def bytes_in(self, spaces: Iterable[int]) -> ReservedBytes:
+        wanted = set(spaces)
+        blocks = [allocation for allocation in self.allocations if allocation.space in wanted]
+        return ReservedBytes(
+            argument_bytes=sum(block.bytes for block in blocks if block.is_argument),
+            output_bytes=sum(block.bytes for block in blocks if block.is_output),
+            alias_bytes=sum(block.bytes for block in blocks if block.is_argument and block.is_output),
+            temp_bytes=sum(block.bytes for block in blocks if block.is_temporary),
+            constant_bytes=sum(block.bytes for block in blocks if block.is_constant),
+            total_bytes=sum(block.bytes for block in blocks),
+        )

@@ -1,0 +1,238 @@
+"""Out-of-memory errors of TPUs and GPUs, as people paste them.
+
+Fields are found by their names wherever they stand, so tracebacks, fences and log prefixes need no handling.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+from inspector.ir.errors import HloError, InputError
+from inspector.ir.lazy_pattern import lazy_pattern
+from inspector.ir.out_of_memory import MAIN_MEMORY, ListedBuffer, OutOfMemory
+from inspector.ir.shape import ArrayShape, byte_size
+from inspector.text.phrases import parse_shape
+
+_SIZE = r"(?<![0-9.])[0-9]{1,20}(?:\.[0-9]{1,9})?(?: ?bytes|[KMGTP](?:iB)?|B)(?![A-Za-z])"
+_SIZE_PARTS = lazy_pattern(r"([0-9]++(?:\.([0-9]++))?)([KMGTP])?")
+_ANY_SIZE = lazy_pattern(_SIZE)
+
+_TELLING_WORDS = ("ut of memory", "Peak buffers:", "Largest program alloc", "was not possible", "would exceed memory")
+_HEADLINE = lazy_pattern(
+    r"Ran out of memory (?:in memory space|on) (?P<memory>\w++)"
+    rf"|(?:Out|ran out) of memory (?:(?:while )?trying to allocate|allocating) (?P<size>{_SIZE})"
+    rf"|Attempting to (?:allocate|reserve) (?P<attempt>{_SIZE})[a-z ]*+\. That was not possible"
+    r"|Allocation \(size=(?P<exact>[0-9]{1,20})\) would exceed memory \(size=(?P<limit>[0-9]{1,20})\)"
+    r"(?:[^\n]{0,400}? space=(?P<space>\w++))?"
+)
+_NEEDED = lazy_pattern(
+    rf"(?:Used|Scoped allocation with size|required for [\w ]{{1,40}}) \(?({_SIZE})\)? "
+    rf"(?:of|and limit|exceeds available \w++) \(?({_SIZE})"
+)
+_FREE = lazy_pattern(rf"There are ({_SIZE}) free")
+_TOTAL = lazy_pattern(
+    r"\b(reserved|program|arguments|global|scoped|overlays|HLO temp"
+    rf"|(?:parameter|constant|maybe_live_out|preallocated temp|total) allocation):?[ \t]++({_SIZE})"
+)
+_LIST = lazy_pattern(r"Largest program allocations in (\w++):|Peak buffers:")
+_TOKEN = lazy_pattern(
+    rf"(?P<list>{_LIST.pattern})|\bBuffer (?P<buffer>[0-9]{{1,9}}):|(?P<end>={{10}}=*+)"
+    r"|(?:(?<![0-9])(?P<rank>[0-9]{1,9})\. ++|\b)(?P<key>Size|Operator|Shape|Unpadded size|Extra memory due to padding"
+    r"|XLA [Ll]abel|Allocation type|Entry Parameter Subshape|Tag):"
+)
+_ARRAY = lazy_pattern(r"\w++\[[0-9,<=]*+\](?:\{[^{}]*+\})?")
+_NAMED = lazy_pattern(r"%?([\w.-]++) = ")
+_OPCODE = lazy_pattern(r" ([a-z][a-z0-9-]*+)\(")
+_OP_NAME = lazy_pattern(r'op_name="([^"]++)"')
+_SOURCE = lazy_pattern(r'source_file="([^"]++)" source_line=([0-9]{1,9})')
+
+_MODULE = lazy_pattern(r"\bENTRY %?[\w.-]++ [({]|HloModule [\w.-]++, \w++=|(?<!label: )\bROOT %?[\w.-]++ = ")
+_INSTRUCTION_LINE = lazy_pattern(r"^[ \t]*+%?[\w.-]++ = \(?\w++\[[0-9,]*+\]\S*+ [a-z-]++\(", re.MULTILINE)
+_COLOUR_CODE = lazy_pattern(r"(?:\x1b|\\++(?:x1b|u001b|033))\[[0-9;]*+[mK]")
+_ESCAPED_LINE_END = lazy_pattern(r"""\\n(?:[ \\'"]|Peak|Buffer|Total|Program)""")
+_ESCAPE = lazy_pattern(r"""\\([\\'"nrt])""")
+_ESCAPED = {"n": "\n", "r": "", "t": "\t"}
+_MOST_QUOTINGS = 3  # as when an exception's repr is logged as JSON
+
+
+@dataclass
+class _Entry:
+    """One of the numbered list, still as text."""
+
+    memory: str
+    rank: int
+    fields: dict[str, str] = field(default_factory=dict)
+    is_closed: bool = False
+
+
+def _unescaped(line: str) -> str:
+    for _ in range(_MOST_QUOTINGS):
+        if _ESCAPED_LINE_END.search(line):
+            line = _ESCAPE.sub(lambda escape: _ESCAPED.get(escape[1], escape[1]), line)
+    return line
+
+
+def _plain(text: str) -> str:
+    return "".join(map(_unescaped, _COLOUR_CODE.sub("", text).replace("\xa0", " ").splitlines(keepends=True)))
+
+
+def is_out_of_memory_report(text: str) -> bool:
+    """Whether it holds such an error and no module, which would tell more."""
+    if text.startswith("HloModule") or not any(words in text for words in _TELLING_WORDS):
+        return False
+    text = _plain(text)
+    if _MODULE.search(text):
+        return False
+    return bool(_LIST.search(text) or (_HEADLINE.search(text) and not _INSTRUCTION_LINE.search(text)))
+
+
+def _size_and_step(text: str | None) -> tuple[int, int] | None:
+    """The first size in `text`, and what its last digit is worth. XLA's `G` is a GiB."""
+    size = _ANY_SIZE.search(text or "")
+    parts = size and _SIZE_PARTS.match(size[0])
+    if not parts:
+        return None
+    number, decimals, prefix = parts.groups("")
+    unit = 1024 ** ("KMGTP".index(prefix) + 1) if prefix else 1
+    scale = 10 ** len(decimals)
+    return int(number.replace(".", "")) * unit // scale, unit // scale
+
+
+def _bytes(text: str | None, exact: int | None = None) -> int | None:
+    """The size in `text`, or `exact` if that is what XLA rounded."""
+    found = _size_and_step(text)
+    if found is None:
+        return None
+    size, step = found
+    return exact if exact is not None and abs(exact - size) < step else size
+
+
+def _entries(text: str, memory: str) -> list[_Entry]:
+    """Those with a size. One that is repeated, as by a chained traceback or by each host, counts once."""
+    entries: dict[tuple[str, int], _Entry] = {}
+    entry = None
+    rank = 0
+    tokens = list(_TOKEN.finditer(text))
+    for token, end in zip(tokens, [*(token.start() for token in tokens[1:]), len(text)], strict=False):
+        value, line_end, _ = text[token.end() : end].partition("\n")
+        if token["list"]:
+            memory = (token[2] or MAIN_MEMORY).lower()
+            entry = None
+            rank = 0
+        elif token["buffer"]:
+            entry = None
+            rank = int(token["buffer"]) - 1
+        elif token["key"] == "Size":
+            rank = int(token["rank"] or rank + 1)
+            entry = entries.setdefault((memory, rank), _Entry(memory, rank))
+            if _ANY_SIZE.search(value):
+                entry.fields.setdefault("size", value)
+        elif entry and token["end"]:
+            entry.is_closed = True
+            entry = None
+        elif entry and (line_end or end < len(text)):  # the last line of all may have lost digits
+            entry.fields.setdefault(token["key"].lower(), value.strip())
+    return list(entries.values())
+
+
+def _shape(text: str) -> ArrayShape | None:
+    written = _ARRAY.match(text)
+    if not written:
+        return None
+    try:
+        shape = parse_shape(written[0])
+    except HloError:
+        return None
+    return shape if isinstance(shape, ArrayShape) else None
+
+
+def _padding_bytes(fields: dict[str, str], size: int, shape: ArrayShape | None) -> int | None:
+    if shape and byte_size(shape) == size and (shape.layout.tiles or "unpadded size" not in fields):
+        return size - shape.bytes
+    if "extra memory due to padding" in fields:
+        return _bytes(fields["extra memory due to padding"])
+    unpadded = _bytes(fields.get("unpadded size"), size)
+    return None if unpadded is None else max(0, size - unpadded)
+
+
+def _buffer(entry: _Entry) -> ListedBuffer:
+    fields = entry.fields
+    parameter_shape = fields.get("entry parameter subshape")
+    shape = _shape(fields.get("shape") or parameter_shape or "")
+    size = _bytes(fields["size"], byte_size(shape) if shape else None) or 0
+    label = fields.get("xla label", "")
+    metadata = f"{fields.get('operator', '')} {label}"
+    named = _NAMED.match(label)
+    if named:
+        opcode = _OPCODE.search(label)
+        label = opcode[1] if opcode else ""
+    op_name = _OP_NAME.search(metadata)
+    source = _SOURCE.search(metadata)
+    return ListedBuffer(
+        memory=entry.memory,
+        bytes=size,
+        padding_bytes=_padding_bytes(fields, size, shape),
+        shape=shape,
+        instruction=named[1] if named else None,
+        label=label or None,
+        op_name=op_name[1] if op_name else None,
+        source=f"{source[1]}:{source[2]}" if source else None,
+        allocation_type="parameter" if parameter_shape else fields.get("allocation type"),
+        tag=fields.get("tag"),
+    )
+
+
+def _has_gaps(entries: list[_Entry]) -> bool:
+    listed = {(entry.memory, entry.rank) for entry in entries}
+    return any(
+        not entry.is_closed or "size" not in entry.fields or (entry.memory, max(1, entry.rank - 1)) not in listed
+        for entry in entries
+    )
+
+
+def _figures(text: str, headline: re.Match[str]) -> tuple[str, ...]:
+    """What tells one report from another."""
+    needed = _NEEDED.search(text, headline.start(), headline.end() + 200)
+    return headline[0], needed[0] if needed else ""
+
+
+def read_out_of_memory(text: str) -> OutOfMemory:
+    """The first report in `text` that lists buffers, or else the last. Raises `InputError` if there is none."""
+    text = _plain(text)
+    listing = _LIST.search(text)
+    list_start = listing.start() if listing else len(text)
+    headlines = list(_HEADLINE.finditer(text))
+    headline = next((one for one in reversed(headlines) if one.start() < list_start), None)
+    if not headline and not listing:
+        raise InputError("it holds no out-of-memory report")
+
+    start = headline.start() if headline else 0
+    said = headline.groupdict() if headline else {}
+    later = [one for one in headlines if one.start() > list_start]
+    other = next((one for one in later if not headline or _figures(text, one) != _figures(text, headline)), None)
+    end = other.start() if other else len(text)
+    preamble = text[start:list_start]
+    memory = (said.get("memory") or said.get("space") or (listing and listing[1]) or MAIN_MEMORY).lower()
+    entries = _entries(text[list_start:end], memory)
+    needed = _NEEDED.search(preamble)
+    free = _FREE.search(preamble)
+    requested = _bytes(said.get("size") or said.get("attempt"))
+    capacity = _bytes(needed[2]) if needed else None
+    if said.get("exact"):
+        requested = int(said["exact"])
+        capacity = int(said["limit"])
+    totals: dict[str, int] = {}
+    for name, size in _TOTAL.findall(preamble):
+        totals.setdefault(name, _bytes(size) or 0)
+    lacks_list = not entries and bool(listing or totals or "OOM Debugging" in preamble)
+    return OutOfMemory(
+        memory=memory,
+        is_scoped=bool(needed and needed[0].startswith("Scoped")),
+        needed_bytes=_bytes(needed[1]) if needed else totals.get("total allocation"),
+        capacity_bytes=capacity,
+        requested_bytes=requested,
+        free_bytes=_bytes(free[1]) if free else None,
+        totals=tuple(totals.items()),
+        buffers=tuple(_buffer(entry) for entry in entries if "size" in entry.fields),
+        is_cut_off=not headline or lacks_list or _has_gaps(entries),
+        has_other_reports=other is not None,
+    )
