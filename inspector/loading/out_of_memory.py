@@ -16,7 +16,7 @@ _SIZE = r"(?<![0-9.])[0-9]{1,20}(?:\.[0-9]{1,9})?(?: ?bytes|[KMGTP](?:iB)?|B)(?!
 _SIZE_PARTS = lazy_pattern(r"([0-9]++(?:\.([0-9]++))?)([KMGTP])?")
 _ANY_SIZE = lazy_pattern(_SIZE)
 
-_TELLING_WORDS = ("ut of memory", "Peak buffers:", "Largest program alloc", "was not possible", "would exceed memory")
+_TELLING_WORDS = ("ut of memory", "XLA label: ", "XLA Label: ", "Peak buffers:", "not possible", "would exceed memory")
 _HEADLINE = lazy_pattern(
     r"Ran out of memory (?:in memory space|on) (?P<memory>\w++)"
     rf"|(?:Out|ran out) of memory (?:(?:while )?trying to allocate|allocating) (?P<size>{_SIZE})"
@@ -34,6 +34,7 @@ _TOTAL = lazy_pattern(
     rf"|(?:parameter|constant|maybe_live_out|preallocated temp|total) allocation):?[ \t]++({_SIZE})"
 )
 _LIST = lazy_pattern(r"Largest program allocations in (\w++):|Peak buffers:")
+_FIRST_ENTRY = lazy_pattern(r"(?<![0-9])[0-9]{1,9}\. Size: [0-9]|\bBuffer [0-9]{1,9}:")  # if the title is lost
 _TOKEN = lazy_pattern(
     rf"(?P<list>{_LIST.pattern})|\bBuffer (?P<buffer>[0-9]{{1,9}}):|(?P<end>={{10}}=*+)"
     r"|(?:(?<![0-9])(?P<rank>[0-9]{1,9})\. ++|\b)(?P<key>Size|Operator|Shape|Unpadded size|Extra memory due to padding"
@@ -82,7 +83,9 @@ def is_out_of_memory_report(text: str) -> bool:
     text = _plain(text)
     if _MODULE.search(text):
         return False
-    return bool(_LIST.search(text) or (_HEADLINE.search(text) and not _INSTRUCTION_LINE.search(text)))
+    if _LIST.search(text):
+        return True
+    return bool(_HEADLINE.search(text) or _FIRST_ENTRY.search(text)) and not _INSTRUCTION_LINE.search(text)
 
 
 def _size_and_step(text: str | None) -> tuple[int, int] | None:
@@ -107,7 +110,7 @@ def _bytes(text: str | None, exact: int | None = None) -> int | None:
 
 
 def _entries(text: str, memory: str) -> list[_Entry]:
-    """Those with a size. One that is repeated, as by a chained traceback or by each host, counts once."""
+    """An entry that is repeated, as by a chained traceback or by each host, counts once."""
     entries: dict[tuple[str, int], _Entry] = {}
     entry = None
     rank = 0
@@ -119,10 +122,13 @@ def _entries(text: str, memory: str) -> list[_Entry]:
             entry = None
             rank = 0
         elif token["buffer"]:
-            entry = None
-            rank = int(token["buffer"]) - 1
+            rank = int(token["buffer"])
+            entry = entries.setdefault((memory, rank), _Entry(memory, rank))
         elif token["key"] == "Size":
-            rank = int(token["rank"] or rank + 1)
+            if token["rank"]:
+                rank = int(token["rank"])
+            elif entry is None:  # a page that showed it as a list has dropped the number
+                rank += 1
             entry = entries.setdefault((memory, rank), _Entry(memory, rank))
             if _ANY_SIZE.search(value):
                 entry.fields.setdefault("size", value)
@@ -146,7 +152,7 @@ def _shape(text: str) -> ArrayShape | None:
 
 
 def _padding_bytes(fields: dict[str, str], size: int, shape: ArrayShape | None) -> int | None:
-    if shape and byte_size(shape) == size and (shape.layout.tiles or "unpadded size" not in fields):
+    if shape and byte_size(shape, padded=True) == size and (shape.layout.tiles or "unpadded size" not in fields):
         return size - shape.bytes
     if "extra memory due to padding" in fields:
         return _bytes(fields["extra memory due to padding"])
@@ -158,7 +164,7 @@ def _buffer(entry: _Entry) -> ListedBuffer:
     fields = entry.fields
     parameter_shape = fields.get("entry parameter subshape")
     shape = _shape(fields.get("shape") or parameter_shape or "")
-    size = _bytes(fields["size"], byte_size(shape) if shape else None) or 0
+    size = _bytes(fields["size"], byte_size(shape, padded=True) if shape else None) or 0
     label = fields.get("xla label", "")
     metadata = f"{fields.get('operator', '')} {label}"
     named = _NAMED.match(label)
@@ -198,7 +204,8 @@ def _figures(text: str, headline: re.Match[str]) -> tuple[str, ...]:
 def read_out_of_memory(text: str) -> OutOfMemory:
     """The first report in `text` that lists buffers, or else the last. Raises `InputError` if there is none."""
     text = _plain(text)
-    listing = _LIST.search(text)
+    title = _LIST.search(text)
+    listing = title or _FIRST_ENTRY.search(text)
     list_start = listing.start() if listing else len(text)
     headlines = list(_HEADLINE.finditer(text))
     headline = next((one for one in reversed(headlines) if one.start() < list_start), None)
@@ -207,11 +214,11 @@ def read_out_of_memory(text: str) -> OutOfMemory:
 
     start = headline.start() if headline else 0
     said = headline.groupdict() if headline else {}
-    later = [one for one in headlines if one.start() > list_start]
-    other = next((one for one in later if not headline or _figures(text, one) != _figures(text, headline)), None)
+    own = {_figures(text, one) for one in headlines if one.start() < list_start}
+    other = next((one for one in headlines if _figures(text, one) not in own), None)
     end = other.start() if other else len(text)
     preamble = text[start:list_start]
-    memory = (said.get("memory") or said.get("space") or (listing and listing[1]) or MAIN_MEMORY).lower()
+    memory = (said.get("memory") or said.get("space") or (title and title[1]) or MAIN_MEMORY).lower()
     entries = _entries(text[list_start:end], memory)
     needed = _NEEDED.search(preamble)
     free = _FREE.search(preamble)

@@ -1,0 +1,233 @@
+"""Out-of-memory errors in the forms that XLA has printed, and as people paste them."""
+
+import json
+
+import pytest
+
+from inspector.loading.out_of_memory import is_out_of_memory_report, read_out_of_memory
+from inspector.report.topics.out_of_memory import out_of_memory_report
+
+MiB = 1 << 20
+GiB = 1 << 30
+
+TPU = """\
+RESOURCE_EXHAUSTED: XLA:TPU compile permanent error. Ran out of memory in memory space hbm. \
+Used 9.25G of 7.50G hbm. Exceeded hbm capacity by 1.75G.
+
+Total hbm usage >= 9.75G:
+    reserved        512.00M
+    program           9.25G
+    arguments            0B
+
+Program hbm requirement 9.25G:
+    global           196.0K
+    HLO temp          9.25G (14.2% utilization: Unpadded (1.31G) Padded (9.25G), 0.0% fragmentation (1.2K))
+
+  Largest program allocations in hbm:
+
+  1. Size: 8.00G
+     Operator: op_name="jit(step)/embed/mul" source_file="/src/net.py" source_line=120
+     Shape: f32[16777216,2]{1,0:T(8,128)}
+     Unpadded size: 128.00M
+     Extra memory due to padding: 7.88G (64.0x expansion)
+     XLA label: fusion.3 = fusion(p.1, p.2), kind=kLoop, calls=fused_computation.3
+     Allocation type: HLO temp
+     ==========================
+
+  2. Size: 1.17G
+     Shape: bf16[600,1024,1024]{2,1,0:T(8,128)(2,1)}
+     Unpadded size: 1.17G
+     XLA label: %copy.9 = bf16[600,1024,1024]{2,1,0:T(8,128)(2,1)} copy(%x), metadata={op_name="jit(step)/transpose" \
+source_file="net.py" source_line=7}
+     Allocation type: HLO temp
+     ==========================
+"""
+TPU_BUFFERS = [(8 * GiB, 8 * GiB - 128 * MiB, "/src/net.py:120"), (1200 * MiB, 0, "net.py:7")]
+
+GPU = """\
+W external/tsl/bfc_allocator.cc:485] Allocator (GPU_0_bfc) ran out of memory trying to allocate 4.00GiB (rounded to 1)
+jaxlib.xla_extension.XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4294967296 bytes.
+BufferAssignment OOM Debugging.
+BufferAssignment stats:
+             parameter allocation:   64.00MiB
+              constant allocation:         0B
+     preallocated temp allocation:    4.00GiB
+  preallocated temp fragmentation:         0B (0.00%)
+                 total allocation:    4.06GiB
+Peak buffers:
+\tBuffer 1:
+\t\tSize: 4.00GiB
+\t\tOperator: op_name="jit(f)/dot_general[precision=None]" source_file="C:\\new\\t.py" source_line=3
+\t\tXLA Label: custom-call
+\t\tShape: f32[32768,32768]
+\t\t==========================
+
+\tBuffer 2:
+\t\tSize: 64.00MiB
+\t\tEntry Parameter Subshape: f32[32768,512]
+\t\t==========================
+"""
+GPU_BUFFERS = [(4 * GiB, 0, "C:\\new\\t.py:3"), (64 * MiB, 0, None)]
+
+VMEM = """\
+Ran out of memory in memory space vmem while allocating on stack for %kernel.1 = f32[4096,4096]{1,0:T(8,128)} \
+custom-call(%a). Scoped allocation with size 32.00M and limit 16.00M exceeded scoped vmem limit by 16.00M.
+
+Program vmem requirement 32.00M:
+    scoped           32.00M
+
+  Largest program allocations in vmem:
+
+  1. Size: 31.00M
+     Shape: u8[32505856]{0}
+     Unpadded size: 31.00M
+     Tag: input window allocation for operator input 0. The window shape is f32[1984,4096].
+     XLA label: kernel.1 = custom-call(a), custom_call_target="tpu_custom_call"
+     Allocation type: scoped
+     ==========================
+
+  2. Size: 1.00M
+     XLA label: register allocator spill slots call depth 2
+     Allocation type: scoped
+     ==========================
+"""
+
+MODULE = "HloModule m\nENTRY main {\n  ROOT p = f32[] parameter(0)\n}\n"
+
+
+def each_line(template):
+    return lambda text: "".join(template.format(number, line) for number, line in enumerate(text.splitlines()))
+
+
+PASTINGS = {
+    "plain": str,
+    "traceback": lambda text: f'Traceback (most recent call last):\n  File "a.py", line 1\n    y = f(x)\n{text}bye\n',
+    "log": each_line("E0102 10:11:12.{:06} 77 client.cc:28] {}\n"),
+    "ranks": each_line("(worker pid=4{}) [rank0]: {}\n"),
+    "quoted": each_line("> {1}\n"),
+    "fence": lambda text: f"It fails:\n```\n{text}```\nWhy?",
+    "colour": each_line("\x1b[0;31m{1}\x1b[0m\n"),
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "repr": lambda text: repr(RuntimeError(text)),
+    "repr in json": lambda text: json.dumps({"error": repr(RuntimeError(text))}),
+    "notebook": lambda text: json.dumps(text.splitlines(keepends=True), indent=1),
+    "one line": lambda text: " ".join(text.split()),
+    "twice": lambda text: f"{text}\nThe above exception was the direct cause of the following exception:\n{text}",
+    "two hosts": each_line("[0] {1}\n[1] {1}\n"),
+}
+
+
+def listed(error):
+    return [(buffer.bytes, buffer.padding_bytes, buffer.source) for buffer in error.buffers]
+
+
+@pytest.mark.parametrize("pasting", PASTINGS)
+@pytest.mark.parametrize(("report", "buffers"), [(TPU, TPU_BUFFERS), (GPU, GPU_BUFFERS)], ids=["tpu", "gpu"])
+def test_what_is_around_a_report_changes_nothing(report, buffers, pasting):
+    text = PASTINGS[pasting](report)
+    assert is_out_of_memory_report(text)
+    error = read_out_of_memory(text)
+    assert listed(error) == buffers
+    assert error == read_out_of_memory(report)
+    assert not error.is_cut_off
+
+
+def test_tpu_report_explains_padding_and_how_to_dump():
+    report = out_of_memory_report(read_out_of_memory(TPU))
+    assert report.lines[0] == "XLA ran out of device memory: the program needs 9.25 GiB; the limit is 7.5 GiB."
+    assert "--xla_dump_to" in report.lines[-1]
+    [entry] = report.entries
+    assert "dimension 1 is padded from 2 to 128" in entry.text
+    first = report.data()["spaces"][0]["live"][0]
+    assert (first["instruction"], first["scope"], first["kind"]) == ("fusion.3", "embed", "temporary")
+
+
+def test_scoped_vmem():
+    error = read_out_of_memory(VMEM)
+    assert listed(error) == [(31 * MiB, 0, None), (MiB, None, None)]
+    report = out_of_memory_report(error)
+    assert report.lines[0] == "XLA ran out of scoped VMEM: one kernel needs 32 MiB; the limit is 16 MiB."
+    assert [space["space"] for space in report.data()["spaces"]] == [1]
+
+
+def test_the_space_that_ran_out_comes_first():
+    vmem_list = VMEM[VMEM.index("  Largest") :]
+    text = TPU.replace("Program hbm", vmem_list + "Program hbm")
+    spaces = out_of_memory_report(read_out_of_memory(text)).data()["spaces"]
+    assert [(space["memory"], len(space["live"])) for space in spaces] == [("hbm", 2), ("vmem", 2)]
+
+
+def test_old_shapes_without_tiles_take_the_stated_padding():
+    error = read_out_of_memory(TPU.replace("{1,0:T(8,128)}", "{1,0}"))
+    assert error.buffers[0].padding_bytes == pytest.approx(7.88 * GiB)
+
+
+@pytest.mark.parametrize(
+    ("text", "figures"),
+    [
+        ("Out of memory while trying to allocate 1.50GiB.", "an allocation of 1.5 GiB failed"),
+        ("RESOURCE_EXHAUSTED: Out of memory allocating 2048 bytes.", "an allocation of 2 KiB failed"),
+        (
+            "Attempting to allocate 4.00G. That was not possible. There are 2.50G free.; (0x0x0_HBM0)",
+            "an allocation of 4 GiB failed; 2.5 GiB was free",
+        ),
+        (
+            "Attempting to reserve 4.00G at the bottom of memory. That was not possible. There are 1.00G free, 0B",
+            "an allocation of 4 GiB failed; 1 GiB was free",
+        ),
+        (
+            "Allocation (size=4096) would exceed memory (size=2048) :: #allocation7 [shape = 'f32[1024]', space=hbm]",
+            "an allocation of 4 KiB failed; the limit is 2 KiB",
+        ),
+        (
+            "Ran out of memory on HBM, the total memory required for HLO temporaries (40.00G) exceeds "
+            "available HBM (31.25G).",
+            "the program needs 40 GiB; the limit is 31.25 GiB",
+        ),
+    ],
+)
+def test_errors_that_list_no_buffers(text, figures):
+    assert is_out_of_memory_report(text)
+    lines = out_of_memory_report(read_out_of_memory(text)).lines
+    assert lines[:2] == [f"XLA ran out of device memory: {figures}.", "The report lists no buffers."]
+
+
+@pytest.mark.parametrize(("report", "buffers"), [(TPU, TPU_BUFFERS), (GPU, GPU_BUFFERS)], ids=["tpu", "gpu"])
+def test_a_report_cut_anywhere_gives_no_wrong_line(report, buffers):
+    for end in range(report.index("Size:") - 10, len(report)):
+        text = report[:end]
+        error = read_out_of_memory(text)
+        for buffer, (size, _, source) in zip(error.buffers, buffers):
+            assert buffer.bytes == pytest.approx(size, rel=0.01)
+            assert buffer.source in (source, None)
+        if text.count("Size:") > text.count("=" * 10 + "\n") and not text.endswith("=" * 10):
+            assert error.is_cut_off
+
+
+def test_a_missing_start_is_said():
+    report = out_of_memory_report(read_out_of_memory(TPU[TPU.index("  2. Size") :]))
+    assert "cut off" in report.lines[1]
+    assert [buffer["source"] for buffer in report.data()["spaces"][0]["live"]] == ["net.py:7"]
+
+
+def test_different_reports_are_not_mixed():
+    error = read_out_of_memory(TPU + VMEM)
+    assert listed(error) == TPU_BUFFERS
+    assert error.has_other_reports
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TPU + MODULE,
+        each_line("I0102 10:11:12.{} 77 dump.cc:1] {}\n")(MODULE + GPU),
+        "// Out of memory while trying to allocate 8 bytes\na = f32[2] parameter(0)\n",
+        "My job ran out of memory.",
+    ],
+)
+def test_modules_and_prose_are_no_reports(text):
+    assert not is_out_of_memory_report(text)
+
+
+def test_entries_whose_numbers_are_lost():
+    assert listed(read_out_of_memory(TPU.replace("1. Size", "Size").replace("2. Size", "Size"))) == TPU_BUFFERS
