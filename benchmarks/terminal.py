@@ -21,6 +21,7 @@ SOURCE_LINE = r"%\S+ = "
 LEFT = "\x1b[D"
 ESCAPE = "\x1b"
 MODULE_CHECKED = "no problem is new"
+PATIENCE_SECONDS = 30
 PANEL_WORDS = {
     "1": "No problems",
     "2": "the next free id",
@@ -50,13 +51,16 @@ class Terminal:
     def until(self, pattern):
         """Returns the seconds from the last key, or from the start, until `pattern` is drawn."""
         while not re.search(pattern, ESCAPES.sub("", self.seen)):
-            if not select.select([self.fd], [], [], 60)[0]:
+            left = self.started + PATIENCE_SECONDS - time.perf_counter()
+            if left < 0 or not select.select([self.fd], [], [], left)[0]:
+                self.close()
                 raise SystemExit(f"{pattern} was never drawn")
             self.seen += os.read(self.fd, 1 << 20).decode(errors="replace")
         return time.perf_counter() - self.started
 
     def press(self, keys, quiet=0.1):
-        while select.select([self.fd], [], [], quiet)[0]:
+        deadline = time.perf_counter() + 3 * quiet  # a blinking cursor is never quiet for long
+        while time.perf_counter() < deadline and select.select([self.fd], [], [], quiet)[0]:
             os.read(self.fd, 1 << 20)
         self.seen = ""
         self.started = time.perf_counter()

@@ -40,6 +40,7 @@ class State:
     source_view: SourceView = field(default_factory=SourceView)
     overlay: Overlay = field(default_factory=Overlay)
     draft: EditCheck | None = None  # of the edit being typed, until the whole module has been checked
+    puts_typing_first: bool = False  # while a large module is edited, only its findings follow each key
     accepted: str | None = None  # the whole text after an edit whose snapshot is still being made
     undo: History = field(default_factory=list)
     redo: History = field(default_factory=list)

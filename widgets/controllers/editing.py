@@ -25,6 +25,7 @@ from widgets.controllers.comparing import Comparing
 from widgets.controllers.fixing import Fixing
 from widgets.controllers.selection import Selection
 from widgets.keys import Commands, Key
+from widgets.overview import is_quick
 from widgets.panes.bars import StatusBar
 from widgets.panes.layout import Panes
 from widgets.prompt import Prompt, Request
@@ -33,9 +34,7 @@ from widgets.state import History, State
 
 _MAX_UNDO_STEPS = 100
 _MAX_COMPLETIONS_LISTED = 20
-# The pause before the whole module is checked grows with it, so that a large one does not slow the typing.
-_MIN_PAUSE_SECONDS = 0.03
-_PAUSE_SECONDS_PER_INSTRUCTION = 2e-6
+_PAUSE_SECONDS = 0.03  # before the whole module is checked, which leaves time for the instruction's own check
 _PANELS_THAT_SHOW_AN_EDIT = ("sharding", "devices", "graph", "collectives")
 _NOT_EDITABLE = "this cannot be edited here; e opens your editor"
 
@@ -189,12 +188,17 @@ class Editing:
         request = Request(
             changed=partial(self._preview, typing),
             accepted=partial(self._accept, typing),
-            cancelled=partial(self._cancel, typing),
+            cancelled=partial(self._abandon, typing),
             completion=typing.completion,
         )
+        self._put_typing_first(not is_quick(typing.base.document))
         self._prompt.open(text, typing.placeholder, request)
         keys = "Enter keeps the edit, and Esc drops it"
         self._status.say(f"{keys}; Tab completes" if typing.completion else keys)
+
+    def _put_typing_first(self, is_first: bool) -> None:
+        self._state.puts_typing_first = is_first
+        self._state.background.hold_turns(is_first)
 
     def _complete(self, module: Module, site: Site, is_inserting: bool, typed: str) -> str:
         addition, candidates = completion(module, site, typed, is_inserting)
@@ -244,8 +248,7 @@ class Editing:
         if typing.quick_check:
             check = partial(typing.quick_check, text)
             self._state.background.run("draft", check, partial(self._show_draft, typing), self._status.complain)
-        seconds = _MIN_PAUSE_SECONDS + _PAUSE_SECONDS_PER_INSTRUCTION * typing.base.document.module.instruction_count
-        self._pause = self._timer_owner.set_timer(seconds, lambda: self._check_draft(typing, text))
+        self._pause = self._timer_owner.set_timer(_PAUSE_SECONDS, lambda: self._check_draft(typing, text))
 
     def _check_draft(self, typing: _Typing, text: str) -> None:
         """A timer that has fired cannot be stopped, so the draft may have been accepted or dropped since."""
@@ -262,6 +265,7 @@ class Editing:
         self._check_module(typing.base, typing.site, change)
 
     def _accept(self, typing: _Typing, text: str) -> None:
+        self._put_typing_first(False)
         if text == typing.original or not text.strip():
             self._cancel(typing)
             return
@@ -279,6 +283,10 @@ class Editing:
         self._stop_checking()
         self._state.accepted = change.replacement.applied_to(base.text)
         self._check_module(base, site, change)
+
+    def _abandon(self, typing: _Typing) -> None:
+        self._put_typing_first(False)
+        self._cancel(typing)
 
     def _cancel(self, typing: _Typing) -> None:
         self._stop_checking()

@@ -68,7 +68,7 @@ class Diff(Panel):
             return lambda: Report([waiting])
 
         def changes_first() -> Report:
-            report = diff_report(comparison.old, comparison.new, comparison.diff)
+            report = diff_report(comparison.old, comparison.new, comparison.diff, folds_fusions=True)
             return report._replace(tables=report.tables[::-1])
 
         return changes_first

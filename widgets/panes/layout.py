@@ -164,11 +164,12 @@ class Panes:
         if not state.version:
             return
         self.title_bar.show(title_line(state, width))
-        computation = "" if state.header_line else state.selected.computation.name
-        self.call_tree.present(state.version.tree, computation, state.overview.trips if state.overview else {})
+        if self.left is self.call_tree:
+            computation = "" if state.header_line else state.selected.computation.name
+            self.call_tree.present(state.version.tree, computation, state.overview.trips if state.overview else {})
         self.model.present(state.selected.instruction, state.scope_path)
         present_sources(state, self.source, self.old_source, self.is_comparing)
-        if self.details.display:
+        if self.details.display and not state.puts_typing_first:
             self.details.border_title = Text(printable(f"%{state.selected.instruction.name}"))
             self.details.present()
         if self.panel.display:
@@ -247,6 +248,7 @@ class Panes:
             self._zoomed = pane
         self.arrange()
         self._screen.set_focus(pane)
+        self.present()
 
     def turn_panel(self, steps: int) -> None:
         offered = self._offered()

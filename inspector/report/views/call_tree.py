@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from inspector.analysis.dataflow.trip_count import trip_count
@@ -74,21 +75,21 @@ def _group_label(kind: str, count: int) -> str:
     return plural(count, kind)
 
 
-class CallTree:
+class _Nodes:
     """Each computation appears once, under the first that calls it."""
 
     def __init__(self, document: Document) -> None:
         module = document.module
-        self._children: dict[str, list[Node]] = {}
+        self.children: dict[str, list[Node]] = {}
         self._parent: dict[str, str] = {}
         self._entry = _node(module.entry, "entry")
-        self._roots = [Node(key="", label="module header"), self._entry]
+        self.roots = [Node(key="", label="module header"), self._entry]
         placed = self._add_called(document)
         if uncalled := [computation for computation in module.computations if computation not in placed]:
             group = Node(key="/uncalled", label=f"{len(uncalled):,} not called")
-            self._roots.append(group)
+            self.roots.append(group)
             self._add(group, [_node(computation) for computation in uncalled])
-        self._badges = self._count_problems(document)
+        self.badges = self._count_problems(document)
 
     def _add_called(self, document: Document) -> set[Computation]:
         """Returns the computations that the entry reaches, having added them breadth first."""
@@ -125,7 +126,7 @@ class CallTree:
     def _add(self, parent: Node, children: list[Node]) -> list[Node]:
         """Returns the children, with their depth."""
         children = [child._replace(depth=parent.depth + 1) for child in children]
-        self._children.setdefault(parent.key, []).extend(children)
+        self.children.setdefault(parent.key, []).extend(children)
         self._parent.update((child.key, parent.key) for child in children if child.key != self._entry.key)
         return children
 
@@ -135,23 +136,37 @@ class CallTree:
             found[key] = None
         return list(found)
 
+
+class CallTree:
+    """It is built when first looked at, since an edit makes a new one and its tab is often hidden."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+
+    @cached_property
+    def _nodes(self) -> _Nodes:
+        return _Nodes(self._document)
+
+    def ancestors(self, key: str) -> list[str]:
+        return self._nodes.ancestors(key)
+
     def has_children(self, key: str) -> bool:
-        return bool(self._children.get(key))
+        return bool(self._nodes.children.get(key))
 
     def visible(self, opened: Collection[str]) -> list[Node]:
         rows = []
-        waiting = self._roots[::-1]
+        waiting = self._nodes.roots[::-1]
         entered = set()
         while waiting:
             node = waiting.pop()
             rows.append(node)
             if node.key in opened and node.key not in entered:
                 entered.add(node.key)
-                waiting += self._children.get(node.key, [])[::-1]
+                waiting += self._nodes.children.get(node.key, [])[::-1]
         return rows
 
     def line(self, node: Node, is_open: bool, width: int, trips: TripCounts = _NO_TRIPS) -> Line:
-        counts = self._badges.get(node.key, Counter())
+        counts = self._nodes.badges.get(node.key, Counter())
         worst = next((severity for severity in (Severity.ERROR, Severity.WARNING) if counts[severity]), None)
         badge = f" {SIGNS[worst]}{counts[worst]}" if worst else ""
         size = f" {len(node.computation.instructions):,}" if node.computation else ""
