@@ -25,9 +25,10 @@ def same_place(site: Site, document: Document, offset: int | None = None) -> Sit
     """In another version of the module: what stands at `offset`, or has the same name, or else lies nearest."""
     module = document.module
     computation = module.by_name.get(site.computation.name) or module.entry
-    if offset is None and site.instruction.name in computation.by_name:
-        return Site(computation, computation.by_name[site.instruction.name])
     start = site.instruction.start if offset is None else offset - module.starts[computation]
+    namesake = computation.by_name.get(site.instruction.name)
+    if namesake and (offset is None or namesake.start == start):
+        return Site(computation, namesake)
     return Site(computation, min(computation.instructions, key=lambda inst: abs(inst.start - start)))
 
 
