@@ -8,7 +8,7 @@ run: .venv/installed
 	@$(BIN)/hlo-inspect $(MODULE)
 
 test: .venv/tools-installed
-	$(BIN)/pytest -q -n auto
+	JAX_PLATFORMS=cpu $(BIN)/pytest -q -n auto
 
 lint: .venv/tools-installed
 	$(BIN)/ruff check .
@@ -28,5 +28,5 @@ benchmark: .venv/installed
 	touch $@
 
 .venv/tools-installed: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev,stablehlo]'
 	touch $@

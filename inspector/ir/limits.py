@@ -16,3 +16,4 @@ EVALUATOR_BYTES = 8 << 30  # live at once
 EVALUATOR_LOOP_STEPS = 100_000
 EVALUATOR_INSTRUCTIONS = 20_000_000  # that one run executes
 LAYOUT_SECONDS = 60  # for Graphviz
+STABLEHLO_SECONDS = 120  # for jaxlib

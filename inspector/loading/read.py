@@ -21,7 +21,6 @@ STANDARD_INPUT = "-"
 _PIECE_BYTES = 1 << 22
 GZIP_MAGIC = b"\x1f\x8b"
 _ASK_FOR_TEXT = "dump text instead, with XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_as_text'"
-_ASK_FOR_HLO = 'in JAX, print lowered.as_text("hlo") or lowered.compile().as_text() instead'
 
 
 def _read_within_limit(file: BufferedIOBase | BinaryIO, expected: int = 0) -> bytes:
@@ -86,7 +85,7 @@ def parse_text(text: str, path: str = "<text>", progress: Progress = None) -> li
     return parse_source(unwrap(text, path), progress)
 
 
-def _converted(data: bytes, format_: Format, wanted: str | None, progress: Progress) -> list[Converted]:
+def _converted(data: bytes, format_: Format, path: str, wanted: str | None, progress: Progress) -> list[Converted]:
     """Each converter is imported when it is needed, so that reading text pays for none."""
     if format_ is Format.RIEGELI:
         raise InputError("it is a Riegeli container, which is not read; dump with --xla_dump_hlo_as_proto instead")
@@ -94,7 +93,9 @@ def _converted(data: bytes, format_: Format, wanted: str | None, progress: Progr
         raise InputError(f"it is a serialized HLO proto, not text; {_ASK_FOR_TEXT}")
     if format_ is Format.PROFILE:
         raise InputError(f"it is a profile; {_ASK_FOR_TEXT}")
-    raise InputError(f"it is StableHLO or other MLIR, not HLO text; {_ASK_FOR_HLO}")
+    from inspector.loading import stablehlo
+
+    return [stablehlo.convert(data, format_, path)]
 
 
 def _parse_converted(converted: Converted, path: str, progress: Progress) -> Module:
@@ -109,7 +110,7 @@ def modules_in(data: bytes, path: str, wanted: str | None = EVERY_MODULE, progre
         text = decode(data)
         del data
         return parse_text(text, path, progress)
-    return [_parse_converted(one, path, progress) for one in _converted(data, format_, wanted, progress)]
+    return [_parse_converted(one, path, progress) for one in _converted(data, format_, path, wanted, progress)]
 
 
 def modules_in_text(text: str) -> list[Module]:
