@@ -50,11 +50,11 @@ def test_whatever_holds_a_module_is_checked(cli, saved, name, content, status):
 def test_what_is_left_out_is_named(cli, saved, format_):
     saved(GOOD, "d/good.hlo")
     saved(f'TEXT = """{BROKEN}"""', "d/quoting.py")
-    saved(b"\n\x01m\x12", "d/serialized.hlo.pb")
+    saved(b"BZh", "d/packed.hlo.bz2")
     saved("An HloModule is a program.\n", "d/prose.txt")
     outcome = cli("verify", "d", "--format", format_, "--deny-warnings")
-    named = [name for name in ("quoting.py", "serialized.hlo.pb", "prose.txt") if name in outcome.out]
-    assert (outcome.status, named) == (0, ["quoting.py", "serialized.hlo.pb"])
+    named = [name for name in ("quoting.py", "packed.hlo.bz2", "prose.txt") if name in outcome.out]
+    assert (outcome.status, named) == (0, ["quoting.py", "packed.hlo.bz2"])
 
 
 def test_the_newest_timestamp_is_read(cli, dumped):

@@ -18,8 +18,10 @@ Choice = TypeVar("Choice")
 _PASS_STAGE = r"(?P<step>[0-9]{4,9})\.(?P<pipeline>.+?)\.after_(?P<after>.+?)(?:\.before_(?P<before>.+?))?"
 _DUMP_NAME = re.compile(
     r"(?:(?P<timestamp>[0-9]{1,20})\.)?module_(?P<number>[0-9]{1,9})\.(?P<name>.+?)(?:\.cl_[0-9]+)?"
-    rf"\.(?P<stage>{_PASS_STAGE}|sm_[0-9]+\.[^.]+|[^.]+)\.(?:txt|hlo)(?:\.gz)?"
+    rf"\.(?P<stage>{_PASS_STAGE}|sm_[0-9]+\.[^.]+|snapshot\.-?[0-9]+|[^.]+)"
+    r"\.(?:txt|hlo|(?:hlo\.)?pb(?:txt)?)(?:\.gz)?"
 )
+_SUFFIXES = (".txt", ".hlo.pb", ".hlo.pb.gz", ".hlo.pbtxt")
 INPUT_STAGE = "before_optimizations"
 PIPELINE_START = "pipeline-start"
 EARLIER_RUN = "earlier"
@@ -31,7 +33,7 @@ _RANKS = {
     ".*spmd.*": 2,
     ".*before_buffer_assignment": 4,
     ".*after_buffer_assignment": 5,
-    "(.*_)?after(_optimizations)?": _FINAL,
+    r"(.*_)?after(_optimizations)?|snapshot\..*": _FINAL,
     ".*after_codegen": 7,
 }
 _OTHER_STAGE = 3  # a backend may write one from inside any pass
@@ -176,7 +178,7 @@ def dumped_modules(folder: str) -> list[DumpedModule]:
     grouped: dict[tuple[Path, int | None, str, str], list[Stage]] = {}
     for path in map(Path, hlo_files(folder) or filter(os.path.isfile, folder_contents(folder).files)):
         _, size, nanoseconds = stamp_of(str(path)) or (0, 0, 0)
-        stem = Path(path.name.removesuffix(".gz")).stem
+        stem = Path(path.name.removesuffix(".gz")).stem.removesuffix(".hlo")
         stage = Stage(path=str(path), name=stem, bytes=size, written=nanoseconds / 1e9)
         if found := _DUMP_NAME.fullmatch(path.name):
             stage = stage._replace(
@@ -263,7 +265,10 @@ def earliest_stage(chosen: SelectedFile) -> str | None:
     if chosen.dumped:
         earliest = chosen.dumped.stages[0].path
     elif found := _DUMP_NAME.fullmatch(Path(chosen.path).name):
-        earliest = str(Path(chosen.path).with_name(f"{found.string[: found.start('stage')]}{INPUT_STAGE}.txt"))
+        if found["stage"] == INPUT_STAGE:
+            return None
+        stem = Path(chosen.path).with_name(found.string[: found.start("stage")] + INPUT_STAGE)
+        earliest = next(filter(os.path.isfile, (f"{stem}{suffix}" for suffix in _SUFFIXES)), chosen.path)
     else:
         return None
     return earliest if earliest != chosen.path and Path(earliest).is_file() else None

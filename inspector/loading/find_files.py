@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from inspector.ir import limits
 from inspector.loading.file_stamp import Stamp, stamp_of
+from inspector.loading.formats import proto_module_name
 from inspector.loading.read import GZIP_MAGIC, STANDARD_INPUT
 
 _OPENING_BYTES = 1 << 14
@@ -31,7 +32,11 @@ _MODULE = re.compile(rb"HloModule %?[\w.-]++(?:, \w++=|\r?\n|\\n)|ENTRY %?[\w.-]
 _WRITTEN_BY_XLA = re.compile(r"(?:[0-9]+\.)?module_[0-9]+\.")
 _STAGE = r"(?:before|after)_optimizations|\.[0-9]{4,}\.[^.]+\.after_[^.]+\.before_[^.]+"
 _HLO_NAME = re.compile(rf"(?:.*\.hlo|{_WRITTEN_BY_XLA.pattern}.*(?:{_STAGE})\.txt)(?:\.gz)?")
-_OTHER_ENCODING = re.compile(r"(.*)\.hlo\.(?:pb|pbtxt|bz2|xz|zst|zip)")
+_PROTO_NAME = re.compile(r".*\.hlo\.pb(?:txt)?(?:\.gz)?")
+_FORMAT_SUFFIXES = re.compile(r"(?:\.(?:hlo|module|hlo_module|hlo_snapshot|txt|pb|pbtxt|riegeli|gz|bz2|xz|zst|zip))++$")
+_SNAPSHOT = re.compile(r"(.*\.)snapshot\.-?[0-9]++")
+_OTHER_COMPRESSION = re.compile(r".*\.hlo\.(?:bz2|xz|zst|zip)")
+_STABLEHLO_NAME = re.compile(r".*\.(?:mlir|mlirbc|stablehlo|jaxexport)(?:\.gz)?")
 _LOG_SUFFIX = re.compile(r"|\.(?:txt|log|(?:std)?out|(?:std)?err|[0-9]+)", re.IGNORECASE)
 
 
@@ -64,12 +69,46 @@ def _without_nuls(data: bytes) -> bytes:
 
 def module_name_in(path: Path) -> str:
     with suppress(*_UNREADABLE):
-        if header := _HEADER.match(next(_pieces(path))):
+        opening = next(_pieces(path))
+        if header := _HEADER.match(opening):
             return header[1].decode()
+        return proto_module_name(opening) or ""
     return ""
 
 
-def is_hlo_file(path: Path) -> bool:
+def _is_proto(path: Path) -> bool:
+    """Whether it is a proto with a module: a dump folder has `.pb` files with none."""
+    if _PROTO_NAME.fullmatch(path.name):
+        return True
+    try:
+        return proto_module_name(next(_pieces(path))) is not None
+    except _UNREADABLE:
+        return False
+
+
+def _module_key(path: Path | str) -> str:
+    """What the paths of one module in several formats have in common."""
+    return _FORMAT_SUFFIXES.sub("", str(path))
+
+
+def _modules_among(paths: list[Path]) -> dict[Path, bool]:
+    """The files that hold nothing but a module, each with whether it is the one to read: text before a proto."""
+    modules = {path: True for path in paths if _is_hlo_text(path)}
+    keys = set(map(_module_key, modules))
+    protos = [path for path in paths if path not in modules and _is_proto(path)]
+    # A snapshot repeats the optimized module for each time that it ran.
+    for path in sorted(protos, key=lambda path: ("snapshot" in path.name, ".pbtxt" in path.name)):
+        key = _module_key(path)
+        if snapshot := _SNAPSHOT.fullmatch(key):
+            key = f"{snapshot[1]}after_optimizations"
+            modules[path] = not any(k.startswith(snapshot[1]) and k.endswith("after_optimizations") for k in keys)
+        else:
+            modules[path] = key not in keys
+        keys.add(key)
+    return modules
+
+
+def _is_hlo_text(path: Path) -> bool:
     """Whether its name, or else its first words, say so: a dump folder has many `.txt` files that are not HLO."""
     if _HLO_NAME.fullmatch(path.name):
         return True
@@ -113,28 +152,41 @@ def _walk(folder: str, on_error: Callable[[OSError], None] | None = None) -> Ite
 
 
 def hlo_files(folder: str) -> list[str]:
-    """The paths of the files that hold nothing but HLO."""
-    return [str(path) for path in _walk(folder) if is_hlo_file(path)]
+    """The paths of the files that hold nothing but HLO, as text or a proto. Each module is there once."""
+    paths = list(_walk(folder))
+    modules = _modules_among(paths)
+    return [str(path) for path in paths if modules.get(path)]
 
 
-def xla_text_files(folder: str) -> list[str]:
-    """The paths of the text files that XLA dumped, its reports among them."""
-    return [str(path) for path in _walk(folder) if _is_written_by_xla(path) and path.suffix == ".txt"]
+def xla_files(folder: str) -> list[str]:
+    """The paths of the texts and protos that XLA dumped, its reports among them."""
+    dumped = filter(_is_written_by_xla, _walk(folder))
+    return [str(path) for path in dumped if path.suffix in (".txt", ".pb", ".pbtxt", ".gz")]
+
+
+def _in_place_of_hlo(paths: list[Path]) -> list[str]:
+    """What a folder with no HLO stands for. A dump has these too, but as other copies of its modules."""
+    refused = [str(path) for path in paths if path.suffix == ".riegeli"]  # reading one says what to do
+    return refused or [str(path) for path in paths if _STABLEHLO_NAME.fullmatch(path.name)]
 
 
 def folder_contents(folder: str) -> FolderContents:
     """All that looks like HLO. Programs and documents are not checked, as their HLO is often wrong on purpose."""
     files: list[str] = []
     skipped = {}
-    for path in _walk(folder, lambda error: files.append(error.filename)):
+    paths = list(_walk(folder, lambda error: files.append(error.filename)))
+    modules = _modules_among([path for path in paths if not os.path.isdir(path)])
+    keys = set(map(_module_key, modules))
+    for path in paths:
         if os.path.isdir(path):
             if not path.resolve().is_relative_to(Path(folder).resolve()):
                 skipped[str(path)] = "it is a link to another folder; give its path to check it"
-        elif is_hlo_file(path):
-            files.append(str(path))
-        elif encoded := _OTHER_ENCODING.fullmatch(str(path)):
-            if not any(os.path.exists(encoded[1] + suffix) for suffix in (".txt", ".txt.gz", ".hlo")):
-                skipped[str(path)] = "only HLO text is read, plain or gzipped"
+        elif path in modules:
+            if modules[path]:
+                files.append(str(path))
+        elif _OTHER_COMPRESSION.fullmatch(path.name):
+            if _module_key(path) not in keys:
+                skipped[str(path)] = "only plain and gzipped files are read"
         elif not _is_written_by_xla(path):  # XLA's own reports quote instructions
             try:
                 traces = _traces_of_hlo(path, stamp_of(str(path)))
@@ -145,4 +197,5 @@ def folder_contents(folder: str) -> FolderContents:
                 files.append(str(path))
             elif any(traces):
                 skipped[str(path)] = "it has HLO among other text; give its path to check it"
-    return FolderContents(files, skipped)
+    files = files or _in_place_of_hlo(paths)
+    return FolderContents(files, {path: reason for path, reason in skipped.items() if path not in files})

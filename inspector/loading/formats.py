@@ -11,8 +11,13 @@ OPENING_BYTES = 100_000
 
 # A binary proto has no magic number. Its field 1 leads inwards to a module's name, or is a profile's first plane.
 _VARINT = rb"[\x80-\xff]{0,9}+[\x00-\x7f]"
-_PROFILE = lazy_pattern(rb"\n%b(?:\x08%b\x12|\x12[\x01-\x7f](?:/|[A-Z]\w++ ))" % (_VARINT, _VARINT))
+_PROFILE = lazy_pattern(rb"\n%b(?:\x08%b)?\x12[\x01-\x7f](?:/\w|[A-Z]\w++ )" % (_VARINT, _VARINT))
 _BINARY_PROTO = lazy_pattern(rb"(?:\n%b){1,3}[^\x00-\x1f]*+[\x12\x1a]|\x12[\x01-\x7f][\w.-]++\x1a" % _VARINT)
+# The module's name, its entry's, and then a computation with a name and an instruction.
+_BINARY_MODULE = lazy_pattern(
+    rb"(?:\n%b){1,3}([ -~]*+)\x12%b[ -~]*+\x1a%b\n%b[ -~]*+\x12" % (_VARINT, _VARINT, _VARINT, _VARINT)
+)
+_TEXT_NAME = lazy_pattern(rb'\bname:\s*+"([ !#-~]*+)"')
 _TEXT_PROTO = lazy_pattern(
     rb"(?:\xef\xbb\xbf)?(?:\s++|#[^\n]*+)*+(?:hlo\s*+:?\s*+[{<]\s*+)?"
     rb"(?:hlo_module\s*+:?\s*+[{<]|(?:name:\s*+\"[^\n\"]*+\"\s*+)?(?:entry_computation_name:|computations\s*+:?\s*+[{<]))"
@@ -55,3 +60,11 @@ def format_of(data: bytes) -> Format:
     if b"HloModule" not in opening and b"ENTRY" not in opening and _MLIR_TEXT.search(opening):
         return Format.MLIR_TEXT
     return Format.TEXT
+
+
+def proto_module_name(opening: bytes) -> str | None:
+    """The name of the module in a proto that opens so. None for all else, the protos of other programs among it."""
+    found = _BINARY_MODULE.match(opening)
+    if found is None and _TEXT_PROTO.match(opening):
+        found = _TEXT_NAME.search(opening)
+    return found[1].decode() if found else None

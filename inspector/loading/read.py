@@ -72,7 +72,10 @@ def decode(data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"it is not UTF-8 text (line {line}); save it as UTF-8") from None
+        raise InputError(
+            f"it is not UTF-8 text (line {line}), nor a proto, a profile or StableHLO with a module in it;"
+            " if it is text, save it as UTF-8"
+        ) from None
 
 
 def parse_text(text: str, path: str = "<text>", progress: Progress = None) -> list[Module]:

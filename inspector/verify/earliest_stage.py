@@ -10,14 +10,18 @@ from inspector.ir.devices import Mesh
 from inspector.ir.errors import HloError
 from inspector.ir.module import Module
 from inspector.loading.dump_folder import SelectedFile, earliest_stage
-from inspector.loading.read import decode, parse_text, pick_module, read_bytes, read_modules
+from inspector.loading.formats import Format, format_of
+from inspector.loading.read import decode, modules_in, parse_text, pick_module, read_bytes, read_modules
 from inspector.verify.engine import Verifier
 
 
 def _mesh_in(path: str) -> Mesh | None:
     """Compiling drops the names of the axes."""
     with suppress(HloError):
-        text = decode(read_bytes(path))
+        data = read_bytes(path)
+        if format_of(data) is not Format.TEXT:
+            return named_mesh(ModuleIndex(modules_in(data, path, None)[0]))
+        text = decode(data)
         if "mesh['" not in text:  # Shardy's meshes are in the header, which is then enough to read
             text = text.lstrip().partition("\n")[0]
         return named_mesh(ModuleIndex(parse_text(text)[0]))
