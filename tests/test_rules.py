@@ -20,7 +20,7 @@ from inspector.verify.registry import RULES
 register_advice()
 
 VERDICTS = [line for line in (DATA / "verdicts.txt").read_text().splitlines() if not line.startswith("#")]
-WITHOUT_EXAMPLE = {"input", "limit", "internal-error", "budget", "budget-undecided", "rank-mismatch"}
+WITHOUT_EXAMPLE = {"input", "not-converted", "limit", "internal-error", "budget", "budget-undecided", "rank-mismatch"}
 FIXTURES = sorted((ROOT / "tests" / "rules").glob("*.hlo"))
 
 

@@ -94,6 +94,8 @@ class Document:
         found = "errors that are ignored"
         if errors:
             found = f"{plural(len(errors), 'error')}, the first at line {errors[0].line}"
+            if self.module.conversion:
+                found += " of the converted text"
         raise Unsound(f"{work} needs a module without errors, and this has {found}")
 
     def site_of(self, diagnostic: Diagnostic) -> Site | None:

@@ -36,6 +36,7 @@ class Result(NamedTuple):
     instructions: int
     diagnostics: list[Diagnostic]
     excerpts: dict[tuple[str, Position, Position], Excerpt]
+    converted_from: str | None = None  # then its lines are those of the converted text
 
     def count(self, severity: Severity) -> int:
         return sum(diagnostic.severity is severity for diagnostic in self.diagnostics)
@@ -82,6 +83,7 @@ def result_of(verified: VerifyResult, others: Mapping[str, Source] = {}) -> Resu
         instructions=module.instruction_count,
         diagnostics=verified.diagnostics,
         excerpts=excerpts,
+        converted_from=module.conversion.origin if module.conversion else None,
     )
 
 

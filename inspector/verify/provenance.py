@@ -58,7 +58,7 @@ def is_excerpt(module: Module) -> bool:
 
 
 def is_compiler_output(module: Module) -> bool:
-    if module.attributes.text_of("entry_computation_layout") is not None:
+    if module.conversion or module.attributes.text_of("entry_computation_layout") is not None:
         return True
     if is_loose_lines(module):
         return _is_from_a_dump(module)

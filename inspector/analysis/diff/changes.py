@@ -1,6 +1,6 @@
 """What differs between two modules, names, order, channel numbers and metadata aside."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir.aliases import Alias, Donor
 from inspector.ir.attributes import Attributes
 from inspector.ir.formatting import listed
-from inspector.ir.module import UNREADABLE, Computation, Instruction, Site
+from inspector.ir.module import UNREADABLE, Computation, Instruction, Module, Site
 
 _ALIAS_KEYS = ("input_output_alias", "buffer_donor", "output_to_operand_aliasing")
 _KIND_OF_KEY = {"sharding": "sharding", **dict.fromkeys(_ALIAS_KEYS, "aliases")}
@@ -50,6 +50,13 @@ def _names(instructions: tuple[Instruction, ...] | list[Computation]) -> str:
 def _entries(attributes: Attributes, key: str) -> set[Alias | Donor]:
     entries = attributes.get(key)
     return set(entries) if isinstance(entries, tuple) else set()
+
+
+def _unknown_header(module: Module) -> set[str]:
+    """The attributes that its header lacks only because the file's format cannot hold them."""
+    if module.conversion is None:
+        return set()
+    return {key for key in module.conversion.unknown_header if key not in module.attributes}
 
 
 class _Differ:
@@ -102,10 +109,10 @@ class _Differ:
         if len(olds) == len(news) == 1 and len(olds[0].instructions) == len(news[0].instructions):
             self._pair(olds[0], news[0])
 
-    def _attribute_changes(self, old: Attributes, new: Attributes) -> Iterator[Change]:
+    def _attribute_changes(self, old: Attributes, new: Attributes, unknown: Container[str] = ()) -> Iterator[Change]:
         before, after = self._numbering.meanings(old), self._numbering.meanings(new)
         for key in before | after:
-            if before.get(key) != after.get(key):
+            if before.get(key) != after.get(key) and key not in unknown:
                 texts = [f"{key}={side.text_of(key)}" if side.text_of(key) else _NONE for side in (old, new)]
                 if key in _ALIAS_KEYS:  # a long list, of which only the entries that differ are told
                     was, now = _entries(old, key), _entries(new, key)
@@ -154,11 +161,12 @@ class _Differ:
         self._pair_the_rest()
         changed = [one for old, new in self._computations.items() for one in self._changed_in(old, new)]
         kept = set(self._pairs.values())
+        unknown = _unknown_header(self._old) | _unknown_header(self._new)
         return Diff(
             added=[site for site in self._new.sites() if site.instruction not in kept],
             removed=[site for site in self._old.sites() if site.instruction not in self._pairs],
             changed=sorted(changed, key=lambda one: self._new.span_of(one.new)),
-            header=list(self._attribute_changes(self._old.attributes, self._new.attributes)),
+            header=list(self._attribute_changes(self._old.attributes, self._new.attributes, unknown)),
             counterparts=self._pairs,
         )
 

@@ -21,12 +21,30 @@ def _full_message(diagnostic: Diagnostic) -> str:
     return printable("; ".join(filter(None, parts)))
 
 
+def _placed_in_file(result: Result) -> list[Diagnostic]:
+    """Its diagnostics. The file has no line for one in converted text, so that goes in the message."""
+    if result.converted_from is None:
+        return result.diagnostics
+    return [
+        Diagnostic(
+            rule=d.rule,
+            severity=d.severity,
+            message=f"{d.message} (line {d.line} of the text converted from {result.converted_from})",
+            computation=d.computation,
+            instruction=d.instruction,
+            source=d.source,
+            help=d.help,
+        )
+        for d in result.diagnostics
+    ]
+
+
 def as_github(results: Sequence[Result]) -> Iterator[str]:
     def escaped(text: object, also: str = "") -> str:
         return "".join(quote(c) if c in "%" + also else c for c in printable(str(text))).replace("##[", "## [")
 
     for result in results:
-        for d in result.diagnostics:
+        for d in _placed_in_file(result):
             columns = {"col": d.column, "endColumn": d.end_column} if d.line == d.end_line else {}
             fields = {"file": result.path, "line": d.line, "endLine": d.end_line, **columns, "title": d.rule}
             properties = ",".join(f"{key}={escaped(value, ':,')}" for key, value in fields.items())
@@ -60,7 +78,7 @@ def as_sarif(results: Sequence[Result]) -> str:
             "properties": {"profile": result.profile, "computation": d.computation, "instruction": d.instruction},
         }
         for result in results
-        for d in result.diagnostics
+        for d in _placed_in_file(result)
     ]
     used = sorted({d.rule for result in results for d in result.diagnostics})
     rules = [{"id": name, "shortDescription": _sarif_text(RULES[name].summary)} for name in used]
@@ -84,7 +102,8 @@ def as_junit(results: Sequence[Result], failing: Sequence[Severity]) -> str:
         case = ElementTree.SubElement(
             suite, "testcase", classname="hlo-inspect", name=name, file=printable(result.path)
         )
-        text = "\n".join(printable(f"{result.path}:{d._replace(message=_full_message(d))}") for d in result.diagnostics)
+        placed = _placed_in_file(result)
+        text = "\n".join(printable(f"{result.path}:{d._replace(message=_full_message(d))}") for d in placed)
         if failures := [d for d in result.diagnostics if d.severity in failing]:
             tag = "error" if any(d.rule in UNFINISHED_RULES for d in failures) else "failure"
             ElementTree.SubElement(case, tag, message=printable(failures[0].message), type=failures[0].rule).text = text

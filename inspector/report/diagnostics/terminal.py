@@ -63,6 +63,14 @@ def _outcome_line(result: Result, paint: Paint) -> str:
     return f"{printable(result.path)}: {outcome} ({about})"
 
 
+def _about_lines(result: Result) -> Iterator[str]:
+    if result.converted_from and result.diagnostics:
+        yield (
+            f"{printable(result.path)}: lines are those of the text converted from {result.converted_from},"
+            " which `hlo-inspect convert` prints"
+        )
+
+
 def total_line(results: Sequence[Result]) -> str:
     counts = [sum(result.count(severity) for result in results) for severity in Severity]
     profiles = " and ".join(sorted({result.profile for result in results if result.module}) or ["none"])
@@ -75,6 +83,7 @@ def as_text(results: Sequence[Result], paint: Paint) -> Iterator[str]:
     for result in results:
         for diagnostic in result.diagnostics:
             yield from _diagnostic_lines(result, diagnostic, paint)
+        yield from _about_lines(result)
         yield _outcome_line(result, paint)
     if len(results) > 1:
         yield total_line(results)
@@ -87,6 +96,7 @@ def as_concise(results: Sequence[Result], paint: Paint) -> Iterator[str]:
                 f"{printable(result.path)}:{d.line}:{d.column}:"
                 f" {paint(f'{d.severity}[{d.rule}]', d.severity)}: {printable(d.message)}"
             )
+        yield from _about_lines(result)
     yield total_line(results)
 
 
@@ -112,6 +122,7 @@ def as_data(results: Sequence[Result]) -> dict[str, object]:
                 "path": result.path,
                 "module": result.module,
                 "profile": result.profile,
+                "converted_from": result.converted_from,
                 "instructions": result.instructions,
                 "diagnostics": list(map(diagnostic_data, result.diagnostics)),
             }

@@ -12,9 +12,9 @@ from inspector.verify.registry import Category, Finding, Findings, Level, descri
 describe(
     "input",
     Level.ERROR,
-    """The file must exist and hold HLO as UTF-8 text, plain or gzipped.
+    """The file must exist and hold a module: HLO text in UTF-8, a proto, a profile or StableHLO, plain or gzipped.
 
-    StableHLO, serialized protos and empty files are refused, with the way to get HLO text. The exit status is 2.
+    Any other file, or a damaged one, is refused with what to do about it. The exit status is 2.
     """,
     category=Category.INPUT,
 )
@@ -159,6 +159,17 @@ def unwrapped(context: RuleContext) -> Findings:
     """
     if wrapping := context.module.source.unwrapped:
         yield Finding(f"read after taking off {wrapping}", span=Span(0, 1))
+
+
+@module_rule("not-converted", Level.NOTE, Phase.SYNTAX, category=Category.INPUT)
+def not_converted(context: RuleContext) -> Findings:
+    """Part of a proto was left out of the text that it was converted to, such as a field newer than this release.
+
+    What was left out is not checked, and no report counts it.
+    """
+    if conversion := context.module.conversion:
+        for note in conversion.notes:
+            yield Finding(note, span=Span(0, len("HloModule")))
 
 
 @module_rule("elided-constant", Level.NOTE, Phase.SYNTAX, category=Category.INPUT)
