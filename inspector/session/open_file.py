@@ -30,13 +30,15 @@ class FileState(NamedTuple):
     digest: bytes = b""
     byte_order_mark: bytes = b""
     why_not_writable: str = "it did not come from a file"
+    is_converted: bool = False
 
     @property
     def name(self) -> str:
         """What a copy of it is named after."""
         if self.stamp is None:
             return "module.hlo"
-        return Path(self.chosen.path).name.removesuffix(".gz")[:_MAX_NAME_LENGTH]
+        name = Path(self.chosen.path).name.removesuffix(".gz")[:_MAX_NAME_LENGTH]
+        return f"{Path(name).stem.removesuffix('.hlo')}.hlo" if self.is_converted else name
 
     @property
     def folder(self) -> Path:
@@ -59,19 +61,23 @@ def read_document(
 ) -> tuple[Document, FileState]:
     """`data` is the content of a pipe, which has no state to watch or to save to."""
     if data is not None:
-        return open_document(selected, options, data, progress), FileState(selected)
+        document = open_document(selected, options, data, progress)
+        return document, FileState(selected, is_converted=document.module.conversion is not None)
     stamp = stamp_of(selected.path)  # taken first, so that a write meanwhile is noticed
     data = _read(selected.path)
     why_not_writable = "the file is compressed" if is_compressed(selected.path) else ""
     document = open_document(selected, options, data, progress)
     if wrapping := document.module.source.unwrapped:
         why_not_writable = f"it was taken out of {wrapping}, which saving would lose"
+    if conversion := document.module.conversion:
+        why_not_writable = f"this text was converted from {conversion.origin}, which saving would replace"
     return document, FileState(
         chosen=selected,
         stamp=stamp,
         digest=_digest(data),
         byte_order_mark=codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b"",
         why_not_writable=why_not_writable,
+        is_converted=conversion is not None,
     )
 
 
@@ -88,8 +94,10 @@ def save(text: str, file: FileState, path: str) -> FileState:
     write_whole(path, data, keep=file.chosen.path if file.why_not_writable else "")
     chosen = file.chosen
     if path != chosen.path:
-        chosen = SelectedFile(path, module_name=chosen.module_name)
-    return file._replace(chosen=chosen, stamp=stamp_of(path), digest=_digest(data), why_not_writable="")
+        chosen = SelectedFile(path, module_name=None if file.is_converted else chosen.module_name)
+    return file._replace(
+        chosen=chosen, stamp=stamp_of(path), digest=_digest(data), why_not_writable="", is_converted=False
+    )
 
 
 def suggested_path(file: FileState) -> str:

@@ -149,4 +149,6 @@ class Opening:
                 f"this is {document.module.name}, one of {document.modules_in_file}"
                 " modules in the file; --module chooses another"
             )
+        elif conversion := document.module.conversion:
+            self._status.say(f"this text was converted from {conversion.origin}")
         self._comparing.compare()

@@ -155,7 +155,8 @@ class Saving:
         state.mark_saved(state.snapshot, origin)
         self._panes.present()
         self._status.say(message, "good")
+        module = state.document.module
         if then:
             then()
-        elif state.document.module.source.unwrapped:  # its line numbers are still those of the text around it
+        elif module.source.unwrapped or module.conversion:  # what is shown still describes the file that it came from
             self._opening.read(origin.chosen, self._opening.show)
