@@ -6,18 +6,8 @@ from typing import Any
 import click
 
 from inspector.cli import options as shared
-from inspector.cli.load import document_at
+from inspector.cli.load import document_at, files_at
 from inspector.cli.output import tell
-
-
-def _rank_files(paths: Sequence[str]) -> list[str]:
-    """The paths, with each folder replaced by its files, in the order that `verify --ranks` takes them."""
-    from inspector.loading.find_files import folder_contents, is_folder
-
-    files: list[str] = []
-    for path in paths:
-        files += folder_contents(path).files if is_folder(path) else [path]
-    return files
 
 
 @click.command()
@@ -85,7 +75,9 @@ def graph(
         raise click.UsageError("--device does not go with --ranks")
     format_of(output)
     if ranks:
-        paths = _rank_files(paths)
+        paths, skipped = files_at(paths)
+        for path, reason in skipped.items():
+            tell(f"{path} is not drawn: {reason}")
     documents = [document_at(path, **loading) for path in paths]
     if ranks and len(documents) < 2:
         raise click.UsageError("--ranks needs two or more files")

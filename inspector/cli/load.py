@@ -26,6 +26,24 @@ def file_at(path: str, module: str | None, stage: str | None, earliest: bool = F
         raise HloError(f"{path}: {error}") from None
 
 
+def files_at(paths: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The files to read, and why others in the folders are not. A folder with no HLO in it stays, to be reported."""
+    if not any(map(os.path.isdir, paths)):
+        return list(paths), {}
+    from inspector.loading.find_files import folder_contents, is_folder
+
+    files = []
+    skipped: dict[str, str] = {}
+    for path in paths:
+        if is_folder(path):
+            contents = folder_contents(path)
+            files += contents.files or [path]
+            skipped |= contents.skipped
+        else:
+            files.append(path)
+    return files, {path: reason for path, reason in skipped.items() if path not in paths}
+
+
 def tell_about_runs(selected: "SelectedFile") -> None:
     """Names what other runs left of a folder's chosen module."""
     chosen = selected.dumped
@@ -50,12 +68,12 @@ def _protect_inputs(selected: "SelectedFile", path: str) -> None:
     for output in filter(None, outputs):
         from inspector.loading.atomic_write import refuse_to_replace
         from inspector.loading.dump_folder import earliest_stage
-        from inspector.loading.find_files import folder_contents, xla_text_files
+        from inspector.loading.find_files import folder_contents, xla_files
 
         inputs = [selected.path, earliest_stage(selected) or selected.path]
         if selected.dumped and os.path.isfile(output):
             inputs += folder_contents(path).files
-            inputs += xla_text_files(path)
+            inputs += xla_files(path)
         refuse_to_replace(output, inputs)
 
 
@@ -99,6 +117,9 @@ def document_at(
     count = document.modules_in_file
     if count > 1 and not module:
         tell(f"reading {document.module.name}, the largest of {count} modules in the file; --module chooses another")
+    if conversion := document.module.conversion:
+        for note in conversion.notes:
+            tell(f"{document.module.source.path}: {note}")
     if errors := document.verdict.count(Severity.ERROR):
         command = "hlo-inspect verify"
         if profile != "auto":

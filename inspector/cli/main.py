@@ -26,6 +26,7 @@ _FILES = {
     "outline": "outline",
     "graph": "graph",
     "partition_and_extract": "partition extract",
+    "convert": "convert",
     "diff_and_passes": "diff passes",
 }
 _COMMANDS = {command: file for file, commands in _FILES.items() for command in commands.split()}
@@ -72,9 +73,10 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="hlo-inspect", message="%(prog)s %(version)s")
 def commands() -> None:
-    """Read, verify, partition and draw XLA's HLO text.
+    """Read, verify, partition and draw XLA's HLO.
 
-    `hlo-inspect PATH` opens a file, a dump folder or - in the terminal UI.
+    `hlo-inspect PATH` opens a file, a dump folder or - in the terminal UI. A file holds HLO text, a proto, a profile,
+    StableHLO or an out-of-memory report.
     """
 
 

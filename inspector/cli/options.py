@@ -66,5 +66,8 @@ chip = click.option("--chip", metavar="CHIP", help="A chip such as h100 or tpu-v
 shapes = click.option(
     "--shapes", type=click.Choice(["global", "local"]), help="Read printed shapes as whole arrays, or as one device's."
 )
+module_output = click.option(
+    "-o", "--output", type=OUTPUT, metavar="OUT.hlo", help="Write the module here, and not to standard output."
+)
 text_or_json = click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text")
 all_rows = click.option("--all", "all_", is_flag=True, help="List every row of a long table.")

@@ -16,10 +16,6 @@ if TYPE_CHECKING:
     from inspector.partition.partitioner import Partitioned
     from inspector.session.document import Document
 
-_output = click.option(
-    "-o", "--output", type=shared.OUTPUT, metavar="OUT.hlo", help="Write the module here, and not to standard output."
-)
-
 
 def _checked(result: "Partitioned") -> "Comparison":
     """The result compared with the original, with a progress bar if standard error is a terminal."""
@@ -52,7 +48,7 @@ def _has_forecast(document: "Document") -> bool:
 
 @click.command()
 @shared.together(
-    shared.path, _output, shared.devices, shared.mesh, shared.loading, shared.text_or_json, shared.all_rows
+    shared.path, shared.module_output, shared.devices, shared.mesh, shared.loading, shared.text_or_json, shared.all_rows
 )
 @click.option("--check", is_flag=True, help="Run the original and the result on seeded inputs, and compare them.")
 def partition(path: str, output: str | None, check: bool, format_: str, all_: bool, **loading: Any) -> None:
@@ -88,7 +84,7 @@ def partition(path: str, output: str | None, check: bool, format_: str, all_: bo
 
 
 @click.command()
-@shared.together(shared.path, click.argument("name"), _output, shared.loading, shared.text_or_json)
+@shared.together(shared.path, click.argument("name"), shared.module_output, shared.loading, shared.text_or_json)
 @click.option("--depth", type=shared.NUMBER, default=1, show_default=True, help="How many levels of operands to take.")
 @click.option("--strip-metadata", is_flag=True, help="Leave out file names and scopes.")
 def extract(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from inspector.cli import options as shared
-from inspector.cli.load import tell_about_runs
+from inspector.cli.load import files_at, tell_about_runs
 from inspector.cli.output import (
     FAILED,
     FINDINGS,
@@ -43,24 +43,6 @@ def verifier_options(
     from inspector.verify.engine import options_from
 
     return options_from(profile, layout_sensitive, not no_mixed_precision, devices, ignore, select)
-
-
-def _files(paths: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """The files to check, and why others in the folders are not. A folder with no HLO in it stays, to be reported."""
-    if not any(map(os.path.isdir, paths)):
-        return list(paths), {}
-    from inspector.loading.find_files import folder_contents, is_folder
-
-    files = []
-    skipped: dict[str, str] = {}
-    for path in paths:
-        if is_folder(path):
-            contents = folder_contents(path)
-            files += contents.files or [path]
-            skipped |= contents.skipped
-        else:
-            files.append(path)
-    return files, {path: reason for path, reason in skipped.items() if path not in paths}
 
 
 def _budgeted_files(folder: str) -> list[str]:
@@ -97,7 +79,7 @@ def _results(paths: Sequence[str], options: "Options", ranks: bool) -> list["Res
     from inspector.loading.worker_pool import map_files
     from inspector.verify.batch import skipped, verify_file, verify_ranks
 
-    files, reasons = _files(paths)
+    files, reasons = files_at(paths)
     unchecked = [skipped(path, reason, options) for path, reason in reasons.items()]
     if ranks:
         return verify_ranks(files, options) + unchecked
@@ -146,7 +128,7 @@ def _watch(paths: Sequence[str], run: Callable[[], int]) -> None:
         raise InputError("standard input cannot be watched; give a file")
     checked = previous = None
     while True:
-        files, _ = _files(paths)
+        files, _ = files_at(paths)
         stamps = [(path, stamp_of(path)) for path in files]
         if stamps != checked and previous in (None, stamps):  # a file that is still growing is left to finish
             click.clear()

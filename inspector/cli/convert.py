@@ -1,0 +1,23 @@
+"""`convert`."""
+
+from typing import Any
+
+import click
+
+from inspector.cli import options as shared
+from inspector.cli.load import document_at
+from inspector.cli.output import print_lines, tell
+from inspector.loading.atomic_write import write_whole
+
+
+@click.command()
+@shared.together(shared.path, shared.module_output, shared.loading)
+def convert(path: str, output: str | None, **loading: Any) -> None:
+    """Print a proto, a profile's module, StableHLO or pasted HLO as HLO text."""
+    module = document_at(path, **loading).module
+    text = module.source.text[module.span.start : module.span.end].rstrip()
+    if output:
+        write_whole(output, f"{text}\n".encode(), keep=module.source.path)
+        tell(f"wrote {output}")
+    else:
+        print_lines([text])
