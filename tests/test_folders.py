@@ -140,3 +140,12 @@ def test_a_budget_holds_for_each_module_of_a_plain_folder(cli, saved):
         saved(Path(sample("train_step")).read_text(), f"d/{name}.hlo")
     budget = saved("version = 1\n[memory]\npeak_bytes = 1", "b.toml")
     assert cli("verify", "d", "--budget", budget, "--format", "concise").out.count("error[budget]") == 2
+
+
+def test_graph_ranks_reports_a_folder_with_no_hlo(cli, saved):
+    saved(GOOD, "ranks/0.hlo")
+    saved(GOOD, "ranks/1.hlo")
+    saved("nothing", "empty/notes.txt")
+    outcome = cli("graph", "--ranks", "ranks", "empty", "-o", "out.dot")
+    assert outcome.status == 2
+    assert "empty: there is no HLO file in this folder" in outcome.err

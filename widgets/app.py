@@ -1,15 +1,10 @@
 """The app: it hands keys, results and the panes' messages to its one screen, in order."""
 
-from collections.abc import Sequence
-
 from textual import events
-from textual.app import App
-from textual.filter import LineFilter, NoColor
 
 from inspector.loading.dump_folder import SelectedFile
 from inspector.session.document import LoadOptions
 from inspector.session.open_file import FileState
-from widgets.ascii_terminal import AsciiOnly, is_ascii_terminal
 from widgets.controllers.opening import Startup
 from widgets.dialogs import Question
 from widgets.key_queue import KeyDone, KeyQueue, Typed
@@ -17,7 +12,7 @@ from widgets.main_screen import MainScreen
 from widgets.messages import CommandChosen, KeyImplied, RowsShown, TargetChosen
 from widgets.prompt import LineInput
 from widgets.state import State
-from widgets.styles import DARK_THEME, LIGHT_THEME
+from widgets.themed_app import ThemedApp
 from widgets.workers import Background, Finished
 
 
@@ -27,33 +22,18 @@ def _text_of(event: Typed) -> str | None:
     return event.character if event.is_printable else None
 
 
-class Inspector(App[str]):
+class Inspector(ThemedApp):
     """It exits with a message if the module cannot be read at all."""
-
-    CSS_PATH = "app.tcss"
-    TITLE = "hlo-inspect"
-    ENABLE_COMMAND_PALETTE = False
 
     def __init__(self, file: SelectedFile, options: LoadOptions, startup: Startup) -> None:
         super().__init__()
         self.state = State(background=Background(self), load_options=options, origin=FileState(file))
         self.waiting_keys = KeyQueue(self.state.background)
         self._startup = startup
-        self._own_filters: list[LineFilter] = []
-        if is_ascii_terminal():
-            self._own_filters.append(AsciiOnly())
-        if self.no_color:  # Textual's own answer to NO_COLOR is shades of grey
-            self._own_filters.append(NoColor())
-        self.register_theme(DARK_THEME)
-        self.register_theme(LIGHT_THEME)
-        self.theme = DARK_THEME.name
 
     def get_default_screen(self) -> MainScreen:
         self.main = MainScreen(self.state, self._startup)
         return self.main
-
-    def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._own_filters]
 
     def on_mount(self) -> None:
         self.main.start()

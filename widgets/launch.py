@@ -9,12 +9,13 @@ from inspector.gc_policy import collector_for_ui
 from inspector.ir.errors import HloError
 from inspector.ir.module import Module
 from inspector.loading.dump_folder import SelectedFile, choose_file
-from inspector.loading.read import STANDARD_INPUT, read_bytes
+from inspector.loading.read import STANDARD_INPUT, display_name, read_bytes
 from inspector.session.document import Document, LoadOptions
 from inspector.session.open_file import FileState
-from inspector.session.opening import open_document
+from inspector.session.opening import open_document, out_of_memory_in
 from widgets.app import Inspector
 from widgets.controllers.opening import Startup
+from widgets.out_of_memory_app import OutOfMemoryApp
 from widgets.panels import PANELS
 from widgets.rescue import run_with_rescue
 from widgets.snapshot import Snapshot, read_snapshot
@@ -37,11 +38,18 @@ def _read_if_piped(file: SelectedFile) -> bytes | None:
     return read_bytes(file.path) if is_pipe else None
 
 
-def _run(app: Inspector) -> None:
+def _take_terminal() -> None:
     if not sys.stdout.isatty() or not has_keyboard():
         raise HloError("the UI needs a terminal")
     if not sys.stdin.isatty():
         os.dup2(os.open(_TERMINAL, os.O_RDONLY), 0)
+
+
+def _run(app: Inspector | OutOfMemoryApp) -> None:
+    _take_terminal()
+    if isinstance(app, OutOfMemoryApp):
+        app.run()
+        return
     interval = sys.getswitchinterval()
     sys.setswitchinterval(0.0005)  # so that a key does not wait behind a thread that is loading
     try:
@@ -60,10 +68,13 @@ def _baseline_reader(file: SelectedFile, options: LoadOptions) -> Callable[[], D
 
 def app_for(
     file: SelectedFile, options: LoadOptions | None = None, panel: str | None = None, old: SelectedFile | None = None
-) -> Inspector:
+) -> Inspector | OutOfMemoryApp:
     options = options or LoadOptions()
+    data = _read_if_piped(file)
+    if old is None and (error := out_of_memory_in(file, data)):
+        return OutOfMemoryApp(display_name(file.path), error)
     startup = Startup(
-        read=partial(read_snapshot, file, options, _read_if_piped(file)),
+        read=partial(read_snapshot, file, options, data),
         panel=panel,
         read_baseline=_baseline_reader(old, options) if old else None,
     )

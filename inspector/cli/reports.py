@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from inspector.session.document import Document
 
 _LOADING_FLAGS = ("module", "stage", "profile", "devices", "mesh", "shapes", "chip", "ignore")
+_report_options = shared.together(shared.path, shared.loading, shared.text_or_json, shared.all_rows)
 
 
 def _reporting(build: Callable[..., "Report"]) -> click.Command:
@@ -28,7 +29,7 @@ def _reporting(build: Callable[..., "Report"]) -> click.Command:
         document = document_at(path, **{key: flags.pop(key) for key in _LOADING_FLAGS if key in flags})
         print_report(build(document, **flags), format_, all_, document)
 
-    return click.command()(shared.together(shared.path, shared.loading, shared.text_or_json, shared.all_rows)(command))
+    return click.command()(_report_options(command))
 
 
 def _refuse_unless_budget(path: str) -> None:
@@ -143,12 +144,22 @@ def collectives(document: "Document") -> "Report":
     return collectives_report(document, is_folded=not click.get_current_context().params["all_"])
 
 
-@_reporting
-def memory(document: "Document") -> "Report":
-    """An estimate of peak memory, and the buffers live at the peak."""
+@click.command()
+@_report_options
+def memory(path: str, format_: str, all_: bool, **flags: Any) -> None:
+    """Peak memory and the buffers live at the peak, or what an out-of-memory report lists."""
+    from inspector.loading.read import IsOutOfMemoryReport
     from inspector.report.topics.memory import memory_report
 
-    return memory_report(document)
+    try:
+        document = document_at(path, **flags)
+    except IsOutOfMemoryReport as found:
+        from inspector.loading.out_of_memory import read_out_of_memory
+        from inspector.report.topics.out_of_memory import out_of_memory_report
+
+        print_report(out_of_memory_report(read_out_of_memory(found.text)), format_, all_)
+        return
+    print_report(memory_report(document), format_, all_, document)
 
 
 @_reporting

@@ -1,6 +1,9 @@
 """Input that is not HLO text, once it has been turned into HLO text."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from inspector.ir.reserved import Reserved
 
 EVERY_MODULE = "*"  # asks a converter for all of a file's modules. None asks for the default one alone.
 
@@ -12,6 +15,7 @@ class Conversion(NamedTuple):
     unknown_header: frozenset[str] = frozenset()  # header attributes that the format cannot hold
     notes: tuple[str, ...] = ()  # what was left out, such as fields newer than our schema
     other_modules: tuple[str, ...] = ()  # the rest of the file's, as they are offered to the user
+    reserved: "Reserved | None" = None
 
 
 class Converted(NamedTuple):

@@ -5,9 +5,9 @@ module before an edit and the one after it, and a dropped module is freed at onc
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from inspector.ir.aliases import Alias, Donor
 from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
@@ -19,6 +19,9 @@ from inspector.ir.replica_groups import Topology
 from inspector.ir.shape import ProgramShape, Shape
 from inspector.ir.sharding import Sharding
 from inspector.ir.source import Source, Span
+
+if TYPE_CHECKING:
+    from inspector.ir.reserved import Reserved
 
 UNREADABLE = "<unreadable>"  # the opcode of an instruction that could not be read
 UNDEFINED = "<undefined>"  # the opcode of what an operand refers to when nothing has its name
@@ -157,9 +160,17 @@ class Module:
     inherited_backend: str = ""
     read_earliest: "Callable[[], Module | None] | None" = None  # the stage that the compiler was given
     conversion: Conversion | None = None  # if the file held something other than HLO text
+    read_reserved: "Callable[[], Reserved | None] | None" = None  # from a file beside the module's
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"
+
+    @cached_property
+    def reserved(self) -> "Reserved | None":
+        """XLA's buffer assignment, from the file or from one beside it. Raises `InputError` if that is damaged."""
+        if self.conversion and self.conversion.reserved:
+            return self.conversion.reserved
+        return self.read_reserved() if self.read_reserved else None
 
     @cached_property
     def computations(self) -> list[Computation]:
@@ -207,6 +218,11 @@ class Module:
         if not self.fully_parsed or not self.computations:
             return None
         return self.attributes.entry_computation_layout or self.entry.program_shape
+
+    def without_compiler_figures(self) -> "Module":
+        """For an edit, after which what XLA reserved is of another program."""
+        conversion = self.conversion._replace(reserved=None) if self.conversion else None
+        return replace(self, conversion=conversion, read_reserved=None)
 
     def sites(self) -> Iterator[Site]:
         for computation in self.computations:

@@ -5,7 +5,6 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -67,23 +66,24 @@ def _without_nuls(data: bytes) -> bytes:
     return data.replace(b"\0", b"")
 
 
+def opening_of(path: Path | str) -> bytes:
+    """The first bytes, decompressed. Empty if the file cannot be read."""
+    try:
+        return next(_pieces(Path(path)))
+    except _UNREADABLE:
+        return b""
+
+
 def module_name_in(path: Path) -> str:
-    with suppress(*_UNREADABLE):
-        opening = next(_pieces(path))
-        if header := _HEADER.match(opening):
-            return header[1].decode()
-        return proto_module_name(opening) or ""
-    return ""
+    opening = opening_of(path)
+    if header := _HEADER.match(opening):
+        return header[1].decode()
+    return proto_module_name(opening) or ""
 
 
 def _is_proto(path: Path) -> bool:
     """Whether it is a proto with a module: a dump folder has `.pb` files with none."""
-    if _PROTO_NAME.fullmatch(path.name):
-        return True
-    try:
-        return proto_module_name(next(_pieces(path))) is not None
-    except _UNREADABLE:
-        return False
+    return bool(_PROTO_NAME.fullmatch(path.name)) or proto_module_name(opening_of(path)) is not None
 
 
 def _module_key(path: Path | str) -> str:

@@ -23,6 +23,12 @@ GZIP_MAGIC = b"\x1f\x8b"
 _ASK_FOR_TEXT = "dump text instead, with XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_as_text'"
 
 
+class IsOutOfMemoryReport(InputError):
+    """The input holds no module, but can be shown as what it is."""
+
+    text = ""
+
+
 def _read_within_limit(file: BufferedIOBase | BinaryIO, expected: int = 0) -> bytes:
     """The content, read in pieces, since asking for the limit's worth at once would reserve that much memory."""
     pieces = []
@@ -88,6 +94,22 @@ def parse_text(text: str, path: str = "<text>", progress: Progress = None) -> li
     return parse_source(unwrap(text, path), progress)
 
 
+def is_out_of_memory_text(text: str) -> bool:
+    if text.startswith("HloModule"):  # spares most runs the import
+        return False
+    from inspector.loading.out_of_memory import is_out_of_memory_report
+
+    return is_out_of_memory_report(text)
+
+
+def _modules_in_hlo_text(text: str, path: str, progress: Progress = None) -> list[Module]:
+    if is_out_of_memory_text(text):
+        error = IsOutOfMemoryReport("it is an out-of-memory report, with no module; `hlo-inspect memory` explains it")
+        error.text = text
+        raise error
+    return parse_text(text, path, progress)
+
+
 def _converted(data: bytes, format_: Format, path: str, wanted: str | None, progress: Progress) -> list[Converted]:
     """Each converter is imported when it is needed, so that reading text pays for none."""
     if format_ is Format.RIEGELI:
@@ -112,14 +134,14 @@ def modules_in(data: bytes, path: str, wanted: str | None = EVERY_MODULE, progre
     if format_ is Format.TEXT:
         text = decode(data)
         del data
-        return parse_text(text, path, progress)
+        return _modules_in_hlo_text(text, path, progress)
     return [_parse_converted(one, path, progress) for one in _converted(data, format_, path, wanted, progress)]
 
 
 def modules_in_text(text: str) -> list[Module]:
     """As `modules_in`, for a string."""
     if format_of(text[:OPENING_BYTES].encode(errors="replace")) is Format.TEXT:
-        return parse_text(text)
+        return _modules_in_hlo_text(text, "<text>")
     return modules_in(text.encode(errors="replace"), "<text>")
 
 

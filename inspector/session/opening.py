@@ -1,14 +1,20 @@
 """The one way from a file to a module, which the command line, the API and the UI share."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
 
 from inspector.ir.errors import HloError
 from inspector.ir.module import Module
 from inspector.loading.dump_folder import SelectedFile
-from inspector.loading.read import display_name, modules_in, pick_module, read_bytes
+from inspector.loading.find_files import opening_of
+from inspector.loading.formats import Format, format_of
+from inspector.loading.read import decode, display_name, is_out_of_memory_text, modules_in, pick_module, read_bytes
 from inspector.session.document import Document, LoadOptions
 from inspector.text.parser import Progress
-from inspector.verify.earliest_stage import with_earliest_stage
+from inspector.verify.earliest_stage import with_rest_of_dump
+
+if TYPE_CHECKING:
+    from inspector.ir.out_of_memory import OutOfMemory
 
 
 class OpenedModule(NamedTuple):
@@ -23,8 +29,9 @@ def open_module(selected: SelectedFile, data: bytes | None = None, progress: Pro
         modules = modules_in(read_bytes(selected.path) if data is None else data, name, selected.module_name, progress)
         module = pick_module(modules, selected.module_name)
     except HloError as error:
-        raise type(error)(f"{name}: {error}") from None
-    return OpenedModule(with_earliest_stage(module, selected), len(modules))
+        error.args = (f"{name}: {error}",)
+        raise
+    return OpenedModule(with_rest_of_dump(module, selected), len(modules))
 
 
 def open_document(
@@ -38,3 +45,16 @@ def open_document(
             " `hlo-inspect verify` shows why"
         )
     return Document(module, options, modules_in_file=modules_in_file)
+
+
+def out_of_memory_in(selected: SelectedFile, data: bytes | None = None) -> "OutOfMemory | None":
+    """The out-of-memory report that the file holds in place of a module. A file of a module is hardly read."""
+    from inspector.loading.out_of_memory import read_out_of_memory
+
+    with suppress(HloError):  # opening it as a module says what is wrong
+        opening = opening_of(selected.path) if data is None else data
+        if format_of(opening) is Format.TEXT and not opening.startswith(b"HloModule"):
+            text = decode(read_bytes(selected.path) if data is None else data)
+            if is_out_of_memory_text(text):
+                return read_out_of_memory(text)
+    return None

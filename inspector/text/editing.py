@@ -85,7 +85,7 @@ def edited(module: Module, span: Span, text: str) -> Module:
     with collector_paused():
         quick = holder and _reread(module, source, holder, span)
     if quick:
-        return quick
+        return quick.without_compiler_figures()
     first, *others = parse_source(source)
     return replace(
         next((m for m in reversed(others) if m.span.start <= module.span.start), first),
@@ -93,7 +93,7 @@ def edited(module: Module, span: Span, text: str) -> Module:
         inherited_backend=module.inherited_backend,
         read_earliest=module.read_earliest,
         conversion=module.conversion,
-    )
+    ).without_compiler_figures()
 
 
 def draft(module: Module, site: Site, text: str) -> Instruction:

@@ -120,9 +120,9 @@ def _modules_in(path: str, options: Options) -> list[Module]:
     if not options.select and not options.budget:
         return modules
     from inspector.loading.dump_folder import SelectedFile  # only causes and advice need another stage
-    from inspector.verify.earliest_stage import with_earliest_stage
+    from inspector.verify.earliest_stage import with_rest_of_dump
 
-    return [with_earliest_stage(module, SelectedFile(path)) for module in modules]
+    return [with_rest_of_dump(module, SelectedFile(path)) for module in modules]
 
 
 def verify_file(path: str, options: Options, outside_budget: Container[str] = ()) -> list[Result]:

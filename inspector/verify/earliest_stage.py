@@ -1,8 +1,9 @@
-"""What a compiled module borrows from the stage that the compiler was given, where a dump has both."""
+"""What a compiled module borrows from its dump: the stage that the compiler was given, and its buffer assignment."""
 
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from inspector.analysis.devices.mesh_axes import named_mesh
 from inspector.analysis.graph.module_index import ModuleIndex
@@ -13,6 +14,9 @@ from inspector.loading.dump_folder import SelectedFile, earliest_stage
 from inspector.loading.formats import Format, format_of
 from inspector.loading.read import decode, modules_in, parse_text, pick_module, read_bytes, read_modules
 from inspector.verify.engine import Verifier
+
+if TYPE_CHECKING:
+    from inspector.ir.reserved import Reserved
 
 
 def _mesh_in(path: str) -> Mesh | None:
@@ -37,7 +41,14 @@ def _module_in(path: str) -> Module | None:
     return None
 
 
-def with_earliest_stage(module: Module, selected: SelectedFile) -> Module:
+def _reserved_beside(path: str) -> "Reserved | None":
+    from inspector.loading.buffer_assignment import reserved_beside
+
+    return reserved_beside(path)
+
+
+def with_rest_of_dump(module: Module, selected: SelectedFile) -> Module:
+    module = replace(module, read_reserved=partial(_reserved_beside, selected.path))
     path = earliest_stage(selected)
     if path is None:
         return module

@@ -1,0 +1,43 @@
+"""The UI for an out-of-memory report. There is no module, and so there is just the one pane."""
+
+from pathlib import Path
+
+from textual.app import ComposeResult
+
+from inspector.ir.out_of_memory import OutOfMemory
+from inspector.report.render.model import Piece, Report
+from inspector.report.render.panel_rows import Arrangement, Page
+from inspector.report.topics.out_of_memory import out_of_memory_report
+from widgets.keys import at_once
+from widgets.panes.bars import Bar
+from widgets.row_list import RowList
+from widgets.themed_app import ThemedApp
+
+
+class _ReportRows(RowList):
+    def __init__(self, report: Report) -> None:
+        super().__init__()
+        self._report = report
+
+    def on_resize(self) -> None:
+        self.show(Page(self._report, Arrangement(is_fitted=False), self.size.width - 1))
+
+
+class OutOfMemoryApp(ThemedApp):
+    CSS = "RowList { height: 1fr; padding: 0 1; }"
+    BINDINGS = at_once({"q,escape,ctrl+c": "quit"})
+
+    def __init__(self, path: str, error: OutOfMemory) -> None:
+        super().__init__()
+        self._file_name = Path(path).name
+        self._rows = _ReportRows(out_of_memory_report(error))
+
+    def compose(self) -> ComposeResult:
+        yield Bar(id="title")
+        yield self._rows
+        yield Bar(id="status")
+
+    def on_mount(self) -> None:
+        self.query_one("#title", Bar).show([Piece(" Out-of-memory report", "strong"), Piece(f" · {self._file_name}")])
+        self.query_one("#status", Bar).show([Piece(" ↑ ↓ ← → scroll  q quit", "faint")])
+        self._rows.focus()
