@@ -44,7 +44,7 @@ def marks_in(text):
 def test_each_rule_has_a_fixture_that_breaks_it(cli):
     listed = {one["rule"] for one in cli("rules", "--format", "json").data["rules"]}
     broken = {path.stem for path in FIXTURES if any(mark[1] == path.stem for mark in marks_in(path.read_text()))}
-    assert broken == listed - {"internal-error"}  # no text should cause that one
+    assert broken == listed - {"internal-error", "not-converted"}  # no text should cause those
 
 
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
