@@ -9,10 +9,12 @@ from xml.etree import ElementTree
 from helpers import DATA, SAMPLES, text_of
 from mutations import mutate
 from random_modules import random_module
+from test_out_of_memory import GPU, TPU, VMEM
 
 import inspector
 from inspector.evaluate.comparison import compare_runs
-from inspector.loading.read import decode, parse_text
+from inspector.loading.out_of_memory import read_out_of_memory
+from inspector.loading.read import IsOutOfMemoryReport, modules_in
 from inspector.report.diagnostics import ci_formats, terminal
 from inspector.report.pictures.devices import of_devices
 from inspector.report.pictures.instructions import MAX_NODES, of_computation, of_neighbourhood
@@ -37,6 +39,7 @@ from inspector.report.topics import (
 from inspector.report.topics.advice import advice_report
 from inspector.report.topics.cost import cost_report
 from inspector.report.topics.diff import diff_report
+from inspector.report.topics.out_of_memory import out_of_memory_report
 from inspector.report.topics.outline import outline_report
 from inspector.report.topics.partition import partition_report
 from inspector.report.views.ascii_graph import neighbourhood
@@ -84,6 +87,7 @@ def seed_texts():
         *(rule.example for rule in RULES.values() if rule.example),
         *(text_of(body, header) for header, _, body in corners),
         *map(partial(random_module, steps=3), range(60)),
+        *(GPU, TPU, VMEM) * 8,
     ]
 
 
@@ -154,9 +158,19 @@ def _jobs(version, site):
     yield partial(inspector.to_text, module)
 
 
+def _render(report):
+    page = Page(report, Arrangement(), 80)
+    assert all(isinstance(piece.text, str) for line in page[:60] for piece in line)
+    json.dumps(report.data())
+
+
 def exercise(data):
     try:
-        modules = parse_text(decode(data))
+        modules = modules_in(data, "<text>")
+    except IsOutOfMemoryReport as found:
+        with suppress(inspector.HloError):
+            _render(out_of_memory_report(read_out_of_memory(found.text)))
+        return
     except inspector.HloError:
         return
     for module in modules:
@@ -173,6 +187,4 @@ def exercise(data):
         for job in _jobs(Snapshot.of(Document(module)), sites[len(data) % len(sites)]) if sites else ():
             with suppress(inspector.HloError):
                 if isinstance(report := job(), Report):
-                    page = Page(report, Arrangement(), 80)
-                    assert all(isinstance(piece.text, str) for line in page[:60] for piece in line)
-                    json.dumps(report.data())
+                    _render(report)
