@@ -2,15 +2,14 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import dataclass, replace
 
 from inspector.analysis.cache import cached
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.memory.argument_names import argument_group, argument_names
 from inspector.analysis.memory.buffers import LiveRange
 from inspector.analysis.memory.live_ranges import timeline_of
-from inspector.analysis.memory.liveness import LiveBuffer, memory_of, ranges_at_peak
+from inspector.analysis.memory.liveness import BufferKind, LiveBuffer, MemoryEstimate, memory_of, ranges_at_peak
 from inspector.analysis.memory.origins import Origin, Origins
 from inspector.analysis.memory.step_places import step_contexts, step_phases
 from inspector.analysis.model.op_name import Phase, parse_op_name
@@ -19,13 +18,6 @@ from inspector.ir.custom_calls import custom_call_target
 from inspector.ir.formatting import braced
 from inspector.ir.module import Instruction, Module
 from inspector.text.metadata import metadata_of, source_line
-
-
-class BufferKind(StrEnum):
-    ARGUMENT = "argument"
-    SAVED = "saved"  # by the forward pass, for the backward pass
-    TEMPORARY = "temporary"
-    OUTPUT = "output"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +139,18 @@ def contents_of(index: ModuleIndex, earliest: Module | None) -> dict[int, list[C
         space.space: list(map(describer.content, space.live, ranges_at_peak(index, space)))
         for space in memory_of(index).spaces
     }
+
+
+def described_memory(index: ModuleIndex) -> MemoryEstimate:
+    """The estimate, with what each live buffer holds and where in the model that was computed."""
+
+    def described(content: Content) -> LiveBuffer:
+        return replace(content.buffer, kind=content.kind, scope=content.place.path, phase=content.place.phase)
+
+    estimate = memory_of(index)
+    contents = contents_of(index, None)
+    spaces = [replace(space, live=list(map(described, contents[space.space]))) for space in estimate.spaces]
+    return replace(estimate, spaces=spaces)
 
 
 def tells_saved(index: ModuleIndex) -> bool:

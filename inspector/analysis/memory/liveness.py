@@ -2,18 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from itertools import accumulate
 
 from inspector.analysis.cache import cached
-from inspector.analysis.devices.backend import Backend, backend_of
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.memory.buffers import LiveRange
 from inspector.analysis.memory.live_ranges import timeline_of
+from inspector.analysis.memory.xla_figures import XlaMemory, spaces_within_main, xla_figures_of
+from inspector.analysis.model.op_name import Phase
 from inspector.ir.module import Site
 from inspector.ir.shape import ArrayShape, ShapeIndex, byte_size
 from inspector.text.metadata import source_line
 
-_MAIN_MEMORY_OFF_TPU = (1, 2)  # a GPU's collective buffers and temporaries
+
+class BufferKind(StrEnum):
+    ARGUMENT = "argument"
+    SAVED = "saved"  # by the forward pass, for the backward pass
+    TEMPORARY = "temporary"
+    OUTPUT = "output"
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,10 @@ class LiveBuffer:
     bytes: int  # with tile padding
     padding_bytes: int
     source: str | None
+    # These take another analysis, so `memory_of` leaves them for `described_memory` to fill in.
+    kind: BufferKind | None = None
+    scope: str | None = None
+    phase: Phase | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,7 @@ class MemoryEstimate:
     constant_bytes: int  # not among the live bytes
     schedule: Sequence[Site] = field(repr=False)  # with loops, calls and branches inlined once
     has_summarised_calls: bool = False  # too many to walk, so each repeats its callee's first in brief
+    xla: XlaMemory | None = None  # exact, from XLA's buffer assignment
 
 
 def _live_buffer(index: ModuleIndex, buffer: LiveRange) -> LiveBuffer:
@@ -88,7 +100,7 @@ def _ranges_by_space(index: ModuleIndex) -> tuple[dict[int, list[LiveRange]], li
     by_space: dict[int, list[LiveRange]] = {0: []}
     for buffer in timeline_of(index).ranges:
         by_space.setdefault(buffer.space, []).append(buffer)
-    in_main = [number for number in _MAIN_MEMORY_OFF_TPU if number in by_space and backend_of(index) is not Backend.TPU]
+    in_main = [number for number in spaces_within_main(index) if number in by_space]
     for number in in_main:
         by_space[0] += by_space[number]
     return by_space, in_main
@@ -115,4 +127,5 @@ def memory_of(index: ModuleIndex) -> MemoryEstimate:
         constant_bytes=sum(byte_size(inst.shape) or 0 for inst in timeline.constants),
         schedule=timeline.schedule,
         has_summarised_calls=timeline.has_summarised_calls,
+        xla=xla_figures_of(index).memory,
     )

@@ -1,17 +1,19 @@
 """What fills memory, and when."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from inspector.analysis.caveats import memory_caveats
 from inspector.analysis.memory.argument_names import lacks_argument_names
-from inspector.analysis.memory.contents import BufferKind, Content, bytes_by, contents_of, tells_saved
-from inspector.analysis.memory.liveness import MemoryEstimate, MemorySpace
+from inspector.analysis.memory.contents import Content, bytes_by, contents_of, tells_saved
+from inspector.analysis.memory.liveness import BufferKind, MemoryEstimate, MemorySpace
 from inspector.analysis.memory.step_places import step_phases
+from inspector.analysis.memory.xla_figures import spaces_within_main, xla_figures_of
 from inspector.analysis.model.op_name import Phase
 from inspector.analysis.outline.parts import Part
 from inspector.ir.formatting import format_bytes, sentence
+from inspector.report.render.columns import BYTES, Column
 from inspector.report.render.figures import MemoryPlot
-from inspector.report.render.model import JsonObject, Report, Table, site_data
+from inspector.report.render.model import JsonObject, Report, Row, Table, site_data
 from inspector.report.topics.memory_tables import buffer_table, kind_table, kinds_line, scope_table
 from inspector.report.topics.narrowing import footnotes, instructions_of, starred
 from inspector.session.document import Document, Unsound
@@ -34,17 +36,67 @@ def memory_plot(estimate: MemoryEstimate, marked_step: int | None = None) -> Mem
     return MemoryPlot(schedule=estimate.schedule, live_bytes=live_bytes, marked_step=marked_step)
 
 
+def _spaces_text(bytes_by_space: dict[int, int], constant_bytes: int = 0) -> str:
+    named = [number for number in bytes_by_space if number and number in _SPACE_NAMES]
+    apart = [f"{format_bytes(bytes_by_space[number])} of {space_name(number)}" for number in named]
+    if rest := sum(size for number, size in bytes_by_space.items() if number not in _SPACE_NAMES):
+        apart.append(f"{format_bytes(rest)} in other spaces")
+    if constant_bytes:
+        apart.append(f"{format_bytes(constant_bytes)} of constants")
+    text = f"{format_bytes(bytes_by_space[0])} of device memory"
+    return f"{text} (besides {', '.join(apart)})" if apart else text
+
+
 def peak_text(estimate: MemoryEstimate) -> str:
     """The peak of main memory, with all that is counted apart from it."""
-    main, *others = (space for space in estimate.spaces if not space.is_part_of_main)
-    named = [space for space in others if space.space in _SPACE_NAMES]
-    apart = [f"{format_bytes(space.peak_bytes)} of {space_name(space.space)}" for space in named]
-    if rest := sum(space.peak_bytes for space in others if space.space not in _SPACE_NAMES):
-        apart.append(f"{format_bytes(rest)} in other spaces")
-    if estimate.constant_bytes:
-        apart.append(f"{format_bytes(estimate.constant_bytes)} of constants")
-    text = f"{format_bytes(main.peak_bytes)} of device memory"
-    return f"{text} (besides {', '.join(apart)})" if apart else text
+    peaks = {space.space: space.peak_bytes for space in estimate.spaces if not space.is_part_of_main}
+    return _spaces_text(peaks, estimate.constant_bytes)
+
+
+def reserved_text(document: Document) -> str:
+    """XLA's own total for each space, or why its buffer assignment is not used. Empty if there is none."""
+    xla, why_unused = xla_figures_of(document.index)
+    if xla is None:
+        return f"unknown; {why_unused}" if why_unused else ""
+    within_main = spaces_within_main(document.index)
+    totals = {number: sizes.total_bytes for number, sizes in xla.spaces.items() if number not in within_main}
+    return f"exactly {_spaces_text(totals)}, by its buffer assignment"
+
+
+def xla_data(document: Document) -> JsonObject | None:
+    xla = xla_figures_of(document.index).memory
+    if xla is None:
+        return None
+    return asdict(xla) | {"spaces": [{"space": number, **asdict(sizes)} for number, sizes in xla.spaces.items()]}
+
+
+def _reserved_lines(document: Document) -> list[str]:
+    text = reserved_text(document)
+    return [f"XLA reserves: {text}"] if text else []
+
+
+def _reserved_tables(document: Document) -> list[Table]:
+    """XLA's figures for each space, beside our estimate."""
+    estimate = document.memory
+    if estimate.xla is None:
+        return []
+    peaks = {space.space: space.peak_bytes for space in estimate.spaces}
+    within_main = spaces_within_main(document.index)
+    columns = [
+        Column("space"),
+        Column("our estimate", BYTES),
+        Column("XLA's total", BYTES),
+        Column("arguments", BYTES, optional=1),
+        Column("outputs", BYTES, optional=2),
+        Column("aliased", BYTES, optional=3),
+        Column("temporaries", BYTES),
+        Column("constants", BYTES, optional=4),
+    ]
+    rows = []
+    for number, sizes in estimate.xla.spaces.items():
+        parts = sizes.argument_bytes, sizes.output_bytes, sizes.alias_bytes, sizes.temp_bytes, sizes.constant_bytes
+        rows.append(Row([space_name(number, number in within_main), peaks.get(number, 0), sizes.total_bytes, *parts]))
+    return [Table(columns, rows, "Our estimated peak, and what XLA reserves")]
 
 
 def _totals_data(contents: list[Content]) -> JsonObject:
@@ -92,7 +144,7 @@ def memory_report(document: Document, marked_step: int | None = None) -> Report:
     try:
         estimate = document.memory
     except Unsound as error:
-        return Report([f"{error}."], data=lambda: {"spaces": []})
+        return Report([f"{error}."], data=lambda: {"spaces": [], "xla": None})
 
     index = document.index
     contents = _contents(document)
@@ -111,15 +163,20 @@ def memory_report(document: Document, marked_step: int | None = None) -> Report:
         if space.space in _SPACE_NAMES or space.peak_bytes >= _LEAST_LISTED * estimate.spaces[0].peak_bytes:
             details.append(buffer_table(document, contents[space.space], _live_title(space)))
     return Report(
-        lines=[f"Estimated peak for one device: {peak_text(estimate)}", *map(sentence, caveats)],
-        tables=[*totals, *details],
+        lines=[
+            f"Estimated peak for one device: {peak_text(estimate)}",
+            *map(sentence, caveats),
+            *_reserved_lines(document),
+        ],
+        tables=[*_reserved_tables(document), *totals, *details],
         data=lambda: {
             "estimate": True,
             "caveats": caveats,
             "scheduled": estimate.is_scheduled,
             "constant_bytes": estimate.constant_bytes,
             **_totals_data(contents[0]),
-            "xla": None,
+            "xla": xla_data(document),
+            "xla_unused": xla_figures_of(index).why_unused or None,
             "spaces": [_space_data(space, contents[space.space]) for space in estimate.spaces],
         },
         figure=replace(memory_plot(estimate, marked_step), phases=phases if is_training else ()),
@@ -144,13 +201,16 @@ def memory_view(document: Document, part: Part | None = None, marked_step: int |
         return whole
     main = document.memory.spaces[0]
     contents = _contents(document)[main.space]
-    notes = whole.lines[1:]
+    reserved = _reserved_lines(document)
+    notes = [line for line in whole.lines[1:] if line not in reserved]
     peak = format_bytes(main.peak_bytes)
     answer = f"Estimated peak for one device: {peak}"
+    if xla := document.memory.xla:
+        answer += f"; XLA reserves {format_bytes(xla.total_bytes)}"
     if len(document.memory.spaces) > 1:
         answer += " of device memory; other spaces are below"
     totals = [table for table in whole.tables if table.title != _live_title(main)]
-    below = [Report([whole.lines[0], *footnotes(notes)]), Report(tables=totals)]
+    below = [Report([whole.lines[0], *footnotes(notes), *reserved]), Report(tables=totals)]
     if part:
         contents = _contents_in(document, contents, part)
         size = format_bytes(sum(content.buffer.bytes for content in contents))

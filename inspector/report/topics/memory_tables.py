@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from inspector.analysis.memory.argument_names import dotted
-from inspector.analysis.memory.contents import BufferKind, Content, bytes_by
+from inspector.analysis.memory.contents import Content, bytes_by
+from inspector.analysis.memory.liveness import BufferKind
 from inspector.analysis.model.alike_names import folded_name, without_numbers
 from inspector.analysis.model.op_name import Phase
 from inspector.analysis.model.sources import short_source

@@ -31,7 +31,7 @@ from inspector.report.render.model import (
 from inspector.report.topics.advice import advice_data, advice_entries, advice_in
 from inspector.report.topics.collectives import sent_text
 from inspector.report.topics.cost import part_line
-from inspector.report.topics.memory import peak_text
+from inspector.report.topics.memory import peak_text, reserved_text, xla_data
 from inspector.report.topics.narrowing import starred
 from inspector.report.topics.outline import OutlineRows, part_data
 from inspector.report.topics.problems import problem_tally
@@ -104,6 +104,11 @@ def _memory_text(document: Document) -> tuple[str, list[str]]:
     return f"an estimated {peak_text(estimate)}", list(memory_caveats(document.index, estimate))
 
 
+def _reserved_facts(document: Document) -> list[Fact]:
+    text = "" if document.verdict.is_broken else reserved_text(document)
+    return [Fact("XLA reserves", text)] if text else []
+
+
 def _traffic_text(document: Document) -> tuple[str, list[str]]:
     """The figure, and its caveats."""
     traffic = document.traffic
@@ -137,6 +142,7 @@ def _facts(document: Document, mesh: Mesh | None) -> list[Fact]:
         *_flops_facts(document),
         *_qualified("collectives", *_traffic_text(document)),
         *_qualified("peak memory", *_memory_text(document)),
+        *_reserved_facts(document),
         Fact("problems", f"{problem_tally(document)} (profile {document.verdict.profile})"),
     ]
 
@@ -169,6 +175,7 @@ def summary_report(document: Document) -> Report:
             "partitioned": bool(why_local(module)),
             "collectives": len(traffic.collectives),
             "peak_bytes": peak_bytes(document),
+            "xla": None if document.verdict.is_broken else xla_data(document),
             "caveats": {
                 "matmul_flops": [] if document.verdict.is_broken else list(work_caveats(document.index)),
                 "collectives": _traffic_text(document)[1],

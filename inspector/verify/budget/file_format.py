@@ -56,7 +56,7 @@ def _keys_within(key: tuple[str, ...]) -> Sequence[str] | None:
         case ("collectives", _, "axes", _):
             return tuple(MEASURES)
         case ("memory",):
-            return "peak_bytes", "spaces"
+            return "peak_bytes", "reserved_bytes", "spaces"
         case ("donation",):
             return ("missed_bytes",)
     return ()

@@ -9,6 +9,7 @@ from inspector.analysis.communication.collectives import Collective, Traffic, to
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.memory.donation import Donation, donation_audit
 from inspector.analysis.memory.liveness import memory_of
+from inspector.analysis.memory.xla_figures import xla_figures_of
 from inspector.analysis.sharding.annotations import awaits_partitioning
 from inspector.analysis.step.cost import uncounted_of
 from inspector.analysis.step.executions import executions_of
@@ -19,6 +20,7 @@ from inspector.ir.module import Instruction
 from inspector.verify.budget.file_format import EVERY_KIND, MEASURES, Budget, Limit
 
 _USUAL_KINDS = ("all-gather", "all-reduce", "all-to-all", "collective-permute", "reduce-scatter")
+_NO_ASSIGNMENT = "there is no buffer assignment; check the optimized module in its dump folder, or its proto"
 
 
 class Usage(NamedTuple):
@@ -54,6 +56,8 @@ class Spending:
                     return self._peak_memory(int(space))
                 case ("memory", "peak_bytes"):
                     return self._peak_memory(0)
+                case ("memory", "reserved_bytes"):
+                    return self._reserved_memory()
                 case ("compute", "matmul_flops"):
                     return self._matmul_flops()
                 case _:
@@ -115,6 +119,14 @@ class Spending:
         uncertainty = "" if memory.is_complete else "a size is unknown"
         return Usage(sum(buffer.bytes for buffer in live), shares, uncertainty)
 
+    def _reserved_memory(self) -> Usage:
+        """Its shares are the buffers at our estimate's peak, since an allocation holds many in turn."""
+        xla, why_unused = xla_figures_of(self._index)
+        if xla is None:
+            return Usage(0, [], why_unused or _NO_ASSIGNMENT)
+        shares = self._peak_memory(0).shares or [(xla.total_bytes, self._index.module.entry.root)]
+        return Usage(xla.total_bytes, shares)
+
     def _missed_donations(self) -> Usage:
         module = self._index.module
         inputs = donation_audit(module)
@@ -137,6 +149,9 @@ class Spending:
                 yield *table, "bytes"
         yield "compute", "matmul_flops"
         yield "memory", "peak_bytes"
+        xla, why_unused = xla_figures_of(self._index)
+        if xla or why_unused:
+            yield "memory", "reserved_bytes"
         for space in memory_of(self._index).spaces[1:]:
             yield "memory", "spaces", str(space.space)
         yield "donation", "missed_bytes"

@@ -1,0 +1,62 @@
+"""What XLA's buffer assignment reserves for a module, where there is one and it is the module's own."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import NamedTuple
+
+from inspector.analysis.cache import cached
+from inspector.analysis.devices.backend import Backend, backend_of
+from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.ir.errors import HloError
+from inspector.ir.module import Instruction
+from inspector.ir.reserved import Reserved, ReservedBytes
+from inspector.ir.shape import ArrayShape
+from inspector.ir.traits import is_elementwise
+
+_MAIN_MEMORY_OFF_TPU = (1, 2)  # a GPU's collective buffers and temporaries
+_ALWAYS_ASSIGNED = frozenset({"parameter", "fusion", "copy", "dot", "convolution", "broadcast", "custom-call"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class XlaMemory(ReservedBytes):
+    """Its own figures are of main memory."""
+
+    spaces: dict[int, ReservedBytes]  # space 0 includes any that are part of it, as the estimate's does
+
+
+class XlaFigures(NamedTuple):
+    memory: XlaMemory | None = None
+    why_unused: str = ""  # of a buffer assignment that is there
+
+
+def spaces_within_main(index: ModuleIndex) -> tuple[int, ...]:
+    """Those whose buffers count in space 0 too."""
+    return () if backend_of(index) is Backend.TPU else _MAIN_MEMORY_OFF_TPU
+
+
+def _first_unassigned(index: ModuleIndex, reserved: Reserved) -> Instruction | None:
+    """An array of the entry that the assignment lacks, or has at another size."""
+    assigned = reserved.dims_by_instruction
+    if assigned is None:
+        return None
+    for inst in index.module.entry.instructions:
+        must_be_there = inst.opcode in _ALWAYS_ASSIGNED or is_elementwise(inst)
+        if must_be_there and isinstance(inst.shape, ArrayShape) and assigned.get(inst.name) != inst.shape.dims:
+            return inst
+    return None
+
+
+@cached
+def xla_figures_of(index: ModuleIndex) -> XlaFigures:
+    try:
+        reserved = index.module.reserved
+    except HloError as error:
+        return XlaFigures(why_unused=str(error))
+    if reserved is None:
+        return XlaFigures()
+    if inst := _first_unassigned(index, reserved):
+        name = PurePath(reserved.path or "").name
+        return XlaFigures(why_unused=f"{name} is cut off or of another program: it has no buffer that fits {inst.name}")
+    main = reserved.bytes_in([0, *spaces_within_main(index)])
+    spaces = {number: reserved.bytes_in([number]) for number in reserved.spaces} | {0: main}
+    return XlaFigures(XlaMemory(**vars(main), spaces=spaces))
