@@ -135,7 +135,7 @@ def test_what_is_around_a_report_changes_nothing(report, buffers, pasting):
 def test_tpu_report_explains_padding_and_how_to_dump():
     report = out_of_memory_report(read_out_of_memory(TPU))
     assert report.lines[0] == "XLA ran out of device memory: the program needs 9.25 GiB; the limit is 7.5 GiB."
-    assert "--xla_dump_to" in report.lines[-1]
+    assert "--xla_dump_to" in report.lines[1]
     [entry] = report.entries
     assert "dimension 1 is padded from 2 to 128" in entry.text
     first = report.data()["spaces"][0]["live"][0]
@@ -189,7 +189,8 @@ def test_old_shapes_without_tiles_take_the_stated_padding():
 def test_errors_that_list_no_buffers(text, figures):
     assert is_out_of_memory_report(text)
     lines = out_of_memory_report(read_out_of_memory(text)).lines
-    assert lines[:2] == [f"XLA ran out of device memory: {figures}.", "The report lists no buffers."]
+    assert lines[0] == f"XLA ran out of device memory: {figures}."
+    assert "lists no buffers" in lines[1]
 
 
 @pytest.mark.parametrize(("report", "buffers"), [(TPU, TPU_BUFFERS), (GPU, GPU_BUFFERS)], ids=["tpu", "gpu"])

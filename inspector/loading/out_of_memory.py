@@ -34,7 +34,8 @@ _TOTAL = lazy_pattern(
     rf"|(?:parameter|constant|maybe_live_out|preallocated temp|total) allocation):?[ \t]++({_SIZE})"
 )
 _LIST = lazy_pattern(r"Largest program allocations in (\w++):|Peak buffers:")
-_FIRST_ENTRY = lazy_pattern(r"(?<![0-9])[0-9]{1,9}\. Size: [0-9]|\bBuffer [0-9]{1,9}:")  # if the title is lost
+# For a list whose title is lost.
+_FIRST_ENTRY = lazy_pattern(r"(?<![0-9])[0-9]{1,9}\. Size: [0-9]|\bBuffer [0-9]{1,9}:(?=[\s\S]{1,200}?Size: [0-9])")
 _TOKEN = lazy_pattern(
     rf"(?P<list>{_LIST.pattern})|\bBuffer (?P<buffer>[0-9]{{1,9}}):|(?P<end>={{10}}=*+)"
     r"|(?:(?<![0-9])(?P<rank>[0-9]{1,9})\. ++|\b)(?P<key>Size|Operator|Shape|Unpadded size|Extra memory due to padding"
@@ -48,7 +49,7 @@ _SOURCE = lazy_pattern(r'source_file="([^"]++)" source_line=([0-9]{1,9})')
 
 _MODULE = lazy_pattern(r"\bENTRY %?[\w.-]++ [({]|HloModule [\w.-]++, \w++=|(?<!label: )\bROOT %?[\w.-]++ = ")
 _INSTRUCTION_LINE = lazy_pattern(r"^[ \t]*+%?[\w.-]++ = \(?\w++\[[0-9,]*+\]\S*+ [a-z-]++\(", re.MULTILINE)
-_COLOUR_CODE = lazy_pattern(r"(?:\x1b|\\++(?:x1b|u001b|033))\[[0-9;]*+[mK]")
+_COLOUR_CODE = lazy_pattern(r"(?:\x1b|\\{1,4}+(?:x1b|u001b|033))\[[0-9;]*+[mK]")
 _ESCAPED_LINE_END = lazy_pattern(r"""\\n(?:[ \\'"]|Peak|Buffer|Total|Program)""")
 _ESCAPE = lazy_pattern(r"""\\([\\'"nrt])""")
 _ESCAPED = {"n": "\n", "r": "", "t": "\t"}

@@ -14,8 +14,8 @@ _SPACE_NUMBERS = {MAIN_MEMORY: 0, "vmem": 1, "host": 5}
 _LEAST_PADDING = 0.1  # of a buffer, to be worth explaining
 _NAME_WIDTH = 48
 _HOW_TO_DUMP = (
-    "To see the whole module, run again with XLA_FLAGS=--xla_dump_to=DIR and open DIR. "
-    'If compiling fails, DIR still has the module before optimization, as does lowered.as_text("hlo").'
+    "To see the whole module, run again with XLA_FLAGS=--xla_dump_to=DIR and open DIR.",
+    'If compiling fails, DIR still has the module before optimization, as does lowered.as_text("hlo").',
 )
 
 
@@ -41,7 +41,7 @@ def _caveats(error: OutOfMemory) -> Iterator[str]:
     if error.is_cut_off:
         yield "the report is cut off, so buffers or their details are missing"
     elif not error.buffers:
-        yield "the report lists no buffers"
+        yield "the report lists no buffers; if XLA printed more, paste all of it"
     if error.has_other_reports:
         yield "the text holds several different reports, and this is the first"
 
@@ -155,7 +155,7 @@ def out_of_memory_report(error: OutOfMemory) -> Report:
         }
 
     return Report(
-        lines=[*lines, _HOW_TO_DUMP],
+        lines=[*lines, *_HOW_TO_DUMP],
         facts=[Fact(name, format_bytes(size)) for name, size in error.totals],
         tables=[_table(memory, buffers) for memory, buffers in by_memory.items() if buffers],
         entries=padded,
