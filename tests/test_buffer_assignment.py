@@ -9,7 +9,6 @@ import inspector
 from inspector.analysis.memory.contents import described_memory
 from inspector.analysis.memory.xla_figures import xla_figures_of
 from inspector.ir.source import Span
-from inspector.loading.protos.schema import message_class
 from inspector.session.document import Document
 
 MODULE = """\
@@ -79,6 +78,8 @@ def test_other_spellings(cli, dumped, text):
 
 
 def test_a_proto_beside_the_text(cli, dumped):
+    from inspector.loading.protos.schema import message_class
+
     proto = message_class("HloProto")()
     computation = proto.hlo_module.computations.add()
     for name in ("w", "x", "t", "new"):

@@ -36,7 +36,7 @@ class ReservedBytes:
 class Reserved:
     allocations: tuple[Allocation, ...]
     # These two are for one that was read from another file than its module, and so may be of another program.
-    path: str | None = None
+    file_name: str | None = None
     dims_by_instruction: Mapping[str, tuple[int, ...]] | None = None
 
     @property

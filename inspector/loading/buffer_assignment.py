@@ -95,13 +95,14 @@ def reserved_beside(path: str) -> Reserved | None:
         beside = stem + suffix
         if stem == path or beside == path or not os.path.isfile(beside):
             continue
+        name = os.path.basename(beside)
         try:
             data = read_bytes(beside)
             if suffix in _TEXT_SUFFIXES:
-                return replace(reserved_by_text(data.decode(errors="replace")), path=beside)
+                return replace(reserved_by_text(data.decode(errors="replace")), file_name=name)
             reserved = _reserved_by_serialized(data)
         except HloError as error:
-            raise InputError(f"{os.path.basename(beside)} cannot be used: {error}") from None
+            raise InputError(f"{name} cannot be used: {error}") from None
         if reserved:
-            return replace(reserved, path=beside)
+            return replace(reserved, file_name=name)
     return None

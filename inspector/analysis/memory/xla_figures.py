@@ -1,7 +1,6 @@
 """What XLA's buffer assignment reserves for a module, where there is one and it is the module's own."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import NamedTuple
 
 from inspector.analysis.cache import cached
@@ -55,8 +54,8 @@ def xla_figures_of(index: ModuleIndex) -> XlaFigures:
     if reserved is None:
         return XlaFigures()
     if inst := _first_unassigned(index, reserved):
-        name = PurePath(reserved.path or "").name
-        return XlaFigures(why_unused=f"{name} is cut off or of another program: it has no buffer that fits {inst.name}")
+        reason = f"{reserved.file_name} is cut off or of another program: it has no buffer that fits {inst.name}"
+        return XlaFigures(why_unused=reason)
     main = reserved.bytes_in([0, *spaces_within_main(index)])
     spaces = {number: reserved.bytes_in([number]) for number in reserved.spaces} | {0: main}
     return XlaFigures(XlaMemory(**vars(main), spaces=spaces))
