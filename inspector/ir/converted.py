@@ -6,6 +6,10 @@ if TYPE_CHECKING:
     from inspector.ir.reserved import Reserved
 
 EVERY_MODULE = "*"  # asks a converter for all of a file's modules. None asks for the default one alone.
+# Header attributes that only text holds.
+COMPILER_OPTIONS = frozenset(
+    {"allow_spmd_sharding_propagation_to_parameters", "allow_spmd_sharding_propagation_to_output"}
+)
 
 
 class Conversion(NamedTuple):

@@ -115,7 +115,9 @@ def _converted(data: bytes, format_: Format, path: str, wanted: str | None, prog
     if format_ is Format.RIEGELI:
         raise InputError("it is a Riegeli container, which is not read; dump with --xla_dump_hlo_as_proto instead")
     if format_ in (Format.BINARY_PROTO, Format.TEXT_PROTO):
-        raise InputError(f"it is a serialized HLO proto, not text; {_ASK_FOR_TEXT}")
+        from inspector.loading.protos.convert import convert_binary, convert_text
+
+        return [convert_binary(data) if format_ is Format.BINARY_PROTO else convert_text(decode(data))]
     if format_ is Format.PROFILE:
         raise InputError(f"it is a profile; {_ASK_FOR_TEXT}")
     from inspector.loading import stablehlo

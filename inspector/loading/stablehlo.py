@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from inspector.ir import limits
-from inspector.ir.converted import Conversion, Converted
+from inspector.ir.converted import COMPILER_OPTIONS, Conversion, Converted
 from inspector.ir.errors import InputError, LimitError
 from inspector.ir.formatting import shortened
 from inspector.loading.formats import MLIR_MAGIC, Format
@@ -22,9 +22,6 @@ _EXPORT_NAME_FIELD = 1  # of jax.export's table `Exported`
 _EXPORT_BYTECODE_FIELD = 13
 _FIRST_LINE = re.compile(rb'^[ \t]*+(?:module\b[^\n=]*[{@]|func\.func\b|sdy\.mesh\b|#\w++ = |"builtin\.module")', re.M)
 _LAST_LINE = re.compile(rb"^[ \t]*+(?:\}|#loc\d* = ).*", re.M)
-_COMPILER_OPTIONS = frozenset(
-    {"allow_spmd_sharding_propagation_to_parameters", "allow_spmd_sharding_propagation_to_output"}
-)
 
 
 def _root_field(flatbuffer: bytes, number: int) -> bytes:
@@ -111,4 +108,4 @@ def convert(data: bytes, format_: Format, path: str) -> Converted:
         text = _run_jaxlib(_exported_bytecode(data))
     else:
         text = _run_jaxlib(data)
-    return Converted(text, Conversion("StableHLO", unknown_header=_COMPILER_OPTIONS))
+    return Converted(text, Conversion("StableHLO", unknown_header=COMPILER_OPTIONS))

@@ -1,0 +1,95 @@
+"""Has jaxlib turn every module that it can parse into a proto, reads that back, and compares it with the text.
+
+Then it compares the protos of the corpus with their texts, and the time to load Llama as each.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from reference import CORPUS, LLAMA, SHARED
+
+import inspector
+from inspector.text.metadata import source_line
+
+MAX_TIME_RATIO = 4
+# XLA aborts on some modules, so each gets a process of its own.
+SERIALIZE = """
+import os, sys
+from jaxlib import _hlo
+for number, path in enumerate(sys.argv[2:]):
+    if not os.fork():
+        try:
+            module = _hlo.hlo_module_from_text(open(path).read())
+            data, text = module.as_serialized_hlo_module_proto(), module.to_string()
+            open(f"{sys.argv[1]}/{number}.txt", "w").write(text)
+            open(f"{sys.argv[1]}/{number}.pb", "wb").write(data)
+        finally:
+            os._exit(0)
+    os.wait()
+"""
+
+
+def source_lines(module):
+    return {inst.name: str(source_line(module, inst)) for _, inst in module.sites()}
+
+
+def difference(text_path, proto_path):
+    text, proto = inspector.load(text_path), inspector.load(proto_path)
+    if found := inspector.diff(text, proto):
+        changes = [*found.header, *(change for one in found.changed for change in one.changes)]
+        return str(changes[:1] or [*found.added, *found.removed][:2])[:300]
+    expected, actual = source_lines(text), source_lines(proto)
+    return next((f"the line of {name}" for name in expected if actual.get(name, expected[name]) != expected[name]), "")
+
+
+def count_equal(what, pairs):
+    wrong = 0
+    for name, text, proto in pairs:
+        try:
+            found = difference(text, proto)
+        except inspector.HloError as error:
+            found = str(error)
+        if found:
+            wrong += 1
+            print(f"{name}: {found}")
+    print(f"{what}: {len(pairs) - wrong} of {len(pairs)} equal")
+    return wrong
+
+
+def corpus_pairs():
+    for proto in sorted((CORPUS / "formats").glob("*/*.pb*")):
+        stage = proto.name.partition(".hlo")[0].partition(".module.")[0]
+        for text in (proto.with_name(f"{stage}.hlo.txt"), proto.with_name(f"{stage}.txt")):
+            if text.exists():
+                yield proto, text, proto
+
+
+def seconds_to_load(path):
+    times = []
+    for _ in range(5):
+        start = time.process_time()
+        inspector.load(path)
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def main():
+    python = sys.argv[1] if len(sys.argv) > 1 else sys.executable  # one with another jaxlib
+    found = [*CORPUS.rglob("*.hlo"), *CORPUS.glob("[pf]*/*/*_optimizations.txt"), *(SHARED / "cases").rglob("*.hlo")]
+    texts = sorted(path for path in found if path.stat().st_size < 10 << 20)
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run([python, "-c", SERIALIZE, scratch, *texts], stderr=subprocess.DEVNULL, check=True)
+        protos = {path: Path(scratch, f"{number}.pb") for number, path in enumerate(texts)}
+        # Against jaxlib's own printing, since it respells what it reads.
+        made = [(path, proto.with_suffix(".txt"), proto) for path, proto in protos.items() if proto.exists()]
+        wrong = count_equal("made by jaxlib", made) + count_equal("of the corpus", list(corpus_pairs()))
+        ratio = seconds_to_load(protos[LLAMA]) / seconds_to_load(LLAMA)
+    print(f"Llama loads from a proto in {ratio:.1f} times the time of its text")
+    raise SystemExit(wrong > 0 or ratio > MAX_TIME_RATIO)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""XLA's protos, turned into HLO text for the one parser."""

@@ -1,0 +1,66 @@
+"""Names, strings and lists as HLO spells them. Whatever a proto holds stays inside its own token."""
+
+import json
+import re
+from collections.abc import Iterable
+
+_NOT_OF_A_NAME = re.compile(r"[^A-Za-z0-9_.-]")
+_NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
+_ESCAPES = {b'"': b'\\"', b"\\": b"\\\\", b"\n": b"\\n"}
+
+
+def identifier(name: str) -> str:
+    name = _NOT_OF_A_NAME.sub("_", name)
+    return name if name[:1].isalpha() or name.startswith("_") else f"_{name}"
+
+
+def unique_identifiers(names: Iterable[str]) -> list[str]:
+    """Some producers leave names empty or repeat them, since XLA itself goes by ids."""
+    wanted = list(map(identifier, names))
+    taken = set(wanted)
+    if len(taken) == len(wanted):
+        return wanted
+    last_suffix: dict[str, int] = {}
+    found = []
+    for name in wanted:
+        free = name
+        if name in last_suffix:
+            while free in taken:
+                last_suffix[name] += 1
+                free = f"{name}.{last_suffix[name]}"
+            taken.add(free)
+        last_suffix.setdefault(name, 0)
+        found.append(free)
+    return found
+
+
+def quoted(value: str | bytes) -> str:
+    data = value.encode() if isinstance(value, str) else value
+    escaped = _NEEDS_ESCAPE.sub(lambda found: _ESCAPES.get(found[0]) or b"\\%03o" % found[0][0], data)
+    return f'"{escaped.decode()}"'
+
+
+def config(data: bytes) -> str:
+    """A JSON object is written as it is, and all else as a string."""
+    if data.startswith(b"{") and data.isascii() and data.decode().isprintable():
+        try:
+            json.loads(data)
+        except (ValueError, RecursionError):
+            return quoted(data)
+        return data.decode()
+    return quoted(data)
+
+
+def numbers(values: Iterable[object], separator: str = ",") -> str:
+    return separator.join(map(str, values))
+
+
+def braces(values: Iterable[object]) -> str:
+    return f"{{{numbers(values)}}}"
+
+
+def iota(dimensions: Iterable[int], permutation: Iterable[int]) -> str:
+    sizes = list(dimensions)
+    if len(sizes) == 1:
+        return f"[{sizes[0]}]"
+    return f"[{numbers(sizes)}]T({numbers(list(permutation) or range(len(sizes)))})"
