@@ -21,6 +21,7 @@ from inspector.ir.sharding import Sharding
 from inspector.ir.source import Source, Span
 
 if TYPE_CHECKING:
+    from inspector.ir.measured import Measured
     from inspector.ir.reserved import Reserved
 
 UNREADABLE = "<unreadable>"  # the opcode of an instruction that could not be read
@@ -161,6 +162,7 @@ class Module:
     read_earliest: "Callable[[], Module | None] | None" = None  # the stage that the compiler was given
     conversion: Conversion | None = None  # if the file held something other than HLO text
     read_reserved: "Callable[[], Reserved | None] | None" = None  # from a file beside the module's
+    measured: "Measured | None" = None  # from a profile
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"
@@ -220,9 +222,9 @@ class Module:
         return self.attributes.entry_computation_layout or self.entry.program_shape
 
     def without_compiler_figures(self) -> "Module":
-        """For an edit, after which what XLA reserved is of another program."""
+        """For an edit, after which what XLA reserved and what was measured are of another program."""
         conversion = self.conversion._replace(reserved=None) if self.conversion else None
-        return replace(self, conversion=conversion, read_reserved=None)
+        return replace(self, conversion=conversion, read_reserved=None, measured=None)
 
     def sites(self) -> Iterator[Site]:
         for computation in self.computations:

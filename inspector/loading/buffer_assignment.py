@@ -3,11 +3,11 @@
 import os
 import re
 from dataclasses import replace
-from typing import Any
 
 from inspector.ir.errors import HloError, InputError
 from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.reserved import Allocation, Reserved
+from inspector.loading.read import read_bytes
 
 _MODULE_SUFFIX = lazy_pattern(r"(?:\.hlo|\.module)?\.(?:txt|hlo|pb|pbtxt)(?:\.gz)?$")
 _TEXT_SUFFIXES = ("-buffer-assignment.txt", "-buffer-assignment.txt.gz")
@@ -19,24 +19,6 @@ _ARRAY_VALUE = lazy_pattern(
     r"^ value: <[0-9]++ ([\w.-]++)(?:\{\})? [^>\n]*+> \(size=[^)\n]*+\): \w++\[([0-9,<=]*+)\]", re.MULTILINE
 )
 _SIZE = lazy_pattern(r"[0-9]{1,19}")
-
-
-def reserved_by_proto(hlo_proto: Any) -> Reserved | None:
-    """That of an `HloProto` message, or None if it has none. Raises `InputError`."""
-    allocations = tuple(
-        Allocation(
-            bytes=allocation.size,
-            space=allocation.color,
-            is_argument=allocation.is_entry_computation_parameter,
-            is_output=allocation.maybe_live_out,
-            is_constant=allocation.is_constant,
-            is_thread_local=allocation.is_thread_local,
-        )
-        for allocation in hlo_proto.buffer_assignment.buffer_allocations
-    )
-    if any(allocation.bytes < 0 for allocation in allocations):
-        raise InputError("the buffer assignment is damaged: an allocation has a negative size")
-    return Reserved(allocations) if allocations else None
 
 
 def _allocation(size: str, flags: str) -> Allocation:
@@ -71,14 +53,10 @@ def reserved_by_text(text: str) -> Reserved:
 
 
 def _reserved_by_serialized(data: bytes) -> Reserved | None:
-    from google.protobuf.message import DecodeError
+    from inspector.loading.protos.reserved import reserved_by_proto
+    from inspector.loading.protos.schema import decoded
 
-    from inspector.loading.protos.schema import message_class
-
-    try:
-        proto = message_class("HloProto").FromString(data)
-    except DecodeError:
-        raise InputError("it is cut off or damaged") from None
+    proto = decoded("HloProto", data)
     reserved = reserved_by_proto(proto)
     if reserved is None:
         return None
@@ -88,8 +66,6 @@ def _reserved_by_serialized(data: bytes) -> Reserved | None:
 
 def reserved_beside(path: str) -> Reserved | None:
     """That of the file which is named for the same stage as the module at `path`. Raises `InputError`, naming it."""
-    from inspector.loading.read import read_bytes  # which reads protos through this module
-
     stem = _MODULE_SUFFIX.sub("", path)
     for suffix in (*_TEXT_SUFFIXES, *_PROTO_SUFFIXES):
         beside = stem + suffix

@@ -7,10 +7,10 @@ from contextlib import suppress
 from inspector.ir.converted import COMPILER_OPTIONS, Conversion, Converted
 from inspector.ir.errors import InputError
 from inspector.ir.formatting import listed, shortened
-from inspector.loading.buffer_assignment import reserved_by_proto
 from inspector.loading.protos.attributes import frontend_attributes
 from inspector.loading.protos.computations import ComputationWriter
 from inspector.loading.protos.literals import MAX_ELEMENTS
+from inspector.loading.protos.reserved import reserved_by_proto
 from inspector.loading.protos.schema import Message, decoded, enum_word, message_class
 from inspector.loading.protos.shapes import shape_text
 from inspector.loading.protos.spelling import braces, config, identifier, quoted

@@ -42,7 +42,7 @@ def _narrow_floats(element: ElementType, data: bytes) -> list[str]:
     import numpy as np
 
     dtype = getattr(ml_dtypes, f"float{element.bits}_{element.name[2:]}")
-    digits = math.ceil((ml_dtypes.finfo(dtype).nmant + 1) * math.log10(2) + 1)
+    digits = math.ceil((ml_dtypes.finfo(dtype).nmant + 1) * math.log10(2) + 1)  # type: ignore[no-untyped-call]
     return [_g(value, digits) for value in np.frombuffer(data, dtype).astype(float).tolist()]
 
 

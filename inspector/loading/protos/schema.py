@@ -61,12 +61,12 @@ def _pool() -> descriptor_pool.DescriptorPool:
             for number, word, kind in items:
                 _add_field(message, int(number), word, kind, enums)
     pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)  # type: ignore[no-untyped-call]
+    pool.Add(file)
     return pool
 
 
 def message_class(name: str) -> Any:
-    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(_flat(name)))  # type: ignore[no-untyped-call]
+    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(_flat(name)))
 
 
 def decoded(name: str, data: bytes) -> Message:

@@ -1,0 +1,26 @@
+"""What a profile recorded of one module. Times are summed over devices and runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    """Of one instruction."""
+
+    self_seconds: float  # without the instructions that it calls
+    executions: int  # on a GPU, the launches of its rarest kernel
+    transfer_seconds: float = 0.0  # from an asynchronous start to its done, during which others run
+    transfers: int = 0  # how many of those were recorded, which may be on one device only
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Measured:
+    program_id: str
+    platform: str  # TPU, GPU or CPU
+    device_kind: str  # as the profile describes it; empty if it does not
+    devices: int
+    runs: int | None  # None on a GPU, which records only kernels
+    instructions: Mapping[str, Timing]
+    between_seconds: float | None  # within its runs but in no instruction; only a TPU records this
+    unattributed_seconds: float  # of the whole profile: device events that name no instruction
