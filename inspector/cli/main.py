@@ -25,6 +25,7 @@ _FILES = {
     "reports": "summary advise cost show collectives memory aliases shardings channels reach tasks",
     "outline": "outline",
     "graph": "graph",
+    "export": "report",
     "partition_and_extract": "partition extract",
     "convert": "convert",
     "diff_and_passes": "diff passes",

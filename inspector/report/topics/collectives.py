@@ -301,23 +301,28 @@ def _data(document: Document) -> JsonObject:
     return data
 
 
-def _written_report(document: Document, is_folded: bool) -> Report:
+def _written_report(document: Document, is_folded: bool, is_wide: bool = False) -> Report:
     collectives = document.traffic.collectives
     rows = _grouped(collectives, partial(_likeness, document) if is_folded else id)
     return Report(
         lines=list(_notes(document, rows)),
         facts=list(_totals_facts(collectives)),
         hints=[Hint.AXES_CAN_BE_NAMED] if _has_unnamed_axes(document.traffic) else [],
-        tables=[_collectives_table(document, rows, is_narrow=is_folded), *_totals_tables(document, collectives)],
+        tables=[
+            _collectives_table(document, rows, is_narrow=is_folded and not is_wide),
+            *_totals_tables(document, collectives),
+        ],
         entries=list(_cause_entries(document, collectives)),
         entries_title="Why" if collectives else "",
         data=lambda: _data(document),
     )
 
 
-def collectives_report(document: Document, *, is_folded: bool = True, unedited: Document | None = None) -> Report:
+def collectives_report(
+    document: Document, *, is_folded: bool = True, is_wide: bool = False, unedited: Document | None = None
+) -> Report:
     """Before partitioning, the forecast follows the collectives that are written. It is compared with `unedited`'s."""
-    written = _written_report(document, is_folded)
+    written = _written_report(document, is_folded, is_wide)
     if not document.implies_traffic:
         return written
     from inspector.report.topics.forecast import forecast_report

@@ -12,8 +12,8 @@ from inspector.ir.errors import HloError
 from inspector.ir.formatting import plural, sentence, shortened
 from inspector.ir.module import Instruction, Site
 from inspector.report.render.columns import BYTES, COUNT, Column
-from inspector.report.render.model import Report, Row, Table, lazily, site_data
-from inspector.report.topics.diff_causes import differences_between, why_not_compared
+from inspector.report.render.model import Entry, Report, Row, Table, lazily, site_data
+from inspector.report.topics.diff_causes import Difference, differences_between, why_not_compared
 from inspector.report.topics.summary import peak_bytes
 from inspector.session.document import Document
 
@@ -108,7 +108,10 @@ def _entry_row(document: Document, entry: _Entry) -> Row:
     return Row([sign, document.module.line_of(site), name, what], site, _ROLES[sign])
 
 
-def diff_report(old: Document, new: Document, diff: Diff, folds_fusions: bool = False) -> Report:
+def _comparison(
+    old: Document, new: Document, diff: Diff, folds_fusions: bool, about_folding: str
+) -> tuple[list[Difference], Report]:
+    """What changed for the user, and the report that goes below it."""
     before = _totals(old)
     after = _totals(new)
     totals = {
@@ -128,7 +131,7 @@ def diff_report(old: Document, new: Document, diff: Diff, folds_fusions: bool = 
             folded = _with_fusions_folded(old, new, diff, entries)
             folded = [entry for entry in folded if entry.site.instruction.opcode not in _TUPLE_OPCODES] or folded
             if folded != entries:
-                opening += "; --all also lists tuples, and what is inside fusions"
+                opening += f"; {about_folding}"
             entries = folded
         rows = lazily(entries, lambda entry: _entry_row(old if entry.sign == "-" else new, entry))
         tables = [
@@ -146,9 +149,8 @@ def diff_report(old: Document, new: Document, diff: Diff, folds_fusions: bool = 
     causes = differences_between(old, new) if tables else []
     if diff and (reason := why_not_compared(old, new)):
         caveats.append(reason)
-    leading = [*(cause.text for cause in causes), ""] if diff and causes else []
-    return Report(
-        lines=[*leading, opening, *map(sentence, caveats)] if tables else [opening],
+    report = Report(
+        lines=[opening, *map(sentence, caveats)] if tables else [opening],
         tables=tables,
         data=lambda: {
             "causes": [{"text": cause.text, "scope": cause.scope, "source": cause.source} for cause in causes],
@@ -163,3 +165,16 @@ def diff_report(old: Document, new: Document, diff: Diff, folds_fusions: bool = 
             "summary": {key: {"old": pair[0], "new": pair[1]} for key, pair in totals.items()},
         },
     )
+    return causes if diff else [], report
+
+
+def diff_report(old: Document, new: Document, diff: Diff, folds_fusions: bool = False) -> Report:
+    causes, report = _comparison(old, new, diff, folds_fusions, "--all also lists tuples, and what is inside fusions")
+    leading = [*(cause.text for cause in causes), ""] if causes else []
+    return report._replace(lines=[*leading, *report.lines])
+
+
+def diff_digest(old: Document, new: Document, diff: Diff) -> Report:
+    """For a reader who has no command line. Each cause is an entry, and leads to its instruction."""
+    causes, report = _comparison(old, new, diff, True, "the list leaves out tuples, and what is inside fusions")
+    return Report(entries=[Entry(cause.topic, cause.text, target=cause.site) for cause in causes], below=[report])

@@ -1,0 +1,136 @@
+"""What a report holds, and in what order. Nothing is worked out until a format asks for it."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import PurePath
+from typing import NamedTuple
+
+from inspector.analysis.diff.changes import diff_of
+from inspector.draw.rendering import Picture
+from inspector.ir.diagnostics import Severity
+from inspector.ir.formatting import dot_separated, sentence
+from inspector.ir.out_of_memory import OutOfMemory
+from inspector.report.export.headline import KeyFigure, file_name, key_figures
+from inspector.report.pictures.devices import of_devices
+from inspector.report.pictures.model import default_picture
+from inspector.report.render.columns import BYTES
+from inspector.report.render.model import Hint, Report, Table
+from inspector.report.topics.advice import advice_report
+from inspector.report.topics.collectives import collectives_report
+from inspector.report.topics.cost import cost_report
+from inspector.report.topics.diff import diff_digest
+from inspector.report.topics.memory import memory_report
+from inspector.report.topics.out_of_memory import out_of_memory_report
+from inspector.report.topics.outline import outline_report
+from inspector.report.topics.problems import problems_report
+from inspector.report.topics.shardings import shardings_report
+from inspector.report.topics.summary import summary_report
+from inspector.session.document import Document
+
+HINTS = {
+    Hint.AXES_CAN_BE_NAMED: "The axes have no names here. A report made with --mesh data=2,model=4 would name them.",
+    Hint.CHIP_CAN_BE_CHOSEN: "A report made with --chip would also say how long a step takes, and what bounds it.",
+}
+_MAX_OUTLINE_ROWS = 1000
+
+
+class Chapter(NamedTuple):
+    key: str
+    title: str
+    build: Callable[[], Report | Picture]
+
+
+class Contents(NamedTuple):
+    title: str
+    origin: Sequence[str]  # sentences that name the files
+    chapters: Sequence[Chapter]
+    description: Callable[[], str] = str
+    figures: Callable[[], Sequence[KeyFigure]] = list
+    documents: Sequence[Document] = ()  # that its rows may lead to; the first is the subject
+
+
+def _description(summary: Report) -> str:
+    facts = dict(summary.facts)
+    state = facts["module"].partition(", ")[2]
+    devices = "One device" if facts["devices"] == "1" else f"Devices: {facts['devices']}"
+    return dot_separated(devices, facts["size"], state)
+
+
+def _outline(document: Document) -> Report:
+    """Every part, down to the depth that still fits."""
+    level = document.outline.root.children
+    depth, rows = 1, len(level)
+    while level := tuple(child for part in level for child in part.children):
+        rows += len(level)
+        if rows > _MAX_OUTLINE_ROWS:
+            report = outline_report(document, depth=depth)
+            return report._replace(lines=[*report.lines, f"Parts below level {depth} are too many to list."])
+        depth += 1
+    return outline_report(document, whole=True)
+
+
+def _largest_first(table: Table) -> Table:
+    at = [column.kind for column in table.columns].index(BYTES)
+    return table._replace(rows=sorted(table.rows, key=lambda row: float(row.cells[at] or 0), reverse=True))
+
+
+def _shardings(document: Document) -> Report:
+    report = shardings_report(document)
+    tables = report.tables
+    if not document.sharded_arrays and document.earliest:  # unlike a panel, a page can show that stage's instructions
+        tables = shardings_report(document.earliest).tables
+    return report._replace(tables=list(map(_largest_first, tables)))
+
+
+def _details(summary: Report) -> Report:
+    """The outline and the advice have chapters of their own."""
+    tables = [table for table in summary.tables if not table.columns[0].title.startswith("outline")]
+    return Report(facts=summary.facts, tables=tables)
+
+
+def _origin(document: Document, old: Document | None) -> list[str]:
+    origin = [f"Read from {file_name(document)}."]
+    if conversion := document.module.conversion:
+        origin.append(f"It was converted from {conversion.origin}, so line numbers are those of the converted text.")
+        origin += map(sentence, conversion.notes)
+    if old:
+        origin.append(f"Compared with {file_name(old)}.")
+    return origin
+
+
+def module_contents(document: Document, old: Document | None = None) -> Contents:
+    """Errors come first, and then what changed since `old`."""
+    summary = cache(partial(summary_report, document))
+    chapters = [
+        Chapter("advice", "What to change", partial(advice_report, document)),
+        Chapter("outline", "Outline", partial(_outline, document)),
+        Chapter("model", "Model graph", partial(default_picture, document)),
+        Chapter("cost", "Cost", partial(cost_report, document)),
+        Chapter("memory", "Memory", partial(memory_report, document)),
+        Chapter("collectives", "Collectives", partial(collectives_report, document, is_wide=True)),
+    ]
+    if document.total_devices > 1 or document.traffic.collectives:
+        chapters.append(Chapter("devices", "Device graph", partial(of_devices, document, None)))
+    chapters.append(Chapter("shardings", "Shardings", partial(_shardings, document)))
+    if old:
+        changes = Chapter(
+            "changes", "What changed", lambda: diff_digest(old, document, diff_of(old.index, document.index))
+        )
+        chapters.insert(0, changes)
+    problems = Chapter("problems", "Problems", partial(problems_report, document))
+    is_urgent = document.verdict.is_broken or document.verdict.count(Severity.ERROR)
+    chapters.insert(0 if is_urgent else len(chapters), problems)
+    chapters.append(Chapter("summary", "Summary", lambda: _details(summary())))
+    return Contents(
+        title=document.module.name,
+        origin=_origin(document, old),
+        chapters=chapters,
+        description=lambda: _description(summary()),
+        figures=partial(key_figures, document, old),
+        documents=[one for one in (document, old, document.earliest) if one],
+    )
+
+
+def out_of_memory_contents(error: OutOfMemory, path: str) -> Contents:
+    chapter = Chapter("memory", "Memory", partial(out_of_memory_report, error))
+    return Contents("Out of memory", [f"Read from {PurePath(path).name}."], [chapter])

@@ -1,0 +1,95 @@
+"""The first lines of a report: what the module is, and its main figures."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import NamedTuple
+
+from inspector.analysis.caveats import memory_caveats, traffic_caveats, why_collectives_are_missing
+from inspector.analysis.communication.collectives import total_of
+from inspector.analysis.step.cost_caveats import work_caveats
+from inspector.ir.diagnostics import Severity
+from inspector.ir.formatting import format_bytes, format_flops, format_seconds, plural, sentence
+from inspector.report.topics.problems import problem_tally
+from inspector.report.topics.summary import peak_bytes
+from inspector.session.document import Document
+
+
+class KeyFigure(NamedTuple):
+    label: str
+    value: str
+    remark: str
+    chapter: str  # the key of the one that explains it
+    caveats: Sequence[str] = ()
+    role: str = ""
+    was: str = ""  # its value in the old module, if that differs
+
+
+def file_name(document: Document) -> str:
+    """With its folder, which tells two dumps apart, but without the rest of the author's path."""
+    return PurePath(*PurePath(document.module.source.path).parts[-2:]).as_posix()
+
+
+def _flops(document: Document) -> Iterator[KeyFigure]:
+    if document.verdict.is_broken or not document.outline.root.flops:
+        return
+    outline = document.outline
+    remark = "matmuls and attention" if outline.root.attention_flops else "matmuls"
+    if not outline.per_device:
+        remark += ", on all devices together"
+    elif document.total_devices > 1:
+        remark += ", on each device"
+    yield KeyFigure("Compute", format_flops(outline.root.flops), remark, "outline", list(work_caveats(document.index)))
+
+
+def _time(document: Document) -> Iterator[KeyFigure]:
+    if document.verdict.is_broken or document.chip is None:
+        return
+    seconds = document.cost.seconds
+    if seconds.bound is not None:
+        remark = f"on {document.chip.name}, {seconds.bound_by}-bound"
+        caveats = [document.chip.note] if document.chip.note else []
+        yield KeyFigure("Step time", f"at least {format_seconds(seconds.bound)}", remark, "cost", caveats)
+
+
+def _memory(document: Document) -> Iterator[KeyFigure]:
+    peak = peak_bytes(document)
+    if peak is None:
+        return
+    estimate = document.memory
+    remark = "estimated, for one device"
+    if estimate.xla:
+        remark = f"estimated; XLA reserves {format_bytes(estimate.xla.total_bytes)}"
+    yield KeyFigure("Peak memory", format_bytes(peak), remark, "memory", list(memory_caveats(document.index, estimate)))
+
+
+def _traffic(document: Document) -> Iterator[KeyFigure]:
+    traffic = document.traffic
+    caveats = list(traffic_caveats(document.index, traffic))
+    if why_collectives_are_missing(document.index, traffic):
+        yield KeyFigure("Communication", "unknown", "until the module is compiled", "collectives", caveats)
+    elif traffic.collectives:
+        total = total_of(traffic.collectives)
+        remark = f"sent by each device, in {plural(len(traffic.collectives), 'collective')}"
+        yield KeyFigure("Communication", total.bound + format_bytes(total.bytes_sent), remark, "collectives", caveats)
+
+
+def _problems(document: Document) -> Iterator[KeyFigure]:
+    verdict = document.verdict
+    gravest = next((severity for severity in Severity if verdict.count(severity)), None)
+    value = problem_tally(document) if gravest else "none"
+    yield KeyFigure("Problems", value, f"by the {verdict.profile} profile", "problems", role=gravest or "good")
+
+
+def _figures(document: Document) -> list[KeyFigure]:
+    return [figure for find in (_time, _flops, _memory, _traffic, _problems) for figure in find(document)]
+
+
+def key_figures(document: Document, old: Document | None) -> list[KeyFigure]:
+    before = {figure.label: figure.value for figure in _figures(old)} if old else {}
+    return [
+        figure._replace(
+            caveats=list(map(sentence, figure.caveats)),
+            was="" if before.get(figure.label) == figure.value else before.get(figure.label, ""),
+        )
+        for figure in _figures(document)
+    ]

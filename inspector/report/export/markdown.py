@@ -1,0 +1,72 @@
+"""A short report in Markdown, for a pull request or a CI job's summary."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from markupsafe import Markup
+
+from inspector.ir.formatting import printable, shortened
+from inspector.report.export.attempts import Attempts
+from inspector.report.export.contents import Chapter, Contents
+from inspector.report.export.templating import Rendered, environment
+from inspector.report.render.model import Report, Table
+
+_CHAPTERS = ("problems", "changes", "advice", "outline", "cost", "memory", "collectives")
+_MAX_LENGTH = 30_000  # bytes; GitHub refuses a comment of more than 65,536 characters
+_LIMITS = ((8, 400), (4, 200), (2, 80), (1, 20))  # rows of a list and characters of a text, until the report fits
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
+_BLOCK_START = re.compile(r"\A(?:[0-9]+(?=[.)](?: |\Z))|(?=[#=]|[-+](?:[- ]|\Z)))")
+# GitHub finds mentions, issues, addresses and emoji in the finished text, where no backslash can stop it.
+_LINK_START = re.compile(r"@|#(?=\w)|\bGH-(?=[0-9])|:(?=//|[\w+-]{1,40}:)|www(?=\.)", re.IGNORECASE)
+_ZERO_WIDTH_SPACE = "&#8203;"
+
+
+def escaped(text: str) -> str:
+    """`text` on one line, which Markdown shows as it is."""
+    text = _MARKUP.sub(r"\\\g<0>", printable(text).strip())
+    text = _BLOCK_START.sub(r"\g<0>\\", text)
+    return _LINK_START.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
+
+
+def _finalize(width: int, value: object) -> str:
+    return value if isinstance(value, Markup) else escaped(shortened(value, width))
+
+
+def _main_table(tables: Sequence[Table]) -> list[Table]:
+    """The first that has something to say. Totals of a single row are in the sentences above it."""
+    telling = [table for table in tables if table.rows or table.empty]
+    return [table for table in telling if len(table.rows) > 1][:1] or telling[:1]
+
+
+def _text(contents: Contents, attempts: Attempts, built: dict[Chapter, object], rows: int, width: int) -> str:
+    templates = environment(autoescape=False, finalize=partial(_finalize, width))
+    templates.filters.update(main_table=_main_table, first_of=lambda items, most: items[:most])
+    render: Callable[..., str] = templates.get_template("chapter.md.j2").render
+
+    def body(chapter: Chapter, report: object) -> object:
+        if not isinstance(report, Report):
+            return report
+        return attempts.run(
+            chapter.title, lambda: Markup(render(key=chapter.key, report=report, max_rows=rows).strip())
+        )
+
+    text = templates.get_template("report.md.j2").render(
+        contents=contents,
+        description=attempts.run("the description", contents.description),
+        figures=attempts.run("the main figures", contents.figures),
+        chapters=[(chapter, body(chapter, report)) for chapter, report in built.items()],
+    )
+    return re.sub(r"\n{3,}", "\n\n", text)
+
+
+def markdown_report(contents: Contents) -> Rendered:
+    attempts = Attempts()
+    chapters = [chapter for chapter in contents.chapters if chapter.key in _CHAPTERS]
+    built: dict[Chapter, object] = {chapter: attempts.run(chapter.title, chapter.build) for chapter in chapters}
+    for rows, width in _LIMITS:
+        text = _text(contents, attempts, built, rows, width)
+        if len(text.encode()) <= _MAX_LENGTH:
+            break
+    return Rendered(text, list(dict.fromkeys(attempts.internal_errors)))
