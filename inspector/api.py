@@ -11,6 +11,7 @@ from inspector.analysis.communication.collectives import Collective
 from inspector.analysis.devices.mesh_axes import parse_mesh
 from inspector.analysis.diff.changes import Diff, diff_of
 from inspector.analysis.graph.module_index import ModuleIndex
+from inspector.analysis.memory.contents import described_memory
 from inspector.analysis.memory.liveness import MemoryEstimate
 from inspector.analysis.outline.tree import Outline
 from inspector.analysis.performance import cpu_tasks
@@ -28,7 +29,7 @@ from inspector.session.chips import load_chip
 from inspector.session.document import Document, LoadOptions
 from inspector.session.extraction import extract_around
 from inspector.session.from_jax import module_from_jax
-from inspector.session.opening import open_module
+from inspector.session.opening import open_module, with_trace
 from inspector.verify.advice.registry import Advice
 from inspector.verify.budget.file_format import budget_of_table, read_budget
 from inspector.verify.budget.usage import Spending
@@ -44,8 +45,18 @@ def parse(text: str, *, module: str | None = None) -> Module:
     return pick_module(modules_in_text(text), module)
 
 
-def load(source: object, *, module: str | None = None, stage: str | None = None) -> Module:
-    """From a file, a dump folder, HLO text, or JAX's `Lowered` or `Compiled`. Raises `HloError`."""
+def load(
+    source: object, *, module: str | None = None, stage: str | None = None, trace: str | os.PathLike[str] | None = None
+) -> Module:
+    """From a file, a dump folder, a profile, HLO text, or JAX's `Lowered` or `Compiled`. Raises `HloError`.
+
+    `trace` is a profile of this module, or its folder. `cost`, `outline` and `advise` then give measured times too.
+    """
+    loaded = _load(source, module, stage)
+    return loaded if trace is None else with_trace(loaded, os.fspath(trace))
+
+
+def _load(source: object, module: str | None, stage: str | None) -> Module:
     if isinstance(source, Module):
         return source
     if isinstance(source, str) and ("\n" in source or ("{" in source and not os.path.exists(source))):
@@ -171,7 +182,7 @@ def assert_budget(module: Module, budget: str | os.PathLike[str] | Mapping[str, 
 
 def memory(module: Module) -> MemoryEstimate:
     """The peak of live bytes on one device, for each memory space. Raises `HloError` if the module has errors."""
-    return Document(module).memory
+    return described_memory(Document(module).sound_index("The memory estimate"))
 
 
 def shardings(module: Module, *, shapes: Literal["global", "local"] | None = None) -> list[ArraySharding]:

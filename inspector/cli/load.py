@@ -8,6 +8,7 @@ import click
 
 from inspector.cli.options import OUTPUT
 from inspector.cli.output import tell
+from inspector.cli.progress import reading_progress
 from inspector.ir.diagnostics import Severity
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import listed, plural
@@ -68,13 +69,32 @@ def _protect_inputs(selected: "SelectedFile", path: str) -> None:
     for output in filter(None, outputs):
         from inspector.loading.atomic_write import refuse_to_replace
         from inspector.loading.dump_folder import earliest_stage
-        from inspector.loading.find_files import folder_contents, xla_files
+        from inspector.loading.find_files import folder_contents, is_folder, profile_files, xla_files
 
-        inputs = [selected.path, earliest_stage(selected) or selected.path]
+        inputs = [selected.path, earliest_stage(selected) or selected.path, *selected.other_hosts]
+        if selected.trace:
+            inputs += profile_files(selected.trace) if is_folder(selected.trace) else [selected.trace]
         if selected.dumped and os.path.isfile(output):
             inputs += folder_contents(path).files
             inputs += xla_files(path)
         refuse_to_replace(output, inputs)
+
+
+def _tell_about_profile(document: "Document", wanted: str | None) -> None:
+    """Says which of a profile's modules was opened, where that was not the user's choice alone."""
+    module = document.module
+    conversion = module.conversion
+    if conversion is None or not conversion.program_id:
+        return
+    title = f"{module.name} ({conversion.program_id})"
+    others = conversion.other_modules
+    if wanted is not None:
+        others = tuple(other for other in others if other.startswith(f"{wanted} ("))
+    if others:
+        why = "which took most time" if module.measured else "the largest"
+        tell(f"reading {title}, {why}; --module chooses another by name or id: {listed(others, 4)}")
+    if module.measured is None:
+        tell(f"{title} did not run while the profile was recorded, so it has no measured times")
 
 
 def document_at(
@@ -87,6 +107,7 @@ def document_at(
     mesh: str | None = None,
     shapes: str | None = None,
     chip: str | None = None,
+    trace: str | None = None,
     ignore: Sequence[str] = (),
     earliest: bool = False,
 ) -> "Document":
@@ -104,7 +125,7 @@ def document_at(
         from inspector.session.chips import load_chip
 
         options = options._replace(chip=load_chip(chip))
-    selected = file_at(path, module, stage, earliest)
+    selected = file_at(path, module, stage, earliest)._replace(trace=trace)
     _protect_inputs(selected, path)
     if selected.dumped:
         others = [other for other in selected.modules if other.name != selected.dumped.name]
@@ -113,7 +134,12 @@ def document_at(
         else:
             tell(f"reading {selected.path}")
         tell_about_runs(selected)
-    document = open_document(selected, options)
+    elif selected.path != path:
+        hosts = f", and the files of {plural(len(selected.other_hosts), 'more host')}" if selected.other_hosts else ""
+        tell(f"reading {selected.path}{hosts}")
+    with reading_progress() as progress:
+        document = open_document(selected, options, progress=progress)
+    _tell_about_profile(document, module)
     count = document.modules_in_file
     if count > 1 and not module:
         tell(f"reading {document.module.name}, the largest of {count} modules in the file; --module chooses another")

@@ -56,13 +56,20 @@ verifier = together(
     ignore,
 )
 path = click.argument("path", type=PATH)
-module = click.option("--module", metavar="NAME", help="Which module of a dump folder or file: its name or number.")
+module = click.option(
+    "--module",
+    metavar="NAME",
+    help="Which module of a dump folder or file: its name or number. Of a profile, its name or program id.",
+)
 choice_of_module = together(
     module, click.option("--stage", metavar="STAGE", help="Which stage of a dump folder, such as before_optimizations.")
 )
 loading = together(choice_of_module, profile)
 mesh = click.option("--mesh", metavar="data=2,model=4", help="The names and sizes of the mesh axes, major first.")
 chip = click.option("--chip", metavar="CHIP", help="A chip such as h100 or tpu-v5e, or a TOML file of its figures.")
+trace = click.option(
+    "--trace", type=FILE, metavar="FILE", help="Show measured times from this profile: a .xplane.pb file or its folder."
+)
 shapes = click.option(
     "--shapes", type=click.Choice(["global", "local"]), help="Read printed shapes as whole arrays, or as one device's."
 )

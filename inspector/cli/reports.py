@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from inspector.report.render.model import Report
     from inspector.session.document import Document
 
-_LOADING_FLAGS = ("module", "stage", "profile", "devices", "mesh", "shapes", "chip", "ignore")
+_LOADING_FLAGS = ("module", "stage", "profile", "devices", "mesh", "shapes", "chip", "trace", "ignore")
 _report_options = shared.together(shared.path, shared.loading, shared.text_or_json, shared.all_rows)
 
 
@@ -47,7 +47,7 @@ def _refuse_unless_budget(path: str) -> None:
 
 
 @_reporting
-@shared.mesh
+@shared.together(shared.mesh, shared.trace)
 @click.option(
     "--write-budget", type=shared.OUTPUT, metavar="FILE", help="Start a budget file from what this module uses."
 )
@@ -71,7 +71,7 @@ def summary(document: "Document", write_budget: str | None) -> "Report":
 
 @_reporting
 @click.argument("name")
-@shared.mesh
+@shared.together(shared.chip, shared.trace, shared.mesh)
 def show(document: "Document", name: str) -> "Report":
     """Everything about one instruction, given as NAME or COMPUTATION/NAME."""
     from inspector.report.topics.instruction import show_report
@@ -163,7 +163,7 @@ def memory(path: str, format_: str, all_: bool, **flags: Any) -> None:
 
 
 @_reporting
-@shared.together(shared.chip, shared.mesh)
+@shared.together(shared.chip, shared.trace, shared.mesh)
 def cost(document: "Document") -> "Report":
     """Flops and bytes, and whether compute, memory or the network bounds a step."""
     from inspector.report.topics.cost import cost_report
@@ -172,7 +172,7 @@ def cost(document: "Document") -> "Report":
 
 
 @_reporting
-@shared.together(shared.chip, shared.mesh, shared.ignore)
+@shared.together(shared.chip, shared.trace, shared.mesh, shared.ignore)
 def advise(document: "Document") -> "Report":
     """What to change to make it faster or smaller, costliest first."""
     from inspector.report.topics.advice import advice_report

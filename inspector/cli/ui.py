@@ -18,12 +18,13 @@ PANELS = (
 @click.command("open")
 @shared.path
 @click.option("--panel", type=click.Choice(PANELS, case_sensitive=False), help="The panel to start with.")
-@shared.together(shared.verifier, shared.mesh, shared.chip, shared.shapes, shared.choice_of_module)
+@shared.together(shared.verifier, shared.mesh, shared.chip, shared.trace, shared.shapes, shared.choice_of_module)
 def open_(
     path: str,
     panel: str | None,
     mesh: str | None,
     chip: str | None,
+    trace: str | None,
     shapes: str | None,
     module: str | None,
     stage: str | None,
@@ -49,4 +50,4 @@ def open_(
         shapes=shapes,
         chip=load_chip(chip) if chip is not None else None,
     )
-    launch(file_at(path, module, stage), load_options, panel)
+    launch(file_at(path, module, stage)._replace(trace=trace), load_options, panel)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from inspector.ir.measured import Measured
     from inspector.ir.reserved import Reserved
 
 EVERY_MODULE = "*"  # asks a converter for all of a file's modules. None asks for the default one alone.
@@ -20,8 +21,10 @@ class Conversion(NamedTuple):
     notes: tuple[str, ...] = ()  # what was left out, such as fields newer than our schema
     other_modules: tuple[str, ...] = ()  # the rest of the file's, as they are offered to the user
     reserved: "Reserved | None" = None
+    program_id: str = ""  # in a profile
 
 
 class Converted(NamedTuple):
     text: str  # of one module
     conversion: Conversion
+    measured: "Measured | None" = None

@@ -14,11 +14,20 @@ class Timing:
     transfers: int = 0  # how many of those were recorded, which may be on one device only
 
 
+@dataclass(frozen=True, kw_only=True)
+class Device:
+    """As the profile describes it. What it does not say is empty or 0."""
+
+    platform: str  # TPU, GPU or CPU
+    kind: str = ""  # "TPU v6 Lite", or a GPU's vendor and compute capability: "AMD 9.4"
+    cores: int = 0
+    memory_bytes: int = 0
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Measured:
     program_id: str
-    platform: str  # TPU, GPU or CPU
-    device_kind: str  # as the profile describes it; empty if it does not
+    device: Device
     devices: int
     runs: int | None  # None on a GPU, which records only kernels
     instructions: Mapping[str, Timing]

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from inspector.ir.errors import HloError, InputError
 from inspector.ir.formatting import listed
 from inspector.loading.file_stamp import stamp_of
-from inspector.loading.find_files import folder_contents, hlo_files, is_folder, module_name_in
+from inspector.loading.find_files import folder_contents, hlo_files, is_folder, module_name_in, profile_in_place_of_hlo
 
 Choice = TypeVar("Choice")
 
@@ -232,6 +232,9 @@ class SelectedFile(NamedTuple):
     module_name: str | None = None  # within that file
     modules: Sequence[DumpedModule] = ()  # of the folder, if the path is one
     dumped: DumpedModule | None = None
+    other_hosts: Sequence[str] = ()  # the rest of a profile's files, if the path is its folder
+    trace: str | None = None  # a profile to lay over the module
+    must_match_trace: bool = True  # or else a module that does not is opened without its times
 
     @property
     def stage_name(self) -> str:
@@ -245,7 +248,7 @@ class SelectedFile(NamedTuple):
         return f"step {stage.step}, after {stage.after}"
 
     def at(self, dumped: DumpedModule, stage: Stage) -> "SelectedFile":
-        return SelectedFile(stage.path, modules=self.modules, dumped=dumped)
+        return SelectedFile(stage.path, modules=self.modules, dumped=dumped, trace=self.trace, must_match_trace=False)
 
 
 def choose_file(path: str, module: str | None = None, stage: str | None = None, earliest: bool = False) -> SelectedFile:
@@ -254,6 +257,10 @@ def choose_file(path: str, module: str | None = None, stage: str | None = None, 
         if stage is not None:
             raise HloError("--stage chooses among the files of a dump folder, and this is no folder")
         return SelectedFile(path, module)
+    if hosts := profile_in_place_of_hlo(path):
+        if stage is not None:
+            raise HloError("--stage chooses among the files of a dump folder, and a profile has only the last stage")
+        return SelectedFile(hosts[0], module, other_hosts=hosts[1:])
     modules = dumped_modules(path)
     dumped = choose_module(modules, module)
     chosen = dumped.stages[0] if earliest and stage is None else dumped.stage(stage)

@@ -164,6 +164,19 @@ def xla_files(folder: str) -> list[str]:
     return [str(path) for path in dumped if path.suffix in (".txt", ".pb", ".pbtxt", ".gz")]
 
 
+def profile_files(folder: str) -> list[str]:
+    """Each host's file of the newest recording, whose folder is named for its time."""
+    found = [path for path in _walk(folder) if path.name.endswith((".xplane.pb", ".xplane.pb.gz"))]
+    newest = max((path.parent for path in found), key=lambda parent: parent.name, default=None)
+    return list({_module_key(path): str(path) for path in found if path.parent == newest}.values())
+
+
+def profile_in_place_of_hlo(folder: str) -> list[str]:
+    """As `profile_files`, unless the folder has HLO other than what XProf copies out of a profile."""
+    hosts = profile_files(folder)
+    return hosts if hosts and all(path.endswith(".hlo_proto.pb") for path in hlo_files(folder)) else []
+
+
 def _in_place_of_hlo(paths: list[Path]) -> list[str]:
     """What a folder with no HLO stands for. A dump has these too, but as other copies of its modules."""
     refused = [str(path) for path in paths if path.suffix == ".riegeli"]  # reading one says what to do
@@ -172,6 +185,8 @@ def _in_place_of_hlo(paths: list[Path]) -> list[str]:
 
 def folder_contents(folder: str) -> FolderContents:
     """All that looks like HLO. Programs and documents are not checked, as their HLO is often wrong on purpose."""
+    if hosts := profile_in_place_of_hlo(folder):
+        return FolderContents(hosts[:1], {})  # each host's file holds the same modules
     files: list[str] = []
     skipped = {}
     paths = list(_walk(folder, lambda error: files.append(error.filename)))

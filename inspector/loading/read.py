@@ -3,9 +3,10 @@
 import errno
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from io import BufferedIOBase, BytesIO
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from inspector.ir import limits
 from inspector.ir.converted import EVERY_MODULE, Converted
@@ -17,10 +18,12 @@ from inspector.loading.formats import OPENING_BYTES, Format, format_of
 from inspector.text.parser import Progress, parse_source
 from inspector.text.unwrap import unwrap
 
+if TYPE_CHECKING:
+    from inspector.loading.profiles.profile import Profile
+
 STANDARD_INPUT = "-"
 _PIECE_BYTES = 1 << 22
 GZIP_MAGIC = b"\x1f\x8b"
-_ASK_FOR_TEXT = "dump text instead, with XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_as_text'"
 
 
 class IsOutOfMemoryReport(InputError):
@@ -110,34 +113,60 @@ def _modules_in_hlo_text(text: str, path: str, progress: Progress = None) -> lis
     return parse_text(text, path, progress)
 
 
-def _converted(data: bytes, format_: Format, path: str, wanted: str | None, progress: Progress) -> list[Converted]:
+def _part_of(progress: Progress, number: int, parts: int) -> Progress:
+    return (lambda share: progress((number + share) / parts)) if progress else None
+
+
+def read_profile(data: bytes, other_hosts: Sequence[str] = (), progress: Progress = None) -> "Profile":
+    """`data` is what the first host recorded, and `other_hosts` are the paths of the rest."""
+    from inspector.loading.profiles.profile import Profile
+
+    profile = Profile()
+    hosts = 1 + len(other_hosts)
+    profile.add_host(data, _part_of(progress, 0, hosts))
+    for number, path in enumerate(other_hosts, 1):
+        try:
+            profile.add_host(read_bytes(path), _part_of(progress, number, hosts))
+        except HloError as error:
+            error.args = (f"another host's file, {path}: {error}",)
+            raise
+    return profile
+
+
+def _converted(data: bytes, format_: Format, path: str) -> Converted:
     """Each converter is imported when it is needed, so that reading text pays for none."""
     if format_ is Format.RIEGELI:
         raise InputError("it is a Riegeli container, which is not read; dump with --xla_dump_hlo_as_proto instead")
     if format_ in (Format.BINARY_PROTO, Format.TEXT_PROTO):
         from inspector.loading.protos.convert import convert_binary, convert_text
 
-        return [convert_binary(data) if format_ is Format.BINARY_PROTO else convert_text(decode(data))]
-    if format_ is Format.PROFILE:
-        raise InputError(f"it is a profile; {_ASK_FOR_TEXT}")
+        return convert_binary(data) if format_ is Format.BINARY_PROTO else convert_text(decode(data))
     from inspector.loading import stablehlo
 
-    return [stablehlo.convert(data, format_, path)]
+    return stablehlo.convert(data, format_, path)
 
 
 def _parse_converted(converted: Converted, path: str, progress: Progress) -> Module:
     module = parse_source(Source(converted.text, path), progress)[0]
-    return replace(module, conversion=converted.conversion)
+    return replace(module, conversion=converted.conversion, measured=converted.measured)
 
 
-def modules_in(data: bytes, path: str, wanted: str | None = EVERY_MODULE, progress: Progress = None) -> list[Module]:
+def modules_in(
+    data: bytes,
+    path: str,
+    wanted: str | None = EVERY_MODULE,
+    progress: Progress = None,
+    other_hosts: Sequence[str] = (),
+) -> list[Module]:
     """The modules in decompressed content of any format. Of a profile, only those that `wanted` asks for."""
     format_ = format_of(data)
     if format_ is Format.TEXT:
         text = decode(data)
         del data
         return _modules_in_hlo_text(text, path, progress)
-    return [_parse_converted(one, path, progress) for one in _converted(data, format_, path, wanted, progress)]
+    if format_ is Format.PROFILE:
+        return [_parse_converted(one, path, None) for one in read_profile(data, other_hosts, progress).modules(wanted)]
+    return [_parse_converted(_converted(data, format_, path), path, progress)]
 
 
 def modules_in_text(text: str) -> list[Module]:
@@ -158,6 +187,8 @@ def read_modules(path: str) -> list[Module]:
 
 def pick_module(modules: list[Module], wanted: str | None) -> Module:
     """The module of a file with that name or number (from 1), or else the largest."""
+    if len(modules) == 1 and modules[0].conversion and modules[0].conversion.program_id:
+        return modules[0]  # a profile gives only the one that was asked for
     named = [module for number, module in enumerate(modules, 1) if wanted in (None, module.name, str(number))]
     if not named:
         raise HloError(f"there is no module {wanted}; choose from {listed([module.name for module in modules])}")

@@ -1,5 +1,6 @@
-"""Where a chip's figures come from: the shipped table, the user's file, or what a dump folder says."""
+"""Where a chip's figures come from: the shipped table, the user's file, or what a dump folder or a profile says."""
 
+import math
 import os
 import re
 import tomllib
@@ -12,8 +13,9 @@ from typing import Any
 
 from inspector.analysis.performance.chip import NUMBER_FORMATS, Chip, Interconnect
 from inspector.ir.errors import HloError
-from inspector.ir.formatting import did_you_mean, listed
+from inspector.ir.formatting import did_you_mean, format_bytes, listed
 from inspector.ir.frozen import FrozenDict
+from inspector.ir.measured import Device
 from inspector.loading.compile_target import compile_targets
 
 FORMAT_VERSION = 1
@@ -33,6 +35,20 @@ _CHIPS_OF_TARGET = {
     "VIPERFISH": ("tpu-v5p",),
     "GHOSTLITE": ("tpu-v6e",),
 }
+# By a profile's kind of device, in lower case, and its cores. A GPU has no name there, so its memory has to agree too.
+_CHIPS_OF_DEVICE = {
+    ("tpu v4", 0): ("tpu-v4",),
+    ("tpu v5 lite", 0): ("tpu-v5e",),
+    ("tpu v5", 0): ("tpu-v5p",),
+    ("tpu v5p", 0): ("tpu-v5p",),
+    ("tpu v6 lite", 0): ("tpu-v6e",),
+    ("tpu v7x", 0): ("tpu-v7",),
+    ("nvidia 8.0", 108): ("a100",),
+    ("nvidia 9.0", 132): ("h100", "h200"),
+    ("nvidia 10.0", 148): ("b200",),
+    ("amd 9.4", 304): ("mi300x",),
+}
+_MEMORY_TOLERANCE = 0.02  # a driver keeps a little for itself
 
 
 class _BadKey(HloError):
@@ -153,3 +169,22 @@ def chip_of_dump(path: str) -> Chip | None:
     if others:
         note += f"; its bound holds for {listed(others)} too, which has less memory"
     return replace(shipped_chips()[name], note=note)
+
+
+def device_text(device: Device) -> str:
+    """Completes "recorded on"."""
+    if not device.cores:
+        return f"a {device.kind or device.platform}"
+    vendor, _, capability = device.kind.rpartition(" ")
+    memory = format_bytes(device.memory_bytes)
+    return f"a GPU by {vendor} (compute capability {capability}, {device.cores} cores, {memory})"
+
+
+def chip_of_device(device: Device) -> Chip | None:
+    """The shipped chip that a profile's description fits."""
+    for name in _CHIPS_OF_DEVICE.get((device.kind.lower(), device.cores), ()):
+        chip = shipped_chips()[name]
+        memory_bytes = (chip.memory_gib or 0) * (1 << 30)
+        if device.platform == "TPU" or math.isclose(device.memory_bytes, memory_bytes, rel_tol=_MEMORY_TOLERANCE):
+            return replace(chip, note=f"the profile was recorded on {device_text(device)}, so the chip is {name}")
+    return None

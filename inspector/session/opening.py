@@ -1,6 +1,7 @@
 """The one way from a file to a module, which the command line, the API and the UI share."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from inspector.ir.errors import HloError
@@ -22,15 +23,34 @@ class OpenedModule(NamedTuple):
     modules_in_file: int
 
 
+def with_trace(module: Module, trace: str, progress: Progress = None) -> Module:
+    """The module with a profile's times. Raises `HloError` if the two do not match."""
+    from inspector.loading.trace import measured_for
+
+    return replace(module, measured=measured_for(module, trace, progress))
+
+
 def open_module(selected: SelectedFile, data: bytes | None = None, progress: Progress = None) -> OpenedModule:
     """`data` is the file's content, if that has been read already. Raises `HloError`, which names the file."""
     name = display_name(selected.path)
     try:
-        modules = modules_in(read_bytes(selected.path) if data is None else data, name, selected.module_name, progress)
+        modules = modules_in(
+            read_bytes(selected.path) if data is None else data,
+            name,
+            selected.module_name,
+            progress,
+            selected.other_hosts,
+        )
         module = pick_module(modules, selected.module_name)
     except HloError as error:
         error.args = (f"{name}: {error}",)
         raise
+    if selected.trace is not None:
+        try:
+            module = with_trace(module, selected.trace, progress)
+        except HloError:
+            if selected.must_match_trace:
+                raise
     return OpenedModule(with_rest_of_dump(module, selected), len(modules))
 
 

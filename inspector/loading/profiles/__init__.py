@@ -1,0 +1,1 @@
+"""Profiles, as `jax.profiler.trace` writes them."""
