@@ -1,6 +1,10 @@
 """Has jaxlib turn every module that it can parse into a proto, reads that back, and compares it with the text.
 
 Then it compares the protos of the corpus with their texts, and the time to load Llama as each.
+
+    python benchmarks/protos.py [PYTHON]
+
+PYTHON is an interpreter with another jaxlib.
 """
 
 import subprocess
@@ -26,6 +30,8 @@ for number, path in enumerate(sys.argv[2:]):
             data, text = module.as_serialized_hlo_module_proto(), module.to_string()
             open(f"{sys.argv[1]}/{number}.txt", "w").write(text)
             open(f"{sys.argv[1]}/{number}.pb", "wb").write(data)
+            back = _hlo.HloModule.from_serialized_hlo_module_proto(data).to_string()
+            open(f"{sys.argv[1]}/{number}.back", "w").write(back)
         finally:
             os._exit(0)
     os.wait()
@@ -46,17 +52,29 @@ def difference(text_path, proto_path):
 
 
 def count_equal(what, pairs):
-    wrong = 0
+    wrong = lost = 0
     for name, text, proto in pairs:
         try:
             found = difference(text, proto)
         except inspector.HloError as error:
             found = str(error)
-        if found:
+        if found and not survives_in_jaxlib(text):
+            lost += 1
+            print(f"{name}: jaxlib too reads another module from this proto: {found}")
+        elif found:
             wrong += 1
             print(f"{name}: {found}")
-    print(f"{what}: {len(pairs) - wrong} of {len(pairs)} equal")
+    print(f"{what}: of {len(pairs)}, {len(pairs) - wrong - lost} equal, {lost} changed by jaxlib, {wrong} wrong")
     return wrong
+
+
+def survives_in_jaxlib(text):
+    """Whether jaxlib reads its own proto back as it printed the module. A proto cannot hold `channel_id=0`."""
+    back = text.with_suffix(".back")
+    if not back.exists():  # it refuses the proto of some invalid modules, which we still have to read
+        return True
+    found = inspector.diff(inspector.load(text), inspector.load(back))
+    return not (found.changed or found.added or found.removed)
 
 
 def corpus_pairs():
@@ -68,16 +86,19 @@ def corpus_pairs():
 
 
 def seconds_to_load(path):
-    times = []
-    for _ in range(5):
-        start = time.process_time()
-        inspector.load(path)
-        times.append(time.process_time() - start)
-    return min(times)
+    start = time.process_time()
+    inspector.load(path)
+    return time.process_time() - start
+
+
+def time_ratio(proto, text):
+    """Of the best CPU times. The two take turns, so that a busy machine slows both."""
+    protos, texts = zip(*[(seconds_to_load(proto), seconds_to_load(text)) for _ in range(7)])
+    return min(protos) / min(texts)
 
 
 def main():
-    python = sys.argv[1] if len(sys.argv) > 1 else sys.executable  # one with another jaxlib
+    python = sys.argv[1] if len(sys.argv) > 1 else sys.executable
     found = [*CORPUS.rglob("*.hlo"), *CORPUS.glob("[pf]*/*/*_optimizations.txt"), *(SHARED / "cases").rglob("*.hlo")]
     texts = sorted(path for path in found if path.stat().st_size < 10 << 20)
     with tempfile.TemporaryDirectory() as scratch:
@@ -86,7 +107,7 @@ def main():
         # Against jaxlib's own printing, since it respells what it reads.
         made = [(path, proto.with_suffix(".txt"), proto) for path, proto in protos.items() if proto.exists()]
         wrong = count_equal("made by jaxlib", made) + count_equal("of the corpus", list(corpus_pairs()))
-        ratio = seconds_to_load(protos[LLAMA]) / seconds_to_load(LLAMA)
+        ratio = time_ratio(protos[LLAMA], LLAMA)
     print(f"Llama loads from a proto in {ratio:.1f} times the time of its text")
     raise SystemExit(wrong > 0 or ratio > MAX_TIME_RATIO)
 

@@ -56,7 +56,7 @@ def test_columns_count_the_colour_codes(cli, saved):
         ("", "empty"),
         ("\x1b[0m", "nothing"),
         ("module @jit_f {\n  func.func public @main() {}\n}", "StableHLO"),
-        (b"\n\x05jit_f\x12\x04main", "serialized"),
+        (b"\n\x05jit_f\x12\x04main", "begins as a proto"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (b"HloModule caf\xe9", "UTF-8"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:30], "damaged"),

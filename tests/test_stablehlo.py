@@ -55,6 +55,14 @@ def test_pasted_text_keeps_its_devices_mesh_and_lines():
 
 
 @needs_jax
+def test_colour_codes_no_break_spaces_and_crlf_change_nothing():
+    pasted = MLIR.replace("  ", "\xa0\xa0").replace("\n", "\r\n")
+    for word in ("module", "func.func", "stablehlo", "tensor"):
+        pasted = pasted.replace(word, f"\x1b[1;34m{word}\x1b[0m")
+    assert inspector.parse(pasted).source.text == inspector.parse(MLIR).source.text
+
+
+@needs_jax
 @pytest.mark.parametrize("name", ["plain", "portable", "exported"])
 def test_bytecode_keeps_its_device_count(bytecode, name):
     module = inspector.load(bytecode / name)

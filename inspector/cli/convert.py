@@ -8,13 +8,15 @@ from inspector.cli import options as shared
 from inspector.cli.load import document_at
 from inspector.cli.output import print_lines, tell
 from inspector.loading.atomic_write import write_whole
+from inspector.loading.protos.constant_limit import every_constant_kept
 
 
 @click.command()
 @shared.together(shared.path, shared.module_output, shared.loading)
 def convert(path: str, output: str | None, **loading: Any) -> None:
     """Print a proto, a profile's module, StableHLO or pasted HLO as HLO text."""
-    module = document_at(path, **loading).module
+    with every_constant_kept():
+        module = document_at(path, **loading).module
     text = module.source.text[module.span.start : module.span.end].rstrip()
     if output:
         write_whole(output, f"{text}\n".encode(), keep=module.source.path)

@@ -13,7 +13,7 @@ from inspector.ir import limits
 from inspector.ir.converted import COMPILER_OPTIONS, Conversion, Converted
 from inspector.ir.errors import InputError, LimitError
 from inspector.ir.formatting import shortened
-from inspector.loading.formats import MLIR_MAGIC, Format
+from inspector.loading.formats import MLIR_MAGIC, Format, plain_mlir
 
 _WORKER = Path(__file__).with_name("stablehlo_worker.py")
 _ASK_FOR_HLO = 'print lowered.as_text("hlo") in JAX instead'
@@ -49,7 +49,7 @@ def _exported_bytecode(data: bytes) -> bytes:
 
 def _without_surroundings(data: bytes) -> bytes:
     """The MLIR in pasted text. The lines above it are left empty, so that line numbers stay the file's."""
-    data = data.removeprefix(b"\xef\xbb\xbf")
+    data = plain_mlir(data)
     first = _FIRST_LINE.search(data)
     start = first.start() if first else 0
     end = max((line.end() for line in _LAST_LINE.finditer(data, start)), default=len(data))

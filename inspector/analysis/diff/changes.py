@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from inspector.analysis.diff.fingerprints import Fingerprints, Numbering, callees_by_role, layouts_of
 from inspector.analysis.diff.matching import match_instructions
+from inspector.analysis.diff.printing import Reduced, omissions_of
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.ir.aliases import Alias, Donor
 from inspector.ir.attributes import Attributes
@@ -52,11 +53,10 @@ def _entries(attributes: Attributes, key: str) -> set[Alias | Donor]:
     return set(entries) if isinstance(entries, tuple) else set()
 
 
-def _unknown_header(module: Module) -> set[str]:
-    """The attributes that its header lacks only because the file's format cannot hold them."""
-    if module.conversion is None:
-        return set()
-    return {key for key in module.conversion.unknown_header if key not in module.attributes}
+def _unknown_header(old: Module, new: Module) -> set[str]:
+    """The attributes that a file's format cannot hold, unless both have them all the same."""
+    keys = {key for module in (old, new) if module.conversion for key in module.conversion.unknown_header}
+    return {key for key in keys if key not in old.attributes or key not in new.attributes}
 
 
 class _Differ:
@@ -161,7 +161,7 @@ class _Differ:
         self._pair_the_rest()
         changed = [one for old, new in self._computations.items() for one in self._changed_in(old, new)]
         kept = set(self._pairs.values())
-        unknown = _unknown_header(self._old) | _unknown_header(self._new)
+        unknown = _unknown_header(self._old, self._new)
         return Diff(
             added=[site for site in self._new.sites() if site.instruction not in kept],
             removed=[site for site in self._old.sites() if site.instruction not in self._pairs],
@@ -171,5 +171,21 @@ class _Differ:
         )
 
 
+def _diff_of_reduced(old: Module, new: Module) -> Diff:
+    omissions = omissions_of([old, new])
+    before, after = Reduced(old, omissions), Reduced(new, omissions)
+    found = _Differ(ModuleIndex(before.module), ModuleIndex(after.module)).run()
+    was, now = before.original_of, after.original_of
+    return Diff(
+        added=[now[site.instruction] for site in found.added],
+        removed=[was[site.instruction] for site in found.removed],
+        changed=[Changed(was[a.instruction], now[b.instruction], changes) for a, b, changes in found.changed],
+        header=found.header,
+        counterparts={was[a].instruction: now[b].instruction for a, b in found.counterparts.items()},
+    )
+
+
 def diff_of(old: ModuleIndex, new: ModuleIndex) -> Diff:
+    if old.module.conversion or new.module.conversion:
+        return _diff_of_reduced(old.module, new.module)
     return _Differ(old, new).run()

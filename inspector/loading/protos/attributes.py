@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from inspector.ir.opcodes import OPCODES
 from inspector.loading.protos.devices import groups_text, sharding_text
-from inspector.loading.protos.literals import f32_text, literal_text
+from inspector.loading.protos.literals import f32_text, f64_text, literal_text
 from inspector.loading.protos.schema import Message, enum_word
 from inspector.loading.protos.shapes import element_name, shape_text
 from inspector.loading.protos.spelling import braces, identifier, numbers, quoted
@@ -124,7 +124,9 @@ def _accuracy(inst: Message) -> str:
     accuracy = inst.result_accuracy
     if accuracy.HasField("tolerance"):
         tolerance = accuracy.tolerance
-        return f"{{tolerance={{atol={tolerance.atol},rtol={tolerance.rtol},ulps={tolerance.ulps}}}}}"
+        return (
+            f"{{tolerance={{atol={f64_text(tolerance.atol)},rtol={f64_text(tolerance.rtol)},ulps={tolerance.ulps}}}}}"
+        )
     return f"{{mode={enum_word(accuracy, 'mode').lower()}}}" if accuracy.mode else ""
 
 
@@ -170,7 +172,8 @@ def _prefetch_index(inst: Message) -> str:
 
 
 def _domain(inst: Message) -> str:
-    ends = f"entry={sharding_text(inst.domain_entry_sharding)}, exit={sharding_text(inst.domain_exit_sharding)}"
+    """The proto and the text name the two sides the other way round."""
+    ends = f"entry={sharding_text(inst.domain_exit_sharding)}, exit={sharding_text(inst.domain_entry_sharding)}"
     return f'{{kind="sharding", {ends}}}'
 
 
@@ -183,18 +186,12 @@ def _layout_constraints(inst: Message) -> str:
     return f"{{{', '.join(map(shape_text, inst.operand_shapes_with_layout))}}}" if inst.constrain_layout else ""
 
 
-def _is_stable(inst: Message) -> str:
-    if inst.opcode == "topk" and not inst.is_stable:  # where it is true unless the text says otherwise
-        return "false"
-    return "true" if inst.is_stable and inst.opcode != "topk" else ""
-
-
 def _thread(inst: Message) -> str:
     return "" if inst.async_execution_thread in ("", "main") else quoted(inst.async_execution_thread)
 
 
 _FLAGS = (
-    "indices_are_sorted unique_indices is_reverse is_composite custom_call_has_side_effect is_host_transfer"
+    "indices_are_sorted unique_indices is_reverse is_composite is_stable custom_call_has_side_effect is_host_transfer"
     " use_global_device_ids constrain_layout has_dynamic_root"
 )
 _NUMBERS = "exponent_bits mantissa_bits delta num_carries k feature_index"
@@ -235,7 +232,6 @@ _SPELLERS: dict[str, Speller] = {
     "inferred_dimension": lambda inst: numbers(dimension for dimension in inst.dimensions[:1] if dimension >= 0),
     "iota_dimension": lambda inst: numbers(inst.dimensions[:1]) or "0",
     "is_associative": lambda inst: _word("is_associative", "TRI_STATE_")(inst).lower(),
-    "is_stable": _is_stable,
     "kind": lambda inst: identifier(inst.fusion_kind),
     "largest": lambda inst: str(inst.largest).lower(),
     "lhs_ragged_dims": _integers("ragged_dot_dimension_numbers.lhs_ragged_dimensions"),
@@ -259,9 +255,10 @@ _SPELLERS: dict[str, Speller] = {
     "source_target_pairs": lambda inst: braces(braces([one.source, one.target]) for one in inst.source_target_pairs),
     "sparsity_config": lambda inst: _sides(inst.sparsity_config, _sparsity_fields),
     "transpose_a": lambda inst: _word("transpose_a")(inst.triangular_solve_options),
-    "type": lambda inst: "TOTALORDER" if inst.comparison_type == "TOTALORDER" else "",
+    "type": lambda inst: identifier(inst.comparison_type) if inst.comparison_type else "",
     "window": _window,
 }
+_OF_EVERY_OPCODE = ("opcode", "shape", "sharding", "frontend_attributes", "backend_config", "backend_config_payload")
 _EMPTY = ("{}", '""')
 _WRITTEN_EVEN_IF_EMPTY = ("dimensions", "replica_groups", "operand_layout_constraints")
 
@@ -273,14 +270,46 @@ def own_attributes(inst: Message) -> Iterator[str]:
         return
     for key in (*opcode.required, *opcode.optional):
         text = _SPELLERS[key](inst) if key in _SPELLERS else ""
-        is_needed = key in opcode.required or (key in _WRITTEN_EVEN_IF_EMPTY and inst.opcode != "all-to-all")
+        is_needed = key in opcode.required or key in _WRITTEN_EVEN_IF_EMPTY
+        if key == "dimensions" and inst.opcode.endswith("all-to-all"):  # XLA refuses an empty list there
+            is_needed = False
         if text and (text not in _EMPTY or is_needed):
             yield f"{key}={text}"
+
+
+def has_attributes(inst: Message) -> bool:
+    """Whether it has any but those that every opcode may have."""
+    return any(field.name not in _OF_EVERY_OPCODE for field, _ in inst.ListFields())
 
 
 def frontend_attributes(owner: Message) -> Iterator[str]:
     if entries := sorted((identifier(entry.key), quoted(entry.value)) for entry in owner.frontend_attributes.map):
         yield f"frontend_attributes={braces(f'{key}={value}' for key, value in dict(entries).items())}"
+
+
+def _origin_leaf(element: Message) -> str:
+    if not element.HasField("original_array"):
+        return "{}"
+    array = element.original_array
+    return f"{{{quoted(array.instruction_name)}{f' {braces(array.shape_index)}' if array.shape_index else ''}}}"
+
+
+def _origin_tree(shape: Message, leaves: dict[tuple[int, ...], str], at: tuple[int, ...] = ()) -> str:
+    if element_name(shape) != "tuple":
+        return leaves.get(at, "{}")
+    return f"({', '.join(_origin_tree(one, leaves, (*at, index)) for index, one in enumerate(shape.tuple_shapes))})"
+
+
+def _origin(inst: Message) -> str:
+    if inst.original_value.is_synthetic_call:
+        return "{[synthetic_call]}"
+    leaves = {tuple(element.shape_index): _origin_leaf(element) for element in inst.original_value.elements}
+    return f"{{{_origin_tree(inst.shape, leaves)}}}"
+
+
+def _statistics(viz: Message) -> str:
+    values = (f"{identifier(one.stat_name)}={f64_text(one.stat_val)}" for one in viz.statistics)
+    return braces([f"visualizing_index={viz.stat_index_to_visualize}", *values])
 
 
 def common_attributes(inst: Message) -> Iterator[str]:
@@ -289,3 +318,7 @@ def common_attributes(inst: Message) -> Iterator[str]:
     yield from frontend_attributes(inst)
     if leaves := inst.parameter_replication.replicated_at_leaf_buffers:
         yield f"parameter_replication={braces(str(leaf).lower() for leaf in leaves)}"
+    if inst.original_value.elements or inst.original_value.is_synthetic_call:
+        yield f"origin={_origin(inst)}"
+    if inst.statistics_viz.statistics:
+        yield f"statistics={_statistics(inst.statistics_viz)}"

@@ -1,28 +1,20 @@
 """Computations as text. A proto refers to everything by id, and text by name."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from inspector.ir.errors import InputError
 from inspector.ir.opcodes import OPCODES
-from inspector.loading.protos.attributes import common_attributes, own_attributes
+from inspector.loading.protos.attributes import common_attributes, has_attributes, own_attributes
+from inspector.loading.protos.instructions import Computation, Instruction
 from inspector.loading.protos.literals import ELIDED, literal_text
-from inspector.loading.protos.schema import Message
+from inspector.loading.protos.schema import Message, decoded
 from inspector.loading.protos.shapes import element_name, shape_text
 from inspector.loading.protos.spelling import config, identifier, quoted, unique_identifiers
 
-_OLD_COMPARISONS = {
-    "equal-to": "EQ",
-    "not-equal-to": "NE",
-    "less-than": "LT",
-    "less-than-or-equal-to": "LE",
-    "greater-than": "GT",
-    "greater-than-or-equal-to": "GE",
-}
+_LATER_STEPS = ("async-update", "async-done")
 _METADATA_STRINGS = ("op_type", "op_name", "source_file", "deduplicated_name", "scheduling_name")
 _METADATA_NUMBERS = ("source_line", "source_end_line", "source_column", "source_end_column", "stack_frame_id")
-# What differs between instructions that are otherwise alike.
-_INDIVIDUAL = ("name", "id", "metadata", "operand_ids", "control_predecessor_ids", "called_computation_ids")
 
 
 def defined_first(ids: Iterable[int], needs: Callable[[int], Iterable[int]]) -> list[int]:
@@ -33,6 +25,9 @@ def defined_first(ids: Iterable[int], needs: Callable[[int], Iterable[int]]) -> 
         if first in seen:
             continue
         seen.add(first)
+        if seen.issuperset(needs(first)):
+            ordered.append(first)
+            continue
         path = [(first, iter(needs(first)))]
         while path:
             needed = next((one for one in path[-1][1] if one not in seen), None)
@@ -44,14 +39,8 @@ def defined_first(ids: Iterable[int], needs: Callable[[int], Iterable[int]]) -> 
     return ordered
 
 
-def by_id(messages: Sequence[Message], what: str) -> dict[int, Message]:
-    found = {message.id: message for message in messages}
-    if len(found) < len(messages):
-        raise InputError(f"the proto is damaged: two {what} have the same id")
-    return found
-
-
 class _Spelled(NamedTuple):
+    opcode: str
     shape: str
     literal: str
     attributes: list[str]  # of its opcode
@@ -59,53 +48,47 @@ class _Spelled(NamedTuple):
 
 
 class ComputationWriter:
-    def __init__(self, module: Message) -> None:
-        self._payloads = module.payloads
-        self._computations = by_id(module.computations, "computations")
-        self._names = dict(zip(self._computations, unique_identifiers(one.name for one in module.computations)))
-        self._schedule = {entry.key: entry.value.instruction_ids for entry in module.schedule.sequences}
-        self._instructions = {
-            number: by_id(computation.instructions, f"instructions of {self._names[number]}")
-            for number, computation in self._computations.items()
-        }
+    def __init__(self, computations: Mapping[int, Computation], payloads: Sequence[bytes]) -> None:
+        self._payloads = payloads
+        self._computations = computations
+        self._names = dict(zip(computations, unique_identifiers(one.name for one in computations.values())))
+        self._has_short_forms = all(map(_steps_follow_their_starts, computations.values()))
         self._spelled: dict[bytes, _Spelled] = {}
         self._metadata: dict[bytes, str] = {}
-        self.with_unknown_fields: list[str] = []  # the names of such instructions, one for each that are alike
-        self.elided_constants = 0
+        # The names of instructions that lose something, one for each that are alike.
+        self.elided_constants: list[str] = []
+        self.without_their_attributes: list[str] = []
 
     def lines(self, entry_id: int) -> Iterator[str]:
         """Of every computation, callees first."""
         callees: dict[int, list[int]] = {}
-        hidden = set()
-        for number, instructions in self._instructions.items():
+        implied, named = set(), {entry_id}
+        for number, computation in self._computations.items():
             callees[number] = []
-            for inst in instructions.values():
-                if inst.called_computation_ids:
-                    callees[number] += inst.called_computation_ids
-                    if not self._computations.keys() >= set(inst.called_computation_ids):
-                        raise InputError(f"the proto is damaged: {inst.name} calls a computation that is not there")
+            for inst in computation.instructions.values():
+                if inst.callees:
+                    callees[number] += inst.callees
+                    if not self._computations.keys() >= set(inst.callees):
+                        raise InputError(f"the proto is damaged: {inst.name!r} calls a computation that is not there")
                     if self._wrapped_root(inst):
-                        hidden.add(inst.called_computation_ids[0])
+                        implied.update(inst.callees)
+                    elif inst.shared.opcode not in _LATER_STEPS:
+                        named.update(inst.callees)
         others = [number for number in self._computations if number != entry_id]
         for number in defined_first([*others, entry_id], callees.__getitem__):
-            if number not in hidden or number == entry_id:
+            if number in named or number not in implied:
                 yield from self._computation_lines(number, number == entry_id)
 
     def _computation_lines(self, number: int, is_entry: bool) -> Iterator[str]:
         computation = self._computations[number]
-        instructions = self._instructions[number]
-        name = self._names[number]
-        if computation.root_id not in instructions:
-            raise InputError(f"the proto is damaged: the root of {name} is not among its instructions")
-        names = dict(zip(instructions, unique_identifiers(inst.name or inst.opcode for inst in instructions.values())))
-        inputs = {at: [*inst.operand_ids, *inst.control_predecessor_ids] for at, inst in instructions.items()}
-        order = list(self._schedule.get(number, ())) or list(instructions)
-        if not instructions.keys() >= {*order, *(one for needed in inputs.values() for one in needed)}:
-            raise InputError(f"the proto is damaged: {name} refers to an instruction that is not there")
-        yield f"ENTRY %{name} {{" if is_entry else f"%{name} {{"
-        for at in defined_first([*order, *instructions], inputs.__getitem__):
-            root = "ROOT " if at == computation.root_id else ""
-            yield f"  {root}%{names[at]} = {self._definition(instructions[at], names, instructions)}"
+        instructions = computation.instructions
+        unique = unique_identifiers([inst.name or inst.shared.opcode for inst in instructions.values()])
+        names = {at: f"%{name}" for at, name in zip(instructions, unique)}
+        inputs = {at: inst.operands + inst.predecessors for at, inst in instructions.items()}
+        yield f"ENTRY %{self._names[number]} {{" if is_entry else f"%{self._names[number]} {{"
+        for at in defined_first([*computation.schedule, *instructions], inputs.__getitem__):
+            root = "ROOT " if at == computation.root else ""
+            yield f"  {root}{names[at]} = {self._definition(instructions[at], names, instructions)}"
         closing = ["}"]
         if computation.execution_thread not in ("", "main"):
             closing.append(f"execution_thread={quoted(computation.execution_thread)}")
@@ -113,126 +96,126 @@ class ComputationWriter:
             closing.append(f"backend_config={config(computation.backend_config)}")
         yield ", ".join(closing) + "\n"
 
-    def _wrapped_root(self, inst: Message) -> Message | None:
-        """What an `async-start` wraps, if XLA would print it in the short form, such as `slice-start`."""
-        if inst.opcode != "async-start" or len(inst.called_computation_ids) != 1:
+    def _wrapped_root(self, inst: Instruction) -> Instruction | None:
+        """What an `async-start` wraps, if the short form, such as `slice-start`, says all that there is to it."""
+        if len(inst.callees) != 1 or inst.shared.opcode != "async-start" or not self._has_short_forms:
             return None
-        number = inst.called_computation_ids[0]
-        instructions = self._instructions[number]
-        root = instructions.get(self._computations[number].root_id)
-        if root is None or f"{root.opcode}-start" not in OPCODES or not OPCODES[f"{root.opcode}-start"].wraps:
+        wrapper = self._computations[inst.callees[0]]
+        root = wrapper.instructions[wrapper.root]
+        short_form = OPCODES.get(f"{root.shared.opcode}-start")
+        if not short_form or not short_form.wraps or not set(self._spell(root).common) <= set(self._spell(inst).common):
             return None
-        operands = [instructions.get(at) for at in root.operand_ids]
-        parameters = [one.parameter_number for one in operands if one is not None and one.opcode == "parameter"]
-        return root if parameters == list(range(len(instructions) - 1)) == list(range(len(operands))) else None
+        operands = [wrapper.instructions[at].shared for at in root.operands]
+        parameters = [one.parameter_number for one in operands if one.opcode == "parameter"]
+        is_plain = parameters == list(range(len(wrapper.instructions) - 1)) == list(range(len(operands)))
+        return root if is_plain and len(operands) == len(inst.operands) else None
 
-    def _start_of(self, inst: Message, instructions: dict[int, Message]) -> Message:
-        for _ in instructions:  # a damaged chain may be a circle
-            if inst.opcode not in ("async-update", "async-done") or not inst.operand_ids:
-                break
-            inst = instructions[inst.operand_ids[0]]
-        return inst
-
-    def _definition(self, inst: Message, names: dict[int, str], instructions: dict[int, Message]) -> str:
-        if inst.opcode in _OLD_COMPARISONS:
-            inst.comparison_direction = _OLD_COMPARISONS[inst.opcode]
-            inst.opcode = "compare"
-        opcode = inst.opcode
-        shape, literal, attributes, common = self._spell(inst)
-        operands = [instructions[at] for at in inst.operand_ids]
-        if opcode == "compare" and operands:
-            attributes = _without_usual_order(attributes, operands[0].shape)
-        callees = self._callees(inst, operands)
-        if opcode.startswith("async-"):
-            if root := self._wrapped_root(self._start_of(inst, instructions)):
-                callees = []
-                if opcode == "async-start":
-                    callees = [*self._spell(root).attributes, *self._callees(root, operands)]
-                opcode = root.opcode + opcode.removeprefix("async")
-        inside = literal or ", ".join([f"%{names[at]}" for at in inst.operand_ids])
-        parts = [f"{shape} {identifier(opcode)}({inside})", *attributes, *callees, *common]
-        if inst.control_predecessor_ids:
-            parts.append(
-                f"control-predecessors={{{', '.join(f'%{names[at]}' for at in inst.control_predecessor_ids)}}}"
-            )
-        if metadata := self._metadata_text(inst.metadata):
+    def _definition(self, inst: Instruction, names: dict[int, str], instructions: dict[int, Instruction]) -> str:
+        opcode, shape, literal, attributes, common = self._spell(inst)
+        first_operand = instructions[inst.operands[0]].shared if inst.operands else None
+        if opcode == "compare" and first_operand is not None:
+            attributes = _without_usual_comparison(attributes, first_operand.shape)
+        elif opcode.startswith("async-") and (root := self._wrapped_root(_start_of(inst, instructions))):
+            if opcode == "async-start":
+                attributes = [*attributes, *self._spell(root).attributes, *self._callees(root, first_operand)]
+            opcode = root.shared.opcode + opcode.removeprefix("async")
+            inst = inst._replace(callees=[])
+        parts = [f"{shape} {opcode}({literal or ', '.join([names[at] for at in inst.operands])})", *attributes]
+        if inst.callees:
+            parts += self._callees(inst, first_operand)
+        parts += common
+        if inst.predecessors:
+            parts.append(f"control-predecessors={{{', '.join(names[at] for at in inst.predecessors)}}}")
+        if inst.metadata and (metadata := self._metadata_text(inst.metadata)):
             parts.append(metadata)
         return ", ".join(parts)
 
-    def _callees(self, inst: Message, operands: list[Message]) -> list[str]:
-        if not inst.called_computation_ids:
+    def _callees(self, inst: Instruction, first_operand: Message | None) -> list[str]:
+        if not inst.callees:
             return []
-        names = [f"%{self._names[number]}" for number in inst.called_computation_ids]
-        opcode = inst.opcode
+        names = [f"%{self._names[number]}" for number in inst.callees]
+        opcode = inst.shared.opcode
         keys = ["calls"] if opcode == "fusion" or opcode.startswith("async-") else ["to_apply"]
         if opcode == "while":
             keys = ["body", "condition"]
         elif opcode == "select-and-scatter":
             keys = ["select", "scatter"]
-        elif opcode == "conditional" and operands and element_name(operands[0].shape) == "pred":
+        elif opcode == "conditional" and first_operand is not None and element_name(first_operand.shape) == "pred":
             keys = ["true_computation", "false_computation"]
         elif opcode == "conditional":
             return [f"branch_computations={{{', '.join(names)}}}"]
         elif opcode == "custom-call" or opcode not in OPCODES:
             return [f"called_computations={{{', '.join(names)}}}"]
         if len(keys) != len(names):
-            raise InputError(f"the proto is damaged: {inst.name} has the wrong number of called computations")
+            raise InputError(f"the proto is damaged: {inst.name!r} has the wrong number of called computations")
         return [f"{key}={name}" for key, name in zip(keys, names)]
 
-    def _spell(self, inst: Message) -> _Spelled:
+    def _spell(self, inst: Instruction) -> _Spelled:
         """Each distinct combination of opcode, shape and attributes is spelled once."""
-        shared = type(inst)()
-        shared.CopyFrom(inst)
-        for field in _INDIVIDUAL:
-            shared.ClearField(field)
-        key = shared.SerializeToString()
-        if key not in self._spelled:
-            shared.DiscardUnknownFields()
-            if shared.ByteSize() < len(key):
-                self.with_unknown_fields.append(inst.name)
-            common = list(common_attributes(inst))
+        if inst.key not in self._spelled:
+            shared = inst.shared
+            common = list(common_attributes(shared))
             if data := self._backend_config(inst):
                 common.append(f"backend_config={config(data)}")
-            self._spelled[key] = _Spelled(
-                shape=shape_text(inst.shape),
+            if shared.opcode not in OPCODES and has_attributes(shared):
+                self.without_their_attributes.append(inst.name)
+            self._spelled[inst.key] = _Spelled(
+                opcode=identifier(shared.opcode),
+                shape=shape_text(shared.shape),
                 literal=self._literal(inst),
-                attributes=list(own_attributes(inst)),
+                attributes=list(own_attributes(shared)),
                 common=common,
             )
-        return self._spelled[key]
+        return self._spelled[inst.key]
 
-    def _literal(self, inst: Message) -> str:
-        if inst.opcode == "parameter":
-            return str(inst.parameter_number)
-        if inst.opcode != "constant":
+    def _literal(self, inst: Instruction) -> str:
+        shared = inst.shared
+        if shared.opcode == "parameter":
+            return str(shared.parameter_number)
+        if shared.opcode != "constant":
             return ""
-        text = literal_text(inst.literal) if inst.HasField("literal") else ELIDED
+        text = literal_text(shared.literal) if shared.HasField("literal") else ELIDED
         if ELIDED in text:
-            self.elided_constants += 1
+            self.elided_constants.append(inst.name)
         return text
 
-    def _backend_config(self, inst: Message) -> bytes:
-        payload = inst.backend_config_payload
+    def _backend_config(self, inst: Instruction) -> bytes:
+        payload = inst.shared.backend_config_payload
         if not payload.HasField("id"):
-            return bytes(payload.value or inst.backend_config)
+            return bytes(payload.value or inst.shared.backend_config or inst.shared.custom_call_opaque)
         if not 0 <= payload.id < len(self._payloads):
-            raise InputError(f"the proto is damaged: {inst.name} refers to a payload that is not there")
-        return bytes(self._payloads[payload.id])
+            raise InputError(f"the proto is damaged: {inst.name!r} refers to a payload that is not there")
+        return self._payloads[int(payload.id)]
 
-    def _metadata_text(self, metadata: Message) -> str:
-        key = metadata.SerializeToString()
-        if key not in self._metadata:
-            values = {field.name: value for field, value in metadata.ListFields()}
+    def _metadata_text(self, data: bytes) -> str:
+        if data not in self._metadata:
+            values = {field.name: value for field, value in decoded("OpMetadata", data).ListFields()}
             fields = [f"{name}={quoted(values[name])}" for name in _METADATA_STRINGS if name in values]
             fields += [f"{name}={values[name]}" for name in _METADATA_NUMBERS if name in values]
-            self._metadata[key] = f"metadata={{{' '.join(fields)}}}" if fields else ""
-        return self._metadata[key]
+            self._metadata[data] = f"metadata={{{' '.join(fields)}}}" if fields else ""
+        return self._metadata[data]
 
 
-def _without_usual_order(attributes: list[str], operand: Message) -> list[str]:
-    """A proto always has a comparison's order, and text only an unusual one."""
-    is_inexact = element_name(operand).startswith(("f", "bf", "c"))
-    usual = "order=PARTIAL" if is_inexact else "order=TOTAL"
-    if "type=TOTALORDER" in attributes:
-        usual = "order=TOTAL"
-    return [attribute for attribute in attributes if attribute != usual]
+def _start_of(inst: Instruction, instructions: dict[int, Instruction]) -> Instruction:
+    for _ in instructions:  # a damaged chain may be a circle
+        if inst.shared.opcode not in _LATER_STEPS or not inst.operands:
+            break
+        inst = instructions[inst.operands[0]]
+    return inst
+
+
+def _steps_follow_their_starts(computation: Computation) -> bool:
+    """Not if one gets its start through a tuple or a loop, which leaves its short form unknown."""
+    instructions = computation.instructions
+    steps = [inst for inst in instructions.values() if inst.shared.opcode in _LATER_STEPS]
+    return all(_start_of(step, instructions).shared.opcode == "async-start" for step in steps)
+
+
+def _without_usual_comparison(attributes: list[str], operand: Message) -> list[str]:
+    """A proto always has a comparison's type or order, and text only an unusual one."""
+    element = element_name(operand)
+    if element.startswith(("f", "bf", "c")):
+        usual = ("type=FLOAT", "order=TOTAL" if "type=TOTALORDER" in attributes else "order=PARTIAL")
+    else:
+        usual = ("type=SIGNED" if element.startswith("s") else "type=UNSIGNED", "order=TOTAL")
+    return [attribute for attribute in attributes if attribute not in usual]

@@ -4,18 +4,23 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from inspector.gc_policy import collector_paused
 from inspector.ir.converted import COMPILER_OPTIONS, Conversion, Converted
 from inspector.ir.errors import InputError
 from inspector.ir.formatting import listed, shortened
+from inspector.ir.replica_groups import Topology
+from inspector.ir.reserved import Reserved
 from inspector.loading.protos.attributes import frontend_attributes
 from inspector.loading.protos.computations import ComputationWriter
-from inspector.loading.protos.literals import MAX_ELEMENTS
+from inspector.loading.protos.constant_limit import MAX_ELEMENTS, keeps_every_constant
+from inspector.loading.protos.device_counts import implied_counts
+from inspector.loading.protos.instructions import Computation, ComputationReader
 from inspector.loading.protos.reserved import reserved_by_proto
 from inspector.loading.protos.schema import Message, decoded, enum_word, message_class
 from inspector.loading.protos.shapes import shape_text
 from inspector.loading.protos.spelling import braces, config, identifier, quoted
+from inspector.text.instructions import KEYWORDS, TYPE_NAMES
 
-_OUTERMOST_FIRST = ("HloSnapshot", "HloProto", "HloModuleProto")
 _COUNTS = frozenset({"num_partitions", "replica_count"})
 _NOT_CONVERTED = frozenset({"alias_passthrough_params"})
 _FIRST_FIELD = re.compile(r"(?:\s++|#[^\n]*+)*+(\w*+)")
@@ -29,8 +34,9 @@ def _alias(entry: Message) -> str:
     )
 
 
-def _header(module: Message) -> Iterator[str]:
-    yield f"HloModule {identifier(module.name or 'module')}"
+def _header(module: Message, topology: Topology) -> Iterator[str]:
+    name = identifier(module.name or "module")
+    yield f"HloModule %{name}" if name in KEYWORDS or name in TYPE_NAMES else f"HloModule {name}"
     if module.HasField("schedule"):
         yield "is_scheduled=true"
     if aliases := module.input_output_alias.entries:
@@ -43,10 +49,10 @@ def _header(module: Message) -> Iterator[str]:
     if program.HasField("result"):
         parameters = ", ".join(map(shape_text, program.parameters))
         yield f"entry_computation_layout={{({parameters})->{shape_text(program.result)}}}"
-    if module.device_assignment.replica_count > 1:
-        yield f"replica_count={module.device_assignment.replica_count}"
-    if module.device_assignment.computation_count > 1:
-        yield f"num_partitions={module.device_assignment.computation_count}"
+    if topology.replicas > 1:
+        yield f"replica_count={topology.replicas}"
+    if topology.partitions > 1:
+        yield f"num_partitions={topology.partitions}"
     yield from frontend_attributes(module)
     if module.backend_config:
         yield f"backend_config={config(module.backend_config)}"
@@ -74,51 +80,83 @@ def _source_tables(index: Message) -> Iterator[str]:
         yield ""
 
 
-def _entry_id(module: Message) -> int:
-    """Some producers give only the entry's name, and others only its id."""
-    with_id = [one for one in module.computations if one.id == module.entry_computation_id]
-    with_name = [one for one in module.computations if one.name == module.entry_computation_name]
-    if not module.computations:
-        raise InputError("the proto has no computation")
-    if not with_id and not with_name:
-        raise InputError("the proto is cut off or damaged: its entry computation is not there")
-    return int((with_id or with_name)[0].id)
+def _entry_id(module: Message, computations: dict[int, Computation]) -> int:
+    """Some producers give only the entry's name, and others only its id, which is 0 if it is left out."""
+    with_name = [number for number, one in computations.items() if one.name == module.entry_computation_name]
+    is_named_only = with_name and module.entry_computation_name and not module.entry_computation_id
+    if module.entry_computation_id in (with_name if is_named_only else computations):
+        return int(module.entry_computation_id)
+    if with_name:
+        return with_name[-1]
+    raise InputError("the proto is cut off or damaged: its entry computation is not there")
 
 
-def converted(hlo_proto: Message, origin: str = "a proto", notes: tuple[str, ...] = ()) -> Converted:
-    """Raises `InputError`."""
-    module = hlo_proto.hlo_module
-    entry_id = _entry_id(module)
-    writer = ComputationWriter(module)
-    lines = [", ".join(_header(module)), "", *_source_tables(module.stack_frame_index), *writer.lines(entry_id)]
-    if writer.with_unknown_fields:
-        names = listed([shortened(name, 40) for name in writer.with_unknown_fields], 3)
-        notes += (f"fields that are newer than this release were left out of {names}",)
+def _computations(outlines: list[Message], module: Message, reader: ComputationReader) -> dict[int, Computation]:
+    schedules = {entry.key: entry.value.instruction_ids[:] for entry in module.schedule.sequences}
+    computations = {one.id: reader.read(one, schedules.get(one.id, [])) for one in outlines}
+    if len(computations) < len(outlines):
+        raise InputError("the proto is damaged: two computations have the same id")
+    return computations
+
+
+def _what_was_left_out(reader: ComputationReader, writer: ComputationWriter) -> Iterator[str]:
+    def names(instructions: list[str]) -> str:
+        return listed([shortened(identifier(name), 40) for name in instructions], 3)
+
+    if reader.with_unknown_fields:
+        yield f"fields that this release does not know were left out of {names(reader.with_unknown_fields)}"
+    if writer.without_their_attributes:
+        yield f"the attributes of unknown opcodes were left out of {names(writer.without_their_attributes)}"
     if writer.elided_constants:
-        notes += (f"constants without data, or with over {MAX_ELEMENTS:,} elements, are written as {{...}}",)
+        which = "" if keeps_every_constant.get() else f", or with over {MAX_ELEMENTS:,} elements,"
+        yield f"constants without data{which} are written as {{...}}: {names(writer.elided_constants)}"
+
+
+@collector_paused()
+def _converted(outline: Message, reserved: Reserved | None, origin: str, notes: tuple[str, ...]) -> Converted:
+    outlines = outline.computations[:]
+    outline.ClearField("computations")
+    header = decoded("HloModuleProto", outline.SerializeToString())
+    reader = ComputationReader()
+    computations = _computations(outlines, header, reader)
+    entry_id = _entry_id(header, computations)
     unknown = COMPILER_OPTIONS | _NOT_CONVERTED
-    if not module.HasField("device_assignment"):
+    topology = Topology(header.device_assignment.replica_count, header.device_assignment.computation_count)
+    if not header.HasField("device_assignment"):
         unknown |= _COUNTS
-    conversion = Conversion(origin=origin, unknown_header=unknown, notes=notes, reserved=reserved_by_proto(hlo_proto))
-    return Converted("\n".join(lines), conversion)
+        topology = implied_counts(computations.values(), reader.distinct())
+    writer = ComputationWriter(computations, header.payloads)
+    tables = _source_tables(header.stack_frame_index)
+    text = "\n".join([", ".join(_header(header, topology)), "", *tables, *writer.lines(entry_id)])
+    notes += tuple(_what_was_left_out(reader, writer))
+    return Converted(text, Conversion(origin=origin, unknown_header=unknown, notes=notes, reserved=reserved))
 
 
-def _as_hlo_proto(name: str, message: Message) -> Message:
-    if name == "HloModuleProto":
-        return message_class("HloProto")(hlo_module=message)
-    return message.hlo if name == "HloSnapshot" else message
-
-
-def convert_binary(data: bytes) -> Converted:
+def _module_outline(data: bytes) -> Message | None:
     """Decoding as the wrong message can succeed, but does not give computations with instructions."""
-    for name in _OUTERMOST_FIRST:
-        with suppress(InputError):
-            proto = _as_hlo_proto(name, decoded(name, data))
-            if any(inst.opcode for computation in proto.hlo_module.computations for inst in computation.instructions):
-                break
-    else:
-        raise InputError("it begins as a proto does, but is cut off, damaged, or holds no HLO module")
-    return converted(proto)
+    with suppress(InputError):
+        outline = decoded("ModuleOutline", data)
+        if any(computation.instructions for computation in outline.computations):
+            return outline
+    return None
+
+
+def convert_binary(data: bytes, origin: str = "a proto", notes: tuple[str, ...] = ()) -> Converted:
+    """Of any of the three messages. Raises `HloError`."""
+    for depth in (2, 1, 0):  # of the module: in an HloSnapshot, in an HloProto, and alone
+        try:
+            hlo = decoded("SnapshotOutline", data).hlo if depth == 2 else data
+            proto = decoded("ProtoOutline", hlo) if depth else None
+        except InputError:
+            continue
+        if outline := _module_outline(proto.hlo_module if proto else data):
+            return _converted(outline, reserved_by_proto(proto) if proto else None, origin, notes)
+    raise InputError("it begins as a proto does, but is cut off, damaged, or holds no HLO module")
+
+
+def converted(hlo_proto: Message, origin: str = "a proto") -> Converted:
+    """Of an `HloProto` that is already decoded."""
+    return convert_binary(hlo_proto.SerializeToString(), origin)
 
 
 def convert_text(text: str) -> Converted:
@@ -140,5 +178,4 @@ def convert_text(text: str) -> Converted:
         raise InputError(f"it is an {name} in text format, but cut off or damaged: {shortened(error, 200)}") from None
     except RecursionError:
         raise InputError(f"it is an {name} in text format, but nested too deeply") from None
-    # Decoding bounds how deeply messages nest, which parsing text does not.
-    return converted(_as_hlo_proto(name, decoded(name, message.SerializeToString())), notes=notes)
+    return convert_binary(message.SerializeToString(), notes=notes)

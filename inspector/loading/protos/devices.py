@@ -84,9 +84,16 @@ def sharding_text(sharding: Message) -> str:
     return f"{{{text}}}"
 
 
-def _iota_groups(groups: Message) -> str:
-    order = iota(groups.iota_reshape_dims, groups.iota_transpose_perm)
-    return f"[{groups.num_replica_groups},{groups.num_devices_per_group}]<={order}"
+def iota_groups_of(inst: Message) -> Message | None:
+    if inst.HasField("iota_collective_device_list"):
+        return inst.iota_collective_device_list
+    if inst.collective_device_list.HasField("iota_replica_group_list"):
+        return inst.collective_device_list.iota_replica_group_list
+    return None
+
+
+def listed_groups_of(inst: Message) -> Message:
+    return inst.collective_device_list.replica_groups or inst.replica_groups
 
 
 def groups_text(inst: Message) -> str:
@@ -94,9 +101,7 @@ def groups_text(inst: Message) -> str:
     if inst.HasField("mesh_axes_replica_group_list"):
         groups = inst.mesh_axes_replica_group_list
         return f"{_mesh(groups.mesh)} {braces(_axes(groups.mesh, groups.axes))}"
-    if inst.HasField("iota_collective_device_list"):
-        return _iota_groups(inst.iota_collective_device_list)
-    if inst.collective_device_list.HasField("iota_replica_group_list"):
-        return _iota_groups(inst.collective_device_list.iota_replica_group_list)
-    listed = inst.collective_device_list.replica_groups or inst.replica_groups
-    return braces(braces(group.replica_ids) for group in listed)
+    if groups := iota_groups_of(inst):
+        order = iota(groups.iota_reshape_dims, groups.iota_transpose_perm)
+        return f"[{groups.num_replica_groups},{groups.num_devices_per_group}]<={order}"
+    return braces(braces(group.replica_ids) for group in listed_groups_of(inst))

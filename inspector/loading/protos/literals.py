@@ -5,14 +5,16 @@ import struct
 from collections.abc import Sequence
 from itertools import product
 
+from inspector.ir import limits
 from inspector.ir.element_types import ELEMENT_TYPES, ElementType, Kind
-from inspector.ir.errors import InputError
+from inspector.ir.errors import InputError, LimitError
+from inspector.ir.formatting import plural
+from inspector.loading.protos.constant_limit import MAX_ELEMENTS, keeps_every_constant
 from inspector.loading.protos.schema import Message
 from inspector.loading.protos.shapes import element_name
 from inspector.loading.protos.spelling import numbers
 
 ELIDED = "{...}"
-MAX_ELEMENTS = 1 << 16  # a larger constant is elided, as in XLA's own dumps
 
 
 def _g(value: float, digits: int) -> str:
@@ -28,7 +30,7 @@ def f32_text(value: float) -> str:
     return _g(value, 9)
 
 
-def _f64(value: float) -> str:
+def f64_text(value: float) -> str:
     short = _g(value, 15)
     return short if float(short) == value else _g(value, 17)
 
@@ -65,12 +67,12 @@ def _elements(literal: Message, element: ElementType) -> list[str]:
         return _narrow_floats(element, stored) if element.is_float else _narrow_integers(element, stored)
     if element.kind not in Kind.INEXACT:
         return list(map(str, stored))
-    parts = list(map(f32_text if element.real_component.bits == 32 else _f64, stored))
+    parts = list(map(f32_text if element.real_component.bits == 32 else f64_text, stored))
     return parts if element.is_float else [f"({real}, {imaginary})" for real, imaginary in zip(parts[::2], parts[1::2])]
 
 
 def _row_major(values: list[str], dimensions: Sequence[int], minor_to_major: Sequence[int]) -> list[str]:
-    if sorted(minor_to_major) != list(range(len(dimensions))):
+    if sorted(minor_to_major) != list(range(len(dimensions))) or list(minor_to_major) == sorted(minor_to_major)[::-1]:
         return values
     strides = [0] * len(dimensions)
     stride = 1
@@ -97,14 +99,21 @@ def literal_text(literal: Message) -> str:
     dimensions = list(literal.shape.dimensions)
     if any(size < 0 for size in dimensions):
         raise InputError("the proto is damaged: a constant has a dimension of negative size")
-    if name not in ELEMENT_TYPES or math.prod(max(1, size) for size in dimensions) > MAX_ELEMENTS:
+    if len(dimensions) > limits.RANK:
+        raise LimitError(f"a constant has {len(dimensions):,} dimensions, which is past the limit of {limits.RANK}")
+    count = math.prod(dimensions)
+    # An empty array takes braces for each of its rows, and has no data to bound their number.
+    is_large = math.prod(max(1, size) for size in dimensions) > MAX_ELEMENTS
+    if name not in ELEMENT_TYPES or not hasattr(literal, f"{name}s"):
+        return ELIDED
+    if is_large and not (count and keeps_every_constant.get()):
         return ELIDED
     values = _elements(literal, ELEMENT_TYPES[name])
-    count = math.prod(dimensions)
     if count and not values:  # some writers leave the data out
         return ELIDED
     if len(values) != count:
-        raise InputError(f"the proto is damaged: a constant {name}[{numbers(dimensions)}] has {len(values):,} values")
+        shape = f"{name}[{numbers(dimensions)}]"
+        raise InputError(f"the proto is damaged: a constant {shape} has {plural(len(values), 'value')}")
     if values:
         values = _row_major(values, dimensions, literal.shape.layout.minor_to_major)
     return _nested(values, dimensions)

@@ -74,7 +74,7 @@ def decoded(name: str, data: bytes) -> Message:
     try:
         return message_class(name).FromString(data)
     except DecodeError:
-        raise InputError(f"it begins as an {name} does, but is cut off or damaged") from None
+        raise InputError("the proto is cut off, damaged or nested too deeply") from None
 
 
 def enum_word(message: Message, field: str, number: int | None = None) -> str:

@@ -4,19 +4,31 @@ import json
 import re
 from collections.abc import Iterable
 
+from inspector.text.instructions import TYPE_NAMES
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*+")
 _NOT_OF_A_NAME = re.compile(r"[^A-Za-z0-9_.-]")
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 _ESCAPES = {b'"': b'\\"', b"\\": b"\\\\", b"\n": b"\\n"}
 
 
 def identifier(name: str) -> str:
+    if _NAME.fullmatch(name):
+        return name
     name = _NOT_OF_A_NAME.sub("_", name)
     return name if name[:1].isalpha() or name.startswith("_") else f"_{name}"
 
 
+def unreserved(name: str) -> str:
+    """A name that an instruction may have, changed as XLA changes one."""
+    if name in TYPE_NAMES:
+        return f"{name}_"
+    return f"a{name[1:]}" if name.startswith("__") and not name.startswith("__xla_") else name
+
+
 def unique_identifiers(names: Iterable[str]) -> list[str]:
     """Some producers leave names empty or repeat them, since XLA itself goes by ids."""
-    wanted = list(map(identifier, names))
+    wanted = [unreserved(identifier(name)) for name in names]
     taken = set(wanted)
     if len(taken) == len(wanted):
         return wanted
