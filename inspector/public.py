@@ -31,6 +31,7 @@ from inspector.analysis.step.cost import (
     Seconds as Seconds,
     Uncounted as Uncounted,
 )
+from inspector.analysis.step.measured import InstructionTime as InstructionTime, StepTime as StepTime
 from inspector.api import (
     advise as advise,
     assert_budget as assert_budget,

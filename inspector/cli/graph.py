@@ -32,7 +32,7 @@ from inspector.cli.output import tell
 @click.option("--lanes", is_flag=True, help="Draw a lane for each device, with time running down.")
 @click.option("--ranks", is_flag=True, help="Take the modules for one rank each, and draw a lane for each.")
 @click.option("--max-nodes", type=shared.COUNT, help="Draw no more than this.  [default: 150]")
-@shared.together(shared.devices, shared.mesh, shared.trace, shared.loading)
+@shared.together(shared.devices, shared.mesh, shared.chip, shared.trace, shared.loading)
 def graph(
     paths: Sequence[str],
     output: str,

@@ -15,7 +15,16 @@ from inspector.draw import palette
 from inspector.draw.cards import card, share_bar
 from inspector.draw.grids import group_grid, tile_grid
 from inspector.ir.devices import Mesh
-from inspector.ir.formatting import dot_separated, format_bytes, format_share, joined, listed, plural, shortened
+from inspector.ir.formatting import (
+    dot_separated,
+    format_bytes,
+    format_measured,
+    format_share,
+    joined,
+    listed,
+    plural,
+    shortened,
+)
 from inspector.ir.frames import is_library
 from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, arrays
@@ -82,6 +91,11 @@ def _hidden_loops(box: Box) -> str:
     return f"in {loops}" if all(hidden) else f"partly in {loops}"
 
 
+def _took(box: Box) -> str:
+    seconds = sum(item.measured_seconds for item in box.items)
+    return f"took {format_measured(seconds, sum(item.seconds for item in box.items))}" if seconds else ""
+
+
 def _matmuls(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     tone = palette.RECOMPUTE if box.phase is Phase.RECOMPUTE else palette.COMPUTE
     share = box.flops / max(1, setting.root.flops)
@@ -94,7 +108,7 @@ def _matmuls(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     return card(
         _short_name(box) or held,
         _pass_name(box),
-        [*details, _hidden_loops(box), remark],
+        [*details, _took(box), _hidden_loops(box), remark],
         tone=palette.PLAIN if box.is_outside else tone,
         aside=share_bar(share, f"{format_share(share)} of flops", tone),
         width=_WIDTH,
@@ -104,7 +118,7 @@ def _matmuls(box: Box, setting: Setting, remark: str) -> dict[str, str]:
 def _light(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     moved = f"{format_share(box.bytes_accessed / max(1, setting.root.bytes_accessed))} of bytes moved"
     name = _short_name(box) or plural(sum(item.instructions for item in box.items), "instruction")
-    details = [dot_separated(moved, _source(box, setting.module_index)), _hidden_loops(box), remark]
+    details = [dot_separated(moved, _source(box, setting.module_index)), _took(box), _hidden_loops(box), remark]
     return card(name, _pass_name(box), details, tone=palette.PLAIN, width=_WIDTH)
 
 
@@ -137,7 +151,7 @@ def _collectives(box: Box, setting: Setting, remark: str) -> dict[str, str]:
         aside = group_grid(setting.mesh, first.groups, first.pairs)
     scopes = list(dict.fromkeys(filter(None, (_own_scope(item.scope) for item in box.items))))
     where = dot_separated(shortened(listed(scopes, 2), 22) if scopes else "", _source(box, setting.module_index))
-    details = [dot_separated(_sent_text(box), "forecast" if setting.is_forecast else ""), where, remark]
+    details = [dot_separated(_sent_text(box), "forecast" if setting.is_forecast else ""), _took(box), where, remark]
     name = f"{first.kind} of scalars" if box.kind is Kind.SCALAR_COLLECTIVES else first.kind
     node = card(name, f"over {axes_text(first.axes)}", details, tone=palette.TRAFFIC, aside=aside, width=_WIDTH)
     if setting.is_forecast:

@@ -98,6 +98,12 @@ def format_seconds(seconds: float) -> str:
     return f"{_three_digits(seconds)} s" if seconds < 999.5 else f"{seconds:,.0f} s"
 
 
+def format_measured(seconds: float, bound: float | None) -> str:
+    """For example "312 µs, 56% of the roofline"."""
+    took = format_seconds(seconds)
+    return f"{took}, {format_share(bound / seconds)} of the roofline" if bound and seconds else took
+
+
 def format_share(share: float) -> str:
     """As a percentage that reads 0% and 100% only if it is exactly that."""
     if 0 < share < 0.005:

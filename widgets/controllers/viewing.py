@@ -19,7 +19,7 @@ _LETTERS = {panel.KEY: panel.TITLE for panel in PANELS if not panel.KEY.isdecima
 
 class Viewing:
     KEYS = (
-        Key("", "1-9 0", "", "Show a panel and give it the keys; again, hand them back"),
+        Key("", "1-9 0", "", "Show a panel and focus it; again, return to the source"),
         Key("", " ".join(_LETTERS), "", f"Show {', '.join(_LETTERS.values())}"),
         Key("full_stop", ".", "next_panel", "Next panel"),
         Key("comma", ",", "previous_panel", "Previous panel"),

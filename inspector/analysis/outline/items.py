@@ -12,6 +12,7 @@ from inspector.analysis.model.op_name import Phase, Scope
 from inspector.analysis.model.scopes import Context, Place, Scopes, scopes_of
 from inspector.analysis.performance.matmuls import Matmul, MatmulKind
 from inspector.analysis.step.executions import Execution, executions_of, matmul_places
+from inspector.analysis.step.measured import Charge, charges
 from inspector.ir.module import Computation, Instruction
 
 _MAX_ORDER_DEPTH = 8
@@ -42,6 +43,7 @@ class Item:
     bytes_accessed: int = 0
     bytes_sent: int = 0
     seconds: float = 0.0
+    measured_seconds: float = 0.0
 
     @property
     def flops(self) -> int:
@@ -145,6 +147,9 @@ class _Items:
                 item.bytes_sent = (collective.bytes_sent or 0) * collective.runs.times * runs.times // every_run
                 item.seconds = max(item.seconds, seconds * runs.times / every_run)
 
+    def add_charge(self, charge: Charge) -> None:
+        self._items[charge.inst, charge.context].measured_seconds += charge.seconds
+
     def _unused(self) -> Iterator[Item]:
         for computation in self._index.module.computations:
             if computation not in self._scopes.contexts and computation not in self._holders:
@@ -163,4 +168,6 @@ def items_of(index: ModuleIndex, collectives: list[Collective], timer: Timer | N
         items.add_work(execution)
     for collective in collectives:
         items.add_collective(collective)
+    for charge in charges(index):
+        items.add_charge(charge)
     return items.all()

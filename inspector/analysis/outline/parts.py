@@ -42,6 +42,7 @@ class Part:
     bytes_accessed: int
     bytes_sent: int
     seconds: float | None  # with each operation at its bound and nothing overlapped; None without a chip
+    measured_seconds: float | None  # self times, with each transfer's wait; None without a profile
     source: str | None  # the user's line of its costliest instruction
     children: tuple["Part", ...] = field(repr=False)
     site: Site = field(repr=False)  # its costliest instruction
@@ -63,8 +64,8 @@ class Part:
         return [item for part in self.walk() for item in part._items]
 
 
-def _cost(one: Item | Part) -> tuple[int, int, int]:
-    return one.flops, one.bytes_sent, one.bytes_accessed
+def _cost(one: Item | Part) -> tuple[float, int, int, int]:
+    return one.measured_seconds or 0.0, one.flops, one.bytes_sent, one.bytes_accessed
 
 
 def _items_in(draft: Draft) -> Iterator[Item]:
@@ -114,6 +115,7 @@ def finished(index: ModuleIndex, draft: Draft, has_seconds: bool, path: str = ""
         bytes_accessed=sum(one.bytes_accessed for one in parts),
         bytes_sent=sum(one.bytes_sent for one in parts),
         seconds=sum(one.seconds or 0.0 for one in parts) if has_seconds else None,
+        measured_seconds=sum(one.measured_seconds or 0.0 for one in parts) if index.module.measured else None,
         source=source,
         children=children,
         site=site,

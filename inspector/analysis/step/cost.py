@@ -11,17 +11,20 @@ from inspector.analysis.dataflow.execution_counts import computation_runs
 from inspector.analysis.dataflow.trip_count import trip_count
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.model.op_name import Phase
-from inspector.analysis.model.scopes import Place, scopes_of
+from inspector.analysis.model.scopes import Context, Place, place_of, scopes_of
 from inspector.analysis.performance.chip import Chip
 from inspector.analysis.performance.matmuls import Matmul, MatmulKind
+from inspector.analysis.performance.work import NO_WORK, work_of
 from inspector.analysis.sharding.annotations import awaits_partitioning
 from inspector.analysis.step.executions import Execution, executions_of, matmul_places
+from inspector.analysis.step.measured import Charge, InstructionTime, StepTime, charges, step_time_of
 from inspector.analysis.step.network import LinkSeconds, busiest_links_seconds, link_seconds
 from inspector.analysis.step.operation_kinds import operation_kind
 from inspector.analysis.step.roofline import certain_runs, compute_and_memory_seconds, least_bytes, sharing_devices
 from inspector.ir.devices import Mesh
 from inspector.ir.element_types import F32
 from inspector.ir.module import Instruction, Site
+from inspector.ir.traits import awaits_done
 from inspector.text.metadata import source_line
 
 _FLOPS_PER_BYTE = 300  # about what today's accelerators do in the time that one byte takes; it ranks without a chip
@@ -45,6 +48,7 @@ class CostTotal:
     bytes_accessed: int = 0
     fused_bytes: int = 0  # as `bytes_accessed`, but with perfect fusion if the module is not fused yet
     seconds: float | None = None  # the sum of its instructions' bounds; None without a chip
+    measured_seconds: float | None = None  # None without a profile
 
 
 @dataclass(frozen=True)
@@ -77,10 +81,24 @@ class InstructionCost:
     unknown: str | None  # why it does more than its figures say
     site: Site = field(repr=False)
     times: int = field(repr=False)  # `executions`, with each loop of unknown length taken once
+    measured: InstructionTime | None = None
+
+    @property
+    def measured_seconds(self) -> float:
+        """Over the whole step."""
+        return self.measured.step_seconds if self.measured else 0.0
+
+    @property
+    def comparable_bound(self) -> float | None:
+        """The bound, unless the profile has only the moment that a start takes, and not its transfer."""
+        if self.measured is None or self.unknown:
+            return None
+        is_only_launch = awaits_done(self.site.instruction) and not self.measured.transfer_seconds
+        return None if is_only_launch and self.measured.seconds < (self.bound_seconds or 0) else self.bound_seconds
 
     @property
     def weight(self) -> float:
-        """What instructions are ranked by."""
+        """What instructions are ranked by, where nothing was measured."""
         if self.bound_seconds is not None:
             return self.bound_seconds * self.times
         return max((self.matmul_flops + self.attention_flops) / _FLOPS_PER_BYTE, self.fused_bytes) * self.times
@@ -100,6 +118,7 @@ class Seconds:
     compute: float | None = None
     memory: float | None = None
     network: float | None = None
+    measured: float | None = None  # no bound, but what a step took in the profile
 
     @property
     def bound_by(self) -> Resource | None:
@@ -133,6 +152,7 @@ class Cost:
     by_operand_type: Mapping[str, CostTotal] = field(repr=False)  # of matmuls alone, with their compute time
     by_axes: list[AxisCost] = field(repr=False)
     instructions: list[InstructionCost] = field(repr=False)  # costliest in total first
+    measured: StepTime | None = None
 
 
 def _largest(compute: float | None, memory: float | None, network: float | None) -> tuple[Resource | None, float]:
@@ -190,6 +210,8 @@ def summed(totals: Iterable[CostTotal]) -> CostTotal:
         whole.bytes_accessed += total.bytes_accessed
         whole.fused_bytes += total.fused_bytes
         _add_seconds(whole, total.seconds)
+        if total.measured_seconds is not None:
+            whole.measured_seconds = (whole.measured_seconds or 0.0) + total.measured_seconds
     return whole
 
 
@@ -214,8 +236,30 @@ class _Tally:
     def _total(self, place: Place, kind: str) -> CostTotal:
         part = _Part(place, kind)
         if part not in self.parts:
-            self.parts[part] = CostTotal(seconds=0.0 if self._chip else None)
+            self.parts[part] = self.nothing()
         return self.parts[part]
+
+    def nothing(self) -> CostTotal:
+        has_profile = self._index.module.measured is not None
+        return CostTotal(seconds=0.0 if self._chip else None, measured_seconds=0.0 if has_profile else None)
+
+    def add_charge(self, charge: Charge) -> None:
+        index = self._index
+        kind = operation_kind(index, charge.inst, work_of(index).get(charge.inst, NO_WORK))
+        total = self._total(scopes_of(index).place_in(charge.context, charge.inst), kind)
+        total.measured_seconds = (total.measured_seconds or 0.0) + charge.seconds
+
+    def add_time(self, inst: Instruction, time: InstructionTime) -> None:
+        """One that does no work, such as a wait or a loop, gets a row for its time alone."""
+        index = self._index
+        runs = computation_runs(index).get(index.parent[inst])
+        if runs and inst not in self.instructions:
+            idle = Execution(
+                inst=inst, work=NO_WORK, runs=runs, copies=1, place=place_of(index, inst), context=Context()
+            )
+            self._add_instruction(idle, operation_kind(index, inst, NO_WORK), None, 0.0)
+        if inst in self.instructions:
+            self.instructions[inst].measured = time
 
     def add(self, execution: Execution) -> None:
         index, work, times = self._index, execution.work, execution.times
@@ -346,9 +390,16 @@ def cost_of(index: ModuleIndex, chip: Chip | None = None, mesh: Mesh | None = No
     for execution in executions_of(index):
         tally.add(execution)
     seconds = _seconds(tally, chip, traffic, timed) if chip else Seconds()
+    step = step_time_of(index)
+    if step:
+        seconds = replace(seconds, measured=step.seconds if step.runs else None)
+        for charge in charges(index):
+            tally.add_charge(charge)
+        for inst, time in step.instructions.items():
+            tally.add_time(inst, time)
     whole = summed(tally.parts.values())
     unknown = uncounted_of(index, mesh)
-    nothing = {str(phase): CostTotal(seconds=0.0 if chip else None) for phase in Phase}
+    nothing = {str(phase): tally.nothing() for phase in Phase}
     return Cost(
         matmul_flops=whole.matmul_flops,
         attention_flops=whole.attention_flops,
@@ -367,5 +418,6 @@ def cost_of(index: ModuleIndex, chip: Chip | None = None, mesh: Mesh | None = No
         by_kind=tally.grouped(lambda part: part.kind),
         by_operand_type=tally.by_operand_type,
         by_axes=sorted(_by_axes(traffic, chip, timed), key=lambda axis: -axis.bytes_sent),
-        instructions=sorted(tally.instructions.values(), key=lambda cost: -cost.weight),
+        instructions=sorted(tally.instructions.values(), key=lambda cost: (-cost.measured_seconds, -cost.weight)),
+        measured=step,
     )

@@ -39,6 +39,8 @@ def cost_caveats(index: ModuleIndex, cost: Cost) -> Iterator[str]:
     module = index.module
     if cost.chip and cost.chip.note:
         yield cost.chip.note
+    if cost.chip and module.measured and module.measured.device.platform == "CPU":
+        yield f"the profile was recorded on a CPU, so its times say little about the roofline of {cost.chip.name}"
     if not cost.per_device:
         caveat = "not partitioned yet: figures are of whole arrays"
         yield f"{caveat}, and times are divided by {plural(sharing_devices(index), 'device')}" if cost.chip else caveat

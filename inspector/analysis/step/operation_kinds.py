@@ -7,6 +7,7 @@ from inspector.analysis.performance.work import Work
 from inspector.ir.control_flow import unwrapped
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND
+from inspector.ir.traits import follows_start
 from inspector.text.metadata import metadata_of
 
 _OPCODES_OF_KIND = {  # heaviest first
@@ -34,6 +35,10 @@ def _matmul_kind(index: ModuleIndex, matmul: Matmul) -> str:
 def operation_kind(index: ModuleIndex, inst: Instruction, work: Work) -> str:
     if work.matmuls and (matmul := work.largest_matmul):
         return _matmul_kind(index, matmul)
+    if follows_start(inst):
+        return "wait"
+    if inst.opcode in ("while", "conditional", "call"):
+        return "control flow"
     opcodes = {unwrapped(inst).opcode}
     if "custom-call" in opcodes:
         return "custom call"

@@ -24,12 +24,16 @@ class Tally:
     """Of one instruction."""
 
     self_ps: int = 0
+    overlapped_ps: float = 0  # during which a GPU ran other kernels too
+    surplus_ps: float = 0  # its share of the time that adding up such kernels counts more than once
     launches: Counter[str] = field(default_factory=Counter)  # by kernel
     transfer_ps: int = 0
     transfers: int = 0
 
     def add(self, other: "Tally") -> None:
         self.self_ps += other.self_ps
+        self.overlapped_ps += other.overlapped_ps
+        self.surplus_ps += other.surplus_ps
         self.launches += other.launches
         self.transfer_ps += other.transfer_ps
         self.transfers += other.transfers
@@ -56,27 +60,42 @@ class Program:
             self.instructions[name].add(tally)
 
 
-class _Nesting:
-    """The instructions' events on one line, where a loop or a call encloses those that it runs."""
+class _Spans:
+    """When instructions ran, on one clock."""
 
     def __init__(self) -> None:
-        self._starts = array("q")
-        self._ends = array("q")
+        self._starts = array("d")
+        self._ends = array("d")
         self._tallies: list[Tally] = []
 
-    def add(self, event: Event, tally: Tally) -> None:
-        self._starts.append(event.start)
-        self._ends.append(event.end)
+    def add(self, start: int, end: int, tally: Tally) -> None:
+        self._starts.append(start)
+        self._ends.append(end)
         self._tallies.append(tally)
 
+    def measure_overlap(self) -> None:
+        """For a GPU's streams, whose kernels may run at the same time."""
+        count = len(self._tallies)
+        moments, at = np.unique(np.concatenate((self._starts, self._ends)), return_inverse=True)
+        first, last = at[:count], at[count:]
+        running = np.cumsum(np.bincount(first, minlength=len(moments)) - np.bincount(last, minlength=len(moments)))[:-1]
+        crowded = np.diff(moments) * (running > 1)
+        overlapped = np.concatenate(([0], np.cumsum(crowded)))
+        surplus = np.concatenate(([0], np.cumsum(crowded * (1 - 1 / np.maximum(running, 1)))))
+        for number in np.flatnonzero(overlapped[last] - overlapped[first]):
+            tally = self._tallies[number]
+            tally.overlapped_ps += float(overlapped[last[number]] - overlapped[first[number]])
+            tally.surplus_ps += float(surplus[last[number]] - surplus[first[number]])
+
     def subtract_nested(self) -> None:
+        """For one line, where a loop or a call encloses what it runs."""
         starts, ends = self._starts, self._ends
         enclosing: list[int] = []
         for number in map(int, np.lexsort((-np.asarray(ends), np.asarray(starts)))):
             while enclosing and ends[enclosing[-1]] < ends[number]:
                 enclosing.pop()
             if enclosing:
-                self._tallies[enclosing[-1]].self_ps -= ends[number] - starts[number]
+                self._tallies[enclosing[-1]].self_ps -= round(ends[number] - starts[number])
             enclosing.append(number)
 
 
@@ -102,7 +121,7 @@ class Recording:
     def __init__(self, space: Message, host: int, progress: Progress = None) -> None:
         self.programs: defaultdict[str, Program] = defaultdict(Program)
         self.device = Device(platform="CPU")
-        self.unattributed_ps = 0
+        self.unattributed = Tally()
         self._host = host
         self._progress = progress
         self._events_read = 0
@@ -126,10 +145,20 @@ class Recording:
         platform = accelerator[1] if accelerator else "CPU"
         if not self.device.kind:  # only some planes describe their device
             self.device = _device(platform, plane.stats(message.stats))
+        lines = [line for line in message.lines if _INSTRUCTION_LINES[platform].fullmatch(line.name)]
+        if platform == "GPU":
+            spans = _Spans()
+            earliest_ns = min((line.timestamp_ns for line in lines), default=0)
+            for line in lines:
+                self._add_instructions(plane, line, platform, spans, (line.timestamp_ns - earliest_ns) * 1000)
+            spans.measure_overlap()
+            return
+        for line in lines:
+            spans = _Spans()
+            self._add_instructions(plane, line, platform, spans)
+            spans.subtract_nested()
         for line in message.lines:
-            if _INSTRUCTION_LINES[platform].fullmatch(line.name):
-                self._add_instructions(plane, line, platform)
-            elif platform == "TPU" and line.name == "XLA Modules":
+            if platform == "TPU" and line.name == "XLA Modules":
                 self._add_runs(plane, line)
             elif platform == "TPU" and line.name == "Async XLA Ops":
                 self._add_transfers(plane, line)
@@ -149,9 +178,7 @@ class Recording:
                 tally.transfer_ps += event.end - event.start
                 tally.transfers += 1
 
-    def _add_instructions(self, plane: Plane, line: Message, platform: str) -> None:
-        nesting = _Nesting()
-        unattributed = Tally()
+    def _add_instructions(self, plane: Plane, line: Message, platform: str, spans: _Spans, shift_ps: int = 0) -> None:
         for event in self._events(plane, line):
             stats = event.stats
             name = (event.display_name or _instruction_in(event.name)) if platform == "TPU" else stats.get("hlo_op")
@@ -167,9 +194,6 @@ class Recording:
             elif platform == "CPU":  # Python's calls and the runtime's own
                 continue
             else:
-                tally = unattributed
+                tally = self.unattributed
             tally.self_ps += event.end - event.start
-            if platform != "GPU":  # kernels may overlap, but none calls another
-                nesting.add(event, tally)
-        nesting.subtract_nested()
-        self.unattributed_ps += unattributed.self_ps
+            spans.add(event.start + shift_ps, event.end + shift_ps, tally)

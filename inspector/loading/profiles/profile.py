@@ -56,7 +56,7 @@ class Profile:
                 self.protos.setdefault(key, proto)
         if not self._device.kind and recording.programs:
             self._device = recording.device
-        self._unattributed_ps += recording.unattributed_ps
+        self._unattributed_ps += recording.unattributed.self_ps
         self._hosts += 1
 
     def longest_first(self) -> list[str]:
@@ -75,18 +75,21 @@ class Profile:
             name: Timing(
                 self_seconds=max(0, tally.self_ps) * _SECONDS_PER_PS,
                 executions=min(tally.launches.values()),
+                overlapped_seconds=tally.overlapped_ps * _SECONDS_PER_PS,
                 transfer_seconds=tally.transfer_ps * _SECONDS_PER_PS,
                 transfers=tally.transfers,
             )
             for name, tally in program.instructions.items()
             if tally.launches
         }
+        surplus_ps = sum(tally.surplus_ps for tally in program.instructions.values())
         return Measured(
             program_id=key,
             device=self._device,
             devices=len(program.devices),
             runs=len(program.runs) or None,
             instructions=timings,
+            busy_seconds=(program.self_ps - surplus_ps) * _SECONDS_PER_PS,
             between_seconds=max(0, program.run_ps - program.self_ps) * _SECONDS_PER_PS if program.run_ps else None,
             unattributed_seconds=self._unattributed_ps * _SECONDS_PER_PS,
         )

@@ -8,7 +8,7 @@ from inspector.analysis.caveats import memory_caveats, traffic_caveats, why_coll
 from inspector.analysis.communication.collectives import total_of
 from inspector.analysis.step.cost_caveats import work_caveats
 from inspector.ir.diagnostics import Severity
-from inspector.ir.formatting import format_bytes, format_flops, format_seconds, plural, sentence
+from inspector.ir.formatting import format_bytes, format_flops, format_seconds, format_share, plural, sentence
 from inspector.report.topics.problems import problem_tally
 from inspector.report.topics.summary import peak_bytes
 from inspector.session.document import Document
@@ -42,10 +42,17 @@ def _flops(document: Document) -> Iterator[KeyFigure]:
 
 
 def _time(document: Document) -> Iterator[KeyFigure]:
-    if document.verdict.is_broken or document.chip is None:
+    if document.verdict.is_broken or not (document.chip or document.module.measured):
         return
     seconds = document.cost.seconds
-    if seconds.bound is not None:
+    if seconds.measured:
+        remark = (
+            f"measured, {format_share(seconds.bound / seconds.measured)} of the roofline"
+            if seconds.bound
+            else "measured"
+        )
+        yield KeyFigure("Step time", format_seconds(seconds.measured), remark, "cost", [])
+    elif document.chip and seconds.bound is not None:
         remark = f"on {document.chip.name}, {seconds.bound_by}-bound"
         caveats = [document.chip.note] if document.chip.note else []
         yield KeyFigure("Step time", f"at least {format_seconds(seconds.bound)}", remark, "cost", caveats)

@@ -19,6 +19,7 @@ from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND, OPCODES, Family
 from inspector.ir.shape import TupleShape
 from inspector.report.topics.collectives import cause_in
+from inspector.report.topics.measured import instruction_time_text
 from inspector.report.topics.operation_text import brief_text, headline, main_operation
 from inspector.session.document import Document
 
@@ -80,6 +81,7 @@ class NodeDescriber:
             shape=_shape_text(inst),
             details=[
                 problem,
+                instruction_time_text(self._document, inst),
                 self._traffic_text(inst),
                 self._cause_text(inst),
                 *self._operation_lines(inst),

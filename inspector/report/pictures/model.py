@@ -17,6 +17,7 @@ from inspector.ir.errors import HloError
 from inspector.ir.formatting import format_bytes, format_flops, plural
 from inspector.partition.forecast.traffic import Collective, Forecast
 from inspector.report.pictures.instructions import MAX_NODES, of_computation
+from inspector.report.topics.measured import took_text
 from inspector.session.document import Document
 
 _MAX_READABLE = 60  # nodes; among more, the matmuls are lost, unless the user asked for that many
@@ -67,6 +68,8 @@ def _totals(document: Document, bytes_sent: int) -> str:
     figures = [plural(root.instructions, "instruction")]
     if root.flops:
         figures.append(format_flops(root.flops))
+    if root.measured_seconds:
+        figures.append(f"a step took {took_text(document.cost)}")
     if bytes_sent:
         figures.append(f"each device sends {format_bytes(bytes_sent)}")
     if document.outline.per_device and document.total_devices > 1:

@@ -17,7 +17,8 @@ _INSTRUCTIONS_NAMED = 3
 
 def stake_text(advice: Advice) -> str:
     seconds = format_seconds(advice.seconds) if advice.seconds else None
-    return dot_separated(format_bytes(advice.bytes), seconds)
+    took = f"its instructions took {format_seconds(advice.measured_seconds)}" if advice.measured_seconds else None
+    return dot_separated(format_bytes(advice.bytes), seconds, took)
 
 
 def advice_data(document: Document, advice: Advice) -> JsonObject:
@@ -34,6 +35,7 @@ def advice_data(document: Document, advice: Advice) -> JsonObject:
         "phase": place and place.phase,
         "bytes": advice.bytes,
         "seconds": advice.seconds,
+        "measured_seconds": advice.measured_seconds,
     }
 
 

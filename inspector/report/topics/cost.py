@@ -18,11 +18,20 @@ from inspector.analysis.step.cost_caveats import cost_caveats
 from inspector.analysis.step.executions import executions_of
 from inspector.analysis.step.mixed_fusions import what_is_mixed
 from inspector.analysis.step.roofline import least_bytes
-from inspector.ir.formatting import format_bytes, format_flops, format_seconds, format_share, sentence, shortened
+from inspector.ir.formatting import (
+    format_bytes,
+    format_flops,
+    format_measured,
+    format_seconds,
+    format_share,
+    sentence,
+    shortened,
+)
 from inspector.ir.module import Instruction, Site
 from inspector.ir.shape import arrays
 from inspector.report.render.columns import BYTES, COUNT, FLOPS, SECONDS, SHARE, Cell, Column
 from inspector.report.render.model import Fact, Hint, JsonObject, Report, Row, Table, site_data
+from inspector.report.topics.measured import measured_facts, took_text
 from inspector.report.topics.narrowing import footnotes, instructions_of, starred
 from inspector.session.document import Document
 
@@ -41,6 +50,10 @@ _SEPARATOR = re.compile(r"[/.]")
 _INSTRUCTION_KEYS = (
     "computation instruction kind executions conditional matmul_flops attention_flops other_flops bytes_accessed"
     " fused_bytes bound bound_seconds source scope phase unknown"
+).split()
+_MEASURED_KEYS = (
+    "devices runs seconds self_seconds exposed_seconds overlapped_seconds between_seconds unmatched_seconds"
+    " unattributed_seconds"
 ).split()
 _TOTAL_KEYS = (
     "matmul_flops attention_flops other_flops bytes_accessed fused_bytes bytes_sent per_device at_least at_most"
@@ -69,6 +82,10 @@ def _answer(cost: Cost) -> str:
     answer = f"On {cost.chip.name} a step takes at least {format_seconds(seconds.bound)}, bound by {resource}"
     is_partial = None in (seconds.compute, seconds.memory, seconds.network, *(axis.seconds for axis in cost.by_axes))
     return f"{answer} as far as is known." if is_partial or cost.at_least else f"{answer}."
+
+
+def _answers(cost: Cost) -> list[str]:
+    return [f"A step took {took_text(cost)}.", _answer(cost)] if cost.measured else [_answer(cost)]
 
 
 def _fits(document: Document, capacity: int) -> bool | None:
@@ -126,6 +143,8 @@ def _resources(document: Document, cost: Cost) -> Iterator[tuple[str, float | No
 
 
 def _facts(document: Document, cost: Cost) -> Iterator[Fact]:
+    if cost.measured:
+        yield from measured_facts(cost.measured)
     for label, seconds, amount in _resources(document, cost):
         if cost.chip:
             yield Fact(label, f"{'unknown' if seconds is None else format_seconds(seconds):>7}  {amount}")
@@ -136,8 +155,9 @@ def _facts(document: Document, cost: Cost) -> Iterator[Fact]:
 
 
 def _share(cost: Cost, total: CostTotal) -> float:
-    """Of the flops or of the bytes, whichever is larger."""
-    return max(_flops(total) / max(1, _flops(cost)), total.fused_bytes / max(1, cost.fused_bytes))
+    """Of the flops, of the bytes or of the measured time, whichever is largest."""
+    of_time = total.measured_seconds / cost.measured.self_seconds if cost.measured and total.measured_seconds else 0
+    return max(_flops(total) / max(1, _flops(cost)), total.fused_bytes / max(1, cost.fused_bytes), of_time)
 
 
 def _top_scopes(cost: Cost, paths: Iterable[str], depth: int = 1) -> Iterator[tuple[str, list[str]]]:
@@ -158,8 +178,10 @@ def _top_scopes(cost: Cost, paths: Iterable[str], depth: int = 1) -> Iterator[tu
 
 
 def _largest_first(totals: Iterable[tuple[str, CostTotal]]) -> list[tuple[str, CostTotal]]:
-    used = [(name, total) for name, total in totals if _flops(total) or total.fused_bytes or total.seconds]
-    return sorted(used, key=lambda item: (-(item[1].seconds or 0), -_flops(item[1]), -item[1].fused_bytes))
+    def size(total: CostTotal) -> tuple[float, ...]:
+        return total.measured_seconds or 0, total.seconds or 0, _flops(total), total.fused_bytes
+
+    return sorted((item for item in totals if any(size(item[1]))), key=lambda item: size(item[1]), reverse=True)
 
 
 def _main_scopes(cost: Cost) -> list[tuple[str, CostTotal]]:
@@ -205,6 +227,8 @@ def _totals_table(cost: Cost, title: str, totals: list[tuple[str, CostTotal]], w
         cells: list[Cell] = [_end_of(name, width).ljust(width), flops or "", flops / _flops(cost) if flops else ""]
         if cost.chip:
             cells.append(total.seconds)
+        if has_bytes and cost.measured:
+            cells.append(total.measured_seconds or "")
         if has_bytes:
             cells += [total.fused_bytes, total.fused_bytes / max(1, cost.fused_bytes)]
         return Row(cells, sites.get(name))
@@ -212,6 +236,8 @@ def _totals_table(cost: Cost, title: str, totals: list[tuple[str, CostTotal]], w
     columns = [Column(f"by {title}"), Column("matmul flops", FLOPS), Column("share", SHARE)]
     if cost.chip:
         columns.append(Column("least time", SECONDS))
+    if has_bytes and cost.measured:
+        columns.append(Column("took", SECONDS))
     if has_bytes:
         columns += [Column("bytes moved", BYTES), Column("share", SHARE)]
     return Table(columns, [row(*item) for item in totals])
@@ -241,15 +267,29 @@ def _unknown_table(cost: Cost) -> Table:
     return Table([Column("not counted"), Column("alike", COUNT), Column("why")], rows)
 
 
+def _took(group: Iterable[InstructionCost]) -> float:
+    return sum(one.measured_seconds for one in group)
+
+
+def _roofline_share(group: Iterable[InstructionCost]) -> Cell:
+    """A start's self time says nothing of its transfer."""
+    bound = took = 0.0
+    for one in group:
+        if one.measured and one.comparable_bound and not one.measured.transfer_seconds:
+            bound += one.comparable_bound * one.times
+            took += one.measured.seconds * one.times
+    return bound / took if took else ""
+
+
 def _alike(instructions: Sequence[InstructionCost]) -> list[list[InstructionCost]]:
     """Those that do the same work for the same line, in scopes that differ only in a number. Costliest first."""
     groups: dict[Hashable, list[InstructionCost]] = {}
     for one in instructions:
-        if one.weight or one.unknown:
+        if one.weight or one.unknown or one.measured:
             inst = one.site.instruction
             place = one.source, without_numbers(one.scope or ""), one.phase
             groups.setdefault((one.kind, inst.opcode, _flops(one), one.fused_bytes, one.bound, place), []).append(one)
-    return sorted(groups.values(), key=lambda group: -sum(one.weight for one in group))
+    return sorted(groups.values(), key=lambda group: (-_took(group), -sum(one.weight for one in group)))
 
 
 def _where(document: Document, group: list[InstructionCost]) -> str:
@@ -268,15 +308,19 @@ def _where(document: Document, group: list[InstructionCost]) -> str:
 
 
 def _instruction_totals(cost: Cost, group: list[InstructionCost]) -> list[Cell]:
+    if cost.measured and cost.chip:
+        return [_took(group) or "", _roofline_share(group), _common_bound(group)]
     if cost.chip:
         return [sum(one.weight for one in group), _common_bound(group)]
     flops = sum(_flops(one) * one.times for one in group)
     is_unknown = any(one.unknown for one in group)
-    return [flops or (None if is_unknown else ""), sum(one.fused_bytes * one.times for one in group)]
+    cells: list[Cell] = [flops or (None if is_unknown else ""), sum(one.fused_bytes * one.times for one in group)]
+    return [_took(group) or "", *cells] if cost.measured else cells
 
 
 def _common_bound(group: list[InstructionCost]) -> str:
-    bounds = {"unknown" if one.unknown else one.bound or "unknown" for one in group}
+    working = (one for one in group if one.weight or one.unknown)
+    bounds = {"unknown" if one.unknown else one.bound or "unknown" for one in working}
     return bounds.pop() if len(bounds) == 1 else ""
 
 
@@ -308,8 +352,10 @@ def _instructions_table(
         name = f"({len(groups) - shown:,} more)"
         rows.append(Row([name, _runs(rest), *_instruction_totals(cost, rest), ""], role="faint"))
     columns = [Column("instruction"), Column("runs", COUNT, optional=1)]
+    if cost.measured:
+        columns.append(Column("took", SECONDS))
     if cost.chip:
-        columns += [Column("least time", SECONDS), Column("bound")]
+        columns += [Column("of roofline", SHARE) if cost.measured else Column("least time", SECONDS), Column("bound")]
     else:
         columns += [Column("flops", FLOPS), Column("bytes", BYTES)]
     return Table([*columns, Column("where")], rows, title)
@@ -317,7 +363,10 @@ def _instructions_table(
 
 def _instruction_data(document: Document, one: InstructionCost) -> JsonObject:
     data = {key: getattr(one, key) for key in _INSTRUCTION_KEYS}
-    return data | {"mixes": what_is_mixed(document.index, one.site.instruction), "measured": None}
+    return data | {
+        "mixes": what_is_mixed(document.index, one.site.instruction),
+        "measured": one.measured and asdict(one.measured),
+    }
 
 
 def _data(document: Document, cost: Cost) -> JsonObject:
@@ -327,7 +376,8 @@ def _data(document: Document, cost: Cost) -> JsonObject:
         **{key: getattr(cost, key) for key in _TOTAL_KEYS},
         "chip": cost.chip and cost.chip.name,
         "chip_figures": cost.chip and asdict(cost.chip),
-        "seconds": asdict(seconds) | {"bound": seconds.bound, "measured": None},
+        "seconds": asdict(seconds) | {"bound": seconds.bound},
+        "measured": cost.measured and {key: getattr(cost.measured, key) for key in _MEASURED_KEYS},
         "bound_by": seconds.bound_by,
         "peak_memory": _peak_memory_data(document, cost),
         "caveats": list(cost_caveats(document.index, cost)),
@@ -343,7 +393,7 @@ def cost_report(document: Document, all_rows: bool = False) -> Report:
     cost = document.cost
     instructions = _instructions_table(document, cost, None if all_rows else _MAX_INSTRUCTIONS)
     return Report(
-        lines=[_answer(cost), *map(sentence, cost_caveats(document.index, cost)), ""],
+        lines=[*_answers(cost), *map(sentence, cost_caveats(document.index, cost)), ""],
         facts=list(_facts(document, cost)),
         hints=[] if cost.chip else [Hint.CHIP_CAN_BE_CHOSEN],
         tables=[_unknown_table(cost), *_totals_tables(cost), instructions],
@@ -359,6 +409,8 @@ def part_line(document: Document, part: Part) -> str:
     figures = [f"{format_bytes(moved)} moved"]
     if part.flops:
         figures.insert(0, f"{format_flops(part.flops)} ({format_share(part.flops / _flops(cost))})")
+    if part.measured_seconds:
+        figures.insert(0, f"took {format_measured(part.measured_seconds, part.seconds)}")
     if part.bytes_sent:
         figures.append(f"{format_bytes(part.bytes_sent)} sent")
     return f"In {part.path}: {', '.join(figures)} {'per device' if cost.per_device else 'on all devices together'}"
@@ -375,7 +427,7 @@ def _part_view(document: Document, part: Part) -> Report:
     return Report(
         lines=[starred(part_line(document, part), notes)],
         tables=[_instructions_table(document, cost, most=None, only=own)._replace(title="")],
-        below=[Report([*footnotes(notes), f"Whole module: {_answer(cost)}"])],
+        below=[Report([*footnotes(notes), f"Whole module: {_answers(cost)[0]}"])],
     )
 
 
@@ -394,7 +446,7 @@ def cost_view(document: Document, part: Part | None = None, all_rows: bool = Fal
         hints=[] if cost.chip else [Hint.CHIP_CAN_BE_CHOSEN],
     )
     return Report(
-        lines=[starred(_answer(cost), notes)],
+        lines=[starred(" ".join(_answers(cost)), notes)],
         tables=tables,
         below=[resources, Report(tables=[_unknown_table(cost), *totals.values()])],
     )

@@ -37,6 +37,7 @@ from inspector.report.render.model import (
 )
 from inspector.report.topics.attribute_text import attribute_words, layout_words
 from inspector.report.topics.collectives import cause_data, cause_in
+from inspector.report.topics.measured import instruction_time_text
 from inspector.report.topics.operation_text import brief_text, headline, main_operation
 from inspector.report.topics.origin_text import origin_lines, origin_steps, with_steps
 from inspector.report.topics.problems import SIGNS
@@ -211,7 +212,7 @@ def _opening(document: Document, site: Site) -> Iterator[Line]:
             yield [Piece(f"  {diagnostic.help}", "faint")]
     place, line = _attribution(document, inst)
     where = place.path, place.phase, short_source(index, str(line or ""))
-    for words in (_work_words(document, site), where):
+    for words in (_work_words(document, site), [instruction_time_text(document, inst)], where):
         if text := dot_separated(*words):
             yield [Piece(text)]
 

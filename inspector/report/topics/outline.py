@@ -10,17 +10,33 @@ from inspector.analysis.outline.parts import Part
 from inspector.analysis.outline.tree import Outline
 from inspector.analysis.performance.ideal_fusion import awaits_fusion
 from inspector.analysis.step.cost_caveats import work_caveats
-from inspector.ir.formatting import format_bytes, format_flops, format_seconds, plural, sentence, shortened
-from inspector.report.render.columns import SHARE, TREE, Cell, Column
+from inspector.analysis.step.measured import step_time_of
+from inspector.ir.formatting import (
+    format_bytes,
+    format_flops,
+    format_measured,
+    format_seconds,
+    plural,
+    sentence,
+    shortened,
+)
+from inspector.report.render.columns import SECONDS, SHARE, TREE, Cell, Column
 from inspector.report.render.model import Hint, JsonObject, Report, Row, Table, site_data
 from inspector.report.render.nested_rows import flat_rows
+from inspector.report.topics.measured import runs_text
 from inspector.session.document import Document
 
 _MAX_ROWS = 30  # so that the whole report fits 40 lines
 _MIN_SHARE = 0.01  # of any figure, for a row of its own
 _MIN_OPENED_SHARE = 0.04
 _BAR_WIDTH = 10
-_FIGURES = {"flops": "flops", "moved": "bytes_accessed", "sent": "bytes_sent", "time": "seconds"}
+_FIGURES = {
+    "measured": "measured_seconds",
+    "flops": "flops",
+    "moved": "bytes_accessed",
+    "sent": "bytes_sent",
+    "time": "seconds",
+}
 
 
 def _label(part: Part) -> str:
@@ -35,9 +51,20 @@ class OutlineRows:
     def __init__(self, document: Document, whole: Part) -> None:
         self._index = document.index
         self._totals = {title: total for title, name in _FIGURES.items() if (total := getattr(whole, name))}
+        self._time_columns = []
+        if "measured" in self._totals:
+            self._time_columns.append(Column("took", SECONDS))
+            if self._totals.pop("time", None):
+                self._time_columns.append(Column("of roofline", SHARE))
 
     def _shares(self, parts: Sequence[Part]) -> list[float]:
         return [sum(getattr(part, _FIGURES[title]) for part in parts) / total for title, total in self._totals.items()]
+
+    def _time_cells(self, parts: Sequence[Part]) -> list[Cell]:
+        took = sum(part.measured_seconds or 0.0 for part in parts)
+        bound = sum(part.seconds or 0.0 for part in parts)
+        cells: list[Cell] = [took or "", bound / took if took and bound else ""]
+        return cells[: len(self._time_columns)]
 
     def _weight(self, part: Part) -> float:
         return max(self._shares([part]), default=0.0)
@@ -69,7 +96,7 @@ class OutlineRows:
             opened[part.path] = shown, folded
             for child in map(_end_of_chain, shown):
                 if child.children and self._weight(child) >= _MIN_OPENED_SHARE:
-                    # Flops count most, being the first figure.
+                    # The first figure counts most.
                     priority = max(self._shares([child])[0], self._weight(child) / 2)
                     heappush(waiting, (-priority, next(ties), child))
         return opened
@@ -78,7 +105,7 @@ class OutlineRows:
         shares = self._shares(parts)
         cells: list[Cell] = [label, *(share or "" for share in shares)]
         if shares:
-            cells.insert(2, "█" * round(shares[0] * _BAR_WIDTH))
+            cells[2:2] = ["█" * round(shares[0] * _BAR_WIDTH), *self._time_cells(parts)]
         source = short_source(self._index, parts[0].source) if len(parts) == 1 and not children else ""
         return Row([*cells, source], parts[0].site, role, children)
 
@@ -104,7 +131,7 @@ class OutlineRows:
     def table(self, rows: list[Row], title: str = "part") -> Table:
         columns = [Column(title, TREE), *(Column(name, SHARE) for name in self._totals)]
         if self._totals:
-            columns.insert(2, Column(""))
+            columns[2:2] = [Column(""), *self._time_columns]
         has_source = any(row.cells[-1] for row in flat_rows(Table([*columns, Column("")], rows)))
         return Table([*columns, Column("source" if has_source else "")], rows)
 
@@ -134,6 +161,7 @@ def part_data(part: Part, depth: int | None) -> JsonObject:
     below = None if depth is None else depth - 1
     keys = "name path repeats instructions matmul_flops attention_flops bytes_accessed bytes_sent seconds".split()
     return {key: getattr(part, key) for key in keys} | {
+        "measured_seconds": part.measured_seconds,
         "costliest": site_data(part.site),
         "children": [] if depth == 0 else [part_data(child, below) for child in part.children],
     }
@@ -158,7 +186,11 @@ def _notes(document: Document, outline: Outline, top: Part) -> Iterator[str]:
         yield "the module names no scopes, so its parts were found by structure: loops, and blocks that repeat"
     if top is not outline.root:
         yield "shares are of the whole module"
-    if document.chip and top.seconds:
+    if top.measured_seconds and (step := step_time_of(index)):
+        took = format_measured(top.measured_seconds, top.seconds if step.runs else None)
+        yield f"its instructions took {took} ({runs_text(step)})"
+        yield from filter(None, [document.chip and document.chip.note])
+    elif document.chip and top.seconds:
         seconds = format_seconds(top.seconds)
         yield f"time is {seconds} on {document.chip.name} if each operation is at its roofline and none overlaps"
         yield from filter(None, [document.chip.note])

@@ -31,6 +31,7 @@ from inspector.report.render.model import (
 from inspector.report.topics.advice import advice_data, advice_entries, advice_in
 from inspector.report.topics.collectives import sent_text
 from inspector.report.topics.cost import part_line
+from inspector.report.topics.measured import took_text
 from inspector.report.topics.memory import peak_text, reserved_text, xla_data
 from inspector.report.topics.narrowing import starred
 from inspector.report.topics.outline import OutlineRows, part_data
@@ -140,6 +141,7 @@ def _facts(document: Document, mesh: Mesh | None) -> list[Fact]:
         Fact("size", size),
         Fact("devices", devices),
         *_flops_facts(document),
+        *_measured_facts(document),
         *_qualified("collectives", *_traffic_text(document)),
         *_qualified("peak memory", *_memory_text(document)),
         *_reserved_facts(document),
@@ -233,10 +235,16 @@ def _flops_facts(document: Document) -> list[Fact]:
     return _qualified("flops", text, caveats)
 
 
+def _measured_facts(document: Document) -> list[Fact]:
+    if document.verdict.is_broken or not document.module.measured:
+        return []
+    return [Fact("a step took", took_text(document.cost))]
+
+
 def _outline_tables(document: Document, part: Part | None = None) -> list[Table]:
     """The top of the outline or of that part, if there is a model to show. Shares are of the module."""
     outline = _outline(document)
-    if outline is None or not (outline.basis == "scopes" or outline.root.flops):
+    if outline is None or not (outline.basis == "scopes" or outline.root.flops or outline.root.measured_seconds):
         return []
     rows = OutlineRows(document, outline.root)
     title = "outline" if outline.basis == "scopes" else "outline, found by structure"
@@ -257,7 +265,7 @@ def _main_figures(document: Document) -> str:
     outline = _outline(document)
     peak = peak_bytes(document)
     traffic = document.traffic
-    figures = []
+    figures = [f"took {fact.text}" for fact in _measured_facts(document)]
     if outline and outline.root.flops:
         figures.append(format_flops(outline.root.flops))
     if peak is not None:

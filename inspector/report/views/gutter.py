@@ -55,6 +55,8 @@ class Gutter(NamedTuple):
 def _own_weights(document: Document) -> tuple[str, dict[Instruction, float]]:
     """Returns the name of the measure, and how much of it each instruction takes without what it runs."""
     cost = document.cost
+    if cost.measured:
+        return "the measured time", {one.site.instruction: one.measured_seconds for one in cost.instructions}
     if cost.chip:
         seconds = {one.site.instruction: (one.bound_seconds or 0) * one.times for one in cost.instructions}
         return "the time", seconds

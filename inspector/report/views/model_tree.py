@@ -12,6 +12,7 @@ from inspector.ir.formatting import (
     dot_separated,
     format_bytes,
     format_flops,
+    format_measured,
     format_seconds,
     format_share,
     listed,
@@ -21,6 +22,7 @@ from inspector.ir.module import Instruction
 from inspector.report.render.model import Line, Piece
 
 _FIGURES = {
+    "measured": attrgetter("measured_seconds"),
     "time": attrgetter("seconds"),
     "flops": attrgetter("flops"),
     "moved": attrgetter("bytes_accessed"),
@@ -86,12 +88,14 @@ def share_bar(share: float, width: int) -> str:
 
 
 class ModelTree:
-    """Shares are of the first figure that the module has: time if a chip is known, then flops, then bytes."""
+    """Shares are of the first figure that the module has: measured time, least time, flops, then bytes."""
 
     def __init__(self, index: ModuleIndex, root: Part) -> None:
         self._index = index
         self.root = root
         self.measures = [name for name, figure in _FIGURES.items() if figure(root)]
+        if "measured" in self.measures and "time" in self.measures:
+            self.measures.remove("time")
         if "sent" in self.measures[1:]:  # second, since collectives have no other figure to be seen by
             self.measures.remove("sent")
             self.measures.insert(1, "sent")
@@ -232,7 +236,9 @@ class ModelTree:
     def description(self, branch: Branch) -> str:
         """Returns its whole name and its figures, which a narrow pane has no room for."""
         totals = {name: sum(map(_FIGURES[name], branch.parts)) for name in self.measures}
+        bound = sum(part.seconds or 0.0 for part in branch.parts)
         texts = {
+            "measured": f"took {format_measured(totals.get('measured', 0), bound)}",
             "time": format_seconds(totals.get("time", 0)),
             "flops": format_flops(totals.get("flops", 0)),
             "moved": f"{format_bytes(totals.get('moved', 0))} moved",

@@ -5,6 +5,7 @@ from dataclasses import replace
 from inspector.analysis.cache import cached
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.performance.chip import Chip
+from inspector.analysis.step.measured import measured_seconds
 from inspector.ir.devices import Mesh
 from inspector.verify.advice import rules  # noqa: F401  (importing the rules registers them)
 from inspector.verify.advice.context import AdviceContext
@@ -17,16 +18,18 @@ _TYPICAL_BYTES_PER_SECOND = 1e12  # of an accelerator's memory
 def advice_of(
     index: ModuleIndex, chip: Chip | None = None, mesh: Mesh | None = None, ignore: frozenset[str] = frozenset()
 ) -> list[Advice]:
-    """For a module without errors. With a chip the order is by time, and otherwise by bytes."""
+    """For a module without errors. With a chip or a profile the order is by time, and otherwise by bytes."""
     context = AdviceContext(index, chip, mesh)
     found = [
-        replace(advice, rule=name)
+        replace(advice, rule=name, measured_seconds=measured_seconds(index, advice.instructions))
         for name, rule in ADVICE_RULES.items()
         if name not in ignore
         for advice in rule(context)
     ]
 
     def stake(advice: Advice) -> float:
+        if advice.measured_seconds is not None:
+            return advice.measured_seconds
         # Memory that is only held is weighed as if it were read once.
         seconds = advice.seconds or context.memory_seconds(advice.bytes) or advice.bytes / _TYPICAL_BYTES_PER_SECOND
         return max(seconds, advice.latency)

@@ -23,6 +23,7 @@ class Advice:
     source: str | None  # `file:line` to change; None if the message names an argument instead
     bytes: int  # at stake on one device, over one run
     seconds: float | None = None  # None without a chip, or if it is memory that is at stake rather than time
+    measured_seconds: float | None = None  # what its instructions took in one run of the profile
     latency: float = field(default=0.0, repr=False)  # seconds of waiting, so rough that they serve only to rank it
 
 

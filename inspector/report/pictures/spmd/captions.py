@@ -21,12 +21,13 @@ from inspector.analysis.model.sources import short_source_of
 from inspector.analysis.performance.matmuls import MATMUL_OPCODES
 from inspector.analysis.sharding.inlined_graph import Value
 from inspector.analysis.sharding.sharded_arrays import global_shape, partition_spec
+from inspector.analysis.step.measured import measured_seconds
 from inspector.draw import palette
 from inspector.draw.grids import group_grid, tile_grid
 from inspector.draw.spmd import AxisTraffic, Card, Cluster, collective_aside
 from inspector.ir.devices import Mesh
 from inspector.ir.diagnostics import Diagnostic
-from inspector.ir.formatting import dot_separated, format_bytes, id_ranges, listed, plural
+from inspector.ir.formatting import dot_separated, format_bytes, format_seconds, id_ranges, listed, plural
 from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import Placement, Sharding
 from inspector.report.pictures.spmd.exchanges import Exchange
@@ -268,6 +269,12 @@ class Captions(NamedTuple):
         )
 
     def card(self, box: Box, minor_below: float) -> Card:
+        card = self._card(box, minor_below)
+        work = (one.inst for one in box.operations if one.inst.opcode not in ("while", "conditional", "call"))
+        took = measured_seconds(self.module_index, work)
+        return card._replace(details=[*card.details, f"took {format_seconds(took)}"]) if took else card
+
+    def _card(self, box: Box, minor_below: float) -> Card:
         """A collective of fewer bytes than `minor_below` gets a small one."""
         if box.role is Role.ARGUMENT:
             return self._arguments(box.operations)
