@@ -9,6 +9,7 @@ from inspector.cli import options as shared
 from inspector.cli.load import document_at
 from inspector.cli.output import print_lines, tell
 from inspector.ir.errors import HloError
+from inspector.ir.formatting import listed
 
 if TYPE_CHECKING:
     from inspector.report.export.contents import Contents
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 _STANDARD_OUTPUT = "-"
 
 
-def _contents(path: str, against: str | None, flags: dict[str, Any]) -> "Contents":
+def _contents(path: str, against: str | None, is_short: bool, flags: dict[str, Any]) -> "Contents":
     from inspector.loading.read import IsOutOfMemoryReport, display_name
     from inspector.report.export.contents import module_contents, out_of_memory_contents
 
@@ -28,7 +29,14 @@ def _contents(path: str, against: str | None, flags: dict[str, Any]) -> "Content
         if against:
             raise HloError(f"{path} is an out-of-memory report, and --against compares only modules") from None
         return out_of_memory_contents(read_out_of_memory(found.text), display_name(path))
-    return module_contents(document, document_at(against, **flags) if against else None)
+    return module_contents(document, document_at(against, **flags) if against else None, is_short=is_short)
+
+
+def _is_markdown(output: str) -> bool:
+    suffix = PurePath(output).suffix.lower()
+    if output != _STANDARD_OUTPUT and suffix not in (".html", ".md"):
+        raise HloError(f"cannot tell what to write to {output}; end its name in .html or .md")
+    return suffix != ".html"
 
 
 @click.command()
@@ -38,22 +46,29 @@ def _contents(path: str, against: str | None, flags: dict[str, Any]) -> "Content
     type=shared.OUTPUT,
     required=True,
     metavar="OUT",
-    help="A file that ends in .md. With -, Markdown goes to standard output, to be appended to a CI job's summary.",
+    help="A file that ends in .html, or in .md for a short version. With -, the Markdown goes to standard output, as in"
+    ' -o - >> "$GITHUB_STEP_SUMMARY".',
 )
 @click.option("--against", type=shared.PATH, metavar="OLD", help="Lead with what changed since this module.")
+@click.option("--no-python", is_flag=True, help="Name Python lines in the HTML, but do not quote them.")
 @shared.together(shared.path, shared.chip, shared.mesh, shared.loading)
-def report(path: str, output: str, against: str | None, **flags: Any) -> None:
-    """Write one file to send to a colleague."""
-    if output != _STANDARD_OUTPUT and PurePath(output).suffix.lower() != ".md":
-        raise HloError(f"cannot tell what to write to {output}; end its name in .md")
+def report(path: str, output: str, against: str | None, no_python: bool, **flags: Any) -> None:
+    """Write one file to send to a colleague, as HTML or Markdown."""
+    is_markdown = _is_markdown(output)
     if path == against == "-":
         raise click.UsageError("standard input can be only one of PATH and OLD")
-    from inspector.loading.atomic_write import write_whole
+    from inspector.loading.atomic_write import refuse_to_replace, write_whole
+    from inspector.report.export.html import html_report
     from inspector.report.export.markdown import markdown_report
 
-    rendered = markdown_report(_contents(path, against, flags))
+    if output != _STANDARD_OUTPUT:
+        refuse_to_replace(output, filter(None, [path, against, flags["chip"]]))
+    contents = _contents(path, against, is_markdown, flags)
+    rendered = markdown_report(contents) if is_markdown else html_report(contents, quotes_python=not no_python)
     for note in rendered.notes:
         tell(note)
+    if rendered.python_files:
+        tell(f"the report quotes single lines of {listed(rendered.python_files, 4)}; --no-python leaves them out")
     if output == _STANDARD_OUTPUT:
         print_lines(rendered.text.splitlines())
     else:

@@ -1,5 +1,6 @@
 """The nodes, clusters and edges that every picture is made of. All text is escaped here."""
 
+import re
 from collections.abc import Iterable
 from math import sqrt
 
@@ -36,6 +37,17 @@ def card(
         "penwidth": str(tone.weight),
         "margin": "0.07,0.03",
     }
+
+
+def standing_for(offset: int | None) -> dict[str, str]:
+    """A node's attributes that name an instruction, by where it starts in the module's text. The SVG keeps them."""
+    return {} if offset is None else {"class": f"at-{offset}"}
+
+
+def offset_in(svg_class: str) -> int | None:
+    """What `standing_for` was given."""
+    found = re.search(r"\bat-([0-9]+)", svg_class)
+    return int(found[1]) if found else None
 
 
 def cluster_style(name: str, rest: str = "", *, tone: Tone) -> dict[str, str]:

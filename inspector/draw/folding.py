@@ -19,7 +19,7 @@ class FoldedGraph:
 
     def __init__(self, index: ModuleIndex, computation: Computation, kept: Collection[Instruction]) -> None:
         self.computation = computation
-        self._index = index
+        self.index = index
         ordered = [inst for inst in computation.instructions if inst.control_predecessors]
         pinned = {computation.root, *kept, *ordered, *(one for inst in ordered for one in inst.control_predecessors)}
         foldable = [
@@ -56,7 +56,7 @@ class FoldedGraph:
     def inputs(self, inst: Instruction) -> list[Instruction]:
         """The nodes that have to run first, once each."""
         sources = dict.fromkeys(self.link(one).source for one in inst.inputs)
-        return [source for source in sources if source in self._index.parent and source not in self._constants]
+        return [source for source in sources if source in self.index.parent and source not in self._constants]
 
     def users(self, inst: Instruction) -> list[Instruction]:
         """The nodes that have it among their inputs."""

@@ -8,7 +8,7 @@ import graphviz
 
 from inspector.analysis.graph.dependence import dependence_graph
 from inspector.draw import palette
-from inspector.draw.cards import card, cluster_style
+from inspector.draw.cards import card, cluster_style, standing_for
 from inspector.draw.folding import FoldedGraph
 from inspector.draw.palette import Tone
 from inspector.draw.rendering import escaped, new_graph, tooltip
@@ -118,7 +118,7 @@ class _Drawing:
         if inst in self._focus and said.tone is not palette.ERROR:
             style |= {"color": palette.INK, "penwidth": "3"}
         node = f"n{next(self._numbers)}"
-        canvas.node(node, tooltip=tooltip(said.text), **style)
+        canvas.node(node, tooltip=tooltip(said.text), **style, **standing_for(region.graph.index.offset(inst)))
         return node
 
     def _cluster(self, canvas: graphviz.Digraph, region: Region, inst: Instruction) -> tuple[str, list[_Inlet]]:

@@ -12,7 +12,7 @@ from inspector.analysis.outline.operations import contents, matmul_sizes
 from inspector.analysis.outline.parts import Part
 from inspector.analysis.sharding.sharded_arrays import ArraySharding, partition_spec
 from inspector.draw import palette
-from inspector.draw.cards import card, share_bar
+from inspector.draw.cards import card, share_bar, standing_for
 from inspector.draw.grids import group_grid, tile_grid
 from inspector.ir.devices import Mesh
 from inspector.ir.formatting import (
@@ -27,7 +27,7 @@ from inspector.ir.formatting import (
 )
 from inspector.ir.frames import is_library
 from inspector.ir.module import Instruction
-from inspector.ir.shape import ArrayShape, arrays
+from inspector.ir.shape import ArrayShape, arrays, byte_size
 from inspector.text.metadata import source_line
 
 _WIDTH = 46  # characters
@@ -65,10 +65,13 @@ def _short_name(box: Box) -> str:
     return "/".join(names)
 
 
+def _costliest(box: Box) -> Instruction:
+    return max(box.items, key=lambda item: (item.flops, item.bytes_sent, item.bytes_accessed)).inst
+
+
 def _source(box: Box, index: ModuleIndex) -> str:
     """The user's line of its costliest instruction."""
-    costliest = max(box.items, key=lambda item: (item.flops, item.bytes_sent, item.bytes_accessed))
-    frame = source_line(index.module, scopes_of(index).naming(costliest.inst))
+    frame = source_line(index.module, scopes_of(index).naming(_costliest(box)))
     return short_source(index, str(frame)) if frame and not is_library(frame) else ""
 
 
@@ -204,5 +207,15 @@ def _inputs_text(sources: Sequence[Box]) -> str:
     return f"reads {listed(list(dict.fromkeys(names)), 2)}" if names else ""
 
 
+def _main_instruction(box: Box, index: ModuleIndex) -> Instruction:
+    if box.arguments:
+        return max(box.arguments, key=lambda inst: byte_size(inst.shape) or 0)
+    if box.kind is Kind.RESULTS or not box.items:
+        return index.module.entry.root
+    return _costliest(box)
+
+
 def box_card(box: Box, setting: Setting, undrawn_inputs: Sequence[Box]) -> dict[str, str]:
-    return _CARDS.get(box.kind, _light)(box, setting, _inputs_text(undrawn_inputs))
+    index = setting.module_index
+    node = _CARDS.get(box.kind, _light)(box, setting, _inputs_text(undrawn_inputs))
+    return node | standing_for(index.offset(_main_instruction(box, index)))

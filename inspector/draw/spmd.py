@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import graphviz
 
-from inspector.draw.cards import card, cluster_style, pen_width, small
+from inspector.draw.cards import card, cluster_style, pen_width, small, standing_for
 from inspector.draw.grids import table
 from inspector.draw.palette import EDGE, INK, PLAIN, TRAFFIC, Tone, device_fill
 from inspector.draw.rendering import escaped, new_graph
@@ -47,6 +47,7 @@ class Cluster(NamedTuple):
 class Node(NamedTuple):
     card: Card
     clusters: tuple[Cluster, ...] = ()  # outermost first
+    offset: int | None = None  # of its main instruction in the module's text
 
 
 class Arrow(NamedTuple):
@@ -119,7 +120,8 @@ def _add_nodes(graph: graphviz.Digraph, nodes: dict[int, Node], depth: int) -> N
             inner.setdefault(node.clusters[depth], {})[number] = node
         else:
             name, rest, details, tone, aside = node.card
-            graph.node(f"n{number}", **card(name, rest, details, tone=tone, aside=aside, width=_TEXT_WIDTH))
+            style = card(name, rest, details, tone=tone, aside=aside, width=_TEXT_WIDTH)
+            graph.node(f"n{number}", **style, **standing_for(node.offset))
     for cluster, members in inner.items():
         style = cluster_style(cluster.name, cluster.rest, tone=cluster.tone)
         subgraph = graphviz.Digraph(f"cluster_{min(members)}_{depth}", graph_attr=style)

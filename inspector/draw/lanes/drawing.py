@@ -7,7 +7,7 @@ from textwrap import wrap
 import graphviz
 
 from inspector.draw import palette
-from inspector.draw.cards import pen_width, small
+from inspector.draw.cards import pen_width, small, standing_for
 from inspector.draw.lanes.geometry import (
     DETAIL_CHARACTER,
     HEADING_HEIGHT,
@@ -93,7 +93,7 @@ def _draw_lane(graph: graphviz.Digraph, timeline: Timeline, geometry: Geometry, 
         middle = complex(box.centre.real, HEADING_HEIGHT / 2 - 2)
         lane.node(f"d{device}", f"<{heading}>", pos=_points(middle), shape="plain", style="")
         for at, cell in cells.items():
-            lane.node(_node(at), **_cell_attributes(cell, geometry.cell(at)))
+            lane.node(_node(at), **_cell_attributes(cell, geometry.cell(at)), **standing_for(cell.offset))
         _draw_regions(lane, cells, geometry)
     for above, below in pairwise(cells):
         start = complex(box.centre.real, geometry.cell(above).bottom)

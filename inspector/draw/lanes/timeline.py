@@ -18,6 +18,7 @@ class Cell(NamedTuple):
     tone: Tone = PLAIN
     regions: tuple[int, ...] = ()  # the loops and branches around it, outermost first
     is_reached: bool = True
+    offset: int | None = None  # of its instruction in the module's text
 
 
 class LinkKind(Enum):

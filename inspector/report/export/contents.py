@@ -8,9 +8,9 @@ from typing import NamedTuple
 from inspector.analysis.diff.changes import diff_of
 from inspector.draw.rendering import Picture
 from inspector.ir.diagnostics import Severity
-from inspector.ir.formatting import dot_separated, sentence
+from inspector.ir.formatting import sentence
 from inspector.ir.out_of_memory import OutOfMemory
-from inspector.report.export.headline import KeyFigure, file_name, key_figures
+from inspector.report.export.headline import KeyFigure, description, file_name, key_figures
 from inspector.report.pictures.devices import of_devices
 from inspector.report.pictures.model import default_picture
 from inspector.report.render.columns import BYTES
@@ -21,7 +21,7 @@ from inspector.report.topics.cost import cost_report
 from inspector.report.topics.diff import diff_digest
 from inspector.report.topics.memory import memory_report
 from inspector.report.topics.out_of_memory import out_of_memory_report
-from inspector.report.topics.outline import outline_report
+from inspector.report.topics.outline import OutlineRows, outline_report
 from inspector.report.topics.problems import problems_report
 from inspector.report.topics.shardings import shardings_report
 from inspector.report.topics.summary import summary_report
@@ -31,7 +31,8 @@ HINTS = {
     Hint.AXES_CAN_BE_NAMED: "The axes have no names here. A report made with --mesh data=2,model=4 would name them.",
     Hint.CHIP_CAN_BE_CHOSEN: "A report made with --chip would also say how long a step takes, and what bounds it.",
 }
-_MAX_OUTLINE_ROWS = 1000
+SHORT_ROWS = 8  # of each list in a short report
+MAX_ROWS = 500  # of each table in a full one
 
 
 class Chapter(NamedTuple):
@@ -44,16 +45,9 @@ class Contents(NamedTuple):
     title: str
     origin: Sequence[str]  # sentences that name the files
     chapters: Sequence[Chapter]
-    description: Callable[[], str] = str
+    description: Callable[[], Sequence[str]] = list
     figures: Callable[[], Sequence[KeyFigure]] = list
     documents: Sequence[Document] = ()  # that its rows may lead to; the first is the subject
-
-
-def _description(summary: Report) -> str:
-    facts = dict(summary.facts)
-    state = facts["module"].partition(", ")[2]
-    devices = "One device" if facts["devices"] == "1" else f"Devices: {facts['devices']}"
-    return dot_separated(devices, facts["size"], state)
 
 
 def _outline(document: Document) -> Report:
@@ -62,11 +56,21 @@ def _outline(document: Document) -> Report:
     depth, rows = 1, len(level)
     while level := tuple(child for part in level for child in part.children):
         rows += len(level)
-        if rows > _MAX_OUTLINE_ROWS:
+        if rows > MAX_ROWS:
             report = outline_report(document, depth=depth)
             return report._replace(lines=[*report.lines, f"Parts below level {depth} are too many to list."])
         depth += 1
     return outline_report(document, whole=True)
+
+
+def _top_of_outline(document: Document) -> Report:
+    root = document.outline.root
+    rows = OutlineRows(document, root)
+    return outline_report(document)._replace(tables=[rows.table(rows.fitted(root, SHORT_ROWS))])
+
+
+def _without_entries(report: Report) -> Report:
+    return report._replace(entries=(), entries_title="")
 
 
 def _largest_first(table: Table) -> Table:
@@ -98,9 +102,7 @@ def _origin(document: Document, old: Document | None) -> list[str]:
     return origin
 
 
-def module_contents(document: Document, old: Document | None = None) -> Contents:
-    """Errors come first, and then what changed since `old`."""
-    summary = cache(partial(summary_report, document))
+def _all_chapters(document: Document) -> list[Chapter]:
     chapters = [
         Chapter("advice", "What to change", partial(advice_report, document)),
         Chapter("outline", "Outline", partial(_outline, document)),
@@ -108,24 +110,48 @@ def module_contents(document: Document, old: Document | None = None) -> Contents
         Chapter("cost", "Cost", partial(cost_report, document)),
         Chapter("memory", "Memory", partial(memory_report, document)),
         Chapter("collectives", "Collectives", partial(collectives_report, document, is_wide=True)),
+        Chapter("devices", "Device graph", partial(of_devices, document, None)),
+        Chapter("shardings", "Shardings", partial(_shardings, document)),
     ]
-    if document.total_devices > 1 or document.traffic.collectives:
-        chapters.append(Chapter("devices", "Device graph", partial(of_devices, document, None)))
-    chapters.append(Chapter("shardings", "Shardings", partial(_shardings, document)))
+    if document.total_devices == 1 and not document.traffic.collectives:
+        return [chapter for chapter in chapters if chapter.key != "devices"]
+    return chapters
+
+
+def _short_chapters(document: Document) -> list[Chapter]:
+    chapters = [Chapter("advice", "What to change", partial(advice_report, document))]
+    if not document.verdict.is_broken:
+        chapters += [
+            Chapter("outline", "Outline", partial(_top_of_outline, document)),
+            Chapter("cost", "Cost", partial(cost_report, document)),
+            Chapter("memory", "Memory", partial(memory_report, document)),
+        ]
+    if document.traffic.collectives or document.implies_traffic:
+        chapters.append(Chapter("collectives", "Collectives", lambda: _without_entries(collectives_report(document))))
+    return chapters
+
+
+def module_contents(document: Document, old: Document | None = None, *, is_short: bool = False) -> Contents:
+    """Errors come first, and then what changed since `old`. A short report has no pictures."""
+    summary = cache(partial(summary_report, document))
+    chapters = _short_chapters(document) if is_short else _all_chapters(document)
     if old:
         changes = Chapter(
             "changes", "What changed", lambda: diff_digest(old, document, diff_of(old.index, document.index))
         )
         chapters.insert(0, changes)
     problems = Chapter("problems", "Problems", partial(problems_report, document))
-    is_urgent = document.verdict.is_broken or document.verdict.count(Severity.ERROR)
-    chapters.insert(0 if is_urgent else len(chapters), problems)
-    chapters.append(Chapter("summary", "Summary", lambda: _details(summary())))
+    if document.verdict.is_broken or document.verdict.count(Severity.ERROR):
+        chapters.insert(0, problems)
+    elif document.verdict.diagnostics or not is_short:
+        chapters.append(problems)
+    if not is_short:
+        chapters.append(Chapter("summary", "Summary", lambda: _details(summary())))
     return Contents(
         title=document.module.name,
         origin=_origin(document, old),
         chapters=chapters,
-        description=lambda: _description(summary()),
+        description=lambda: description(document, summary()),
         figures=partial(key_figures, document, old),
         documents=[one for one in (document, old, document.earliest) if one],
     )

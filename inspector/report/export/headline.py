@@ -6,12 +6,29 @@ from typing import NamedTuple
 
 from inspector.analysis.caveats import memory_caveats, traffic_caveats, why_collectives_are_missing
 from inspector.analysis.communication.collectives import total_of
+from inspector.analysis.memory.step_places import step_phases
+from inspector.analysis.model.op_name import Phase
+from inspector.analysis.outline.parts import Part
+from inspector.analysis.outline.tree import Outline
 from inspector.analysis.step.cost_caveats import work_caveats
+from inspector.draw.model_cards import repeats_text
 from inspector.ir.diagnostics import Severity
-from inspector.ir.formatting import format_bytes, format_flops, format_seconds, format_share, plural, sentence
+from inspector.ir.formatting import (
+    dot_separated,
+    format_bytes,
+    format_flops,
+    format_seconds,
+    format_share,
+    plural,
+    sentence,
+)
+from inspector.report.render.model import Report
 from inspector.report.topics.problems import problem_tally
 from inspector.report.topics.summary import peak_bytes
 from inspector.session.document import Document
+
+_PARTS_NAMED = 3
+_LEAST_SHARE = 0.02
 
 
 class KeyFigure(NamedTuple):
@@ -27,6 +44,36 @@ class KeyFigure(NamedTuple):
 def file_name(document: Document) -> str:
     """With its folder, which tells two dumps apart, but without the rest of the author's path."""
     return PurePath(*PurePath(document.module.source.path).parts[-2:]).as_posix()
+
+
+def _main_parts(outline: Outline) -> list[Part]:
+    """Those with the most flops, below any scopes that hold all of them."""
+    parts = [outline.root]
+    while len(parts) == 1 and parts[0].children and parts[0].repeats == 1:
+        parts = [child for child in parts[0].children if child.flops]
+    parts.sort(key=lambda part: -part.flops)
+    return [part for part in parts[:_PARTS_NAMED] if part.flops >= _LEAST_SHARE * outline.root.flops]
+
+
+def _what_it_is(document: Document) -> str:
+    devices = plural(document.total_devices, "device")
+    if document.verdict.is_broken:
+        return f"A module for {devices}. It has errors or is incomplete, so most figures cannot be worked out."
+    outline = document.outline
+    is_training = Phase.BACKWARD in step_phases(document.index)
+    text = f"A {'training step' if is_training else 'program'} on {devices}."
+    shares = [
+        f"{part.name}{'' if part.repeats == 1 else ' ' + repeats_text(part.repeats)} "
+        f"({format_share(part.flops / max(1, outline.root.flops))})"
+        for part in _main_parts(outline)
+    ]
+    return f"{text} Its flops go to: {'; '.join(shares)}." if shares and outline.root.flops else text
+
+
+def description(document: Document, summary: Report) -> list[str]:
+    facts = dict(summary.facts)
+    mesh, state = (facts[label].partition(", ")[2] for label in ("devices", "module"))
+    return [_what_it_is(document), dot_separated(facts["size"], state, mesh)]
 
 
 def _flops(document: Document) -> Iterator[KeyFigure]:

@@ -8,13 +8,13 @@ from markupsafe import Markup
 
 from inspector.ir.formatting import printable, shortened
 from inspector.report.export.attempts import Attempts
-from inspector.report.export.contents import Chapter, Contents
+from inspector.report.export.contents import SHORT_ROWS, Chapter, Contents
 from inspector.report.export.templating import Rendered, environment
 from inspector.report.render.model import Report, Table
 
-_CHAPTERS = ("problems", "changes", "advice", "outline", "cost", "memory", "collectives")
 _MAX_LENGTH = 30_000  # bytes; GitHub refuses a comment of more than 65,536 characters
-_LIMITS = ((8, 400), (4, 200), (2, 80), (1, 20))  # rows of a list and characters of a text, until the report fits
+# The rows of a list and the characters of a text, each tried in turn until the report fits.
+_LIMITS = ((SHORT_ROWS, 500), (4, 250), (2, 80), (1, 20))
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"\A(?:[0-9]+(?=[.)](?: |\Z))|(?=[#=]|[-+](?:[- ]|\Z)))")
@@ -48,9 +48,7 @@ def _text(contents: Contents, attempts: Attempts, built: dict[Chapter, object], 
     def body(chapter: Chapter, report: object) -> object:
         if not isinstance(report, Report):
             return report
-        return attempts.run(
-            chapter.title, lambda: Markup(render(key=chapter.key, report=report, max_rows=rows).strip())
-        )
+        return attempts.run(chapter.title, lambda: Markup(render(report=report, max_rows=rows).strip()))
 
     text = templates.get_template("report.md.j2").render(
         contents=contents,
@@ -63,8 +61,9 @@ def _text(contents: Contents, attempts: Attempts, built: dict[Chapter, object], 
 
 def markdown_report(contents: Contents) -> Rendered:
     attempts = Attempts()
-    chapters = [chapter for chapter in contents.chapters if chapter.key in _CHAPTERS]
-    built: dict[Chapter, object] = {chapter: attempts.run(chapter.title, chapter.build) for chapter in chapters}
+    built: dict[Chapter, object] = {
+        chapter: attempts.run(chapter.title, chapter.build) for chapter in contents.chapters
+    }
     for rows, width in _LIMITS:
         text = _text(contents, attempts, built, rows, width)
         if len(text.encode()) <= _MAX_LENGTH:

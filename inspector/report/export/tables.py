@@ -26,6 +26,12 @@ class PageTable(NamedTuple):
     empty: str
 
     @property
+    def name_column(self) -> int:
+        """The one that says what a row is. Signs and line numbers may come before it."""
+        naming = (at for at, column in enumerate(self.columns) if column.title and not column.kind.is_numeric)
+        return next(naming, 0)
+
+    @property
     def is_tree(self) -> bool:
         return any(row.has_children for row in self.rows)
 

@@ -14,7 +14,8 @@ from inspector.report.export.tables import page_table
 
 class Rendered(NamedTuple):
     text: str
-    notes: Sequence[str]  # what its author should know before sending it
+    notes: Sequence[str]  # about internal errors
+    python_files: Sequence[str] = ()  # that it quotes, which its author should know before sending it
 
 
 def _capitalised(text: str) -> str:
