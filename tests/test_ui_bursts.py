@@ -108,7 +108,7 @@ async def test_no_crash_and_no_lost_edit(saved, monkeypatch, tmp_path, seed):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr("widgets.controllers.file_watch.POLL_SECONDS", 0.01)
     monkeypatch.setattr("widgets.controllers.external_editor._run", lambda path, line: "")
-    monkeypatch.setattr("widgets.controllers.exporting.Exporting._write_svg", lambda *arguments: None)
+    monkeypatch.setattr("widgets.controllers.exporting.Exporting._write", lambda *arguments: None)
     async with opened(path, (80, 24)) as ui:
         monkeypatch.setattr(ui.app, "suspend", nullcontext)
         monkeypatch.setattr(ui.app, "exit", lambda: setattr(ui.app.state, "has_quit", False))  # so that it goes on

@@ -94,6 +94,14 @@ async def test_export_shows_the_path(monkeypatch, tmp_path):
         assert "device 1" in Path("halo_convolution.devices.svg").read_text()
 
 
+async def test_one_key_writes_the_report(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    async with opened(sample("halo_convolution"), (200, 40)) as ui:
+        await ui.press("W")
+        assert f"wrote {tmp_path}/halo_convolution.report.html" in ui.screen
+        assert "<h1>halo_convolution</h1>" in Path("halo_convolution.report.html").read_text()
+
+
 async def test_a_diff_is_side_by_side(saved):
     old = sample("train_step")
     new = saved(old.read_text().replace("tanh(batch)", "sine(batch)").replace("constant(12)", "constant(6)"))

@@ -1,4 +1,4 @@
-"""What reaches outside the app: the clipboard and exported pictures."""
+"""What reaches outside the app: the clipboard, exported pictures and the report."""
 
 import os
 import re
@@ -20,12 +20,12 @@ from widgets.state import State
 _MAX_STEM_LENGTH = 120
 
 
-def _unused_svg_path(stem: str) -> str:
-    path = f"{stem}.svg"
+def _unused_path(stem: str, suffix: str) -> str:
+    path = f"{stem}.{suffix}"
     number = 0
     while os.path.lexists(path):
         number += 1
-        path = f"{stem}.{number}.svg"
+        path = f"{stem}.{number}.{suffix}"
     return os.path.abspath(path)
 
 
@@ -42,11 +42,19 @@ def _draw(panel: str | None, document: Document, site: Site, device: int | None)
     return render(of_computation(document, site.computation), "svg")
 
 
+def _report(document: Document, old: Document | None) -> bytes:
+    from inspector.report.export.contents import module_contents
+    from inspector.report.export.html import html_report
+
+    return html_report(module_contents(document, old)).text.encode()
+
+
 class Exporting:
     KEYS = (
         Key("y", "y", "copy", "Copy the instruction or the row, over SSH too"),
         Key("x", "x", "export", "Export the graph or the devices as SVG"),
         Key("X", "X", "export_screen", "Export the screen as SVG"),
+        Key("W", "W", "export_report", "Write the HTML report, to send to a colleague"),
     )
 
     def __init__(self, app: App[str], state: State, panes: Panes, status: StatusBar) -> None:
@@ -60,6 +68,7 @@ class Exporting:
             "copy": self.copy,
             "export": self.export,
             "export_screen": self.export_screen,
+            "export_report": self.export_report,
         }
 
     def _text_at_cursor(self) -> str:
@@ -82,25 +91,28 @@ class Exporting:
         site = self._state.selected
         draw = partial(_draw, panel.id, self._state.document, site, self._state.device)
         if panel.id == "devices":
-            self._write_svg("devices", draw)
+            self._write("devices", draw)
         elif panel.id == "graph":
-            self._write_svg(site.instruction.name, draw)
+            self._write(site.instruction.name, draw)
         elif self._panes.focused is panel:
             self.export_screen()
         else:
-            self._write_svg(site.computation.name, draw)
+            self._write(site.computation.name, draw)
 
     def export_screen(self) -> None:
         svg = self._app.export_screenshot(title="hlo-inspect")
-        self._write_svg(str(self._panes.panel.id), svg.encode)
+        self._write(str(self._panes.panel.id), svg.encode)
 
-    def _write_svg(self, subject: str, draw: Callable[[], bytes]) -> None:
+    def export_report(self) -> None:
+        self._write("report", partial(_report, self._state.document, self._state.baseline), "html")
+
+    def _write(self, subject: str, draw: Callable[[], bytes], suffix: str = "svg") -> None:
         stem = re.sub(r"[^\w.-]", "_", f"{self._state.document.module.name}.{subject}")[:_MAX_STEM_LENGTH]
 
         def work() -> str:
-            svg = draw()
-            path = _unused_svg_path(stem)
-            write_whole(path, svg)
+            content = draw()
+            path = _unused_path(stem, suffix)
+            write_whole(path, content)
             return path
 
         self._status.say("drawing…")
