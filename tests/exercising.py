@@ -16,6 +16,8 @@ from inspector.evaluate.comparison import compare_runs
 from inspector.loading.out_of_memory import read_out_of_memory
 from inspector.loading.read import IsOutOfMemoryReport, modules_in
 from inspector.report.diagnostics import ci_formats, terminal
+from inspector.report.export.contents import module_contents
+from inspector.report.export.markdown import markdown_report
 from inspector.report.pictures.devices import of_devices
 from inspector.report.pictures.instructions import MAX_NODES, of_computation, of_neighbourhood
 from inspector.report.pictures.lanes import of_lanes
@@ -112,6 +114,11 @@ def _checked(document):
     return partition_report(result, compare_runs(document.module, result.module) if is_small else None)
 
 
+def _markdown(document):
+    rendered = markdown_report(module_contents(document, _BASELINE, is_short=True))
+    assert not rendered.notes, rendered.notes[0]
+
+
 def _jobs(version, site):
     document = version.document
     module = document.module
@@ -156,6 +163,7 @@ def _jobs(version, site):
     yield partial(of_lanes, document, None, MAX_NODES)
     yield partial(inspector.extract, module, str(site), depth=2, strip_metadata=True)
     yield partial(inspector.to_text, module)
+    yield partial(_markdown, document)
 
 
 def _render(report):

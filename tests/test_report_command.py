@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-from helpers import ROOT
+import pytest
+from building_profiles import tpu_profile
+from helpers import ROOT, SAMPLES, text_of
+from test_out_of_memory import TPU
 
 TINY_LM = ROOT / "sample_modules" / "tiny_lm"
 FIXED = ROOT / "sample_modules" / "tiny_lm_fixed"
@@ -19,3 +22,51 @@ def test_a_wrong_suffix_is_refused_before_the_input_is_read(cli):
     outcome = cli("report", "missing.hlo", "-o", "step.pdf")
     assert outcome.status == 2
     assert "cannot tell what to write to step.pdf" in outcome.err
+
+
+@pytest.mark.parametrize("suffix", ["html", "md"])
+@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
+def test_every_sample_has_a_whole_report(cli, path, suffix):
+    outcome = cli("report", path, "-o", f"step.{suffix}")
+    assert outcome.status == 0
+    assert "internal error" not in outcome.err
+    assert path.name in Path(f"step.{suffix}").read_text().replace("\\", "")
+
+
+@pytest.mark.parametrize("suffix", ["html", "md"])
+@pytest.mark.parametrize(
+    ("content", "expected"), [(tpu_profile(), "50 µs"), (TPU, "Out of memory")], ids=["profile", "oom"]
+)
+def test_other_inputs_have_a_report(cli, saved, content, expected, suffix):
+    assert cli("report", saved(content), "-o", f"step.{suffix}").status == 0
+    assert expected in Path(f"step.{suffix}").read_text()
+
+
+def test_against_leads_with_what_changed(cli):
+    text = cli("report", FIXED, "--against", TINY_LM, "-o", "-").out
+    assert text.index("What changed") < text.index("all-gather over model") < text.index("What to change")
+
+
+def test_only_instructions_that_are_mentioned_are_included(cli, saved):
+    chain = "  ".join(f"step{number + 1} = f32[8] negate(step{number})" for number in range(3000))
+    cli("report", saved(text_of(f"step0 = f32[8] parameter(0)  {chain}")), "-o", "step.html")
+    assert 0 < Path("step.html").read_text().count("<aside") < 1000
+
+
+def test_python_is_quoted_unless_the_user_declines(cli, saved):
+    saved("y = secret(x)\n", "model.py")
+    path = saved(
+        text_of('x = f32[8] parameter(0)  y = f32[8] negate(x), metadata={source_file="model.py" source_line=1}')
+    )
+    assert "quotes single lines of model.py" in cli("report", path, "-o", "with.html").err
+    cli("report", path, "-o", "without.html", "--no-python")
+    assert ["secret" in Path(name).read_text() for name in ("with.html", "without.html")] == [True, False]
+
+
+def test_markup_in_a_module_stays_text_in_markdown(cli, saved):
+    metadata = 'metadata={op_name="jit(f)/<img src=x>|[a](b)/dot" source_file="<b>.py" source_line=1}'
+    dot = f"y = f32[8,8] dot(x, x), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}, {metadata}"
+    text = cli("report", saved(text_of(f"x = f32[8,8] parameter(0)  {dot}")), "-o", "-").out
+    assert r"\<img src=x\>\|" in text
+    assert "<img src=x>" not in text
+    assert "<b>" not in text

@@ -29,7 +29,9 @@ def _contents(path: str, against: str | None, is_short: bool, flags: dict[str, A
         if against:
             raise HloError(f"{path} is an out-of-memory report, and --against compares only modules") from None
         return out_of_memory_contents(read_out_of_memory(found.text), display_name(path))
-    return module_contents(document, document_at(against, **flags) if against else None, is_short=is_short)
+    untraced = {name: value for name, value in flags.items() if name != "trace"}
+    old = document_at(against, **untraced) if against else None
+    return module_contents(document, old, is_short=is_short)
 
 
 def _is_markdown(output: str) -> bool:
@@ -51,7 +53,7 @@ def _is_markdown(output: str) -> bool:
 )
 @click.option("--against", type=shared.PATH, metavar="OLD", help="Lead with what changed since this module.")
 @click.option("--no-python", is_flag=True, help="Name Python lines in the HTML, but do not quote them.")
-@shared.together(shared.path, shared.chip, shared.mesh, shared.loading)
+@shared.together(shared.path, shared.chip, shared.trace, shared.mesh, shared.loading)
 def report(path: str, output: str, against: str | None, no_python: bool, **flags: Any) -> None:
     """Write one file to send to a colleague, as HTML or Markdown."""
     is_markdown = _is_markdown(output)

@@ -107,7 +107,7 @@ def _all_chapters(document: Document) -> list[Chapter]:
         Chapter("advice", "What to change", partial(advice_report, document)),
         Chapter("outline", "Outline", partial(_outline, document)),
         Chapter("model", "Model graph", partial(default_picture, document)),
-        Chapter("cost", "Cost", partial(cost_report, document)),
+        Chapter("cost", "Cost", partial(cost_report, document, all_rows=True)),
         Chapter("memory", "Memory", partial(memory_report, document)),
         Chapter("collectives", "Collectives", partial(collectives_report, document, is_wide=True)),
         Chapter("devices", "Device graph", partial(of_devices, document, None)),

@@ -102,7 +102,7 @@ def _time(document: Document) -> Iterator[KeyFigure]:
     elif document.chip and seconds.bound is not None:
         remark = f"on {document.chip.name}, {seconds.bound_by}-bound"
         caveats = [document.chip.note] if document.chip.note else []
-        yield KeyFigure("Step time", f"at least {format_seconds(seconds.bound)}", remark, "cost", caveats)
+        yield KeyFigure("Step time", f"≥ {format_seconds(seconds.bound)}", remark, "cost", caveats)
 
 
 def _memory(document: Document) -> Iterator[KeyFigure]:

@@ -19,7 +19,7 @@ _LIMITS = ((SHORT_ROWS, 500), (4, 250), (2, 80), (1, 20))
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"\A(?:[0-9]+(?=[.)](?: |\Z))|(?=[#=]|[-+](?:[- ]|\Z)))")
 # GitHub finds mentions, issues, addresses and emoji in the finished text, where no backslash can stop it.
-_LINK_START = re.compile(r"@|#(?=\w)|\bGH-(?=[0-9])|:(?=//|[\w+-]{1,40}:)|www(?=\.)", re.IGNORECASE)
+_LINK_START = re.compile(r"@|#(?=\w)|\bGH-(?=[0-9])|:(?=//)|:[\w+-]{1,40}(?=:)|www(?=\.)", re.IGNORECASE)
 _ZERO_WIDTH_SPACE = "&#8203;"
 
 

@@ -10,6 +10,7 @@ from inspector.ir.frames import is_library
 from inspector.ir.module import Frame, Site
 from inspector.report.export.headline import file_name
 from inspector.report.render.model import Fact, Line, Piece, Target
+from inspector.report.topics.measured import instruction_time_text
 from inspector.report.views.highlighting import highlighted
 from inspector.session.document import Document
 from inspector.session.python_lines import Lead, leads_of
@@ -55,6 +56,8 @@ def _facts(document: Document, site: Site) -> Iterator[Fact]:
     place = place_of(document.index, inst)
     if place.path or place.phase:
         yield Fact("scope", dot_separated(place.path, place.phase))
+    if time := instruction_time_text(document, inst):
+        yield Fact("time", time)
     mesh = document.load_options.mesh
     if not document.verdict.is_broken and (collective := collective_at(document.index, inst, mesh)):
         cause = cause_of(document.index, collective.site.instruction, mesh)

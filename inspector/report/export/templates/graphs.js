@@ -2,7 +2,7 @@
 
 const ZOOM_STEP = 1.4;
 const MAX_SCALE = 6;
-const FIRST_SCALES = [0.55, 1.3]; // a picture starts as wide as its frame, within these
+const FIRST_SCALES = [0.65, 1.3]; // a picture starts as wide as its frame, within these
 const PAN_STEP = 80; // pixels
 const DRAG_THRESHOLD = 4;
 

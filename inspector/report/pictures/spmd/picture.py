@@ -99,7 +99,8 @@ def _nodes(folding: Folding, captions: Captions) -> list[Node]:
     for members, count in folding.layers():
         for box in members:
             clusters[box] = (*clusters[box][: len(box.regions)], layers_cluster(members, count))
-    return [Node(captions.card(box, minor_below), clusters[box]) for box in boxes]
+    offset = captions.module_index.offset
+    return [Node(captions.card(box, minor_below), clusters[box], offset(box.lead.inst)) for box in boxes]
 
 
 def _heading(document: Document, captions: Captions, exchanges: Sequence[Exchange], lines: Sequence[str]) -> Heading:

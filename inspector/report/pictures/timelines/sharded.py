@@ -233,7 +233,9 @@ def sharded_timeline(index: ModuleIndex, result: Partitioned, focus: int | None,
     for number, row in enumerate(rows):
         for device in lanes:
             if cell := _cell(index, row, device):
-                timeline.cells[At(number, device)] = cell._replace(regions=row.regions)
+                timeline.cells[At(number, device)] = cell._replace(
+                    regions=row.regions, offset=index.offset(row.items[0].inst)
+                )
         subject = row.items[0].subject
         if isinstance(subject, _Exchange) and not row.is_folded:
             if subject.side is _Side.BOTH:

@@ -1,0 +1,125 @@
+"""The HTML report, used in headless Chromium."""
+
+import os
+import shutil
+
+import pytest
+from helpers import ROOT, text_of
+
+from inspector.cli.main import run
+
+BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+pytestmark = pytest.mark.skipif(
+    not BROWSER and not os.environ.get("HLO_INSPECT_REQUIRE_BROWSER"), reason="there is no Chromium on PATH"
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    assert BROWSER, "there is no Chromium on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=BROWSER, args=QUIET)
+
+
+@pytest.fixture(scope="module")
+def tiny_lm(tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "step.html"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(ROOT)
+        assert run(["report", "sample_modules/tiny_lm", "-o", str(path)]) == 0
+    return path
+
+
+@pytest.fixture
+def visit(browser):
+    """No page may fail, or ask for anything but itself."""
+    pages, complaints = [], []
+
+    def open_page(path, **options):
+        page = browser.new_page(**options)
+        page.on("pageerror", complaints.append)
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("request", lambda request: request.url == path.as_uri() or complaints.append(request.url))
+        page.goto(path.as_uri())
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert complaints == []
+
+
+def test_advice_leads_to_its_instruction_and_python_line(visit, tiny_lm):
+    page = visit(tiny_lm)
+    page.locator("#advice a").first.click()
+    drawer = page.locator("aside:visible")
+    assert "all-gather(" in drawer.inner_text()
+    assert "constrain" in drawer.locator("pre.python").first.inner_text()
+    page.keyboard.press("Escape")
+    assert drawer.count() == 0
+
+
+def test_collectives_sort_by_size(visit, tiny_lm):
+    table = visit(tiny_lm).locator("#collectives table").first
+    column = table.locator("th").all_inner_texts().index("sent") + 1
+    for is_descending in (True, False):
+        table.get_by_role("button", name="sent").click()
+        sizes = table.locator(f"td:nth-child({column})").evaluate_all("cells => cells.map(c => +c.dataset.value)")
+        assert sizes == sorted(sizes, reverse=is_descending) != sorted(sizes, reverse=not is_descending)
+
+
+def test_the_outline_folds(visit, tiny_lm):
+    outline = visit(tiny_lm).locator("#outline")
+    outline.get_by_role("button", name="Fold all", exact=True).click()
+    rows = outline.locator("tbody tr:visible")
+    folded = rows.count()
+    assert folded == outline.locator("tbody tr[data-depth='0']").count()
+    outline.get_by_role("button", name="Fold or unfold layers").first.click()
+    assert rows.count() > folded
+
+
+@pytest.mark.parametrize("chapter", ["model", "devices"])
+def test_a_graph_pans_and_zooms_and_its_boxes_lead_to_instructions(visit, tiny_lm, chapter):
+    page = visit(tiny_lm)
+    graph = page.locator(f"#{chapter}")
+
+    def view():
+        return [float(number) for number in graph.locator("svg").get_attribute("viewBox").split()]
+
+    graph.get_by_role("button", name="Fit").click()
+    whole = view()
+    for _ in range(4):
+        graph.get_by_role("button", name="Zoom in").click()
+    zoomed = view()
+    assert zoomed[2] < whole[2] / 3
+    frame = graph.locator(".viewport")
+    frame.drag_to(frame, source_position={"x": 200, "y": 200}, target_position={"x": 200, "y": 100})
+    assert view()[1] > zoomed[1]
+    graph.get_by_role("button", name="Fit").click()
+    graph.locator("svg a").last.click()
+    assert " = " in page.locator("aside:visible pre").first.inner_text()
+
+
+def test_dark_is_light_on_dark(visit, tiny_lm):
+    def red_of(page, name):
+        return int(page.evaluate(f"getComputedStyle(document.body).{name}")[4:].partition(",")[0])
+
+    for scheme, sign in (("light", 1), ("dark", -1)):
+        page = visit(tiny_lm, color_scheme=scheme)
+        assert sign * (red_of(page, "backgroundColor") - red_of(page, "color")) > 180
+
+
+def test_markup_in_a_module_stays_text(visit, cli, saved, tmp_path):
+    markup = "<img src=x onerror=alert(1)>"
+    metadata = f'metadata={{op_name="jit(f)/{markup}/dot" source_file="</script></svg>{markup}.py" source_line=1}}'
+    dot = f"y = f32[8,8] dot(x, x), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}, {metadata}"
+    cli("report", saved(text_of(f"x = f32[8,8] parameter(0)  {dot}")), "-o", "step.html")
+    page = visit(tmp_path / "step.html")
+    assert page.locator("img").count() == 0
+    assert markup in page.locator("#outline").inner_text()
+    assert markup in page.locator("#model svg").text_content()
