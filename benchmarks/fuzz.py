@@ -1,4 +1,4 @@
-"""Fuzzes the parser and everything behind it, guided by coverage. Needs `pip install atheris`.
+"""Fuzzes the readers of text, protos and profiles, and everything behind them. Needs `pip install atheris`.
 
     python benchmarks/fuzz.py FOLDER -max_total_time=900
 
@@ -16,6 +16,7 @@ from reference import SHARED, TESTS
 
 sys.path.append(str(TESTS))
 with atheris.instrument_imports(include=["inspector"]):
+    from damaging_protos import damaged_proto, seed_protos
     from exercising import damaged, exercise, seed_texts
 
     from inspector.ir import limits
@@ -50,11 +51,11 @@ def run(data):
 
 def mutate(data, most, seed):
     rng = random.Random(seed)
-    return (
-        atheris.Mutate(data, most)
-        if rng.random() < 0.15
-        else damaged(rng, data.decode(errors="replace")).encode()[:most]
-    )
+    if rng.random() < 0.15:
+        return atheris.Mutate(data, most)
+    if b"\x12" in data:  # the tag of a second field, which no text has
+        return damaged_proto(rng, data)[:most]
+    return damaged(rng, data.decode(errors="replace")).encode()[:most]
 
 
 if __name__ == "__main__":
@@ -64,5 +65,7 @@ if __name__ == "__main__":
         sorted({*seed_texts(), *(path.read_text() for path in SHARED.glob("cases/*/*.hlo"))})
     ):
         (CORPUS / f"seed-{number}").write_text(text[:8000])
-    atheris.Setup([*sys.argv, "-max_len=8000"], run, custom_mutator=mutate)
+    for number, proto in enumerate(seed_protos()):
+        (CORPUS / f"proto-{number}").write_bytes(proto)
+    atheris.Setup([*sys.argv, "-max_len=40000"], run, custom_mutator=mutate)
     atheris.Fuzz()

@@ -2,10 +2,12 @@
 
 import random
 
+from damaging_protos import damaged_proto, seed_protos
 from exercising import damaged, exercise, seed_texts
 from hypothesis import given, settings, strategies as st
 
 SEED_TEXTS = seed_texts()
+SEED_PROTOS = seed_protos()
 
 
 @settings(max_examples=350)
@@ -16,3 +18,10 @@ def test_damaged_text_never_breaks_anything(number, edits, seed):
     for _ in range(edits):
         text = damaged(rng, text)
     exercise(text.encode())
+
+
+@settings(max_examples=80)
+@given(number=st.integers(0, len(SEED_PROTOS) - 1), seed=st.integers(0, 2**32))
+def test_a_damaged_proto_or_profile_never_breaks_anything(number, seed):
+    rng = random.Random(seed)
+    exercise(damaged_proto(rng, damaged_proto(rng, SEED_PROTOS[number])))
