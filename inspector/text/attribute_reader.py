@@ -5,6 +5,7 @@ from typing import Any
 
 from inspector.ir.attributes import NO_ATTRIBUTES, PHRASE_OF, Attribute, Attributes, Flaw
 from inspector.ir.errors import HloError
+from inspector.ir.frozen import FrozenDict
 from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.shape import Shape, TupleShape, is_readable_by_xla, unreadable_parts
 from inspector.text.legacy_syntax import RETIRED_KEYS
@@ -24,6 +25,7 @@ _PRINTED_METADATA = lazy_pattern(
 )
 _NEXT_KEY = lazy_pattern(r", (?=[a-z_][a-z_-]*+=)")
 _NAME = lazy_pattern(rf"%?({WORD})")
+_ONE_STRING_ENTRY = lazy_pattern(rf'\{{({WORD})="([^"\\]*+)"\}}')
 _PLAIN_VALUE = lazy_pattern(rf"%?{WORD}|[0-9]{{1,18}}")
 
 
@@ -41,11 +43,13 @@ def read_attribute(key: str, text: str) -> Attribute:
     try:
         if phrase is None:
             return Attribute(key, text, None)
-        # Names and counters seldom repeat, and as single tokens they leave the grammar nothing to do.
+        # Names and counters seldom repeat, and they leave the grammar next to nothing to do.
         if phrase == "name" and (name := _NAME.fullmatch(text)):
             return Attribute(key, text, name[1])
         if phrase == "integer" and text.isdecimal() and len(text) < 19:
             return Attribute(key, text, int(text))
+        if phrase == "dictionary" and (entry := _ONE_STRING_ENTRY.fullmatch(text)):
+            return Attribute(key, text, FrozenDict({entry[1]: entry[2]}))
         if phrase == "metadata":
             if not _PRINTED_METADATA.fullmatch(text):
                 parse_phrase(phrase, text)
@@ -127,6 +131,8 @@ class AttributeReader:
         key, _, text = piece.partition("=")
         if key == "metadata" and _PRINTED_METADATA.fullmatch(text):
             attribute: Attribute | None = Attribute(key, text, text)
+        elif PHRASE_OF.get(key) == "name" and (name := _NAME.fullmatch(text)):
+            attribute = Attribute(key, text, name[1])  # nearly every call has a callee of its own
         else:
             attribute = self._whole(key, text)
         self._by_piece[piece] = attribute

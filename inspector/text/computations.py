@@ -14,20 +14,22 @@ from inspector.text.parse_state import CUT_OFF_HELP, ParseState
 from inspector.text.scanner import WORD, Head, InstructionSpans, ScanError, Scanner
 
 RESERVED_NAMES = KEYWORDS | TYPE_NAMES
-_INDEX_COMMENT = r"(?:/\*index=[0-9]++\*/)?"
+_INDEX_COMMENT = r"(?:/\*index=[0-9]++\*/|)"
+_NESTED = r"\((?:[^()\n]++|\((?:[^()\n]++|\([^()\n]*+\))*+\))*+\)"
 
-# ROOT, name, shape, opcode, operands less the first %, and the rest of the line. What comes next
-# must start an instruction or end the computation, or this one might go on.
+# ROOT, name, shape with opcode, operands less the first %, and the rest of the line. What comes next must start an
+# instruction or end the computation, or this one might go on. `(?:a|)` and `[^ ]` match faster than `(?:a)?` and sets.
 _PRINTED_LINE = (
-    rf"[ \t\r\n]*+(ROOT |)%?((?!__){WORD}) = ([^ (\n][^ \n]*+|\([^\n]*?\)) ([a-z][a-z0-9-]*+)"
-    r"\((?:%(?=[A-Za-z_]))?((?:[^()\n]++|\((?:[^()\n]++|\((?:[^()\n]++|\([^()\n]*+\))*+\))*+\))*+)\)"
+    rf"[ \t\r\n]*+(ROOT |)%?+((?!__){WORD}) = ([^ (][^ ]*+ [a-z0-9-]++|\([^\n]*?\) [a-z0-9-]++)"
+    rf"\((?:%(?=[A-Za-z_])|)([^()\n]*+(?:(?=\))|(?:{_NESTED}[^()\n]*+)++))\)"
     r"(END_OF_LINE*+)(?=[ \t\r\n]++[%A-Za-z_}])"
 )
 _LF_LINE = lazy_pattern(_PRINTED_LINE.replace("END_OF_LINE", r"[^\n]"))
 _CRLF_LINE = lazy_pattern(_PRINTED_LINE.replace("END_OF_LINE", r"[^\r\n]"))
+_BETWEEN_OPERANDS = lazy_pattern(rf", {_INDEX_COMMENT}%")
 _PRINTED_OPERAND = lazy_pattern(rf"{_INDEX_COMMENT}(?:([a-z]\w*+\[[^ ]*+|\(.*?\)) )?%?({WORD})(?:, |$)|(.+)", re.ASCII)
-_PRINTED_HEADER = lazy_pattern(rf"(ENTRY |)%?({WORD})(?: \(([^\n>]*)\) -> ([^\n>]+))? \{{(?=\r?\n)")
-_PRINTED_PARAMETER = lazy_pattern(rf"(?:^|, ){_INDEX_COMMENT}{WORD}: ")
+_PRINTED_HEADER = lazy_pattern(rf"(ENTRY |)%?+({WORD})(?: \(([^>]*)\) -> ([^\n>]+)|) \{{(?=\r?\n)")
+_PRINTED_PARAMETER = lazy_pattern(rf", {_INDEX_COMMENT}{WORD}: ")
 
 _HEADER = rf"HloModule\b|ENTRY\s|%?{WORD}[ \t]*+(?:\([^\n]*)?\{{[ \t]*+\r?$"
 NEXT_COMPUTATION = lazy_pattern(rf"^[ \t]*+(?={_HEADER})", re.MULTILINE)
@@ -48,6 +50,10 @@ def _seems_closed(literal: str) -> bool:
     if any(mark in literal for mark in ("[", "]", '"', "'", "//")):
         return False
     return literal.count("{") == literal.count("}") and literal.count("/*") == literal.count("*/")
+
+
+def _parameter_number(parameter: Instruction) -> int:
+    return int(parameter.literal)
 
 
 class ComputationReader:
@@ -73,8 +79,7 @@ class ComputationReader:
                     attributes = self._state.plain_attributes(attribute_spans)
             except ScanError:
                 pass  # met again, and reported, where the next computation should start
-        computation = self._finish(header_end, end)
-        computation.attributes = attributes
+        self._finish(header_end, end).attributes = attributes
         return end
 
     def read_fragment(self) -> int:
@@ -101,46 +106,45 @@ class ComputationReader:
     def _finish(self, header_end: int, end: int) -> Computation:
         builder = self._builder
         start = self._start
-        was_truncated = any(problem.rule == "cut-off" for problem in builder.faults)
-        builder.link_forward_references("\n".join([self._scanner[span] for span in self._skipped]), was_truncated)
+        was_truncated = bool(builder.faults) and any(problem.rule == "cut-off" for problem in builder.faults)
+        if builder.has_unresolved:
+            builder.link_forward_references("\n".join([self._scanner[span] for span in self._skipped]), was_truncated)
         if not builder.instructions:
             if not builder.faults:
                 builder.report("syntax", "a computation needs at least one instruction", Span(end - 1, end), None)
             builder.instructions.append(bare_instruction("", UNREADABLE, Span(0, header_end - start)))
             self._skipped.append(Span(end, end))
-        builder.parameters.sort(key=lambda parameter: int(parameter.literal))
-        computation = Computation(
-            name=self._name,
-            instructions=builder.instructions,
-            root=builder.root or builder.instructions[-1],
-            parameters=builder.parameters,
-            length=end - start,
-            header_end=header_end - start,
-            is_entry=self._is_entry,
-            declared=self._declared,
-            attributes=NO_ATTRIBUTES,
-            faults=tuple(builder.faults),
-            in_order=builder.in_order,
-            fully_parsed=not self._skipped and not was_truncated,
-        )
+        if len(builder.parameters) > 1:
+            builder.parameters.sort(key=_parameter_number)
+        root = builder.root or builder.instructions[-1]
+        # A call with keywords takes twice as long, and a module has thousands of small computations.
+        computation = Computation(self._name, builder.instructions, root, builder.parameters, end - start)
+        computation.header_end = header_end - start
+        computation.is_entry = self._is_entry
+        computation.declared = self._declared
+        computation.faults = tuple(builder.faults)
+        computation.in_order = builder.in_order
+        computation.fully_parsed = not self._skipped and not was_truncated
         self._state.add(computation, start)
         del self._builder  # it refers back to this reader, and the collector is off while loading
         return computation
 
     def _read_printed_header(self) -> int:
         found = _PRINTED_HEADER.match(self._state.text, self._start)
-        if not found or found[2] in KEYWORDS:
+        if not found:
             return 0
-        if found[4]:
-            before, *texts = _PRINTED_PARAMETER.split(found[3])
-            known, read = self._state.shapes.get, self._state.known_shape
-            shapes = [known(text) or read(text) for text in (*texts, found[4])]
-            parameters = tuple(filter(None, shapes))
-            if before or len(parameters) < len(shapes):
+        entry, name, parameters, result = found.groups()
+        if name in KEYWORDS:
+            return 0
+        if result:
+            before, *texts = _PRINTED_PARAMETER.split(", " + parameters) if parameters else [""]
+            if before or "\n" in parameters:
                 return 0
-            self._declared = ProgramShape(parameters[:-1], parameters[-1])
-        self._is_entry = bool(found[1])
-        self._name = found[2]
+            self._declared = self._state.known_signature((*texts, result))
+            if self._declared is None:
+                return 0
+        self._is_entry = bool(entry)
+        self._name = name
         return found.end()
 
     def _read_header(self) -> int:
@@ -217,48 +221,56 @@ class ComputationReader:
         """The hot loop. Returns the offset of the first instruction that it is not sure of."""
         # Local names and positional arguments are measurably faster here.
         state, builder, base = self._state, self._builder, self._start
-        text, shapes, opcodes, by_tail = state.text, state.shapes, state.opcodes, state.attributes.by_tail
-        scope, append, defined = builder.scope, builder.instructions.append, builder.scope.__getitem__
+        text, by_head, by_tail = state.text, state.by_head, state.attributes.by_tail
+        scope, instructions = builder.scope, builder.instructions
         match = (_CRLF_LINE if text.startswith("\r", at) else _LF_LINE).match
         while found := match(text, at):
-            root, name, shape_text, opcode_text, inside, tail = found.groups()
-            opcode = opcodes.get(opcode_text)
-            if opcode is None or name in scope or name in RESERVED_NAMES or (root and builder.root):
+            root, name, head, inside, tail = found.groups()
+            if name in scope or name in RESERVED_NAMES or (root and builder.root):
                 break
-            shape = shapes.get(shape_text) or state.known_shape(shape_text)
             attributes = by_tail.get(tail)
-            if attributes is None:
-                attributes = state.attributes.tail(tail)
-            if shape is None or attributes is None:
+            if attributes is None and (attributes := state.attributes.tail(tail)) is None:
                 break
-            end = found.end()
-            if opcode == "parameter" or opcode == "constant":  # noqa: PLR1714 (faster than `in`)
-                if opcode == "constant" and not _seems_closed(inside):
-                    break
-                instruction = Instruction(
-                    name, opcode, shape, (), attributes, found.start(1) - base, end - base, inside.strip()
-                )
-            else:
-                operands: tuple[Instruction, ...] | None
-                try:
-                    operands = tuple(map(defined, inside.split(", %"))) if "," in inside else (defined(inside),)
-                except KeyError:
-                    operands = self._link_operands(inside)
-                if operands is None:
-                    break
-                instruction = Instruction(name, opcode, shape, operands, attributes, found.start(1) - base, end - base)
-            if "control-predecessors" in attributes:
-                if not all(map(scope.__contains__, attributes.control_predecessors)):
-                    break
-                instruction.control_predecessors = tuple(map(defined, attributes.control_predecessors))
+            known = by_head.get(head) or state.known_head(head, attributes)
+            if known is None:
+                break
+            shape, opcode = known
+            operands: tuple[Instruction, ...] | None = ()
+            literal = ""
             if opcode == "parameter":
                 if not (inside.isdecimal() and inside.isascii() and len(inside) < 19):
                     break
+                literal = inside
+            elif opcode == "constant":
+                if not _seems_closed(inside):
+                    break
+                literal = inside.strip()
+            else:
+                try:
+                    if "," not in inside:
+                        operands = (scope[inside],)
+                    elif len(names := inside.split(", %")) == 2:
+                        operands = scope[names[0]], scope[names[1]]
+                    else:
+                        operands = tuple(map(scope.__getitem__, names))
+                except KeyError:
+                    operands = self._link_operands(inside)
+            if operands is None:
+                break
+            end = found.end()
+            instruction = Instruction(
+                name, opcode, shape, operands, attributes, found.start(1) - base, end - base, literal
+            )
+            if "control-predecessors" in attributes:
+                if not all(map(scope.__contains__, attributes.control_predecessors)):
+                    break
+                instruction.control_predecessors = tuple(map(scope.__getitem__, attributes.control_predecessors))
+            if opcode == "parameter":
                 builder.parameters.append(instruction)
             if root:
                 builder.root = instruction
             scope[name] = instruction
-            append(instruction)
+            instructions.append(instruction)
             at = end
         return at
 
@@ -266,6 +278,9 @@ class ComputationReader:
         """For operands written with shapes, with comments or without %. None if any is in doubt."""
         state = self._state
         scope = self._builder.scope
+        if "[" not in inside:
+            with suppress(KeyError):
+                return tuple(map(scope.__getitem__, _BETWEEN_OPERANDS.split(inside)))
         operands = []
         for shape_text, name, _ in _PRINTED_OPERAND.findall(inside):
             operand = scope.get(name)

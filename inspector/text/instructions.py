@@ -14,7 +14,7 @@ from inspector.ir.opcodes import OPCODES
 from inspector.ir.shape import UNKNOWN, ArrayShape, Shape, brief, is_readable_by_xla, subshape, unreadable_parts
 from inspector.ir.shape_equality import same
 from inspector.ir.source import Span
-from inspector.text.legacy_syntax import AMBIGUOUS_OPCODES, modernise
+from inspector.text.legacy_syntax import modernise
 from inspector.text.parse_state import ParseState
 from inspector.text.scanner import AttributeSpans, Head, InstructionSpans, OperandSpans, ScanError, Scanner
 
@@ -143,9 +143,6 @@ class InstructionBuilder:
             for predecessor in instruction.attributes.control_predecessors
         )
         instruction.shape = self._shape(instruction, shape, spans)
-        later_step = opcode in OPCODES and OPCODES[opcode].wraps and OPCODES[opcode].step != "start"
-        if opcode == written and not (opcode in DERIVED_SHAPE or opcode in AMBIGUOUS_OPCODES or later_step):
-            state.opcodes.setdefault(opcode, opcode)
         return instruction
 
     def _literal(self, opcode: str, inside: Span) -> str:
@@ -277,10 +274,12 @@ class InstructionBuilder:
         self._unresolved[stand_in] = span, written
         return stand_in
 
+    @property
+    def has_unresolved(self) -> bool:
+        return bool(self._unresolved)
+
     def link_forward_references(self, skipped: str, was_shortened: bool) -> None:
         """`skipped` is the text that could not be read, where a missing name may be defined."""
-        if not self._unresolved:
-            return
         excused = set(re.findall(r"([\w.-]++)\s*+=", skipped))
         for user in self.instructions:
             waiting = [stand_in for stand_in in user.inputs if stand_in in self._unresolved]

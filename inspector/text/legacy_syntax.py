@@ -31,8 +31,8 @@ _RENAMED_KEYS = {
 }
 _DROPPED_KEYS = ("barrier", "async_group_id")
 RETIRED_KEYS = frozenset({*_RENAMED_KEYS, *_DROPPED_KEYS, "replica_group_ids", "is_cross_program_prefetch", "sparsity"})
-# Today's opcodes that also have a retired form, which the key alone does not give away.
-AMBIGUOUS_OPCODES = frozenset({"sort", "topk", *RETIRED})
+# Those that are retired, or have a retired form that no key gives away.
+OPCODES_TO_MODERNISE = frozenset({"sort", "topk", *_OPCODES, *RETIRED})
 
 _OPERANDS_BEFORE_TOKENS = {"infeed": 0, "recv": 0, "outfeed": 1, "send": 1}
 _SPARSITY = lazy_pattern(r"([LR])\.([0-9]{1,3})@([0-9]{1,3}):([0-9]{1,3})")

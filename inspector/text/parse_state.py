@@ -1,16 +1,20 @@
 """What the readers of one text share: the scanner, the caches, and the module read so far."""
 
 import re
+import sys
 
 from inspector.inference import Setting
+from inspector.inference.transfers import DERIVED_SHAPE
 from inspector.ir import limits
-from inspector.ir.attributes import Attributes
+from inspector.ir.attributes import COMMON_KEYS, Attributes
 from inspector.ir.errors import LimitError
 from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.module import Computation, ParseProblem
-from inspector.ir.shape import Shape
+from inspector.ir.opcodes import OPCODES
+from inspector.ir.shape import ProgramShape, Shape
 from inspector.ir.source import Span
 from inspector.text.attribute_reader import AttributeReader
+from inspector.text.legacy_syntax import OPCODES_TO_MODERNISE
 from inspector.text.lenient_scanner import LenientScanner
 from inspector.text.phrases import parse_shape
 from inspector.text.scanner import AttributeSpans, ScanError, Scanner
@@ -28,7 +32,7 @@ class ParseState:
         self.lenient_scanner = LenientScanner(text)
         self.attributes = AttributeReader()
         self.shapes: dict[str, Shape] = {}
-        self.opcodes: dict[str, str] = {}  # those met that need no special reading, interned
+        self._signatures: dict[tuple[str, ...], ProgramShape] = {}
         self._syntax_errors = 0
         self.start_module()
 
@@ -38,6 +42,7 @@ class ParseState:
         self.setting = Setting(self.by_name)
         self.retired_seen: set[str] = set()
         self.is_from_2017 = False
+        self.by_head: dict[str, tuple[Shape, str]] = {}  # see `known_head`
 
     def add(self, computation: Computation, start: int) -> None:
         self.starts[computation] = start
@@ -52,6 +57,30 @@ class ParseState:
         except PhraseError:
             return None
         return shape
+
+    def known_head(self, head: str, attributes: Attributes) -> tuple[Shape, str] | None:
+        """The parts of `shape opcode`. None if it is not that, or if the instruction may not mean just what it says."""
+        shape_text, _, opcode = head.rpartition(" ")
+        if opcode in DERIVED_SHAPE or opcode in OPCODES_TO_MODERNISE or (opcode == "dot" and self.is_from_2017):
+            return None
+        shape = self.shapes.get(shape_text) or self.known_shape(shape_text)
+        if shape is None or "\n" in shape_text or not opcode[0].isalpha():
+            return None
+        parts = shape, sys.intern(opcode)
+        row = OPCODES.get(opcode)
+        if row and row.wraps and row.step != "start":  # these used to repeat the attributes of their start
+            return parts if all(attribute.key in COMMON_KEYS for attribute in attributes.written) else None
+        self.by_head[head] = parts
+        return parts
+
+    def known_signature(self, texts: tuple[str, ...]) -> ProgramShape | None:
+        """From the texts of the parameters and then the result. None if one is no shape."""
+        if texts not in self._signatures:
+            shapes = tuple(filter(None, [self.shapes.get(text) or self.known_shape(text) for text in texts]))
+            if len(shapes) < len(texts):
+                return None
+            self._signatures[texts] = ProgramShape(shapes[:-1], shapes[-1])
+        return self._signatures[texts]
 
     def shape(self, span: Span) -> Shape:
         text = self.scanner[span]

@@ -74,7 +74,11 @@ class _ModuleReader:
         elif not _COMPUTATION_START.match(text, at):
             raise InputError("it is not HLO text, which starts with HloModule, a computation or an instruction")
 
-        while (at := self._skip(at)) < len(text) and not self._scanner.keyword("HloModule", at):
+        while True:
+            if text.startswith("\n\n%", at):  # as compilers print it
+                at += 2
+            elif (at := self._skip(at)) >= len(text) or self._scanner.keyword("HloModule", at):
+                break
             try:
                 at = ComputationReader(self._state, at).read()
             except ScanError as error:

@@ -25,8 +25,11 @@ _RULES = sorted(
     {*PHRASE_OF.values(), "array", "layout", "constant", "record"} - {"sharding", "opaque"}
     | {"tuple_sharding", "single_sharding", "shardy", "shardy_meshes", "shardy_axes"}
 )
-_COMMENT = lazy_pattern(rf"({STRING})|/\*[\s\S]*?(?:\*/|\Z)|//[^\r\n]*+")
-_BRACKET = lazy_pattern(rf"{STRING}|([(\[{{])|([)\]}}])")
+_COMMENT = lazy_pattern(r"/\*[\s\S]*?(?:\*/|\Z)|//[^\r\n]*+")
+_STRING_OR_COMMENT = lazy_pattern(rf"({STRING})|{_COMMENT.pattern}")
+_STRING = lazy_pattern(STRING)
+_DEPTH_CHANGE = dict.fromkeys(b"([{", 1) | dict.fromkeys(b")]}", -1)
+_ALL_BUT_BRACKETS = bytes(byte for byte in range(256) if byte not in _DEPTH_CHANGE)
 _TUPLE_SHARDING = lazy_pattern(r"\s*+\{\s*+[{}]")
 _LARGEST_SHARED = 1 << 20  # characters; anything longer is a literal, and not worth keeping
 
@@ -95,14 +98,22 @@ def _complaint(error: UnexpectedInput, text: str) -> PhraseError:
 
 def _require_shallow(text: str) -> None:
     if text.count("(") + text.count("{") > limits.NESTING:
-        steps = (len(opens) - len(closes) for opens, closes in _BRACKET.findall(text))
-        if max(accumulate(steps), default=0) > limits.NESTING:
+        unquoted = _STRING.sub("", text) if '"' in text or "'" in text else text
+        brackets = unquoted.encode(errors="replace").translate(None, _ALL_BUT_BRACKETS)
+        if max(accumulate(map(_DEPTH_CHANGE.__getitem__, brackets)), default=0) > limits.NESTING:
             raise Contradiction(f"brackets are nested past the limit of {limits.NESTING}")
+
+
+def _without_comments(text: str) -> str:
+    """`text` with spaces in their place, so that offsets hold."""
+    if '"' in text or "'" in text:
+        return _STRING_OR_COMMENT.sub(lambda found: found[1] or " " * len(found[0]), text)
+    return _COMMENT.sub(lambda found: " " * len(found[0]), text)
 
 
 def _parse(rule: str, text: str) -> Any:
     if "/" in text and rule != "dictionary":  # in a dictionary's raw braces, `//` is just text
-        text = _COMMENT.sub(lambda found: found[1] or " " * len(found[0]), text)
+        text = _without_comments(text)
     if rule == "sharding":
         rule = "tuple_sharding" if _TUPLE_SHARDING.match(text) else "single_sharding"
     _require_shallow(text)

@@ -55,7 +55,8 @@ def _traced_back(pieces: list[Piece], earlier: list[Piece]) -> Iterator[Piece]:
 
 def _unwrapped(text: str) -> tuple[list[Piece], list[str]]:
     """The HLO in `text`, and what was taken off it."""
-    if not text or (_CLEAN.match(text) and text[-100:].rstrip().endswith("}") and "\n```" not in text):
+    has_fence = "`" in text and "\n```" in text  # one character is far quicker to look for
+    if not text or (_CLEAN.match(text) and text[-100:].rstrip().endswith("}") and not has_fence):
         return [(0, text)], []
     lines = text.splitlines(keepends=True)
     pieces = list(zip(accumulate(map(len, lines), initial=0), lines, strict=False))

@@ -65,7 +65,14 @@ class Shapes(Values):
         run = children[0]
         if not isinstance(run, Token):
             return children
-        return [self._nested("array", run, part) for part in _ARRAY_IN_RUN.finditer(run)]
+        shapes = []
+        known: dict[str, Shape] = {}
+        for part in _ARRAY_IN_RUN.finditer(run):
+            text = part[0]
+            if text not in known:
+                known[text] = self._nested("array", run, part)
+            shapes.append(known[text])
+        return shapes
 
     def tuple_shape(self, children: Children) -> Shape:
         return TupleShape(tuple(chain.from_iterable(children)))
