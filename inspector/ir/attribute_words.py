@@ -28,4 +28,4 @@ _WORDS = {
 
 
 def accepted_words(opcode: str, key: str) -> list[str]:
-    return _WORDS.get(f"{opcode} {key}", _WORDS.get(key, "")).split()
+    return _WORDS.get(f"{opcode} {key}", _WORDS[key]).split() if key in _WORDS else []

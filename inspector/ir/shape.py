@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from inspector.ir.element_types import ElementType
 from inspector.ir.formatting import joined, shortened
@@ -54,6 +54,11 @@ class Layout(NamedTuple):
         return sorted(self.minor_to_major) == list(range(len(self.minor_to_major)))
 
 
+def _identity() -> Any:
+    """A key for caches. It hashes faster than the shape or its `id`, and stays unique once the shape is gone."""
+    return field(default_factory=object, init=False, compare=False, repr=False)
+
+
 @dataclass(frozen=True, slots=True)
 class ArrayShape:
     """For example `f32[8,<=128]{1,0}`. A bounded dynamic dimension counts at its bound."""
@@ -62,6 +67,7 @@ class ArrayShape:
     dims: tuple[int, ...] = ()
     written_layout: Layout | None = None
     dynamic: tuple[int, ...] = ()  # the dimensions written `<=n`
+    identity: object = _identity()
 
     def __str__(self) -> str:
         return self.plain + str(self.written_layout or "")
@@ -140,6 +146,7 @@ class ArrayShape:
 class TupleShape:
     elements: tuple["Shape", ...] = ()
     known: bool = field(init=False, compare=False, repr=False)  # stored, since each reader of a wide tuple asks
+    identity: object = _identity()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "known", all(map(is_known, self.elements)))
@@ -157,6 +164,7 @@ class BufferShape:
     """`b(f32[4])`: mutable memory that holds one array."""
 
     array: ArrayShape
+    identity: object = _identity()
 
     def __str__(self) -> str:
         return f"b({self.array})"
@@ -173,6 +181,7 @@ class AtomShape:
     plain: str
     known: bool = True
     problem: str = field(default="", compare=False)  # why its text could not be read
+    identity: object = _identity()
 
     def __str__(self) -> str:
         return self.plain
@@ -223,6 +232,16 @@ def arrays(shape: Shape) -> Iterator[tuple[ShapeIndex, ArrayShape]]:
             yield index, leaf.array
 
 
+def distinct_arrays(shape: Shape) -> Iterable[ArrayShape]:
+    """The arrays in `shape`, with those that share one object given once. A wide tuple has few."""
+    if isinstance(shape, ArrayShape):
+        return (shape,)
+    if isinstance(shape, TupleShape):
+        elements = {element.identity: element for element in shape.elements}.values()
+        return {array.identity: array for element in elements for array in distinct_arrays(element)}.values()
+    return (shape.array,) if isinstance(shape, BufferShape) else ()
+
+
 def subshape(shape: Shape, index: Iterable[int]) -> Shape | None:
     """The part of `shape` at `index`, or None if it has no such part."""
     for position in index:
@@ -248,7 +267,7 @@ def unreadable_parts(shape: Shape) -> list[AtomShape]:
 
 def is_readable_by_xla(shape: Shape) -> bool:
     """XLA's parser checks the layouts inside a tuple, and leaves a lone array's to the verifier."""
-    return not isinstance(shape, TupleShape) or all(array.layout.is_permutation for _, array in arrays(shape))
+    return not isinstance(shape, TupleShape) or all(array.layout.is_permutation for array in distinct_arrays(shape))
 
 
 def byte_size(shape: Shape, padded: bool = False) -> int | None:

@@ -18,16 +18,16 @@ class Relation:
     def __init__(self, test: ArrayTest, sees_layouts: bool = False) -> None:
         self._test = test
         self._sees_layouts = sees_layouts
-        self._equal: dict[tuple[int, int], tuple[Shape, Shape]] = {}  # holding the shapes keeps their ids theirs
+        self._equal: set[tuple[object, object]] = set()  # pairs of identities
 
     def __call__(self, first: Shape, second: Shape) -> bool:
-        if first is second or (id(first), id(second)) in self._equal:
+        if first is second or (first.identity, second.identity) in self._equal:
             return True
         if self._difference(first, second):
             return False
         if len(self._equal) > _MAX_REMEMBERED:
             self._equal.clear()
-        self._equal[id(first), id(second)] = first, second
+        self._equal.add((first.identity, second.identity))
         return True
 
     def contrast(self, first_is: str, first: Shape, second_is: str, second: Shape) -> str:
@@ -54,7 +54,7 @@ class Relation:
             if len(first.elements) != len(second.elements):
                 return (), first, second
             for position, (a, b) in enumerate(zip(first.elements, second.elements, strict=True)):
-                if a is not b and (id(a), id(b)) not in self._equal and (found := self._difference(a, b)):
+                if a is not b and (a.identity, b.identity) not in self._equal and (found := self._difference(a, b)):
                     return (position, *found[0]), found[1], found[2]
             return None
         else:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from inspector.ir.element_types import ElementType, Kind
 from inspector.ir.errors import HloError
 from inspector.ir.formatting import plural, shortened
+from inspector.ir.lazy_pattern import lazy_pattern
 from inspector.ir.shape import ArrayShape, Shape, TupleShape
 from inspector.text.phrases import parse_phrase
 from inspector.text.transformers import Braces, Elided, LiteralTree, Row
@@ -16,6 +17,7 @@ Number = int | float | complex
 _INTEGER = r"-?[0-9]{1,40}+"
 _FLOAT = r"-?(?:(?:[0-9]++\.?+[0-9]*+|(?<=-)\.[0-9]++)(?:[eE][+-]?[0-9]++)?+|inf|nan(?:\(0x[0-9a-fA-F]++\))?+)"
 _SPELLING = {Kind.PRED: rf"true|false|{_INTEGER}", Kind.SIGNED: _INTEGER, Kind.UNSIGNED: _INTEGER}
+_PLAIN_SCALAR = lazy_pattern(r"[-+.0-9a-z]++")
 _ROW_CHUNK = 1 << 20  # characters of a row handled at once
 
 # Where rounding to the type stops giving a finite value, and the bits of its mantissa.
@@ -154,7 +156,9 @@ def check_literal_tree(tree: LiteralTree, shape: Shape) -> None:
 
 def check_literal(text: str, shape: Shape) -> None:
     """Raises `HloError` unless `text` spells a value of `shape`: a `PhraseError` if it cannot even be read."""
-    if not (isinstance(shape, TupleShape) and text == "{...}"):  # as every tuple is printed
+    if _PLAIN_SCALAR.fullmatch(text):  # nearly every constant, and one token to the grammar
+        check_literal_tree(Atom(text), shape)
+    elif not (isinstance(shape, TupleShape) and text == "{...}"):  # as every tuple is printed
         check_literal_tree(parse_phrase("constant", text), shape)
 
 

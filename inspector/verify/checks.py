@@ -59,14 +59,30 @@ class Check(NamedTuple):
     def run(self, *arguments: object) -> list[Finding]:
         """Its findings, each with its rule. If it raises, that is a finding too."""
         try:
-            findings = list(self.function(*arguments))
-            if findings:  # nearly every run finds nothing, and is faster without the comprehension
-                findings = [finding if finding.rule else finding._replace(rule=self.rule) for finding in findings]
-            return findings
-        except HloError as error:
-            return [Finding(f"the rule {self.rule} could not be checked: {error}", rule="limit")]
-        except Exception as error:  # a rule that breaks must not pass the module, nor hide the other rules
-            return [Finding(f"the rule {self.rule} failed: {type(error).__name__}: {error}", rule="internal-error")]
+            return [self.named(finding) for finding in self.function(*arguments)]
+        except Exception as error:
+            return [self.failure(error)]
+
+    def named(self, finding: Finding) -> Finding:
+        return finding if finding.rule else finding._replace(rule=self.rule)
+
+    def failure(self, error: Exception) -> Finding:
+        """A rule that breaks must not pass the module, nor hide the other rules."""
+        if isinstance(error, HloError):
+            return Finding(f"the rule {self.rule} could not be checked: {error}", rule="limit")
+        return Finding(f"the rule {self.rule} failed: {type(error).__name__}: {error}", rule="internal-error")
+
+
+def run_checks(checks: Iterable[Check], subject: Instruction | Computation, context: RuleContext) -> list[Finding]:
+    """As `Check.run` for each in turn, but faster where they find nothing, as nearly always."""
+    findings = []
+    for check in checks:
+        try:
+            for finding in check.function(subject, context):
+                findings.append(check.named(finding))
+        except Exception as error:
+            findings.append(check.failure(error))
+    return findings
 
 
 CHECKS: list[Check] = []  # in the order of imports, which means nothing; `Schedule` orders them

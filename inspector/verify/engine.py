@@ -1,7 +1,7 @@
 """Runs the rules. What an edit leaves alone is not checked again."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from inspector.ir.errors import HloError
 from inspector.ir.module import Computation, Instruction, Module, ParseProblem
 from inspector.ir.shape import Shape
 from inspector.verify import rules  # noqa: F401  (importing the rules registers them)
-from inspector.verify.checks import Schedule
+from inspector.verify.checks import Schedule, run_checks
 from inspector.verify.context import Options, RuleContext
 from inspector.verify.excerpts import excused
 from inspector.verify.instruction_cache import CalleeSignatures, InstructionCache, check_instruction
@@ -35,7 +35,8 @@ class VerifyResult(NamedTuple):
         return sum(diagnostic.severity is severity for diagnostic in self.diagnostics)
 
 
-class _CheckedComputation(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class _CheckedComputation:
     dependencies: Hashable  # all that the rest follows from, besides the computation's text and the header
     findings: list[Finding]
     invalid: list[Instruction]
@@ -220,11 +221,8 @@ class Verifier:
         for error in computation.faults:
             if error.rule != "operand-shape" or error.other not in misdeclared:
                 findings.append(_from_parser(error, computation))
-        for check in self._schedule.computation:
-            findings += check.run(computation, context)
-        return _CheckedComputation(
-            dependencies=dependencies, findings=findings, invalid=invalid, misdeclared=misdeclared
-        )
+        findings += run_checks(self._schedule.computation, computation, context)
+        return _CheckedComputation(dependencies, findings, invalid, misdeclared)
 
     def _check_implied(self, signatures: CalleeSignatures, inst: Instruction, context: RuleContext) -> list[Finding]:
         return [finding for _, found in self._instructions.failures([inst], signatures, context) for finding in found]

@@ -4,8 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from inspector.ir.module import UNREADABLE, Computation, Instruction, Module
-from inspector.ir.shape import Shape
-from inspector.verify.checks import Check, Schedule
+from inspector.verify.checks import Check, Schedule, run_checks
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding
 
@@ -13,37 +12,28 @@ Signature: TypeAlias = Hashable
 CalleeSignatures: TypeAlias = Mapping[str, int]  # by name; equal numbers mean equal parameter and result shapes
 
 
-def _run_all(checks: Iterable[Check], inst: Instruction, context: RuleContext) -> list[Finding]:
-    return [finding for check in checks for finding in check.run(inst, context)]
-
-
 def check_instruction(schedule: Schedule, inst: Instruction, context: RuleContext) -> list[Finding]:
     """The findings of the form rules or, if there are none, of the instruction rules. Nothing is cached."""
     if inst.opcode == UNREADABLE:
         return []
     checks = schedule.for_opcode(inst.opcode)
-    return _run_all(checks.form, inst, context) or _run_all(checks.instruction, inst, context)
-
-
-def _shapes_of(inst: Instruction) -> list[Shape]:
-    return [one.shape for one in (inst, *inst.operands)]
+    return run_checks(checks.form, inst, context) or run_checks(checks.instruction, inst, context)
 
 
 class InstructionCache:
     """The signatures that have passed, under one header and one set of options.
 
-    Only passes are kept, so each finding is worded for its own instruction. Signatures hold the ids of shapes, and
-    the values of these dictionaries keep those shapes alive. An instruction would keep all that it depends on alive
-    too, long after an edit has replaced it.
+    Only passes are kept, so each finding is worded for its own instruction. No instruction is kept, since it would
+    keep all that it depends on alive, long after an edit has replaced it.
     """
 
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
-        self._passed: dict[Signature, list[Shape]] = {}
+        self._passed: set[Signature] = set()
         # Where a rule of the opcode declares `reads`, a pass holds for the other rules alone.
-        self._passed_other_rules: dict[Signature, list[Shape]] = {}
+        self._passed_other_rules: set[Signature] = set()
         self._passed_with_reads: set[Hashable] = set()
-        self._callee_numbers: dict[Hashable, tuple[int, list[Shape]]] = {}
+        self._callee_numbers: dict[Hashable, int] = {}
         self._numbered: dict[Computation, int] = {}  # those of the last module
 
     def callee_signatures(self, module: Module) -> CalleeSignatures:
@@ -53,17 +43,16 @@ class InstructionCache:
         return dict(zip(module.by_name, numbered.values()))
 
     def _callee_number(self, computation: Computation) -> int:
-        shapes = [inst.shape for inst in (computation.root, *computation.parameters)]
-        key = (computation.fully_parsed, *map(id, shapes))
-        number, _ = self._callee_numbers.setdefault(key, (len(self._callee_numbers), shapes))
-        return number
+        key = [computation.fully_parsed, computation.root.shape.identity]
+        for parameter in computation.parameters:
+            key.append(parameter.shape.identity)
+        return self._callee_numbers.setdefault(tuple(key), len(self._callee_numbers))
 
     def failures(
         self, instructions: Iterable[Instruction], callees: CalleeSignatures, context: RuleContext
     ) -> Iterator[tuple[Instruction, list[Finding]]]:
         """Each instruction that has findings, with them. This is the hot loop."""
         passed = self._passed
-        callee_signature = callees.get
         fused = context.setting.fused
         for inst in instructions:
             attributes = inst.attributes
@@ -71,14 +60,14 @@ class InstructionCache:
             if not operands:
                 inputs: object = inst.literal if inst.opcode == "constant" else None
             elif len(operands) == 1:
-                inputs = id(operands[0].shape)
+                inputs = operands[0].shape.identity
             elif len(operands) == 2:
-                inputs = id(operands[0].shape), id(operands[1].shape)
+                inputs = operands[0].shape.identity, operands[1].shape.identity
             else:
-                inputs = tuple([id(operand.shape) for operand in operands])
-            if attributes.callees:
-                inputs = (inputs, *map(callee_signature, attributes.callees))
-            signature = (inst.opcode, id(inst.shape), attributes.cache_key, inputs, fused)
+                inputs = tuple([operand.shape.identity for operand in operands])
+            if names := attributes.callees:
+                inputs = inputs, callees.get(names[0]) if len(names) == 1 else tuple(map(callees.get, names))
+            signature = (inst.opcode, inst.shape.identity, attributes.cache_key, inputs, fused)
             if signature not in passed and (findings := self._check(signature, inst, context)):
                 yield inst, findings
 
@@ -88,7 +77,7 @@ class InstructionCache:
             return self._check_with_reads(with_reads, signature, inst, context)
         findings = check_instruction(self._schedule, inst, context)
         if not findings:
-            self._passed[signature] = _shapes_of(inst)
+            self._passed.add(signature)
         return findings
 
     def _check_with_reads(
@@ -97,10 +86,10 @@ class InstructionCache:
         keys = {check: (check.rule, signature, *map(inst.attributes.text_of, check.reads)) for check in checks}
         if signature in self._passed_other_rules:
             misses = [check for check in checks if keys[check] not in self._passed_with_reads]
-            findings = _run_all(misses, inst, context)
+            findings = run_checks(misses, inst, context)
         else:
             findings = check_instruction(self._schedule, inst, context)
         if not findings:
-            self._passed_other_rules.setdefault(signature, _shapes_of(inst))
+            self._passed_other_rules.add(signature)
             self._passed_with_reads.update(keys.values())
         return findings

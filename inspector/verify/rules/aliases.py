@@ -88,13 +88,16 @@ def alias(context: RuleContext) -> Findings:
     if program is None or _ENTRY_LAYOUT in context.module.attributes.unreadable:
         return
     aliases = effective_aliases(context.module.aliases)
+    with_both_ends = []
     for one in aliases:
         if error := end_error(program, one):
             yield entries.finding(one, error)
-        elif one.kind is AliasKind.MUST and (ends := aliased_arrays(program, one)) and not exact(*ends):
+            continue
+        with_both_ends.append(one)
+        if one.kind is AliasKind.MUST and (ends := aliased_arrays(program, one)) and not exact(*ends):
             message = exact.contrast(f"{input_name(one)} is", ends[0], f"output {braced(one.output_index)} is", ends[1])
             yield entries.finding(one, f"a must-alias needs equal shapes: {message}")
-    for one, error in repeated_inputs(one for one in aliases if not end_error(program, one)):
+    for one, error in repeated_inputs(with_both_ends):
         yield entries.finding(one, error, "remove one of the two")
 
 

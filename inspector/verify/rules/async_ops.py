@@ -83,7 +83,7 @@ def async_shape(inst: Instruction, context: RuleContext) -> Findings:
 
 def _signature(chain: list[Instruction]) -> Hashable:
     """All that decides whether the steps agree with one another."""
-    steps = [(step.opcode, id(step.shape), id(step.attributes)) for step in chain]
+    steps = [(step.opcode, step.shape.identity, id(step.attributes)) for step in chain]
     return *steps, *[update.operands for update in chain[1:-1]]
 
 

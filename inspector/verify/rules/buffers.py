@@ -96,7 +96,7 @@ def buffer(context: RuleContext) -> Findings:
         made = b(f32[4]) custom-call(), custom_call_target="CreateBuffer"
         twin = b(f32[4]) copy(made)
     """
-    shapes = {id(shape): shape for found in context.index.per_computation(_non_arrays).values() for shape in found}
+    shapes = {shape.identity: shape for found in context.index.per_computation(_non_arrays).values() for shape in found}
     with_buffers = {key for key, shape in shapes.items() if _buffers(shape)}
     for inst in context.valid_instructions("custom-call"):
         if not with_buffers and role_of(inst) not in (Role.CREATE_BUFFER, Role.PIN, Role.UNPIN):
@@ -108,12 +108,12 @@ def buffer(context: RuleContext) -> Findings:
             yield from _use_errors(computation, with_buffers, context)
 
 
-def _use_errors(computation: Computation, with_buffers: set[int], context: RuleContext) -> Findings:
-    """`with_buffers` has the ids of the shapes that hold a buffer."""
+def _use_errors(computation: Computation, with_buffers: set[object], context: RuleContext) -> Findings:
+    """`with_buffers` has the identities of the shapes that hold a buffer."""
     is_traceable = computation.in_order and context.invalid.isdisjoint(computation.instructions)
     writers: dict[TracedValue, Instruction] = {}
     for inst in computation.instructions:
-        if inst in context.invalid or with_buffers.isdisjoint(id(one.shape) for one in (inst, *inst.operands)):
+        if inst in context.invalid or with_buffers.isdisjoint(one.shape.identity for one in (inst, *inst.operands)):
             continue
         if not _may_hold_buffers(inst, context):
             where = "a parameter of the entry" if inst.opcode == "parameter" else inst.opcode

@@ -7,7 +7,7 @@ from inspector.ir.diagnostics import SHAPE, Severity
 from inspector.ir.errors import InputError
 from inspector.ir.formatting import plural
 from inspector.ir.module import Module
-from inspector.ir.shape import MERGED, ArrayShape, ProgramShape, Shape, TupleShape, arrays
+from inspector.ir.shape import MERGED, ArrayShape, ProgramShape, Shape, TupleShape, arrays, distinct_arrays
 from inspector.ir.shape_equality import exact_but, same
 from inspector.loading.read import parse_text
 from inspector.verify.checks import (
@@ -75,11 +75,15 @@ def entry_layout(context: RuleContext) -> Findings:
     if context.setting.layout_sensitive and context.profile is Profile.XLA and _resets_layouts(context.module):
         layout = ProgramShape(tuple(map(_row_major, layout.parameters)), _row_major(layout.result))
     roles = [*(f"parameter {number} is" for number in range(len(entry.parameters))), "the root is"]
+    every_array = distinct_arrays(TupleShape((*layout.parameters, layout.result)))
+    has_invalid_layout = any(map(_invalid_layout, every_array))
     for role, inst, shape in zip(roles, [*entry.parameters, entry.root], [*layout.parameters, layout.result]):
         if not fit(inst.shape, shape) and inst not in context.misdeclared:
             yield Finding(
                 fit.contrast(role, inst.shape, f"{_KEY} has", shape), part=SHAPE, help="correct one of them", at=inst
             )
+        if not has_invalid_layout:
+            continue
         for error in filter(None, (_invalid_layout(array) for _, array in arrays(shape))):
             if written:
                 yield Finding(error, part=_KEY, rule="layout", level=Level.ERROR)

@@ -15,6 +15,7 @@ from inspector.ir.shape import (
     Shape,
     TupleShape,
     arrays,
+    distinct_arrays,
     is_known,
     is_readable_by_xla,
     leaves,
@@ -133,11 +134,8 @@ def unreadable_shape_findings(shape: Shape, part: Part) -> Findings:
 
 def unreadable_signature_findings(written: ProgramShape, computation: Computation, part: Part) -> Findings:
     """The findings on shapes of a signature, less those that the computation's own instructions get."""
-    shapes = (*written.parameters, written.result)
-    if all(map(is_known, shapes)):
-        return
-    for shape, inst in zip(shapes, (*computation.parameters, computation.root)):
-        if shape is not inst.shape and is_known(inst.shape):
+    for shape, inst in zip((*written.parameters, written.result), (*computation.parameters, computation.root)):
+        if shape is not inst.shape and not is_known(shape) and is_known(inst.shape):
             yield from unreadable_shape_findings(shape, part)
 
 
@@ -167,7 +165,7 @@ def array_size(inst: Instruction, context: RuleContext) -> Findings:
     Example:
         x = f32[?,4] parameter(0)
     """
-    for _, array in arrays(inst.shape):
+    for array in distinct_arrays(inst.shape):
         if UNBOUNDED in array.dims:
             yield Finding(f"{array.plain} has an unbounded dimension", part=SHAPE, help="give it a bound, as in <=128")
         elif array.bytes >> 63 or max(array.dims, default=0) >> 63:
@@ -185,7 +183,7 @@ def layout(inst: Instruction, context: RuleContext) -> Findings:
         y = f32[2,4]{0,0} negate(x)
         z = f32[2,4] negate(y)
     """
-    if error := next(filter(None, (layout_error(array) for _, array in arrays(inst.shape))), ""):
+    if error := next(filter(None, map(layout_error, distinct_arrays(inst.shape))), ""):
         advice = "it runs from the most minor dimension to the most major, as in {1,0}"
         may_be_inferred = any(layout_error(array) for operand in inst.operands for _, array in arrays(operand.shape))
         is_refused = not (is_readable_by_xla(inst.shape) or may_be_inferred)
@@ -242,7 +240,7 @@ _MIXES_FREELY = frozenset(
 
 
 def _float_types(shape: Shape) -> set[str]:
-    return {array.element.name for _, array in arrays(shape) if array.element.is_float}
+    return {array.element.name for array in distinct_arrays(shape) if array.element.is_float}
 
 
 @instruction_rule(

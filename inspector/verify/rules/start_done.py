@@ -49,7 +49,7 @@ def _are_all_paired(index: ModuleIndex) -> bool:
         starts = index.by_opcode.get(start_opcode, [])
         if len(starts) != len(index.by_opcode.get(done_opcode, [])):
             return False
-        for computation in set(map(index.parent.__getitem__, starts)):
+        for computation in {index.parent[start] for start in starts}:
             for start, users in index.fact_of(computation, users_of_starts).items():
                 if start.opcode == start_opcode:
                     if len(users) != 1 or users[0].opcode != done_opcode or len(users[0].operands) != 1:

@@ -7,6 +7,7 @@ from inspector.analysis.graph.digraph import Digraph
 from inspector.ir.diagnostics import LITERAL, NAME, Part
 from inspector.ir.formatting import did_you_mean, plural
 from inspector.ir.module import Computation, Instruction
+from inspector.ir.shape import ProgramShape, is_known
 from inspector.ir.shape_equality import same
 from inspector.verify.checks import (
     Phase,
@@ -95,9 +96,10 @@ def parameter_number(computation: Computation, context: RuleContext) -> Findings
         y = f32[4] parameter(2)
     """
     previous = None
+    previous_number = -1
     for expected, parameter in enumerate(computation.parameters):
         number = int(parameter.literal)
-        if previous and number == int(previous.literal):
+        if previous and number == previous_number:
             related = [(f"{previous.name} has it too", previous)]
             yield Finding(
                 f"there are two parameters numbered {number}",
@@ -117,7 +119,17 @@ def parameter_number(computation: Computation, context: RuleContext) -> Findings
                 f"there is a parameter {number}, but no parameter {expected}", part=LITERAL, help=help, at=parameter
             )
             return
-        previous = parameter
+        previous, previous_number = parameter, number
+
+
+def _is_plainly_right(declared: ProgramShape, computation: Computation) -> bool:
+    if len(declared.parameters) != len(computation.parameters):
+        return False
+    for written, parameter in zip(declared.parameters, computation.parameters):
+        if written is not parameter.shape and not (same(written, parameter.shape) and is_known(written)):
+            return False
+    written, given = declared.result, computation.root.shape
+    return written is given or (same(written, given) and is_known(written))
 
 
 @computation_rule("signature", Level.ERROR, Phase.STRUCTURE)
@@ -134,7 +146,7 @@ def signature(computation: Computation, context: RuleContext) -> Findings:
     declared = computation.declared
     root = computation.root
     parameters = computation.parameters
-    if declared is None or not computation.fully_parsed:
+    if declared is None or not computation.fully_parsed or _is_plainly_right(declared, computation):
         return
     for finding in unreadable_signature_findings(declared, computation, None):
         yield finding._replace(at=computation)

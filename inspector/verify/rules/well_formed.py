@@ -1,6 +1,7 @@
 """Whether an instruction can be checked at all: its opcode, attributes and operand count."""
 
 from collections.abc import Collection
+from functools import cache
 
 from inspector.inference.well_formed import form_errors
 from inspector.ir.attribute_words import accepted_words
@@ -71,6 +72,12 @@ def _attribute_errors(attributes: Attributes, owner: str, allowed: Collection[st
         seen.add(key)
 
 
+@cache
+def _keys_of(opcode: str) -> tuple[str, ...]:
+    row = OPCODES[opcode]
+    return (*row.required, *row.optional, *COMMON_KEYS)
+
+
 @form_rule("unknown-attribute", Level.NOVEL, opcodes=OPCODES)
 def unknown_attribute(inst: Instruction, context: RuleContext) -> Findings:
     """An attribute, and each word or field in it, must be one that its opcode takes.
@@ -81,9 +88,7 @@ def unknown_attribute(inst: Instruction, context: RuleContext) -> Findings:
         x = f32[4] parameter(0)
         y = f32[4] negate(x), shardnig={replicated}
     """
-    row = OPCODES[inst.opcode]
-    allowed = (*row.required, *row.optional, *COMMON_KEYS)
-    return _attribute_errors(inst.attributes, row.wraps or inst.opcode, allowed)
+    return _attribute_errors(inst.attributes, OPCODES[inst.opcode].wraps or inst.opcode, _keys_of(inst.opcode))
 
 
 @form_rule("arity", Level.ERROR, opcodes=OPCODES)
@@ -95,8 +100,8 @@ def arity(inst: Instruction, context: RuleContext) -> Findings:
         y = f32[4] add(x)
     """
     row = OPCODES[inst.opcode]
-    misspelled = any(key not in (*row.required, *row.optional, *COMMON_KEYS) for key, *_ in inst.attributes.written)
     for error in form_errors(row, len(inst.operands), inst.attributes):
+        misspelled = any(key not in _keys_of(inst.opcode) for key, *_ in inst.attributes.written)
         if not (misspelled and error.rule == "missing-attribute"):
             yield Finding.of(error)
 
