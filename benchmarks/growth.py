@@ -1,12 +1,12 @@
 """Runs each command on extreme modules, at full size and at a tenth. Linear work takes at most ten times as long."""
 
 import argparse
-import re
 import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from generated_model import repeated
 from reference import OURS, large_module, measured
 
 SUM = "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }\n"
@@ -20,18 +20,7 @@ def module(lines, header=""):
 
 def copies(tenths, scratch):
     """The 29 MB module once for each tenth, with an entry that calls each copy."""
-    text = large_module(scratch).read_text()
-    start = re.search(r"^%", text, re.MULTILINE).start()
-    header, layout = (
-        text[:start].partition("\n"),
-        re.search(r"entry_computation_layout=\{\((.*?)\)->(\(.*?\}\))\}, ", text),
-    )
-    bodies = [re.sub(r"%([\w.-]+)", rf"%\1.copy{n}", text[start:]).replace("ENTRY ", "") for n in range(tenths)]
-    shapes, entry = layout[1].split(", "), re.search(r"^ENTRY (%\S+)", text, re.MULTILINE)[1]
-    lines = [f"%first{n or ''} = {shape} parameter({n})" for n, shape in enumerate(shapes)]
-    given = ", ".join(line.partition(" ")[0] for line in lines)
-    lines += [f"%last{n or ''} = {layout[2]} call({given}), to_apply={entry}.copy{n}" for n in range(tenths)]
-    return "".join([*header, *bodies, "ENTRY %main_spmd {\n", *(f"  {line}\n" for line in lines), "}\n"])
+    return repeated(large_module(scratch).read_text(), tenths)
 
 
 def distinct_shapes(tenths, scratch):
@@ -100,6 +89,8 @@ def devices(tenths, scratch):
 MODULES = (copies, distinct_shapes, chain, operands, wide_tuple, wide_concatenate, literal, devices)
 COMMANDS = {
     **{name: [] for name in "verify summary channels aliases shardings tasks collectives memory".split()},
+    **{name: [] for name in "outline cost advise convert".split()},
+    "report": ["-o", "{}.html"],
     "show": ["last"],
     "reach": ["first", "last"],
     "extract": ["last"],

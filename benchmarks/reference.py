@@ -15,6 +15,7 @@ TESTS = ROOT / "tests"
 OURS = Path(sys.executable).with_name("hlo-inspect")
 ORACLE = SHARED / "tools" / "xla-oracle"
 CORPUS = SHARED / "corpus"
+HAS_REFERENCE = ORACLE.exists()
 LLAMA = CORPUS / "xla" / "hlo_llama31_8b_bf16_2x8.hlo"
 
 

@@ -2,20 +2,23 @@
 
 import tempfile
 
-from reference import OURS, large_module
-from speed import medians
+from generated_model import generated_model
+from reference import HAS_REFERENCE, OURS, large_module
+from speed import best
 
-REPORTS = ("summary", "outline", "cost", "collectives", "memory")
-TARGETS = {"outline": 3, "cost": 3}
+REPORTS = ("summary", "collectives", "memory", "outline", "cost", "advise")
+TARGET = 3
 
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        path = large_module(scratch)
-        (verify, _), *reports = medians(*([OURS, name, path] for name in ("verify", *REPORTS)), runs=3)
+        path = large_module(scratch) if HAS_REFERENCE else generated_model(scratch)
+        (verify, _), *reports = best(*([OURS, name, path] for name in ("verify", *REPORTS)))
     ratios = {name: seconds / verify for name, (seconds, _) in zip(REPORTS, reports)}
-    print(f"verify takes {verify:.2f} s; " + ", ".join(f"{name} {ratio:.1f}" for name, ratio in ratios.items()))
-    raise SystemExit(any(ratios[name] > target for name, target in TARGETS.items()))
+    print(f"verify takes {verify:.2f} s; times that: " + ", ".join(f"{name} {x:.1f}" for name, x in ratios.items()))
+    if not HAS_REFERENCE:
+        print(f"That is on a generated model. The target of {TARGET} is for the TPU module of the reference material.")
+    raise SystemExit(HAS_REFERENCE and max(ratios.values()) > TARGET)
 
 
 if __name__ == "__main__":

@@ -1,44 +1,62 @@
-"""Runs `hlo-inspect verify` and XLA's verifier in turn, as whole processes, and prints the ratios."""
+"""Runs `hlo-inspect verify` and XLA's verifier in turn, and prints the ratios of the best of five."""
 
 import compileall
+import subprocess
+import sys
 import tempfile
-from statistics import median
+from pathlib import Path
 
-from reference import LLAMA, ORACLE, OURS, ROOT, large_module, measured, oracle
+from generated_model import generated_model
+from reference import HAS_REFERENCE, LLAMA, ORACLE, OURS, ROOT, SHARED, large_module, measured, oracle
 
-RUNS = 9
+RUNS = 5
+TARGETS = {"Whole process": 0.75, "In process": 1.0, "Memory": 0.6}
 
 
-def medians(*commands, runs=RUNS):
+def best(*commands, runs=RUNS):
+    """The least seconds and the least peak memory of each command. They take turns, so that noise hits all alike."""
     rounds = [[measured(*command) for command in commands] for _ in range(runs + 1)][1:]  # the first warms the caches
     assert all(status in (0, 1) for run in rounds for _, _, status in run)
-    return [[median(run[number][figure] for run in rounds) for figure in (0, 1)] for number in range(len(commands))]
+    return [[min(run[number][figure] for run in rounds) for figure in (0, 1)] for number in range(len(commands))]
+
+
+def ours_in_process(path):
+    return float(subprocess.check_output([sys.executable, Path(__file__).with_name("in_process.py"), path]))
+
+
+def xla_in_process(path):
+    (times,) = oracle("time", path, "--repeat", 3)  # its first round would include its start-up
+    return times["parse_seconds"] + times["verify_seconds"]
+
+
+def compare(name, path):
+    """Prints a row, and returns the targets that it misses."""
+    (seconds, size), (xla_seconds, xla_size) = best([OURS, "verify", path], [ORACLE, "verify", path])
+    inside, xla_inside = map(min, zip(*[(ours_in_process(path), xla_in_process(path)) for _ in range(RUNS)]))
+    ratios = dict(zip(TARGETS, (seconds / xla_seconds, inside / xla_inside, size / xla_size)))
+    figures = (
+        f"{seconds:.2f} s / {xla_seconds:.2f} s",
+        f"{inside:.2f} s / {xla_inside:.2f} s",
+        f"{size >> 20} MiB / {xla_size >> 20} MiB",
+    )
+    cells = (f"{ratio:.2f} ({figure})" for ratio, figure in zip(ratios.values(), figures))
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    return [f"{title.lower()} on {name}" for title, ratio in ratios.items() if ratio > TARGETS[title]]
 
 
 def main():
     compileall.compile_dir(ROOT / "inspector", quiet=1)  # as installing does
-    print("| Module | Ours | XLA | Time | Memory | Time against XLA without its start-up |\n|---|--:|--:|--:|--:|--:|")
-    ratios = []
     with tempfile.TemporaryDirectory() as scratch:
-        for name, path in (
-            ("A sample", ROOT / "sample_modules/train_step.hlo"),
-            ("Llama, 3 MB", LLAMA),
-            ("TPU, 29 MB", large_module(scratch)),
-        ):
-            ours, theirs = medians([OURS, "verify", path], [ORACLE, "verify", path])
-            (inside,) = oracle("time", path, "--repeat", 3)
-            figures = " | ".join(f"{seconds:.2f} s, {size >> 20} MiB" for seconds, size in (ours, theirs))
-            ratios += [ours[0] / theirs[0], ours[1] / theirs[1]]
-            bare = ours[0] / (inside["parse_seconds"] + inside["verify_seconds"])
-            print(
-                f"| {name} | {figures} | {ratios[-2]:.2f} | {ratios[-1]:.2f}"
-                f" | {f'{bare:.2f}' if len(ratios) > 2 else ''} |"
-            )
-        edited = large_module(scratch).with_name("edited.hlo")
-        edited.write_text(LLAMA.read_text().replace(" multiply(", " add(", 1))
-        (diff, _), (verify, _) = medians([OURS, "diff", LLAMA, edited], [OURS, "verify", LLAMA])
-    print(f"\n`diff` of two Llama modules takes {diff:.2f} s, {diff / verify:.1f} times as long as verifying one.")
-    raise SystemExit(max(ratios) > 1)
+        if not HAS_REFERENCE:
+            path = generated_model(scratch)
+            ((seconds, size),) = best([OURS, "verify", path])
+            print(f"A generated model of {path.stat().st_size >> 20} MiB is verified in {seconds:.2f} s", end="")
+            print(f" ({ours_in_process(path):.2f} s without start-up), in {size >> 20} MiB of memory.")
+            print(f"The comparisons with XLA, on Llama and a TPU module, need the reference material in {SHARED}.")
+            return
+        print(f"| Ours against XLA | {' | '.join(TARGETS)} |\n|---|--:|--:|--:|")
+        missed = compare("Llama, 3 MB", LLAMA) + compare("TPU, 29 MB", large_module(scratch))
+    raise SystemExit(f"missed: {'; '.join(missed)}" if missed else 0)
 
 
 if __name__ == "__main__":

@@ -134,7 +134,7 @@ class InstructionBuilder:
         modern = modernise(written, pairs, [o.shape for o in operands], follows_retired, shape)
         for spelling in modern.spellings:
             self.note_retired(spelling, spans.opcode, instruction)
-        instruction.opcode = opcode = modern.opcode
+        instruction.opcode = modern.opcode
         if modern.pairs or modern.exempt:
             read = (state.attributes.attribute(*pair) for pair in modern.pairs)
             instruction.attributes = Attributes(read, modern.exempt)
