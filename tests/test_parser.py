@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import pickle
+from dataclasses import asdict
 from enum import Enum
 
 import pytest
@@ -223,3 +224,11 @@ GATHER = "gather(x, i), offset_dims={0,1}, collapsed_slice_dims={}, start_index_
 )
 def test_an_attribute_of_the_wrong_form_is_one_error(written, rule):
     assert rules_of(module_of(f"x = f32[4,4] parameter(0)  i = s32[1] parameter(1)  y = f32[4,4] {written}")) == [rule]
+
+
+def test_a_shape_survives_pickling_and_has_only_its_own_fields():
+    shape = inspector.parse_shape("(f32[2,3]{0,1}, token[])")
+    copy = pickle.loads(pickle.dumps(shape))
+    assert copy == shape
+    assert copy.identity is not shape.identity
+    assert asdict(copy) == asdict(shape)

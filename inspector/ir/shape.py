@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 from inspector.ir.element_types import ElementType
 from inspector.ir.formatting import joined, shortened
@@ -54,20 +54,29 @@ class Layout(NamedTuple):
         return sorted(self.minor_to_major) == list(range(len(self.minor_to_major)))
 
 
-def _identity() -> Any:
-    """A key for caches. It hashes faster than the shape or its `id`, and stays unique once the shape is gone."""
-    return field(default_factory=object, init=False, compare=False, repr=False)
+class _Identified:
+    """`identity` is a key for caches. It hashes faster than the shape or its `id`, and outlives the shape.
+
+    It is no field, so that it stays out of `asdict` and pickles.
+    """
+
+    __slots__ = ("identity",)
+    identity: object
+
+    def __new__(cls, *fields: object, **named_fields: object) -> Self:
+        shape = object.__new__(cls)
+        object.__setattr__(shape, "identity", object())
+        return shape
 
 
 @dataclass(frozen=True, slots=True)
-class ArrayShape:
+class ArrayShape(_Identified):
     """For example `f32[8,<=128]{1,0}`. A bounded dynamic dimension counts at its bound."""
 
     element: ElementType
     dims: tuple[int, ...] = ()
     written_layout: Layout | None = None
     dynamic: tuple[int, ...] = ()  # the dimensions written `<=n`
-    identity: object = _identity()
 
     def __str__(self) -> str:
         return self.plain + str(self.written_layout or "")
@@ -143,10 +152,9 @@ class ArrayShape:
 
 
 @dataclass(frozen=True, slots=True)
-class TupleShape:
+class TupleShape(_Identified):
     elements: tuple["Shape", ...] = ()
     known: bool = field(init=False, compare=False, repr=False)  # stored, since each reader of a wide tuple asks
-    identity: object = _identity()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "known", all(map(is_known, self.elements)))
@@ -160,11 +168,10 @@ class TupleShape:
 
 
 @dataclass(frozen=True, slots=True)
-class BufferShape:
+class BufferShape(_Identified):
     """`b(f32[4])`: mutable memory that holds one array."""
 
     array: ArrayShape
-    identity: object = _identity()
 
     def __str__(self) -> str:
         return f"b({self.array})"
@@ -175,13 +182,12 @@ class BufferShape:
 
 
 @dataclass(frozen=True, slots=True)
-class AtomShape:
+class AtomShape(_Identified):
     """A shape with no parts that we know: a token, an opaque handle, or one we could not read."""
 
     plain: str
     known: bool = True
     problem: str = field(default="", compare=False)  # why its text could not be read
-    identity: object = _identity()
 
     def __str__(self) -> str:
         return self.plain
