@@ -22,14 +22,19 @@ from unittest import mock
 
 import click
 import pytest
+from building_profiles import tpu_profile
+from building_protos import PROTOS
 from dump_folder import write_dump
-from helpers import DATA, sample, text_of
+from helpers import DATA, ROOT, sample, text_of
+from test_out_of_memory import TPU
 
 import inspector
 from inspector.cli.main import commands, run
 
 RELEASES = sorted((DATA / "promises").glob("*.txt"))
+TINY_LM = ROOT / "sample_modules" / "tiny_lm"
 PROTOCOLS = {"__iter__", "__len__", "__bool__"}
+KEYED_BY_THE_INPUT = {"opcodes", "attributes", "by_scope", "by_argument", "by_kind", "by_operand_type", "totals"}
 OPAQUE = {"flat", "origin", "consumer"}  # fields that hold the partitioner's own working
 
 
@@ -99,7 +104,7 @@ def changed_pair():
     return old, new.replace("HloModule m", "HloModule m, num_partitions=2")
 
 
-def result_promises(is_public):
+def result_promises(folder, is_public):
     def load(name):
         return inspector.load(sample(name))
 
@@ -115,6 +120,9 @@ def result_promises(is_public):
         "diff()": inspector.diff(*map(inspector.parse, changed_pair())),
         "extract()": inspector.extract(load("reachability"), "last"),
         "partition_module()": inspector.partition_module(load("halo_convolution")),
+        "outline()": inspector.outline(load("train_step")),
+        "cost()": inspector.cost(inspector.load(folder / "profile")),
+        "advise()": inspector.advise(inspector.load(TINY_LM)),
         "parse_shape()": shape,
         "Sharding.tile()": sharding.tile(shape, 1),
         "list(AliasConfig)": list(inspector.AliasConfig.of(load("aliases"))),
@@ -156,7 +164,9 @@ def key_paths(path, value):
     if isinstance(value, dict):
         for key, inner in value.items():
             yield f"{path}.{key}"
-            if key not in ("opcodes", "attributes"):  # their keys come from the module
+            if key in KEYED_BY_THE_INPUT and isinstance(inner, dict):
+                yield from key_paths(f"{path}.{key}", list(inner.values()))
+            else:
                 yield from key_paths(f"{path}.{key}", inner)
     elif isinstance(value, list):
         for inner in value:
@@ -177,9 +187,11 @@ def write_inputs(folder):
         ),
         "prose": "Dear reader,\n",
         "budget": "collectives.all.count = 0\n",
+        "out-of-memory": TPU,
     }
     for name, text in texts.items():
         (folder / name).write_text(text)
+    (folder / "profile").write_bytes(tpu_profile())
     write_dump(folder / "dump")
 
 
@@ -211,6 +223,15 @@ def json_promises(folder):
         ("extract", sample("reachability"), "last"),
         ("diff", folder / "old", folder / "new"),
         ("passes", folder / "dump", "--first", "all-gather"),
+        ("passes", folder / "dump", "--instruction", inspector.load(folder / "dump").entry.root.name),
+        ("outline", step, "--depth", 1),
+        ("cost", step, "--chip", "h100"),
+        ("cost", folder / "profile"),
+        ("advise", TINY_LM),
+        ("diff", TINY_LM, TINY_LM.with_name("tiny_lm_fixed")),
+        ("collectives", sample("sharded_mlp")),
+        ("memory", PROTOS / "convnet-after.hlo.pb.gz"),
+        ("memory", folder / "out-of-memory"),
     ]
     for arguments in runs:
         data = json.loads(command(*arguments, "--format", "json")[1])
@@ -251,6 +272,11 @@ def status_promises(folder):
         "diff finds nothing": ("diff", folder / "old", folder / "old"),
         "diff finds a difference": ("diff", folder / "old", folder / "new"),
         "partition refuses": ("partition", cycle),
+        "advise finds something": ("advise", TINY_LM),
+        "a module with errors is converted": ("convert", cycle),
+        "a module with errors gets a report": ("report", cycle, "-o", folder / "report.md"),
+        "a profile does not match": ("cost", graph, "--trace", folder / "profile"),
+        "an out-of-memory report is verified": ("verify", folder / "out-of-memory"),
         "a flag does not exist": ("verify", graph, "--no-such-flag"),
     }
     for when, arguments in runs.items():
@@ -264,7 +290,7 @@ def promises(folder, is_public=lambda kind, member: True):
     write_inputs(folder)
     found = [
         *api_promises(is_public),
-        *result_promises(is_public),
+        *result_promises(folder, is_public),
         *flag_promises(),
         *status_promises(folder),
         *json_promises(folder),
