@@ -41,7 +41,7 @@ async def screenshot():
     sys.path.append(str(DOCS.parent / "tests"))
     from driving import opened
 
-    async with opened(SAMPLES / "tiny_lm", (164, 36)) as ui:
+    async with opened(SAMPLES / "tiny_lm", (140, 36)) as ui:
         await ui.press("a", "enter", "7", "7")
         picture = ui.app.export_screenshot(title="hlo-inspect sample_modules/tiny_lm")
     return re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # it would fetch a font
