@@ -15,7 +15,7 @@ from widgets.row_list import RowList
 
 _FIRST_HEADER_LINE = 1
 _TABS = ("Model", "Computations")
-_MEASURE_NAMES = {"moved": "bytes moved", "sent": "bytes sent"}
+_MEASURE_NAMES = {"measured": "measured time", "moved": "bytes moved", "sent": "bytes sent"}
 
 
 class FoldingPane(RowList):
