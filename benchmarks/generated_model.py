@@ -5,6 +5,8 @@ from pathlib import Path
 
 from reference import ROOT
 
+import inspector
+
 SAMPLE = next((ROOT / "sample_modules" / "tiny_lm").glob("*after_optimizations.txt"))
 SAMPLE_COPIES = 60
 
@@ -12,12 +14,12 @@ SAMPLE_COPIES = 60
 def repeated(text, count):
     """`count` copies of a compiled module's computations, with an entry that calls each copy of its entry."""
     start = re.search(r"^%", text, re.MULTILINE).start()
-    layout = re.search(r"entry_computation_layout=\{\((.*?)\)->(\(.*?\))\}, ", text)
     bodies = [re.sub(r"%([\w.-]+)", rf"%\1.copy{n}", text[start:]).replace("ENTRY ", "") for n in range(count)]
-    entry = re.search(r"^ENTRY (%\S+)", text, re.MULTILINE)[1]
-    lines = [f"%first{n or ''} = {shape} parameter({n})" for n, shape in enumerate(layout[1].split(", "))]
+    entry = inspector.parse(text).entry
+    lines = [f"%first{n or ''} = {one.shape} parameter({n})" for n, one in enumerate(entry.parameters)]
     given = ", ".join(line.partition(" ")[0] for line in lines)
-    lines += [f"%last{n or ''} = {layout[2]} call({given}), to_apply={entry}.copy{n}" for n in range(count)]
+    call = f"{entry.root.shape} call({given}), to_apply=%{entry.name}"
+    lines += [f"%last{n or ''} = {call}.copy{n}" for n in range(count)]
     return "".join([text[:start], *bodies, "ENTRY %main_spmd {\n", *(f"  {line}\n" for line in lines), "}\n"])
 
 
