@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from helpers import COMPILED, SAMPLES, module_of, sample
+from helpers import COMPILED, ROOT, SAMPLES, module_of, sample
 from hypothesis import given, strategies as st
 from random_modules import random_module
 
@@ -100,6 +100,11 @@ def test_a_loop_is_a_cluster_and_its_collective_counts_every_trip():
     assert "layers ×4 · 80% of flops" in text
     assert "1 KiB in 4 runs" in text
     assert "params" in text
+
+
+def test_a_collective_names_the_line_that_caused_it(drawn):
+    dot, _ = drawn(ROOT / "sample_modules" / "tiny_lm", "--overview")
+    assert "constraint at tiny_lm.py:52" in dot
 
 
 def test_the_device_graph_adds_the_mesh_and_the_traffic_by_axis():

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from inspector.analysis.causes import CauseKind, cause_of
 from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.model.op_name import Phase, Scope
 from inspector.analysis.model.scopes import scopes_of
@@ -146,6 +147,17 @@ def _own_scope(scope: Scope) -> str:
     return next((name for name in reversed(scope) if not name.startswith("_")), "")
 
 
+def _causes(box: Box, index: ModuleIndex) -> str:
+    """That of its heaviest collective, with the line to blame. Empty if it is not known."""
+    heaviest_first = sorted((item for item in box.items if item.collective), key=lambda item: -item.bytes_sent)
+    causes = [cause_of(index, item.collective.site.instruction) for item in heaviest_first if item.collective]
+    if not causes or causes[0].kind is CauseKind.UNKNOWN:
+        return ""
+    first = causes[0]
+    text = f"{first.kind} at {short_source(index, first.source)}" if first.source else str(first.kind)
+    return text if all(cause.kind is first.kind for cause in causes) else f"{text}, and others"
+
+
 def _collectives(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     first = max(box.communications, key=lambda one: one.bytes_sent or 0)
     share = box.bytes_sent / max(1, setting.bytes_sent)
@@ -153,8 +165,16 @@ def _collectives(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     if setting.mesh:
         aside = group_grid(setting.mesh, first.groups, first.pairs)
     scopes = list(dict.fromkeys(filter(None, (_own_scope(item.scope) for item in box.items))))
-    where = dot_separated(shortened(listed(scopes, 2), 22) if scopes else "", _source(box, setting.module_index))
-    details = [dot_separated(_sent_text(box), "forecast" if setting.is_forecast else ""), _took(box), where, remark]
+    causes = "" if setting.is_forecast else _causes(box, setting.module_index)
+    source = "" if causes else _source(box, setting.module_index)
+    where = dot_separated(shortened(listed(scopes, 2), 22) if scopes else "", source)
+    details = [
+        dot_separated(_sent_text(box), "forecast" if setting.is_forecast else ""),
+        _took(box),
+        where,
+        causes,
+        remark,
+    ]
     name = f"{first.kind} of scalars" if box.kind is Kind.SCALAR_COLLECTIVES else first.kind
     node = card(name, f"over {axes_text(first.axes)}", details, tone=palette.TRAFFIC, aside=aside, width=_WIDTH)
     if setting.is_forecast:
