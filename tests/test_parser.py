@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import pickle
+import re
 from dataclasses import asdict
 from enum import Enum
 
@@ -13,6 +14,7 @@ from inspector.ir.source import Span
 from inspector.text.editing import edited
 from inspector.text.metadata import Metadata, metadata_of
 from inspector.text.phrases import parse_phrase
+from inspector.text.strings import STRING
 
 
 @pytest.mark.parametrize("path", [*SAMPLES, *COMPILED], ids=lambda path: path.name)
@@ -232,3 +234,8 @@ def test_a_shape_survives_pickling_and_has_only_its_own_fields():
     assert copy == shape
     assert copy.identity is not shape.identity
     assert asdict(copy) == asdict(shape)
+
+
+@pytest.mark.parametrize("quote", "\"'")
+def test_an_escaped_quote_opens_no_string(quote):
+    assert re.findall(STRING, f"\\{quote}a\\{quote} {quote}b\\{quote}{quote}") == [f"{quote}b\\{quote}{quote}"]

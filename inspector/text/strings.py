@@ -5,7 +5,8 @@ import re
 from inspector.ir.errors import HloError
 from inspector.ir.lazy_pattern import lazy_pattern
 
-STRING = r""""(?:[^"\\]++|\\[\s\S])*+"|'(?:[^'\\]++|\\[\s\S])*+'"""
+# An escaped quote opens no string, or a search would start again at each one in a string that is never closed.
+STRING = r""""(?<!\\")(?:[^"\\]++|\\[\s\S])*+"|'(?<!\\')(?:[^'\\]++|\\[\s\S])*+'"""
 
 # What a terminal may act on: control characters other than a tab and a line break, and marks that reorder text.
 CONTROL = lazy_pattern(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|\r(?!\n)")
