@@ -78,6 +78,7 @@ def seconds(text):
 
 def main():
     signal.signal(signal.SIGALRM, signal.default_int_handler)
+    seconds("")  # the first call imports everything
     slow = 0
     for place, fragment in product(PLACES, FRAGMENTS):
         large = seconds(place.replace("@", fragment * 8 * COUNT))

@@ -10,7 +10,7 @@ from inspector.analysis.memory.donation import Donation
 from inspector.analysis.sharding.annotations import awaits_partitioning
 from inspector.ir.formatting import format_bytes
 from inspector.ir.module import Module
-from inspector.ir.shape import arrays, subshape
+from inspector.ir.shape import Shape, arrays, subshape
 from inspector.text.metadata import metadata_of
 from inspector.verify.advice.context import SMALL_BYTES, AdviceContext
 from inspector.verify.advice.registry import Advice, advice_rule
@@ -28,12 +28,12 @@ def _is_gradient(module: Module, output: tuple[int, ...]) -> bool:
     return "transpose(jvp(" in metadata_of(producer).op_name
 
 
-def _is_replaced(module: Module, argument: Argument) -> bool:
+def _is_replaced(module: Module, argument: Argument, result: Shape) -> bool:
     """Whether it is not donated, though an output of its very type looks like its next value."""
     output = argument.input.output_index
     if argument.input.status is not Donation.MISSED or output is None:
         return False
-    shape = subshape(entry_shapes(module).result, output)
+    shape = subshape(result, output)
     return shape is not None and shape.plain == argument.input.shape.plain and not _is_gradient(module, output)
 
 
@@ -84,7 +84,8 @@ def missed_donation(context: AdviceContext) -> Iterator[Advice]:
         return  # until it is partitioned, what fits on a device is not known
     if is_from_pytorch(module):
         return  # its gradients cannot be told from new values
-    replaced = [argument for argument in arguments_of(context.index) if _is_replaced(module, argument)]
+    result = entry_shapes(module).result
+    replaced = [argument for argument in arguments_of(context.index) if _is_replaced(module, argument, result)]
     for leaves in _large_trees(context, replaced):
         size = total_bytes(leaves)
         tree = leaves[0].tree
