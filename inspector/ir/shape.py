@@ -231,6 +231,9 @@ def leaves(shape: Shape, index: ShapeIndex = ()) -> Iterator[tuple[ShapeIndex, S
 
 def arrays(shape: Shape) -> Iterator[tuple[ShapeIndex, ArrayShape]]:
     """The arrays in `shape`, those inside buffers too."""
+    if isinstance(shape, ArrayShape):
+        yield (), shape
+        return
     for index, leaf in leaves(shape):
         if isinstance(leaf, ArrayShape):
             yield index, leaf
@@ -280,6 +283,8 @@ def byte_size(shape: Shape, padded: bool = False) -> int | None:
     """The bytes of all the data in `shape`, or None if that is unknown."""
     if not is_known(shape):
         return None
+    if isinstance(shape, ArrayShape):
+        return shape.padded_bytes if padded else shape.bytes
     handles = sum(leaf is OPAQUE for _, leaf in leaves(shape))
     sizes = (array.padded_bytes if padded else array.bytes for _, array in arrays(shape))
     return sum(sizes) + handles * _POINTER_BYTES

@@ -6,6 +6,9 @@ from inspector.ir.opcodes import ASYNC_HANDLE, DONE_OF, ELEMENTWISE, HANDLE_LAYO
 from inspector.ir.shape import ShapeIndex
 
 _HANDLE_ROLES = ANNOTATIONS | {Role.SHARDY_ENTER_MANUAL, Role.SHARDY_LEAVE_MANUAL}
+# Analyses ask these of every instruction, and a set answers several times faster than a flag.
+_FORWARDING_BUFFER = {opcode for opcode, row in OPCODES.items() if Forwards.BUFFER in row.forwards}
+_FOLLOWING_START = {*START_OF, *(opcode for opcode, row in OPCODES.items() if row.step in ("update", "done"))}
 
 
 def family_of(inst: Instruction) -> Family | None:
@@ -31,7 +34,9 @@ def forwards_value(inst: Instruction) -> bool:
 
 
 def forwards_buffer(inst: Instruction) -> bool:
-    return Forwards.BUFFER in forwards(inst)
+    if inst.opcode == "custom-call":
+        return Forwards.BUFFER in forwards(inst)
+    return inst.opcode in _FORWARDING_BUFFER
 
 
 def carries_handles(inst: Instruction) -> bool:
@@ -59,7 +64,7 @@ def awaits_done(inst: Instruction) -> bool:
 
 def follows_start(inst: Instruction) -> bool:
     """Whether it is a step of an asynchronous operation other than the first."""
-    return inst.opcode in START_OF or async_step(inst) in ("update", "done")
+    return inst.opcode in _FOLLOWING_START
 
 
 def result_index(start: Instruction) -> ShapeIndex:
