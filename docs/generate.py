@@ -3,6 +3,7 @@
 import asyncio
 import re
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 from inspector.cli.main import run
@@ -21,8 +22,11 @@ PICTURES = {
 
 
 def rule_table():
-    rows = (f"| `{rule.name}` | {' | '.join(rule.level.value)} | {rule.summary} |" for rule in sorted(RULES.values()))
-    return ["| Rule | `strict` | `compiler` | `xla` | What it asks |", "|---|---|---|---|---|", *rows]
+    names = defaultdict(list)
+    for rule in sorted(RULES.values()):
+        names[rule.category, *rule.level.value].append(f"`{rule.name}`")
+    rows = (f"| {' | '.join(key)} | {', '.join(names[key])} |" for key in sorted(names))
+    return ["| Category | `strict` | `compiler` | `xla` | Rules |", "|---|---|---|---|---|", *rows]
 
 
 def key_tables():
