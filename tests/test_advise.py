@@ -1,5 +1,6 @@
 """`advise`, `verify --select` and the summary's advice. Each rule has its own fixture in `rules/`."""
 
+import shutil
 import subprocess
 import sys
 
@@ -108,3 +109,10 @@ def test_the_flax_sample_is_blamed_on_its_constraint_and_its_fixed_twin_is_clean
     assert advice.rule == "forced-reshard"
     assert "with_sharding_constraint(hidden" in lines[int(advice.source.rpartition(":")[2]) - 1]
     assert inspector.advise(inspector.load(ROOT / "sample_modules/tiny_lm_fixed")) == []
+
+
+def test_it_says_when_the_constraints_could_not_be_seen(cli):
+    folder = ROOT / "sample_modules" / "tiny_lm"
+    assert "may be missed" not in cli("advise", folder).out
+    alone = shutil.copy(next(folder.glob("*after_optimizations.txt")), "step.hlo")
+    assert "may be missed" in cli("advise", alone).out

@@ -61,6 +61,8 @@ def _opening(document: Document, found: Sequence[Advice]) -> Iterator[str]:
         yield "No advice: none of the performance rules found anything large enough to change."
     if why_collectives_are_missing(document.index, document.traffic):
         yield "The module is not compiled yet, so most rules had little to check. Give the dump's last stage."
+    elif document.traffic.collectives and document.earliest is None:
+        yield "Compiling erases sharding constraints, so a wrong one may be missed. A whole dump folder still has them."
     if document.chip and document.chip.note and found:
         yield sentence(document.chip.note)
 
