@@ -195,3 +195,11 @@ def test_the_user_is_told_only_of_an_extract_that_was_widened(cli, saved):
 def test_an_error_of_the_original_is_kept_and_widens_nothing():
     module = inspector.extract(module_of(f"{CHAIN}  bad = f32[5] negate(d)"), "bad", depth=0)
     assert (outline(module), rules_of(module) != []) == ("d:parameter bad:negate", True)
+
+
+def test_stripping_takes_metadata_out_of_a_sharding_and_leaves_other_attributes_alone():
+    body = """x = f32[4] parameter(0)
+        y = f32[4] negate(x), sharding={replicated metadata={op_name="secret"}}, frontend_attributes={a="metadata="}"""
+    text = inspector.to_text(extracted(body, "y", strip_metadata=True))
+    assert "sharding={replicated}" in text
+    assert 'frontend_attributes={a="metadata="}' in text
