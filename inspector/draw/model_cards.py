@@ -44,6 +44,7 @@ class Setting(NamedTuple):
     is_whole: bool  # False if one part is drawn
     is_forecast: bool
     mesh: Mesh | None  # None if devices are not drawn
+    given_mesh: Mesh | None  # the user's own
     shardings: Mapping[Instruction, ArraySharding]  # of the arguments
 
 
@@ -147,10 +148,11 @@ def _own_scope(scope: Scope) -> str:
     return next((name for name in reversed(scope) if not name.startswith("_")), "")
 
 
-def _causes(box: Box, index: ModuleIndex) -> str:
+def _causes(box: Box, setting: Setting) -> str:
     """That of its heaviest collective, with the line to blame. Empty if it is not known."""
-    heaviest_first = sorted((item for item in box.items if item.collective), key=lambda item: -item.bytes_sent)
-    causes = [cause_of(index, item.collective.site.instruction) for item in heaviest_first if item.collective]
+    index = setting.module_index
+    heaviest_first = (item.collective for item in sorted(box.items, key=lambda item: -item.bytes_sent))
+    causes = [cause_of(index, one.site.instruction, setting.given_mesh) for one in heaviest_first if one]
     if not causes or causes[0].kind is CauseKind.UNKNOWN:
         return ""
     first = causes[0]
@@ -165,7 +167,7 @@ def _collectives(box: Box, setting: Setting, remark: str) -> dict[str, str]:
     if setting.mesh:
         aside = group_grid(setting.mesh, first.groups, first.pairs)
     scopes = list(dict.fromkeys(filter(None, (_own_scope(item.scope) for item in box.items))))
-    causes = "" if setting.is_forecast else _causes(box, setting.module_index)
+    causes = "" if setting.is_forecast else _causes(box, setting)
     source = "" if causes else _source(box, setting.module_index)
     where = dot_separated(shortened(listed(scopes, 2), 22) if scopes else "", source)
     details = [

@@ -1,6 +1,6 @@
 """A profile's times, for one run of the module on one device."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -130,17 +130,20 @@ def _charged(index: ModuleIndex, inst: Instruction) -> Instruction:
     return _start_of(inst)
 
 
-def charges(index: ModuleIndex) -> Iterator[Charge]:
+@cached
+def charges(index: ModuleIndex) -> list[Charge]:
     """A profile cannot tell the callers of a shared computation apart, so they share its time by their runs."""
     step = step_time_of(index)
     if step is None:
-        return
+        return []
+    found = []
     for recorded, time in step.instructions.items():
         inst = _charged(index, recorded)
         contexts = scopes_of(index).contexts.get(index.parent[inst], {})
         weights = {context: max(1, runs.times) for context, runs in contexts.items()}
-        for context, weight in weights.items():
-            yield Charge(inst, context, time.step_seconds * weight / sum(weights.values()))
+        total = sum(weights.values())
+        found += [Charge(inst, context, time.step_seconds * weight / total) for context, weight in weights.items()]
+    return found
 
 
 def measured_seconds(index: ModuleIndex, instructions: Iterable[Instruction]) -> float | None:

@@ -6,7 +6,7 @@ from inspector.ir.formatting import listed
 from inspector.ir.measured import Device, Measured, Timing
 from inspector.loading.profiles.events import Program, Recording
 from inspector.loading.profiles.planes import Plane, name_and_id
-from inspector.loading.protos.convert import converted
+from inspector.loading.protos.convert import convert_binary
 from inspector.loading.protos.schema import Message, decoded
 from inspector.text.parser import Progress
 
@@ -96,7 +96,7 @@ class Profile:
 
     def converted(self, key: str, others: tuple[str, ...] = ()) -> Converted:
         try:
-            one = converted(decoded("HloProto", self.protos[key]), "a profile")
+            one = convert_binary(self.protos[key], "a profile")
         except InputError as error:
             raise InputError(f"cannot read its module {self.title(key)}: {error}") from None
         conversion = one.conversion._replace(other_modules=others, program_id=key)

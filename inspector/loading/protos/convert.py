@@ -154,11 +154,6 @@ def convert_binary(data: bytes, origin: str = "a proto", notes: tuple[str, ...] 
     raise InputError("it begins as a proto does, but is cut off, damaged, or holds no HLO module")
 
 
-def converted(hlo_proto: Message, origin: str = "a proto") -> Converted:
-    """Of an `HloProto` that is already decoded."""
-    return convert_binary(hlo_proto.SerializeToString(), origin)
-
-
 def convert_text(text: str) -> Converted:
     from google.protobuf import text_format
 

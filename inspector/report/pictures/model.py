@@ -98,6 +98,7 @@ def of_model(document: Document, scope: str | None = None, *, with_devices: bool
         is_whole=focus is outline.root,
         is_forecast=forecast is not None,
         mesh=mesh if with_devices and mesh.devices.size > 1 else None,
+        given_mesh=document.load_options.mesh,
         shardings={site.instruction: array for site, array in document.sharded_arrays if not array.index},
     )
     title = f"{module.name}: {focus.path}" if focus.path else module.name
