@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from inspector.analysis.causes import cause_of, collective_at
 from inspector.analysis.model.scopes import place_of
 from inspector.ir.formatting import dot_separated, shortened
 from inspector.ir.frames import is_library
 from inspector.ir.module import Frame, Site
 from inspector.report.export.headline import file_name
 from inspector.report.render.model import Fact, Line, Piece, Target
+from inspector.report.topics.collectives import cause_at
 from inspector.report.topics.measured import instruction_time_text
 from inspector.report.views.highlighting import highlighted
 from inspector.session.document import Document
@@ -58,9 +58,7 @@ def _facts(document: Document, site: Site) -> Iterator[Fact]:
         yield Fact("scope", dot_separated(place.path, place.phase))
     if time := instruction_time_text(document, inst):
         yield Fact("time", time)
-    mesh = document.load_options.mesh
-    if not document.verdict.is_broken and (collective := collective_at(document.index, inst, mesh)):
-        cause = cause_of(document.index, collective.site.instruction, mesh)
+    if not document.verdict.is_broken and (cause := cause_at(document, inst)):
         yield Fact("cause", f"{cause.kind}: {cause.text}")
 
 

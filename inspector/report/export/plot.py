@@ -1,8 +1,7 @@
 """The geometry of the memory plot. Both axes are in percent, so that it takes the width of any window."""
 
-from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import NamedTuple
 
 from inspector.ir.formatting import format_bytes
@@ -44,15 +43,8 @@ class Plot(NamedTuple):
 
 
 def _bands(plot: MemoryPlot, spans: list[range]) -> Iterator[Band]:
-    """A column has its commonest phase, or else that of the column before."""
-    phases = []
-    phase = "other"
-    for span in spans:
-        if counts := Counter(filter(None, plot.phases[span.start : span.stop])):
-            phase = counts.most_common(1)[0][0]
-        phases.append(phase)
     left = 0.0
-    for phase, run in groupby(phases):
+    for phase, run in groupby(plot.phases_of(spans)):
         width = 100 * len(list(run)) / len(spans)
         yield Band(left, width, phase)
         left += width
@@ -61,14 +53,14 @@ def _bands(plot: MemoryPlot, spans: list[range]) -> Iterator[Band]:
 def plot_of(plot: MemoryPlot) -> Plot:
     steps = len(plot.live_bytes)
     columns = min(steps, _MAX_COLUMNS)
-    spans = [range(*ends) for ends in pairwise(column * steps // columns for column in range(columns + 1))]
+    spans = plot.spans(columns)
     most = max(1, *plot.live_bytes)
 
     def top(size: int) -> float:
         return 100 - 100 * (size / most) / _HEADROOM
 
     def bar(column: int, span: range) -> Bar:
-        step = max(span, key=plot.live_bytes.__getitem__)
+        step = plot.fullest_step(span)
         size, site = plot.live_bytes[step], plot.schedule[step]
         caption = f"{format_bytes(size)} at {site.instruction.name}, step {step + 1:,} of {steps:,}"
         return Bar(100 * column / columns, 100 / columns, top(size), site, caption)

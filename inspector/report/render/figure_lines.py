@@ -44,33 +44,20 @@ def _section_lines(figure: Sections) -> Iterator[Line]:
 
 
 def _column_spans(plot: MemoryPlot, width: int) -> list[range]:
-    """The steps that each column covers."""
-    length = len(plot.live_bytes)
-    columns = max(1, width - _PLOT_MARGIN)
-    spans = []
-    for column in range(columns):
-        start = column * length // columns
-        spans.append(range(start, max(start + 1, (column + 1) * length // columns)))
-    return spans
+    return plot.spans(max(1, width - _PLOT_MARGIN))
 
 
 def plot_columns(plot: MemoryPlot, width: int) -> tuple[list[int], int]:
     """The step that each column shows, which is the fullest that it covers; and the column of the marked step."""
     spans = _column_spans(plot, width)
-    steps = [max(span, key=plot.live_bytes.__getitem__) for span in spans]
+    steps = list(map(plot.fullest_step, spans))
     return steps, next(column for column, span in enumerate(spans) if plot.marked_step in span)
 
 
 def _phase_band(plot: MemoryPlot, width: int) -> str:
-    """The commonest phase in each column, named wherever there is room. A column with none continues the last."""
-    phases = []
-    phase = "other"
-    for span in _column_spans(plot, width):
-        if counts := Counter(filter(None, plot.phases[span.start : span.stop])):
-            phase = counts.most_common(1)[0][0]
-        phases.append(phase)
+    """Each phase is named wherever there is room."""
     band = ""
-    for phase, run in groupby(phases):
+    for phase, run in groupby(plot.phases_of(_column_spans(plot, width))):
         length = len(list(run))
         name = f" {phase} " if length >= len(phase) + 4 else ""
         band += name.center(length, _PHASE_MARKS[phase])

@@ -4,13 +4,14 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from inspector.analysis.causes import Cause, cause_of
+from inspector.analysis.causes import Cause, cause_of, collective_at
 from inspector.analysis.caveats import traffic_caveats
 from inspector.analysis.communication.collectives import Collective, Total, Traffic, total_of
 from inspector.analysis.model.alike_names import ending, folded_name, without_numbers
 from inspector.analysis.model.sources import short_source
 from inspector.analysis.outline.parts import Part
 from inspector.ir.formatting import dot_separated, format_bytes, plural, sentence, shortened
+from inspector.ir.module import Instruction
 from inspector.ir.shape import TupleShape, arrays
 from inspector.report.render.columns import BYTES, COUNT, SHARE, Cell, Column
 from inspector.report.render.model import Entry, Fact, Hint, JsonObject, Piece, Report, Row, Table, lazily
@@ -64,6 +65,12 @@ def _grouped(collectives: list[Collective], key: Callable[[Collective], Hashable
 
 def cause_in(document: Document, collective: Collective) -> Cause:
     return cause_of(document.index, collective.site.instruction, document.load_options.mesh)
+
+
+def cause_at(document: Document, inst: Instruction) -> Cause | None:
+    """Of the collective that it is, finishes or wraps."""
+    collective = collective_at(document.index, inst, document.load_options.mesh)
+    return cause_in(document, collective) if collective else None
 
 
 def cause_data(cause: Cause) -> JsonObject:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import groupby, islice
 from textwrap import wrap
 
-from inspector.analysis.causes import Cause, collective_at
 from inspector.analysis.communication.collective_places import Attribution, CollectivePlaces
 from inspector.analysis.dataflow.execution_counts import Runs, computation_runs
 from inspector.analysis.dataflow.origins import origin_of
@@ -36,7 +35,7 @@ from inspector.report.render.model import (
     site_data,
 )
 from inspector.report.topics.attribute_text import attribute_words, layout_words
-from inspector.report.topics.collectives import cause_data, cause_in
+from inspector.report.topics.collectives import cause_at, cause_data
 from inspector.report.topics.measured import instruction_time_text
 from inspector.report.topics.operation_text import brief_text, headline, main_operation
 from inspector.report.topics.origin_text import origin_lines, origin_steps, with_steps
@@ -231,14 +230,8 @@ def _attribution(document: Document, inst: Instruction) -> Attribution:
     return Attribution(place_of(index, inst), source_line(document.module, _traced(document, inst)))
 
 
-def _cause(document: Document, inst: Instruction) -> Cause | None:
-    """Of the collective that it is, finishes or wraps."""
-    collective = collective_at(document.index, inst, document.load_options.mesh)
-    return cause_in(document, collective) if collective else None
-
-
 def _cause_lines(document: Document, inst: Instruction, width: int) -> Iterator[Line | str]:
-    if cause := _cause(document, inst):
+    if cause := cause_at(document, inst):
         yield from wrap(f"{cause.kind}: {cause.text}", max(width, 1), break_long_words=False, break_on_hyphens=False)
         yield from _links(document.index, [cause.culprit] if cause.culprit else [])
 
@@ -282,7 +275,7 @@ def _model_data(document: Document, site: Site) -> JsonObject:
     runs = computation_runs(index).get(site.computation, Runs(0))
     work = _work(document, inst)
     counted = None if work is None or work.unknown else work
-    cause = _cause(document, inst)
+    cause = cause_at(document, inst)
     return {
         "cause": cause_data(cause) if cause else None,
         "source": str(line) if line else None,
