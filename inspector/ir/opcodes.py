@@ -279,6 +279,7 @@ def _add_asynchronous_forms() -> None:
 _add_asynchronous_forms()
 OPCODES: Mapping[str, Opcode] = _TABLE
 
+CONTROL_FLOW = frozenset({"while", "conditional", "call"})
 TRANSFERS = frozenset({"send", "send-done", "recv", "recv-done"})
 COLLECTIVES = frozenset(
     name

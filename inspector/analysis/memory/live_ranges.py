@@ -80,7 +80,7 @@ class _Walker:
         self._shardings = shardings
         self._inline_once = inline_once
         self._first_calls: dict[Computation, _FirstCall] = {}
-        self._padded_bytes: dict[int, tuple[int, ArrayShape]] = {}  # holding a shape keeps its id valid
+        self._padded_bytes: dict[object, int] = {}  # by a shape's identity
         self._schedule: list[Site] = []
         self._ranges: list[LiveRange] = []
         self._handovers: list[tuple[LiveRange, LiveRange]] = []  # an operand, and a result that may take its place
@@ -131,10 +131,10 @@ class _Walker:
         if not isinstance(shape, ArrayShape):
             return None
         shape = self._per_device(inst, index, shape)
-        if id(shape) not in self._padded_bytes:
-            self._padded_bytes[id(shape)] = shape.padded_bytes, shape
+        if shape.identity not in self._padded_bytes:
+            self._padded_bytes[shape.identity] = shape.padded_bytes
         now = len(self._schedule)
-        size = self._padded_bytes[id(shape)][0]
+        size = self._padded_bytes[shape.identity]
         buffer = LiveRange(
             inst=inst, index=index, shape=shape, bytes=size, space=shape.memory_space, start=now, end=now
         )

@@ -24,12 +24,12 @@ class _Classes:
     """Tells alike operations by their sizes, since layouts and neighbours differ from one layer to the next."""
 
     def __init__(self) -> None:
-        self._sizes: dict[int, tuple[Hashable, Shape]] = {}  # holding a shape keeps its id valid
+        self._sizes: dict[object, Hashable] = {}  # by a shape's identity
 
     def _size(self, shape: Shape) -> Hashable:
-        if id(shape) not in self._sizes:
-            self._sizes[id(shape)] = tuple((array.element.name, array.dims) for _, array in arrays(shape)), shape
-        return self._sizes[id(shape)][0]
+        if shape.identity not in self._sizes:
+            self._sizes[shape.identity] = tuple((array.element.name, array.dims) for _, array in arrays(shape))
+        return self._sizes[shape.identity]
 
     def of(self, item: Item) -> Hashable:
         if not item.matmul:

@@ -53,15 +53,15 @@ class ByteCounter:
     def __init__(self, index: ModuleIndex) -> None:
         self._module = index.module
         self._is_tpu = backend_of(index) is Backend.TPU
-        self._sizes: dict[int, tuple[int, Shape]] = {}  # holding a shape keeps its id valid
+        self._sizes: dict[object, int] = {}  # by a shape's identity
         self._shares: dict[Computation, _Shares] = {}
 
     def size(self, shape: Shape) -> int:
-        known = self._sizes.get(id(shape))
+        known = self._sizes.get(shape.identity)
         if known is None:
             in_main = (array for _, array in arrays(shape) if self._is_main_memory(array.memory_space))
-            known = self._sizes[id(shape)] = sum(array.padded_bytes for array in in_main), shape
-        return known[0]
+            known = self._sizes[shape.identity] = sum(array.padded_bytes for array in in_main)
+        return known
 
     def _is_main_memory(self, space: int) -> bool:
         return space == 0 if self._is_tpu else space != HOST_MEMORY

@@ -6,7 +6,7 @@ from inspector.analysis.performance.matmuls import Matmul, MatmulKind
 from inspector.analysis.performance.work import Work
 from inspector.ir.control_flow import unwrapped
 from inspector.ir.module import Instruction
-from inspector.ir.opcodes import COLLECTIVE_KIND
+from inspector.ir.opcodes import COLLECTIVE_KIND, CONTROL_FLOW
 from inspector.ir.traits import follows_start
 from inspector.text.metadata import metadata_of
 
@@ -37,7 +37,7 @@ def operation_kind(index: ModuleIndex, inst: Instruction, work: Work) -> str:
         return _matmul_kind(index, matmul)
     if follows_start(inst):
         return "wait"
-    if inst.opcode in ("while", "conditional", "call"):
+    if inst.opcode in CONTROL_FLOW:
         return "control flow"
     opcodes = {unwrapped(inst).opcode}
     if "custom-call" in opcodes:

@@ -16,7 +16,7 @@ from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.custom_calls import role_of
 from inspector.ir.formatting import dot_separated, format_bytes, listed, shortened
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.opcodes import COLLECTIVE_KIND, OPCODES, Family
+from inspector.ir.opcodes import COLLECTIVE_KIND, CONTROL_FLOW, OPCODES, Family
 from inspector.ir.shape import TupleShape
 from inspector.report.topics.collectives import cause_in
 from inspector.report.topics.measured import instruction_time_text
@@ -154,6 +154,6 @@ class NodeDescriber:
             return palette.COMPUTE
         if main.opcode in COLLECTIVE_KIND or family is Family.COMMUNICATION:
             return palette.TRAFFIC
-        if inst.opcode in ("while", "conditional", "call"):
+        if inst.opcode in CONTROL_FLOW:
             return palette.CONTROL_FLOW
         return palette.ARRAY if family in (Family.SOURCE, Family.TUPLE) else palette.PLAIN

@@ -12,6 +12,7 @@ from inspector.ir.diagnostics import Severity
 from inspector.ir.formatting import plural, shortened
 from inspector.ir.frozen import FrozenDict
 from inspector.ir.module import Computation, Instruction
+from inspector.ir.opcodes import CONTROL_FLOW
 from inspector.report.render.model import Line, Piece
 from inspector.report.topics.problems import SIGNS
 from inspector.session.document import Document
@@ -23,7 +24,6 @@ _MIN_GROUPED = 3
 _MAX_INDENT = 6
 _MIN_NAME_WIDTH = 6
 _ROLES = {"call": "function", "fusion": "fusion", "reduce": "reducer", "sort": "comparator"}
-_CONTROL = ("while", "call", "conditional")
 
 
 class Node(NamedTuple):
@@ -40,7 +40,7 @@ class Node(NamedTuple):
 
 def _kind_of_callee(caller: Instruction) -> str:
     """Returns "" for control flow, whose computations are never grouped."""
-    if caller.opcode in _CONTROL:
+    if caller.opcode in CONTROL_FLOW:
         return ""
     if caller.opcode == "fusion":
         return "fusion"

@@ -28,6 +28,7 @@ from inspector.draw.spmd import AxisTraffic, Card, Cluster, collective_aside
 from inspector.ir.devices import Mesh
 from inspector.ir.diagnostics import Diagnostic
 from inspector.ir.formatting import dot_separated, format_bytes, format_seconds, id_ranges, listed, plural
+from inspector.ir.opcodes import CONTROL_FLOW
 from inspector.ir.shape import ArrayShape
 from inspector.ir.sharding import Placement, Sharding
 from inspector.report.pictures.spmd.exchanges import Exchange
@@ -270,7 +271,7 @@ class Captions(NamedTuple):
 
     def card(self, box: Box, minor_below: float) -> Card:
         card = self._card(box, minor_below)
-        work = (one.inst for one in box.operations if one.inst.opcode not in ("while", "conditional", "call"))
+        work = (one.inst for one in box.operations if one.inst.opcode not in CONTROL_FLOW)
         took = measured_seconds(self.module_index, work)
         return card._replace(details=[*card.details, f"took {format_seconds(took)}"]) if took else card
 

@@ -10,6 +10,7 @@ from inspector.analysis.graph.module_index import ModuleIndex
 from inspector.analysis.performance.work import NO_WORK, work_of
 from inspector.ir.formatting import format_bytes, plural
 from inspector.ir.module import Computation, Instruction
+from inspector.ir.opcodes import CONTROL_FLOW
 from inspector.verify.advice.context import AdviceContext
 from inspector.verify.advice.registry import Advice, advice_rule
 from inspector.verify.advice.traffic import bytes_sent, costliest_first, large_traffic, over_axes
@@ -31,7 +32,7 @@ def _is_exposed(collective: Collective) -> bool:
 
 def _scheduled(index: ModuleIndex, inst: Instruction) -> Instruction:
     """The fusion or asynchronous wrapper around it, or else itself."""
-    while (callers := index.callers(index.parent[inst])) and callers[0].opcode not in ("while", "conditional", "call"):
+    while (callers := index.callers(index.parent[inst])) and callers[0].opcode not in CONTROL_FLOW:
         inst = callers[0]
     return inst
 
