@@ -1,6 +1,7 @@
 """The edges between boxes: found from the dataflow, freed of cycles, and pruned to those that tell the most."""
 
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from inspector.views.graph.boxes import Box, Kind
@@ -98,6 +99,24 @@ def traced_edges(nodes: list[Node], box_of: Mapping[Node, Box], results: Box) ->
         rank = is_next_trip, 1 + max((depth[node] for node in results.nodes), default=0)
         edges += (Edge(source, results, size, rank) for source, size in _arriving(results.nodes, leaving).items())
     return combined(edges)
+
+
+def scalar_edges(boxes: list[Box]) -> Iterator[Edge]:
+    """Sums of scalars would tie everything together. So each box of them has one edge, from the nearest of its sources.
+
+    If no box gives it anything, the edge leads to the results.
+    """
+    sums = [box for box in boxes if box.kind is Kind.SCALAR_COLLECTIVES]
+    sources = [box for box in boxes if box.kind not in (Kind.SCALAR_COLLECTIVES, Kind.RESULTS)]
+    box_of = {node: box for box in sources for node in box.nodes} if sums else {}
+    for box in sums:
+        seen, waiting = set(box.nodes), deque(box.nodes)
+        while waiting and waiting[0] not in box_of:
+            found = [node for node in dict.fromkeys(waiting.popleft().inputs) if node not in seen]
+            seen.update(found)
+            waiting += found
+        ends = (box_of[waiting[0]], box) if waiting else (box, next(one for one in boxes if one.kind is Kind.RESULTS))
+        yield Edge(*ends, size=max(node.size for node in box.nodes), rank=(False, 0))
 
 
 def without_light(edges: list[Edge]) -> list[Edge]:

@@ -24,9 +24,17 @@ from inspector.views.graph.boxes import (
     telling_operation,
     units_of,
 )
-from inspector.views.graph.edges import Edge, next_trip_edges, pruned, traced_edges, within_a_trip, without_light
+from inspector.views.graph.edges import (
+    Edge,
+    next_trip_edges,
+    pruned,
+    scalar_edges,
+    traced_edges,
+    within_a_trip,
+    without_light,
+)
 from inspector.views.graph.merging import Merger, chunked
-from inspector.views.graph.nodes import ARGUMENTS, Graph, Node, latest, upstream
+from inspector.views.graph.nodes import ARGUMENTS, Graph, Node, downstream, latest, upstream
 from inspector.views.graph.passes import Passes
 
 _FEW_BOXES = 12
@@ -114,6 +122,20 @@ def _with_update(work: list[Box], graph: Graph, feeding: set[Node], in_a_pass: s
     return [*kept, update] if is_update else work
 
 
+def _with_loss(work: list[Box], graph: Graph, phases: Mapping[Item, Phase]) -> list[Box]:
+    """A box is added for the work between the last matmul of the forward pass and a scalar, if it has none yet."""
+    forward = {node for node in graph.nodes if node.is_matmul and node.item and phases.get(node.item) is Phase.FORWARD}
+    later = downstream(graph.nodes, forward.__contains__) - upstream(forward)
+    later &= upstream(node for node in graph.results if node.size <= SCALARS_BYTES)
+    items = dict.fromkeys(node.item for node in graph.nodes if node in later and node.item)
+    own = [item for item in items if phases.get(item) is Phase.FORWARD and not item.loops and not item.collective]
+    taken = {item for box in work for item in box.items}
+    free = [item for item in own if item.bytes_accessed and item not in taken]
+    loss = Box(kind=Kind.LIGHT, name="loss", phase=Phase.FORWARD, items=free)
+    least = max(_LEAST_SHARE * graph.root.bytes_accessed, sum(item.bytes_accessed for item in own) / 2)
+    return [*work, loss] if loss.bytes_accessed > least else work
+
+
 def _worth_drawing(index: ModuleIndex, boxes: list[Box], focus: Part) -> Iterator[Box]:
     """The lightest boxes with neither matmuls nor loops are left out. A backward pass mostly mirrors the forward."""
 
@@ -181,7 +203,7 @@ def fold(
     work = chunked(list(_worth_drawing(index, [box for unit in units for box in candidates.of(unit)], focus)))
     if phases and is_whole and _returns_its_weights(index):
         known = {item for item, phase in phases.items() if phase is Phase.FORWARD or not passes.is_inferred}
-        work = _with_update(work, graph, feeding, known)
+        work = _with_loss(_with_update(work, graph, feeding, known), graph, phases)
     box_of = _placed(graph, work, after)
 
     last_matmul = latest(graph.nodes, lambda node: node.is_matmul)
@@ -202,7 +224,8 @@ def fold(
     merger = Merger([*arguments, *work, *collectives, results], within_a_trip(traced))
     merger.merge_families()
     merger.merge_to_fit()
-    boxes, edges = _around_focus(merger.boxes, pruned(merger.edges, keeps_shortcuts=is_detailed))
+    edges = [*pruned(merger.edges, keeps_shortcuts=is_detailed), *scalar_edges(merger.boxes)]
+    boxes, edges = _around_focus(merger.boxes, edges)
     _unwrap_strays(boxes)
     _unwrap_lone_boxes(boxes)
     return Folded(boxes, edges, next_trip_edges(traced, edges) if is_detailed else [])

@@ -75,6 +75,15 @@ def upstream(ends: Iterable[Node]) -> set[Node]:
     return found
 
 
+def downstream(nodes: Sequence[Node], starts: Callable[[Node], bool]) -> set[Node]:
+    """The result has the nodes that `starts` accepts, and what depends on them within a trip of each loop."""
+    found: set[Node] = set()
+    for node in nodes:
+        if not found.isdisjoint(node.inputs) or starts(node):
+            found.add(node)
+    return found
+
+
 def latest(nodes: Sequence[Node], counts: Callable[[Node], bool]) -> dict[Node, Node | None]:
     """Each node is mapped to the end of the longest chain of counted nodes among itself and its ancestors."""
     lengths: dict[Node, int] = {}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from inspector.analysis.outline.items import Item
 from inspector.program.op_name import Phase
-from inspector.views.graph.nodes import Graph, Node, upstream
+from inspector.views.graph.nodes import Graph, Node, downstream, upstream
 
 _SCALAR_BYTES = 8
 _MAX_LOSSES = 24
@@ -34,10 +34,8 @@ def _recomputed(graph: Graph, forward: set[Item]) -> set[Item]:
     """The result has the backward matmuls that are like a forward one, and do not depend on the last of those."""
     matmuls = [(one, one.item, one.item.matmul.flops) for one in graph.nodes if one.item and one.item.matmul]
     sizes = {flops for _, item, flops in matmuls if item in forward}
-    after_last = {[node for node, item, _ in matmuls if item in forward][-1]}
-    for node in graph.nodes:
-        if not after_last.isdisjoint(node.inputs):
-            after_last.add(node)
+    last = [node for node, item, _ in matmuls if item in forward][-1]
+    after_last = downstream(graph.nodes, lambda node: node is last)
     return {item for one, item, flops in matmuls if item not in forward and flops in sizes and one not in after_last}
 
 
@@ -46,10 +44,7 @@ def _named_phases(graph: Graph, items: list[Item]) -> dict[Item, Phase]:
     phases: dict[Item, Phase] = {item: item.phase for item in items if item.phase and item.phase is not Phase.OTHER}
     if Phase.FORWARD in phases.values():
         return phases
-    after_backward: set[Node] = set()
-    for node in graph.nodes:
-        if node.item in phases or not after_backward.isdisjoint(node.inputs):
-            after_backward.add(node)
+    after_backward = downstream(graph.nodes, lambda node: node.item in phases)
     matmuls = [one for one in graph.nodes if one.item and one.item.matmul]
     forward = upstream(one for one in matmuls if one not in after_backward)
     backward = upstream(matmuls) & after_backward
@@ -57,14 +52,32 @@ def _named_phases(graph: Graph, items: list[Item]) -> dict[Item, Phase]:
     return found | {one.item: Phase.BACKWARD for one in backward if one.item} | phases
 
 
+def _between_passes(graph: Graph, phases: dict[Item, Phase]) -> list[Node]:
+    """The nodes follow a matmul of the forward pass and none of the backward pass, so no gradient has reached them."""
+    matmuls = {node: phases.get(node.item) for node in graph.nodes if node.is_matmul and node.item}
+    forward = downstream(graph.nodes, lambda node: matmuls.get(node) is Phase.FORWARD)
+    backward = downstream(graph.nodes, lambda node: matmuls.get(node) in (Phase.BACKWARD, Phase.RECOMPUTE))
+    return [node for node in graph.nodes if node in forward and node not in backward]
+
+
+def _with_unnamed_loss(graph: Graph, phases: dict[Item, Phase]) -> dict[Item, Phase]:
+    """JAX names no pass in a loss with a derivative of its own, nor in metrics, which would seem to be the update."""
+    between = _between_passes(graph, phases)
+    derivative = downstream(between, lambda node: node.item is not None and phases.get(node.item) is Phase.BACKWARD)
+    return {one.item: Phase.BACKWARD if one in derivative else Phase.FORWARD for one in between if one.item} | phases
+
+
 def passes_of(graph: Graph) -> Passes:
     items = graph.root.items()
     if any(item.phase is Phase.BACKWARD for item in items):
-        return Passes(_named_phases(graph, items))
+        return Passes(_with_unnamed_loss(graph, _named_phases(graph, items)))
     forward = _before_loss(graph, sum(item.flops for item in items))
     if not forward:
         return Passes({})
     forward_loops = {item.loops[0] for item in forward if item.loops and item.matmul}
     forward.update(item for item in items if item.loops and item.loops[0] in forward_loops)
     phases = dict.fromkeys(items, Phase.BACKWARD) | dict.fromkeys(_recomputed(graph, forward), Phase.RECOMPUTE)
-    return Passes(phases | dict.fromkeys(forward, Phase.FORWARD), is_inferred=True)
+    phases |= dict.fromkeys(forward, Phase.FORWARD)
+    feeding = upstream(node for node in graph.nodes if node.is_matmul)
+    metrics = (node.item for node in _between_passes(graph, phases) if node.item and node not in feeding)
+    return Passes(phases | dict.fromkeys(metrics, Phase.FORWARD), is_inferred=True)
