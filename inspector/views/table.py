@@ -106,12 +106,24 @@ class Spot(NamedTuple):
 Target: TypeAlias = Site | Device | Spot | OtherFile | int | None
 
 
+class Subject(NamedTuple):
+    """What a row, a box or a bar stands for, in the words and figures that it shows."""
+
+    name: str
+    figures: Sequence[tuple[str, str]] = ()  # each after its label
+    source: str | None = None  # the Python line, as `file:line`, whole or shortened
+    target: Target = None  # its instruction, or the one that tells most about its members
+    members: Sequence["Subject"] = ()  # of a group, the largest first; a long list is made `lazily`
+    notes: Sequence[str] = ()
+
+
 class Row(NamedTuple):
     cells: Sequence[Cell]
     target: Target = None
     role: str = ""  # "error", "warning", "note", "good" or "faint"
     children: Sequence["Row"] = ()
     notes: Sequence[str] = ()  # phrases that go under the row
+    members: Sequence[Subject] = ()  # of a row that stands for several things, the largest first
 
 
 class Table(NamedTuple):

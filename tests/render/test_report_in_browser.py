@@ -1,57 +1,7 @@
 """The HTML report, used in headless Chromium."""
 
-import os
-import shutil
-
 import pytest
-from helpers import ROOT, text_of
-
-from inspector.cli.main import run
-
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-pytestmark = pytest.mark.skipif(
-    not BROWSER and not os.environ.get("HLO_INSPECT_REQUIRE_BROWSER"), reason="there is no Chromium on PATH"
-)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    assert BROWSER, "there is no Chromium on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=BROWSER, args=QUIET)
-
-
-@pytest.fixture(scope="module")
-def tiny_lm(tmp_path_factory):
-    path = tmp_path_factory.mktemp("report") / "step.html"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(ROOT)
-        assert run(["report", "sample_modules/tiny_lm", "--python", "-o", str(path)]) == 0
-    return path
-
-
-@pytest.fixture
-def visit(browser):
-    """No page may fail, or ask for anything but itself."""
-    pages, complaints = [], []
-
-    def open_page(path, **options):
-        page = browser.new_page(**options)
-        page.on("pageerror", complaints.append)
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("request", lambda request: request.url == path.as_uri() or complaints.append(request.url))
-        page.goto(path.as_uri())
-        pages.append(page)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert complaints == []
+from helpers import text_of
 
 
 def test_advice_leads_to_its_instruction_and_python_line(visit, tiny_lm):

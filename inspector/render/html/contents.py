@@ -12,7 +12,7 @@ from inspector.render.html.headline import KeyFigure, description, key_figures
 from inspector.render.html.paths import file_name
 from inspector.session.document import Document
 from inspector.verify.diagnostics import Severity
-from inspector.views.pictures import Picture, default_picture, of_devices
+from inspector.views.pictures import default_picture, of_devices
 from inspector.views.report import Hint, Report
 from inspector.views.table import BYTES, Table
 from inspector.views.topics.advice import advice_report
@@ -37,7 +37,8 @@ MAX_ROWS = 500  # of each table in a full one
 class Chapter(NamedTuple):
     key: str
     title: str
-    build: Callable[[], Report | Picture]
+    build: Callable[[], object]  # a `Report`, unless it has a template of its own
+    template: str = "chapter"  # which is given its `key`, its `title` and what it built, as `data`
 
 
 class Contents(NamedTuple):

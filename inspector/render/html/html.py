@@ -21,8 +21,7 @@ from inspector.render.html.templating import Attempts, Rendered, environment
 from inspector.session.python_quotes import PythonQuotes
 from inspector.views.figures import MemoryPlot
 from inspector.views.pictures import Picture
-
-_SCRIPTS = ("page.js", "tables.js", "graphs.js")
+from inspector.views.table import Subject
 
 
 def _finalize(paths: Paths, value: object) -> object:
@@ -40,9 +39,12 @@ def _short_frame(frame: Frame) -> str:
     return f"{name} in {frame.function}" if frame.function else name
 
 
-def _asset(*names: str) -> Markup:
+def _assets(first: str) -> Markup:
+    """Returns the frame's own style sheet or script, and then those of the chapters."""
     folder = files("inspector.render.html") / "templates"
-    return Markup("\n".join((folder / name).read_text(encoding="utf-8") for name in names))
+    found = (file for file in folder.iterdir() if file.name.endswith(first[first.index(".") :]))
+    in_order = sorted(found, key=lambda file: (file.name != first, file.name))
+    return Markup("\n".join(file.read_text(encoding="utf-8") for file in in_order))
 
 
 def _policy(style: str, script: str) -> str:
@@ -65,33 +67,34 @@ class _Page:
         self._mentions = Mentions(contents.documents, self._paths, quotes)
         self._templates = environment(autoescape=True, finalize=partial(_finalize, self._paths))
         self._templates.globals.update(mentions=self._mentions, plot_of=plot_of, max_rows=MAX_ROWS)
-        self._templates.filters["short_frame"] = _short_frame
+        self._templates.globals.update(link=self._mentions.link, Subject=Subject)
+        self._templates.filters.update(short_frame=_short_frame, svg=partial(_with_short_paths, paths=self._paths))
         self._templates.tests["memory_plot"] = lambda figure: isinstance(figure, MemoryPlot)
 
     def _render(self, template: str, **values: object) -> Markup:
         return Markup(self._templates.get_template(f"{template}.html.j2").render(values))
 
-    def _box_link(self, offset: int) -> dict[str, str]:
-        return {"href": f"#{self._mentions.anchor(self._mentions.site_at(offset))}"}
-
     def _chapter(self, chapter: Chapter) -> Markup:
         built = chapter.build()
         if isinstance(built, Picture):
-            svg = _with_short_paths(inline_svg(built, chapter.key, self._box_link), self._paths)
+            svg = inline_svg(built, chapter.key, lambda offset: {"href": self._mentions.link_at(offset)})
+            svg = _with_short_paths(svg, self._paths)
             return self._render("graph", title=chapter.title, svg=svg, notes=map(sentence, built.notes))
-        return self._render("chapter", key=chapter.key, report=built)
+        return self._render(chapter.template, key=chapter.key, title=chapter.title, data=built)
 
-    def _mention(self, target: Site | int) -> Markup:
-        return self._render("instruction", mention=self._mentions.describe(target))
+    def _panel(self, subject: Subject) -> Markup:
+        target = subject.target
+        mention = self._mentions.describe(target) if isinstance(target, Site | int) else None
+        return self._render("panel", subject=subject, mention=mention)
 
     def text(self) -> str:
         contents, run = self._contents, self.attempts.run
         chapters = [(chapter, run(chapter.title, partial(self._chapter, chapter))) for chapter in contents.chapters]
         instructions = {  # only now, since the chapters decide which are mentioned
-            anchor: run("an instruction", partial(self._mention, target))
-            for target, anchor in self._mentions.anchors.items()
+            anchor: run("an instruction", partial(self._panel, subject))
+            for anchor, subject in self._mentions.subjects.items()
         }
-        style, script = _asset("report.css"), _asset(*_SCRIPTS)
+        style, script = _assets("report.css"), _assets("page.js")
         page = self._render(
             "report",
             contents=contents,

@@ -1,6 +1,6 @@
 """The instructions that a page mentions, and what it tells of each. The rest of the module stays out of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from inspector.base.formatting import dot_separated, shortened
@@ -13,7 +13,7 @@ from inspector.session.python_quotes import PythonQuotes, Quote
 from inspector.text.frames import is_library
 from inspector.views.highlighting import highlighted
 from inspector.views.report import Fact, Line, Piece
-from inspector.views.table import Target
+from inspector.views.table import Subject, Target
 from inspector.views.topics.collectives import cause_at
 from inspector.views.topics.measured import instruction_time_text
 
@@ -67,16 +67,28 @@ class Mentions:
     """Hands out an anchor for each target. `documents` are those that a target may be in, the main one first."""
 
     def __init__(self, documents: Sequence[Document], paths: Paths, quotes: PythonQuotes | None) -> None:
-        self.anchors: dict[Site | int, str] = {}
+        self.subjects: dict[str, Subject] = {}  # by anchor
+        self._anchors: dict[Hashable, str] = {}
         self._documents = documents
         self._paths = paths
         self._quotes = quotes
+
+    def link(self, subject: Subject) -> str:
+        """Returns the address of a panel that opens on the subject."""
+        key = subject.name, tuple(subject.figures), subject.source, subject.target, len(subject.members)
+        anchor = self._anchors.setdefault(key, f"p{len(self._anchors)}")
+        self.subjects.setdefault(anchor, subject)
+        return f"#{anchor}"
 
     def anchor(self, target: Target) -> str:
         """Empty for a target that has no text."""
         if not isinstance(target, Site | int):
             return ""
-        return self.anchors.setdefault(target, f"i{len(self.anchors)}")
+        name = target.instruction.name if isinstance(target, Site) else f"Line {target:,}"
+        return self.link(Subject(name, target=target))[1:]
+
+    def link_at(self, offset: int) -> str:
+        return f"#{self.anchor(self.site_at(offset))}"
 
     def site_at(self, offset: int) -> Site:
         """The instruction that starts there, in the main document."""

@@ -1,4 +1,7 @@
-// The drawer that shows an instruction, and the mark of the section in view.
+// The page's address, which says what is open, and the mark of the section in view.
+//
+// An address lists ids, joined by "&". Each names a section, a `.state` (one of which shows in each `.states`), a
+// `.layer` (which lies over the page) or a panel. It may also hold settings, such as a table's order, as `key=value`.
 "use strict";
 
 function button(text, action, label) {
@@ -10,56 +13,123 @@ function button(text, action, label) {
   return made;
 }
 
-function setUpDrawer() {
-  let drawer = null;
-  let opener = null;
+const COVERS = "aside, .layer";
+const address = new URLSearchParams(location.hash.slice(1));
+const openers = new Map(); // the link that opened each panel or layer
 
-  function close() {
-    drawer?.classList.remove("open");
-    (opener?.closest("tr") ?? opener)?.classList.remove("chosen");
-    drawer = opener = null;
+const named = () => [...address.keys()].map((id) => document.getElementById(id)).filter(Boolean);
+const addressed = (selector) => named().filter((element) => element.matches(selector));
+
+// A sandboxed frame may have no history, and then the page does without.
+function record(method) {
+  const parts = [...address].map(([key, value]) => (value ? `${key}=${encodeURIComponent(value)}` : key));
+  try {
+    history[method](null, "", `${location.href.split("#")[0]}#${parts.join("&")}`);
+  } catch (error) {
+    if (error.name !== "SecurityError") throw error;
   }
+}
 
-  function open(target, link) {
-    close();
-    drawer = target;
-    opener = link;
-    drawer.classList.add("open");
-    (link.closest("tr") ?? link).classList.add("chosen");
-    drawer.focus({ preventScroll: true });
+// Keeps a setting in the address, without a step for Back. The event "address" says when to read it again.
+function remember(key, value) {
+  if (value) address.set(key, value);
+  else address.delete(key);
+  record("replaceState");
+}
+
+function markOpener(cover, isChosen) {
+  const opener = openers.get(cover);
+  (opener?.closest("tr") ?? opener)?.classList.toggle("chosen", isChosen);
+}
+
+// Makes the page agree with the address. What opens is sent the event "shown", and what closes "hidden".
+function show() {
+  const wanted = new Set(addressed(`.state, ${COVERS}`));
+  for (const states of document.querySelectorAll(".states")) {
+    if (![...wanted].some((one) => one.parentElement === states)) wanted.add(states.querySelector(".state"));
   }
-
-  function closeAndReturn() {
-    opener?.focus({ preventScroll: true });
-    close();
+  const closed = [...document.querySelectorAll(`:is(.state, ${COVERS}).open`)].filter((one) => !wanted.has(one));
+  const opened = [...wanted].filter((one) => one && !one.matches(".open"));
+  for (const one of [...closed, ...opened]) {
+    markOpener(one, one.classList.toggle("open"));
   }
-
-  function linkOf(clicked) {
-    if (clicked.closest("button")) return null;
-    const isSelectingText = !getSelection().isCollapsed;
-    return clicked.closest("a") ?? (isSelectingText ? null : clicked.closest("tr, .entries > li")?.querySelector("a"));
+  for (const one of closed) {
+    one.dispatchEvent(new Event("hidden", { bubbles: true }));
+    openers.get(one)?.focus({ preventScroll: true });
   }
+  for (const one of opened) {
+    one.dispatchEvent(new Event("shown", { bubbles: true }));
+    if (one.matches(COVERS)) one.focus({ preventScroll: true });
+  }
+  document.dispatchEvent(new Event("address"));
+}
 
+function go(ids, link) {
+  const targets = ids.map((id) => document.getElementById(id)).filter(Boolean);
+  for (const target of targets) {
+    const isReplaced = (one) =>
+      one.matches("aside") ||
+      (target.matches(".state") ? one.parentElement === target.parentElement : !target.matches(COVERS) && !one.matches(".state"));
+    for (const one of named().filter(isReplaced)) address.delete(one.id);
+    address.delete(target.id);
+    address.append(target.id, "");
+    if (link && target.matches(COVERS)) {
+      markOpener(target, false);
+      openers.set(target, link);
+    }
+  }
+  record("pushState");
+  show();
+  for (const target of targets.filter((one) => !one.matches(COVERS))) reveal(target);
+}
+
+function reveal(target) {
+  const { top } = target.getBoundingClientRect();
+  if (!target.matches(".state") || top < 0 || top > innerHeight * 0.8) target.scrollIntoView();
+  if (!target.hasAttribute("tabindex")) target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+}
+
+function shut(cover) {
+  address.delete(cover.id);
+  record("pushState");
+  show();
+}
+
+// Closes the panel, or else the layer, or else goes up from the state that was opened last.
+function stepOut() {
+  const cover = addressed("aside")[0] ?? addressed(".layer").at(-1);
+  const up = addressed(".state[data-up]").at(-1)?.dataset.up;
+  if (cover) shut(cover);
+  else if (up) go([up]);
+}
+
+function linkOf(clicked) {
+  if (clicked.closest("button, summary, input")) return null;
+  const isSelectingText = !getSelection().isCollapsed;
+  return clicked.closest("a") ?? (isSelectingText ? null : clicked.closest("tr, .entries > li")?.querySelector("a"));
+}
+
+function setUpAddress() {
   document.addEventListener("click", (event) => {
     const link = linkOf(event.target);
-    const target = link && document.getElementById(link.getAttribute("href").slice(1));
-    if (link?.matches(".close")) {
-      event.preventDefault();
-      closeAndReturn();
-    } else if (target?.matches("aside")) {
-      event.preventDefault();
-      open(target, link);
-    } else if (!event.target.closest("aside")) {
-      close();
-    }
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault(); // in a notebook's frame, the link would lead to the notebook's own address
+    if (link.matches(".close")) shut(link.closest(COVERS));
+    else go(link.getAttribute("href").slice(1).split("&"), link);
   });
-  document.addEventListener("keydown", (event) => {
-    if (event.key === "Escape") closeAndReturn();
+  document.addEventListener("keydown", (event) => event.key === "Escape" && stepOut());
+  addEventListener("popstate", () => {
+    for (const key of [...address.keys()]) address.delete(key);
+    for (const [key, value] of new URLSearchParams(location.hash.slice(1))) address.set(key, value);
+    show();
   });
+  show();
+  named().findLast((one) => !one.matches("aside"))?.scrollIntoView();
 }
 
 function setUpNavigation() {
-  const links = [...document.querySelectorAll("nav a")];
+  const links = [...document.querySelectorAll("body > nav a")];
   const hasBegun = (link) => document.querySelector(link.hash).getBoundingClientRect().top < innerHeight / 4;
   addEventListener("scroll", () => {
     const current = links.findLast(hasBegun);
@@ -68,5 +138,5 @@ function setUpNavigation() {
 }
 
 document.documentElement.classList.add("scripted");
-setUpDrawer();
 setUpNavigation();
+addEventListener("DOMContentLoaded", setUpAddress); // once the other scripts are listening
