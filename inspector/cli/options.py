@@ -90,6 +90,11 @@ def row_limit() -> int | None:
 
 
 limit = click.option(
-    "--limit", type=NUMBER, metavar="N", callback=_remember_limit, expose_value=False, help="List at most N rows."
+    "--limit",
+    type=NUMBER,
+    metavar="N",
+    callback=_remember_limit,
+    expose_value=False,
+    help="Cut each list to its first N rows, and count the rest. Totals stay whole.",
 )
 all_rows = together(click.option("--all", "all_", is_flag=True, help="List every row and column of a table."), limit)

@@ -84,7 +84,7 @@ def show(document: "Document", name: str) -> "Report":
     """Everything about one instruction, given as NAME or COMPUTATION/NAME."""
     from inspector.views.topics.instruction import show_report
 
-    return show_report(document, document.module.find(name))
+    return show_report(document, document.module.find(name), shared.row_limit())
 
 
 @_reporting

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from inspector.ir.module import Site
 from inspector.views.figures import DeviceMatrix, MemoryPlot, StepLanes, TileGrids
+from inspector.views.limiting import limited
 from inspector.views.table import Table, Target
 
 JsonObject: TypeAlias = dict[str, object]
@@ -87,22 +88,7 @@ class Report(NamedTuple):
 
     def limited_data(self, limit: int | None) -> JsonObject:
         """Returns the data with at most `limit` rows in each list, and how many are `omitted`."""
-        if limit is None:
-            return self.data()
-        omitted = 0
-
-        def cut(key: str, value: object) -> object:
-            nonlocal omitted
-            if isinstance(value, dict):
-                return {name: cut(name, inner) for name, inner in value.items()}
-            if not isinstance(value, list):
-                return value
-            rows = value[:limit] if key in self.listed else value
-            omitted += len(value) - len(rows)
-            return [cut("", row) for row in rows]
-
-        kept = {key: cut(key, value) for key, value in self.data().items()}
-        return kept | {"omitted": omitted}
+        return self.data() if limit is None else limited(self.data(), limit)
 
 
 def site_data(site: Site) -> JsonObject:

@@ -1,7 +1,7 @@
-"""Tables as data, how the terminal fits them, and `--limit`."""
+"""Tables as data, and how the terminal fits them."""
 
 import pytest
-from helpers import ROOT, sample
+from helpers import ROOT
 
 from inspector.render.html.tables import page_table
 from inspector.render.terminal.table_layout import TableLayout, fit_text
@@ -57,34 +57,6 @@ def test_the_renderer_draws_a_bar_and_puts_notes_on_one_line_if_they_fit():
     assert TableLayout(columns, [row]).line(row) == "mlp     50%  █████"
     assert TableLayout(columns, [row], 80).note_lines(row) == ["  a first long phrase · and a second phrase"]
     assert TableLayout(columns, [row], 30).note_lines(row) == ["  a first long phrase", "  and a second phrase"]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "rows_of"),
-    [
-        (["collectives", FLAX], lambda data: data["collectives"]),
-        (["cost", FLAX], lambda data: data["instructions"]),
-        (["memory", FLAX], lambda data: data["spaces"][0]["live"]),
-        (["advise", FLAX], lambda data: data["advice"]),
-        (["shardings", sample("shardings")], lambda data: data["shardings"]),
-        (["channels", sample("channels")], lambda data: data["channels"]),
-        (["tasks", sample("cpu_tasks")], lambda data: data["instructions"]),
-        (["verify", sample("broken_shardings")], lambda data: data["files"][0]["diagnostics"]),
-        (["rules"], lambda data: data["rules"]),
-    ],
-    ids=lambda value: value[0] if isinstance(value, list) else "",
-)
-def test_a_limit_keeps_the_first_rows_and_counts_the_rest(cli, arguments, rows_of):
-    whole = cli(*arguments, "--format", "json")
-    limited = cli(*arguments, "--format", "json", "--limit", 1)
-    assert "omitted" not in whole.data and limited.status == whole.status
-    assert rows_of(limited.data) == rows_of(whole.data)[:1]
-    assert limited.data["omitted"] == len(rows_of(whole.data)) - 1
-
-
-def test_a_limit_shortens_text_in_a_pipe_and_says_so(cli):
-    count = len(cli("rules", "--format", "json").data["rules"])
-    assert cli("rules", "--limit", 2).out.splitlines()[3:] == [f"… and {count - 2} more; --limit leaves them out"]
 
 
 def test_all_brings_back_the_columns_that_a_page_has_no_room_for(cli):

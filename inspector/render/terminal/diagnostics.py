@@ -1,12 +1,16 @@
 """Diagnostics for people, and as JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
+from typing import TypeVar
 
 from inspector.base.formatting import plural, printable
 from inspector.render.terminal.ansi import Paint
 from inspector.verify.batch import Result
 from inspector.verify.diagnostics import Diagnostic, Related, Severity
 from inspector.views.diagnostics import diagnostic_data, tally
+from inspector.views.limiting import limited
+
+Item = TypeVar("Item")
 
 
 def _excerpt_lines(result: Result, diagnostic: Diagnostic, paint: Paint) -> Iterator[str]:
@@ -75,49 +79,67 @@ def total_line(results: Sequence[Result]) -> str:
     return f"{line}; {plural(skipped, 'file')} not checked" if skipped else line
 
 
-def _listed(result: Result, limit: int | None) -> Sequence[Diagnostic]:
-    """Returns a module's diagnostics in their order. A limit keeps the gravest."""
+def _rank(diagnostic: Diagnostic) -> int:
+    return list(Severity).index(diagnostic.severity)
+
+
+def _result_rank(result: Result) -> int:
+    return min(map(_rank, result.diagnostics), default=len(Severity))
+
+
+def _gravest_first(items: Sequence[Item], rank: Callable[[Item], int], limit: int | None) -> Sequence[Item]:
+    """Returns the items with the `limit` gravest at the front. Those, and the rest, keep their order."""
     if limit is None:
-        return result.diagnostics
-    ranks = [list(Severity).index(diagnostic.severity) for diagnostic in result.diagnostics]
-    return [result.diagnostics[at] for at in sorted(sorted(range(len(ranks)), key=ranks.__getitem__)[:limit])]
+        return items
+    kept = set(sorted(range(len(items)), key=lambda at: rank(items[at]))[:limit])
+    return [items[at] for at in sorted(range(len(items)), key=lambda at: at not in kept)]
+
+
+def _more(items: Sized, limit: int | None, noun: str) -> Iterator[str]:
+    if limit is not None and len(items) > limit:
+        yield f"… and {plural(len(items) - limit, f'more {noun}')}; --limit leaves them out"
 
 
 def as_text(results: Sequence[Result], paint: Paint, limit: int | None = None) -> Iterator[str]:
-    for result in results:
-        for diagnostic in _listed(result, limit):
+    for result in _gravest_first(results, _result_rank, limit)[:limit]:
+        for diagnostic in _gravest_first(result.diagnostics, _rank, limit)[:limit]:
             yield from _diagnostic_lines(result, diagnostic, paint)
+        yield from _more(result.diagnostics, limit, "diagnostic")
         yield from _about_lines(result)
         yield _outcome_line(result, paint)
-    if len(results) > 1:
+    yield from _more(results, limit, "module")
+    if len(results) > 1 or limit == 0:
         yield total_line(results)
 
 
 def as_concise(results: Sequence[Result], paint: Paint, limit: int | None = None) -> Iterator[str]:
-    for result in results:
-        for d in _listed(result, limit):
+    flagged = [result for result in results if result.diagnostics]
+    for result in _gravest_first(flagged, _result_rank, limit)[:limit]:
+        for d in _gravest_first(result.diagnostics, _rank, limit)[:limit]:
             yield (
                 f"{printable(result.path)}:{d.line}:{d.column}:"
                 f" {paint(f'{d.severity}[{d.rule}]', d.severity)}: {printable(d.message)}"
             )
+        yield from _more(result.diagnostics, limit, "diagnostic")
         yield from _about_lines(result)
+    yield from _more(flagged, limit, "module")
     yield total_line(results)
 
 
 def as_data(results: Sequence[Result], limit: int | None = None) -> dict[str, object]:
-    data: dict[str, object] = {
-        "files": [
-            {
-                "path": result.path,
-                "module": result.module,
-                "profile": result.profile,
-                "converted_from": result.converted_from,
-                "instructions": result.instructions,
-                "diagnostics": list(map(diagnostic_data, _listed(result, limit))),
-            }
-            for result in results
-        ]
-    }
-    if limit is not None:
-        data["omitted"] = sum(max(0, len(result.diagnostics) - limit) for result in results)
-    return data
+    """Returns an entry for each module. With a limit, `problems` has the totals that the lists no longer give."""
+    files = [
+        {
+            "path": result.path,
+            "module": result.module,
+            "profile": result.profile,
+            "converted_from": result.converted_from,
+            "instructions": result.instructions,
+            "diagnostics": list(map(diagnostic_data, _gravest_first(result.diagnostics, _rank, limit))),
+        }
+        for result in _gravest_first(results, _result_rank, limit)
+    ]
+    if limit is None:
+        return {"files": files}
+    problems = {severity: sum(result.count(severity) for result in results) for severity in Severity}
+    return limited({"files": files, "problems": problems}, limit)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from textwrap import TextWrapper
 
-from inspector.base.formatting import printable
+from inspector.base.formatting import plural, printable
 from inspector.render.terminal.ansi import Paint
 from inspector.render.terminal.figure_lines import figure_lines
 from inspector.render.terminal.table_layout import TableLayout, flat_rows
-from inspector.views.figures import StepLanes
+from inspector.views.figures import TileGrids
 from inspector.views.report import Entry, Fact, Hint, Report
 from inspector.views.table import Table
 
@@ -96,11 +96,11 @@ def report_lines(
     figure = figure_lines(report.figure, width)
     if figure and opening:
         yield ""
-    shown = figure if max_rows is None or isinstance(report.figure, StepLanes) else figure[: 2 * max_rows]
+    shown = figure[: 2 * max_rows] if max_rows is not None and isinstance(report.figure, TileGrids) else figure
     for line in shown:
         yield "".join(paint(printable(piece.text), piece.role) for piece in line).rstrip()
     if len(shown) < len(figure):
-        yield paint(_more("more", hints), "faint")
+        yield paint(_more(plural(len(figure) - len(shown), "more line"), hints), "faint")
 
     for number, (table, layout) in enumerate(_laid_out(report.tables, digest_width, max_rows)):
         if number or opening or figure:

@@ -84,7 +84,6 @@ def aliases_report(document: Document) -> Report:
             Table([Column("output"), Column("input"), Column("error", PROSE)], error_rows, title="Invalid aliases"),
             Table(_COLUMNS, lazily(ordered, row), empty=empty),
         ],
-        listed=["aliases", "donors", "unaliased", "inputs"],
         data=lambda: {
             "aliases": [alias._asdict() for alias in aliases],
             "donors": [donor._asdict() for donor in sorted(set(module.donors))],

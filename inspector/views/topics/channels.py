@@ -79,6 +79,5 @@ def channels_report(document: Document) -> Report:
             Table(_COLUMNS, lazily(channels, row), empty="No instruction has a channel_id."),
             Table(_CLASH_COLUMNS, lazily(clashing, clash_row), title="Clashes"),
         ],
-        listed=["channels"],
         data=lambda: {"next_channel_id": next_id, "channels": list(map(_data, channels))},
     )

@@ -54,6 +54,13 @@ _LONGEST_VALUE = 2000
 _SHOWN_APART = ("metadata", "backend_config", "sharding")
 
 
+def _first(lines: Iterable[Line | str], limit: int | None) -> Iterator[Line | str]:
+    remaining = iter(lines)
+    yield from islice(remaining, limit)
+    if count := sum(1 for _ in remaining):
+        yield [Piece(f"… and {count:,} more", "faint")]
+
+
 def _section(title: str, lines: Iterable[Line | str]) -> Section:
     first = [[Piece(line)] if isinstance(line, str) else line for line in islice(lines, _MAX_LISTED + 1)]
     return Section(title, first[:_MAX_LISTED], has_more=len(first) > _MAX_LISTED)
@@ -76,17 +83,17 @@ def _the_rest(left_out: Sequence[Instruction]) -> Iterator[Line]:
         yield [Piece(f"… and {len(left_out):,} more: {kinds}", "faint")]
 
 
-def _links(index: ModuleIndex, instructions: Sequence[Instruction]) -> Iterator[Line]:
-    for inst in instructions[:_MAX_LINKS]:
+def _links(index: ModuleIndex, instructions: Sequence[Instruction], most: int = _MAX_LINKS) -> Iterator[Line]:
+    for inst in instructions[:most]:
         yield _link(index, inst, f"{_shape_text(inst)} {brief_text(index, inst)}")
-    yield from _the_rest(instructions[_MAX_LINKS:])
+    yield from _the_rest(instructions[most:])
 
 
-def _operand_lines(index: ModuleIndex, inst: Instruction, width: int) -> Iterator[Line]:
+def _operand_lines(index: ModuleIndex, inst: Instruction, width: int, most: int) -> Iterator[Line]:
     """Each with its origin. Of many, the largest with their numbers; of a run with one origin, the first."""
     operands = inst.operands
     largest_first = sorted(range(len(operands)), key=lambda number: -(byte_size(operands[number].shape) or 0))
-    numbers = sorted(largest_first[:_MAX_LINKS])
+    numbers = sorted(largest_first[:most])
     steps = {number: origin_steps(index, operands[number]) for number in numbers}
     for shared_steps, run in groupby(numbers, key=steps.__getitem__):
         alike = list(run)
@@ -94,27 +101,28 @@ def _operand_lines(index: ModuleIndex, inst: Instruction, width: int) -> Iterato
         for number in alike[:1] if is_folded else alike:
             what = f"and {len(alike) - 1} more" if is_folded else _shape_text(operands[number])
             line = _link(index, operands[number], what)
-            if len(operands) > _MAX_LINKS:
+            if len(operands) > most:
                 line = [Piece(f"{number}: ", "faint"), *line]
             yield from with_steps(line, shared_steps, width)
-    yield from _the_rest([operands[number] for number in largest_first[_MAX_LINKS:]])
+    yield from _the_rest([operands[number] for number in largest_first[most:]])
 
 
-def _user_lines(index: ModuleIndex, inst: Instruction) -> Iterator[Line]:
+def _user_lines(index: ModuleIndex, inst: Instruction, most: int) -> Iterator[Line]:
     """A crowd of get-tuple-elements takes one line."""
     users = index.users(inst)
     elements = [user for user in users if user.opcode == "get-tuple-element"]
-    if len(elements) > _MAX_ALIKE:
+    if len(elements) > _MAX_ALIKE and most:
+        most -= 1
         yield _link(index, elements[0], f"and {len(elements) - 1:,} more get-tuple-elements")
         users = [user for user in users if user.opcode != "get-tuple-element"]
-    yield from _links(index, users)
+    yield from _links(index, users, most)
 
 
-def _real_user_lines(index: ModuleIndex, inst: Instruction) -> Iterator[Line]:
+def _real_user_lines(index: ModuleIndex, inst: Instruction, most: int) -> Iterator[Line]:
     """Nothing if they are just its users."""
     real = real_users(index, inst)
     if set(real.instructions) != set(index.users(inst)):
-        yield from _links(index, real.instructions)
+        yield from _links(index, real.instructions, most)
     if real.is_output:
         yield [Piece("the module's result")]
     if not real.is_complete:
@@ -243,8 +251,9 @@ def _cause_lines(document: Document, inst: Instruction, width: int) -> Iterator[
         yield from _links(document.index, [cause.culprit] if cause.culprit else [])
 
 
-def details_of(document: Document, site: Site, width: int = _PANE_WIDTH) -> Sections:
-    """A chain of origins that is longer than `width` goes on in the next line."""
+def details_of(document: Document, site: Site, width: int = _PANE_WIDTH, limit: int | None = None) -> Sections:
+    """Returns at most `limit` rows of each list. A chain of origins longer than `width` goes on in the next line."""
+    most = _MAX_LINKS if limit is None else limit
     module, index = document.module, document.index
     inst = site.instruction
     shape = inst.shape
@@ -257,17 +266,17 @@ def details_of(document: Document, site: Site, width: int = _PANE_WIDTH) -> Sect
         _section("cause", _cause_lines(document, inst, width)),
         _section("what it does", attribute_words(index, main_operation(index, inst) or inst, document.mesh)),
         _section("origin", origin_lines(index, inst)),
-        _section("operands", _operand_lines(index, inst, width)),
-        _section("runs after", _links(index, inst.control_predecessors)),
-        _section("users", _user_lines(index, inst)),
-        _section("ends up in", _real_user_lines(index, inst)),
-        _section("calls", map(_callee_link, module.callees(inst))),
-        _section("called by", _links(index, callers)),
+        _section("operands", _operand_lines(index, inst, width, most)),
+        _section("runs after", _links(index, inst.control_predecessors, most)),
+        _section("users", _user_lines(index, inst, most)),
+        _section("ends up in", _real_user_lines(index, inst, most)),
+        _section("calls", _first(map(_callee_link, module.callees(inst)), limit)),
+        _section("called by", _links(index, callers, most)),
         _section("sharding", _sharding_words(document, site)),
         _section("layout", layout_words(shape) if isinstance(shape, ArrayShape) else ()),
-        _section("from", _stack_lines(document, _traced(document, inst))),
+        _section("from", _first(_stack_lines(document, _traced(document, inst)), limit)),
         _section("op_name", [op_name] if op_name else []),
-        _section("elements", elements),
+        _section("elements", _first(elements, limit)),
         _section("attributes", (shortened(text, _LONGEST_VALUE) for text in attributes)),
         _section("backend_config", (shortened(line, _LONGEST_VALUE) for line in config.splitlines())),
     ]
@@ -297,7 +306,7 @@ def _model_data(document: Document, site: Site) -> JsonObject:
     }
 
 
-def show_report(document: Document, site: Site) -> Report:
+def show_report(document: Document, site: Site, limit: int | None = None) -> Report:
     module = document.module
     inst = site.instruction
 
@@ -324,5 +333,5 @@ def show_report(document: Document, site: Site) -> Report:
         }
 
     title = [Piece(f"%{inst.name}", "strong"), Piece(f" in {site.computation.name}, line {module.line_of(site):,}")]
-    details = details_of(document, site, _PAGE_WIDTH)
+    details = details_of(document, site, _PAGE_WIDTH, limit)
     return Report(figure=Sections([title, *details.opening], details.sections), data=data)

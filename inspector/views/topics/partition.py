@@ -88,7 +88,6 @@ def partition_report(
             fallback_table(result),
             Table(sharding_columns, lazily(result.shardings, row)),
         ],
-        listed=["collectives", "transfers", "fallbacks", "shardings"],
         data=lambda: {
             "devices": result.devices,
             "bytes": bytes_moved(result.transfers),

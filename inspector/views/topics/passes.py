@@ -191,6 +191,4 @@ def passes_report(
             result["first"] = _origin_data(origin) if origin else None
         return result
 
-    return Report(
-        lines=lines, tables=[Table(_STEP_COLUMNS, list(_rows(selected, steps, folded)))], data=data, listed=["steps"]
-    )
+    return Report(lines=lines, tables=[Table(_STEP_COLUMNS, list(_rows(selected, steps, folded)))], data=data)

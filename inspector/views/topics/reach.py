@@ -40,7 +40,6 @@ def reach_report(document: Document, source: Site, target: Site, channel_edges: 
     return Report(
         lines=lines,
         tables=[Table(_COLUMNS, lazily(path, row), title="A shortest path")],
-        listed=["path"],
         data=lambda: {
             "reachable": bool(path),
             "path": sites(path),

@@ -24,9 +24,7 @@ def rules_report() -> Report:
     ordered = sorted(RULES.values())
     rows = [Row([rule.name, *rule.level.value, rule.summary]) for rule in ordered]
     columns = [Column("rule"), *map(Column, Strictness), Column("what it asks")]
-    return Report(
-        tables=[Table(columns, rows)], data=lambda: {"rules": list(map(_rule_data, ordered))}, listed=["rules"]
-    )
+    return Report(tables=[Table(columns, rows)], data=lambda: {"rules": list(map(_rule_data, ordered))})
 
 
 def rule_report(name: str) -> Report:

@@ -46,7 +46,6 @@ def tasks_report(document: Document, max_parallelism: int = MAX_PARALLELISM, hos
     return Report(
         lines=[f"XLA's CPU backend would split {split:,} of {plural(len(assignments), 'instruction')}, {setting}"],
         tables=[Table(_COLUMNS, lazily(ordered, row))],
-        listed=["instructions"],
         data=lambda: {
             "changed": bool(split),
             "max_parallelism": max_parallelism,
