@@ -133,6 +133,7 @@ class Table(NamedTuple):
     empty: str = ""  # why there is no row; with none, an empty table is left out
     is_digest: bool = False  # it is read rather than searched, so a command too fits it to a width
     is_main: bool = False  # a panel shows it straight after the report's answer
+    is_totals: bool = False  # its rows are totals, which no limit cuts
 
 
 def tabulate(

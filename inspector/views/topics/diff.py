@@ -136,7 +136,7 @@ def _comparison(
             entries = folded
         rows = lazily(entries, lambda entry: _entry_row(old if entry.sign == "-" else new, entry))
         tables = [
-            Table(_TOTAL_COLUMNS, [_total_row(key, *pair) for key, pair in totals.items()]),
+            Table(_TOTAL_COLUMNS, [_total_row(key, *pair) for key, pair in totals.items()], is_totals=True),
             Table([Column("in the header")], [Row([_change_text([change])], 1, "warning") for change in diff.header]),
             Table(_CHANGE_COLUMNS, rows),
         ]
@@ -145,7 +145,7 @@ def _comparison(
         tables = []
         if before["peak_bytes"] != after["peak_bytes"]:
             opening += "; but the order changes the peak of memory"
-            tables = [Table(_TOTAL_COLUMNS, [_total_row("peak_bytes", *totals["peak_bytes"])])]
+            tables = [Table(_TOTAL_COLUMNS, [_total_row("peak_bytes", *totals["peak_bytes"])], is_totals=True)]
     caveats = list(dict.fromkeys([*_caveats(old), *_caveats(new)]))
     causes = differences_between(old, new) if tables else []
     if diff:
@@ -171,10 +171,14 @@ def _comparison(
     return causes if diff else [], report
 
 
-def diff_report(old: Document, new: Document, diff: Diff, folds_fusions: bool = False) -> Report:
+def diff_report(
+    old: Document, new: Document, diff: Diff, folds_fusions: bool = False, limit: int | None = None
+) -> Report:
     causes, report = _comparison(old, new, diff, folds_fusions, "--all also lists tuples, and what is inside fusions")
-    leading = [*(cause.text for cause in causes), ""] if causes else []
-    return report._replace(lines=[*leading, *report.lines])
+    leading = [cause.text for cause in causes[:limit]]
+    if left_out := len(causes) - len(leading):
+        leading.append(f"… and {plural(left_out, 'more cause')}")
+    return report._replace(lines=[*leading, "", *report.lines]) if leading else report
 
 
 def diff_digest(old: Document, new: Document, diff: Diff) -> Report:
