@@ -118,7 +118,11 @@ class ModuleIndex:
     @cached_property
     def malformed(self) -> set[Instruction]:
         """Those with an unknown opcode, or with operands or attributes that cannot be relied on."""
-        return {inst for c in self.module.computations for inst in c.instructions if not self.is_well_formed(inst)}
+        found: set[Instruction] = set()
+        for opcode, instructions in self.by_opcode.items():
+            if len(well_formed := self._well_formed_of(opcode)) < len(instructions):
+                found |= set(instructions).difference(well_formed)
+        return found
 
     @cached_property
     def fused(self) -> set[Computation]:

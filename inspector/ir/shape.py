@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from typing import NamedTuple, Self, TypeAlias
 
@@ -57,10 +58,10 @@ class Layout(NamedTuple):
 class _Identified:
     """`identity` is a key for caches. It hashes faster than the shape or its `id`, and outlives the shape.
 
-    It is no field, so that it stays out of `asdict` and pickles.
+    It is no field, so that it stays out of `asdict` and pickles, as do the cached properties in `__dict__`.
     """
 
-    __slots__ = ("identity",)
+    __slots__ = ("__dict__", "identity")
     identity: object
 
     def __new__(cls, *fields: object, **named_fields: object) -> Self:
@@ -81,7 +82,7 @@ class ArrayShape(_Identified):
     def __str__(self) -> str:
         return self.plain + str(self.written_layout or "")
 
-    @property
+    @cached_property
     def plain(self) -> str:
         """The text without the layout."""
         return f"{self.element.name}[{joined(map(self._size_text, range(len(self.dims))))}]"
@@ -100,20 +101,20 @@ class ArrayShape(_Identified):
     def layout(self) -> Layout:
         return self.written_layout or Layout(tuple(range(len(self.dims) - 1, -1, -1)))
 
-    @property
+    @cached_property
     def memory_space(self) -> int:
         return self.written_layout.memory_space if self.written_layout else 0
 
-    @property
+    @cached_property
     def elements(self) -> int:
         return prod(self.dims)
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         """The size without tile padding. Use `byte_size` where a dimension may be unbounded."""
         return self._bytes_of(prod(self.dims))
 
-    @property
+    @cached_property
     def padded_bytes(self) -> int:
         """The size once rounded up to the layout's first tile."""
         layout = self.written_layout

@@ -104,7 +104,8 @@ class AttributeReader:
         if not written:
             return None
         attributes = Attributes(written)
-        if "calls" not in attributes:  # each fusion has a body of its own, so its text is not met again
+        # Each fusion has a body of its own, so its text is not met again. Predecessors are looked up every time.
+        if "calls" not in attributes and "control-predecessors" not in attributes:
             self.by_tail[tail] = attributes
         return attributes
 

@@ -1,6 +1,7 @@
 """Reads one computation: quickly where its lines look as compilers print them, else part by part."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from inspector.base.lazy_pattern import lazy_pattern
@@ -9,7 +10,14 @@ from inspector.ir.module import UNREADABLE, Computation, Instruction
 from inspector.ir.shape import ProgramShape, Shape, is_known, is_readable_by_xla
 from inspector.ir.shape_equality import same
 from inspector.ir.source import Span
-from inspector.text.instructions import KEYWORDS, TYPE_NAMES, InstructionBuilder, bare_instruction, scan_instruction
+from inspector.text.instructions import (
+    KEYWORDS,
+    PARAMETER_NUMBER,
+    TYPE_NAMES,
+    InstructionBuilder,
+    bare_instruction,
+    scan_instruction,
+)
 from inspector.text.parse_state import CUT_OFF_HELP, ParseState
 from inspector.text.scanner import WORD, Head, InstructionSpans, ScanError, Scanner
 
@@ -17,19 +25,21 @@ RESERVED_NAMES = KEYWORDS | TYPE_NAMES
 # Most instructions are near the start of a small computation, and sharing their offsets saves an object for each.
 _SHARED_OFFSETS = 1 << 13
 _OFFSETS = tuple(range(_SHARED_OFFSETS))
+_SMALL_NUMBERS = frozenset(map(str, range(100)))
 _INDEX_COMMENT = r"(?:/\*index=[0-9]++\*/|)"
 _NESTED = r"\((?:[^()\n]++|\((?:[^()\n]++|\([^()\n]*+\))*+\))*+\)"
 
-# ROOT, name, shape with opcode, operands less the first %, and the rest of the line. What comes next must start an
-# instruction or end the computation, or this one might go on. `(?:a|)` and `[^ ]` match faster than `(?:a)?` and sets.
+# A set such as `[^()]` matches several times slower than `[^)]`, and `(?:a)?` slower than `(?:a|)`. So the parts of a
+# line are found by their ends alone, and each distinct one is checked when it is first met.
+_HEAD = r"[^ ]*+ (?:(?<!, )|(?:(?<=, )[^ ]*+ )++)[^(]*+"  # `shape opcode`, where only a tuple has spaces
+_INSIDE = rf"%([A-Za-z_][^)]*+)|([^()\n]*+(?:(?=\))|(?:{_NESTED}[^()\n]*+)++))"  # `%a, %b`, or else anything
+# What comes next must start an instruction or end the computation, or this one might go on.
 _PRINTED_LINE = (
-    rf"[ \t\r\n]*+(ROOT |)%?+((?!__){WORD}) = ([^ (][^ ]*+ [a-z0-9-]++|\([^\n]*?\) [a-z0-9-]++)"
-    rf"\((?:%(?=[A-Za-z_])|)([^()\n]*+(?:(?=\))|(?:{_NESTED}[^()\n]*+)++))\)"
-    r"(END_OF_LINE*+)(?=[ \t\r\n]++[%A-Za-z_}])"
+    rf"[ \t\r\n]*+(ROOT |)%?+((?!__){WORD}) = ({_HEAD})\((?:{_INSIDE})\)(END_OF_LINE*+)(?=[ \t\r\n]++[%A-Za-z_}}])"
 )
 _LF_LINE = lazy_pattern(_PRINTED_LINE.replace("END_OF_LINE", r"[^\n]"))
 _CRLF_LINE = lazy_pattern(_PRINTED_LINE.replace("END_OF_LINE", r"[^\r\n]"))
-_BETWEEN_OPERANDS = lazy_pattern(rf", {_INDEX_COMMENT}%")
+_BETWEEN_OPERANDS = lazy_pattern(rf", {_INDEX_COMMENT}%?+")
 _PRINTED_OPERAND = lazy_pattern(rf"{_INDEX_COMMENT}(?:([a-z]\w*+\[[^ ]*+|\(.*?\)) )?%?({WORD})(?:, |$)|(.+)", re.ASCII)
 _PRINTED_HEADER = lazy_pattern(rf"(ENTRY |)%?+({WORD})(?: \(([^>]*)\) -> ([^\n>]+)|) \{{(?=\r?\n)")
 _PRINTED_PARAMETER = lazy_pattern(rf", {_INDEX_COMMENT}{WORD}: ")
@@ -226,14 +236,19 @@ class ComputationReader:
         state, builder, base = self._state, self._builder, self._start
         text, by_head, by_tail = state.text, state.by_head, state.attributes.by_tail
         scope, instructions = builder.scope, builder.instructions
+        new = object.__new__
         match = (_CRLF_LINE if text.startswith("\r", at) else _LF_LINE).match
         while found := match(text, at):
-            root, name, head, inside, tail = found.groups()
+            root, name, head, names, inside, tail = found.groups()
             if name in scope or name in RESERVED_NAMES or (root and builder.root):
                 break
+            after: tuple[Instruction, ...] | None = ()
             attributes = by_tail.get(tail)
-            if attributes is None and (attributes := state.attributes.tail(tail)) is None:
-                break
+            if attributes is None:
+                if (attributes := state.attributes.tail(tail)) is None:
+                    break
+                if "control-predecessors" in attributes:
+                    after = self._defined(attributes.control_predecessors)
             known = by_head.get(head) or state.known_head(head, attributes)
             if known is None:
                 break
@@ -241,50 +256,60 @@ class ComputationReader:
             operands: tuple[Instruction, ...] | None = ()
             literal = ""
             if opcode == "parameter":
-                if not (inside.isdecimal() and inside.isascii() and len(inside) < 19):
-                    break
                 literal = inside
+                if inside not in _SMALL_NUMBERS and not (inside and PARAMETER_NUMBER.fullmatch(inside)):
+                    break
             elif opcode == "constant":
-                if not _seems_closed(inside):
+                if names or not _seems_closed(inside):
                     break
                 literal = inside.strip()
+            elif not names:
+                operands = self._link_operands(inside)
+            elif "," not in names:
+                operands = (scope[names],) if names in scope else None
             else:
+                first, _, second = names.partition(", %")
                 try:
-                    if "," not in inside:
-                        operands = (scope[inside],)
-                    elif len(names := inside.split(", %")) == 2:
-                        operands = scope[names[0]], scope[names[1]]
-                    else:
-                        operands = tuple(map(scope.__getitem__, names))
+                    operands = self._link_operands(names) if "," in second else (scope[first], scope[second])
                 except KeyError:
-                    operands = self._link_operands(inside)
-            if operands is None:
+                    operands = self._link_operands(names)
+            if operands is None or after is None:
                 break
-            start, end = found.start(1), found.end()
+            start, at = found.start(1), found.end()
             offset = start - base
-            if offset < _SHARED_OFFSETS:
-                offset = _OFFSETS[offset]
-            instruction = Instruction(name, opcode, shape, operands, attributes, offset, end - start, literal)
-            if "control-predecessors" in attributes:
-                if not all(map(scope.__contains__, attributes.control_predecessors)):
-                    break
-                instruction.control_predecessors = tuple(map(scope.__getitem__, attributes.control_predecessors))
+            inst = new(Instruction)  # calling the class would add a tenth to the time of this loop
+            inst.name = name
+            inst.opcode = opcode
+            inst.shape = shape
+            inst.operands = operands
+            inst.attributes = attributes
+            inst.start = _OFFSETS[offset] if offset < _SHARED_OFFSETS else offset
+            inst.length = at - start
+            inst.literal = literal
+            inst.control_predecessors = after
             if opcode == "parameter":
-                builder.parameters.append(instruction)
+                builder.parameters.append(inst)
             if root:
-                builder.root = instruction
-            scope[name] = instruction
-            instructions.append(instruction)
-            at = end
+                builder.root = inst
+            scope[name] = inst
+            instructions.append(inst)
         return at
 
+    def _defined(self, names: Iterable[str]) -> tuple[Instruction, ...] | None:
+        """Returns the instructions above that have these names, or None if one is missing."""
+        try:
+            return tuple(map(self._builder.scope.__getitem__, names))
+        except KeyError:
+            return None
+
     def _link_operands(self, inside: str) -> tuple[Instruction, ...] | None:
-        """For operands written with shapes, with comments or without %. None if any is in doubt."""
+        """Returns any number of operands, which may have shapes and comments. None if any is in doubt."""
+        if "[" not in inside and (named := self._defined(_BETWEEN_OPERANDS.split(inside))):
+            return named
+        if "\n" in inside:
+            return None
         state = self._state
         scope = self._builder.scope
-        if "[" not in inside:
-            with suppress(KeyError):
-                return tuple(map(scope.__getitem__, _BETWEEN_OPERANDS.split(inside)))
         operands = []
         for shape_text, name, _ in _PRINTED_OPERAND.findall(inside):
             operand = scope.get(name)

@@ -24,7 +24,7 @@ KEYWORDS = frozenset(
 )
 TYPE_NAMES = frozenset({*ELEMENT_TYPES, "token", "opaque"})
 _PARAMETER_DIGITS = 18
-_PARAMETER_NUMBER = lazy_pattern(rf"[0-9]{{1,{_PARAMETER_DIGITS}}}")
+PARAMETER_NUMBER = lazy_pattern(rf"[0-9]{{1,{_PARAMETER_DIGITS}}}")
 _MAX_SUGGESTIONS = 20  # per computation: each costs a pass over its names
 
 # Reads the body at an offset as a computation, and gives its name and end.
@@ -152,7 +152,7 @@ class InstructionBuilder:
         start = scanner.skip(inside.start)
         if opcode == "constant":
             return scanner[Span(start, inside.end)].rstrip()
-        number = _PARAMETER_NUMBER.match(scanner.text, start)
+        number = PARAMETER_NUMBER.match(scanner.text, start)
         if not number or scanner.skip(number.end()) != inside.end:
             if number and scanner.text[number.end()].isdigit():
                 raise ScanError(f"this parameter number is past the limit of {_PARAMETER_DIGITS} digits", start)

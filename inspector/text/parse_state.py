@@ -21,6 +21,7 @@ from inspector.text.transformers.primitives import PhraseError
 
 _ELLIPSIS = lazy_pattern(r"(?<!\{)\.\.\.(?!\})|…")
 _SHAPE_START = lazy_pattern(r"b?\(|[a-z]\w*+\[", re.ASCII)
+_OPCODE = lazy_pattern(r"[a-z][a-z0-9-]*+")
 CUT_OFF_HELP = "copy the whole dump; XLA_FLAGS=--xla_dump_to=DIR writes it to a file, uncut"
 
 
@@ -63,7 +64,7 @@ class ParseState:
         if opcode in DERIVED_SHAPE or opcode in OPCODES_TO_MODERNISE or (opcode == "dot" and self.is_from_2017):
             return None
         shape = self.shapes.get(shape_text) or self.known_shape(shape_text)
-        if shape is None or "\n" in shape_text or not opcode[0].isalpha():
+        if shape is None or "\n" in shape_text or not _OPCODE.fullmatch(opcode):
             return None
         parts = shape, sys.intern(opcode)
         row = OPCODES.get(opcode)

@@ -10,6 +10,7 @@ from inspector.ir.source import Source
 from inspector.text.logs import COMMENTS, Piece, hlo_lines
 
 _CLEAN = lazy_pattern(rf"{COMMENTS}HloModule\s")
+_CLOSED = lazy_pattern(r"(?:\}|\n\} // [\w.-]++)\s*+\Z")  # XLA once named a computation again after its brace
 _COLOUR_CODE = lazy_pattern(r"\x1b\[[0-9;]*+[mK]")
 _FENCE = lazy_pattern(r"[ \t]*+(?:```|~~~)")
 _QUOTED = lazy_pattern(r"""(?<![\w"'])(r?)b?(\"\"\"|'''|["'])(?=(?:\s|\\n)*+HloModule\s)""")
@@ -56,7 +57,7 @@ def _traced_back(pieces: list[Piece], earlier: list[Piece]) -> Iterator[Piece]:
 def _unwrapped(text: str) -> tuple[list[Piece], list[str]]:
     """The HLO in `text`, and what was taken off it."""
     has_fence = "`" in text and "\n```" in text  # one character is far quicker to look for
-    if not text or (_CLEAN.match(text) and text[-100:].rstrip().endswith("}") and not has_fence):
+    if not text or (_CLEAN.match(text) and _CLOSED.search(text[-200:]) and not has_fence):
         return [(0, text)], []
     lines = text.splitlines(keepends=True)
     pieces = list(zip(accumulate(map(len, lines), initial=0), lines, strict=False))
@@ -68,10 +69,14 @@ def _unwrapped(text: str) -> tuple[list[Piece], list[str]]:
         pieces = literal
         removed.append("a Python string literal")
     elif logged := hlo_lines(pieces):
-        if "".join(line for _, line in logged).split() != "".join(line for _, line in pieces).split():
+        if logged != pieces and _words(logged) != _words(pieces):
             pieces = logged
             removed.append("a log or other text around it")
     return pieces, removed
+
+
+def _words(lines: list[Piece]) -> list[str]:
+    return "".join(line for _, line in lines).split()
 
 
 def _fenced(lines: list[Piece]) -> Iterator[Piece]:
@@ -86,7 +91,8 @@ def _fenced(lines: list[Piece]) -> Iterator[Piece]:
 def _python_literals(text: str, lines: list[Piece]) -> Iterator[Piece]:
     at, end = lines[0][0], lines[-1][0] + len(lines[-1][1])
     first = _ANCHOR.search(text, at, end)
-    while opening := _QUOTED.search(text, at, end):
+    last = text.rfind("HloModule", at, end)  # the search for quotes is slow, and need go no further
+    while opening := _QUOTED.search(text, at, min(end, last + len("HloModule "))):
         if at == lines[0][0] and first and first.start() < opening.start():
             return  # a module inside a string attribute of a module
         is_raw, quote = opening.groups()
