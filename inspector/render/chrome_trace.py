@@ -9,7 +9,7 @@ from typing import NamedTuple
 from inspector.analysis.cost.op_work import owner_of
 from inspector.analysis.timing.schedule import nested
 from inspector.analysis.timing.tasks import COMPUTE, MEMORY
-from inspector.analysis.timing.timeline import Timeline, place_of_op, source_of_op
+from inspector.analysis.timing.timeline import Timeline, place_of_op
 from inspector.program.ops import Op
 from inspector.views.report import JsonObject
 from inspector.views.step_lanes import lane_name
@@ -87,7 +87,7 @@ def chrome_trace(timeline: Timeline, is_shown: Callable[[Op], bool]) -> str:
     @cache
     def arguments(op: Op) -> JsonObject:
         place = place_of_op(op)
-        known = {"scope": place.path, "phase": place.phase, "source": source_of_op(timeline.index, op)}
+        known = {"scope": place.path, "phase": place.phase, "source": timeline.source_of(op)}
         return {"opcode": op.kind} | {key: value for key, value in known.items() if value}
 
     title = f"{timeline.index.module.name}, {'measured' if timeline.measured else 'predicted'}"

@@ -11,7 +11,7 @@ from inspector.analysis.cost.cost import TimeParts
 from inspector.analysis.cost.op_work import owner_of
 from inspector.analysis.outline.parts import Part
 from inspector.analysis.timing.tasks import COMPUTE, HOST, MEMORY
-from inspector.analysis.timing.timeline import parts_of, place_of_op, source_of_op, transfer_kind
+from inspector.analysis.timing.timeline import parts_of, place_of_op, transfer_kind
 from inspector.base.errors import HloError
 from inspector.base.formatting import dot_separated, format_seconds, format_share, plural
 from inspector.ir.module import Instruction, Site
@@ -70,7 +70,7 @@ class StepChart:
 
     def __init__(self, document: Document, part: Part | None, marks: Mapping[Instruction, Finding]) -> None:
         self._index, self._marks = document.index, marks
-        self._step_seconds = document.timeline.seconds
+        self._timeline = document.timeline
         step, caveats = step_headline(document), len(set(timeline_caveats(document)))
         only = shown_in(document, part) if part else None
         parts = parts_of(share for share in document.timeline.shares() if not only or only(share[0]))
@@ -196,11 +196,11 @@ class StepChart:
         cost = dot_separated(
             self._doing(one),
             f"×{times:,} is {about}{format_seconds(total)}" if times > 1 else "",
-            f"{format_share(min(1.0, total / self._step_seconds))} of the step" if one.is_critical else "",
+            f"{format_share(min(1.0, total / self._timeline.seconds))} of the step" if one.is_critical else "",
         )
         shapes = [array for value in one.op.results for _, array in arrays(value.local_shape)]
         where = dot_separated(
-            short_source(self._index, source_of_op(self._index, one.op)),
+            short_source(self._index, self._timeline.source_of(one.op)),
             place.path,
             f"no. {one.blocks[0][1] + 1} of the alike blocks" if one.blocks else "",
             None if place.phase is Phase.OTHER else place.phase,

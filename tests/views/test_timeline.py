@@ -145,6 +145,17 @@ def test_the_sample_has_its_phases_its_parts_and_its_peak(cli, monkeypatch):
     assert max(in_use.values()) == inspector.memory(module).spaces[0].peak_bytes
 
 
+def test_a_collective_has_the_line_of_its_cause_in_every_form(cli):
+    name = "all-gather-start.3"
+    rows = [line for command in ("timeline", "collectives") for line in cli(command, TINY_LM).out.splitlines()]
+    assert [("tiny_lm.py:52" in row) for row in rows if f"{name} " in row][:2] == [True, True]
+    timeline = inspector.timeline(inspector.load(TINY_LM), chip="h100")
+    sources = {one.source for one in timeline.events + timeline.waits if one.instruction == name}
+    trace = json.loads(chrome_trace.chrome_trace(timeline, lambda op: op.inst.name == name))["traceEvents"]
+    sources.update(one["args"]["source"] for one in trace if name in one["name"])
+    assert len(sources) == 1 and sources.pop().endswith("tiny_lm.py:52")
+
+
 def test_what_cannot_be_timed_gets_a_clear_answer(cli, saved):
     assert (outcome := cli("timeline", saved(looped()))).status == 2 and "--chip h100" in outcome.err
     assert (outcome := cli("timeline", sample("broken_cycle"), "--chip", "h100")).status == 2

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import accumulate
 from math import isclose
 
+from inspector.analysis.collectives.causes.explain import cause_of
 from inspector.analysis.cost.chip import Chip
 from inspector.analysis.cost.cost import TimeParts
 from inspector.analysis.cost.measured import step_time_of
@@ -39,10 +40,15 @@ class TimelineEvent:
     start: float  # of its first run, in seconds
     seconds: float  # of one run
     repeats: int
-    source: str | None
     scope: str | None
     phase: Phase | None
     op: Op = field(repr=False)
+    timeline: "Timeline" = field(repr=False, compare=False)
+
+    @property
+    def source(self) -> str | None:
+        """Its Python line, which for a collective is that of its cause."""
+        return self.timeline.source_of(self.op)
 
 
 def place_of_op(op: Op) -> Place:
@@ -84,6 +90,12 @@ class Timeline:
     measured: bool
     run: Run = field(repr=False)
     index: ModuleIndex = field(repr=False)
+    mesh: Mesh | None = field(default=None, repr=False)
+
+    def source_of(self, op: Op) -> str | None:
+        """Returns the operation's Python line. A collective has that of its cause, which takes time to find."""
+        cause = cause_of(self.index, op.inst, self.mesh) if op.is_written else None
+        return (cause and cause.source) or source_of_op(self.index, op)
 
     @cached_property
     def events(self) -> list[TimelineEvent]:
@@ -130,10 +142,10 @@ class Timeline:
                     start=offset + event.start,
                     seconds=event.seconds,
                     repeats=max(1, round(repeats)),
-                    source=source_of_op(self.index, event.op),
                     scope=place.path,
                     phase=place.phase,
                     op=event.op,
+                    timeline=self,
                 )
             )
         return sorted(found, key=lambda event: event.start)
@@ -175,11 +187,11 @@ def parts_of(shares: Iterable[tuple[Op, str, float]]) -> TimeParts:
 def timeline_of(index: ModuleIndex, chip: Chip | None, mesh: Mesh | None) -> Timeline:
     """Returns the timeline of a module without errors. Raises `HloError` if there is neither a chip nor a profile."""
     if step := step_time_of(index):
-        return Timeline(step.seconds, True, recorded_run(index, step, mesh), index)
+        return Timeline(step.seconds, True, recorded_run(index, step, mesh), index, mesh)
     if chip is None:
         raise HloError("a timeline needs a chip, such as h100, to predict times for, or a profile to take them from")
     prediction = prediction_of(index, chip, mesh)
-    return Timeline(prediction.seconds, False, prediction.run, index)
+    return Timeline(prediction.seconds, False, prediction.run, index, mesh)
 
 
 def added_seconds(run: Run) -> dict[Instruction, float]:

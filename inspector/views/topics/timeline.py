@@ -1,7 +1,7 @@
 """When a step computes, moves memory and waits."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, fields
+from dataclasses import asdict
 
 from inspector.advice.context import AdviceContext
 from inspector.analysis.caveats import forecast_caveats
@@ -10,7 +10,7 @@ from inspector.analysis.cost.cost_caveats import assumptions, hardware_caveats, 
 from inspector.analysis.outline.parts import Part
 from inspector.analysis.timing.prediction import prediction_of
 from inspector.analysis.timing.tasks import HOST
-from inspector.analysis.timing.timeline import TimelineEvent, parts_of, transfer_kind
+from inspector.analysis.timing.timeline import TimelineEvent, parts_of, source_of_op, transfer_kind
 from inspector.base.formatting import format_seconds, format_share, sentence
 from inspector.ir.shape import arrays
 from inspector.program.alike_names import folded_name, without_numbers
@@ -26,7 +26,7 @@ from inspector.views.topics.step_time import step_headline, time_parts
 _MOST = 0.5
 _MAX_WAITS = 5
 _MIN_WAIT_SHARE = 0.005
-_EVENT_KEYS = [field.name for field in fields(TimelineEvent) if field.repr]
+_EVENT_KEYS = "computation instruction lane start seconds repeats source scope phase".split()
 
 
 def shown_in(document: Document, part: Part | None) -> Callable[[Op], bool]:
@@ -88,8 +88,9 @@ def _where(document: Document, group: list[TimelineEvent]) -> str:
 
 def _waits_table(document: Document, waits: list[TimelineEvent], seconds: float, limit: int | None) -> Table:
     def alike(one: TimelineEvent) -> object:
-        place = one.source, without_numbers(one.scope or ""), one.phase
-        sizes = None if one.source or one.scope else one.op.inst.shape
+        source = source_of_op(document.index, one.op)  # a cause is looked for only in the rows that are shown
+        place = source, without_numbers(one.scope or ""), one.phase
+        sizes = None if source or one.scope else one.op.inst.shape
         return one.lane, transfer_kind(document.index, one.op), place, sizes
 
     def waited(one: TimelineEvent) -> float:
