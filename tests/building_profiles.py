@@ -39,7 +39,8 @@ def _in(scope):
 
 
 class Plane:
-    def __init__(self, space, name, stats=None):
+    def __init__(self, space, name, stats=None, first_stat_id=1):
+        self._first_stat_id = first_stat_id
         self._message = space.planes.add(name=name)
         self._stat_ids = {}
         self._event_ids = {}
@@ -48,7 +49,7 @@ class Plane:
     def _stats(self, values):
         for name, value in values.items():
             if name not in self._stat_ids:
-                self._stat_ids[name] = number = len(self._stat_ids) + 1
+                self._stat_ids[name] = number = len(self._stat_ids) + self._first_stat_id
                 self._message.stat_metadata.add(key=number, value={"id": number, "name": name})
             field = {str: "str_value", int: "uint64_value", bytes: "bytes_value"}[type(value)]
             yield message_class("XStat")(metadata_id=self._stat_ids[name], **{field: value})

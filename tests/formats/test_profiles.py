@@ -8,6 +8,9 @@ from pytest import approx
 
 import inspector
 from inspector.api import document_of
+from inspector.files.read import read_profile
+from inspector.formats.profiles import planes
+from inspector.formats.protos.schema import decoded
 from widgets.rows.gutter import weights_of
 
 MICROSECOND = 1e-6
@@ -164,3 +167,74 @@ def test_a_loop_does_not_count_the_time_of_its_body(saved):
     Plane(space, "/host:CPU").line("thread", [*events, ("end: start", 99, 1, {})])
     cost = inspector.cost(inspector.load(saved(space.SerializeToString())))
     assert times_of(cost) == approx({"start": 60, "product": 20, "done": 1})
+
+
+def measured_in(space, progress=None):
+    return read_profile(space.SerializeToString(), progress=progress).measured("7")
+
+
+def of_op(name, **stats):
+    return {"program_id": 7, "hlo_op": name, **stats}
+
+
+def test_a_field_that_an_event_leaves_out_is_not_taken_from_its_neighbour():
+    space = space_with({})
+    events = [
+        ("%a = …", 0, 0, {"program_id": 7}),
+        ("%b = …", 1, 9, {"device_duration_ps": 2 * 10**6, "program_id": 7}),
+        ("%b = …", 10, 3, {}),
+        ("%c = …", 20, 4, {"program_id": 7}),
+        ("%a = …", 30, 5, {"program_id": 7, "device_duration_ps": 0}),
+    ]
+    Plane(space, "/device:TPU:0").line("XLA Ops", events)
+    measured = measured_in(space)
+    times = {name: one.self_seconds / MICROSECOND for name, one in measured.instructions.items()}
+    assert times == approx({"a": 0, "b": 2, "c": 4})
+    assert measured.unattributed_seconds == approx(3 * MICROSECOND)
+
+
+def test_a_stat_may_have_the_id_zero():
+    space = space_with({})
+    plane = Plane(space, "/device:GPU:0", first_stat_id=0)
+    plane.line("Stream #1", [("k", 0, 2, of_op("a")), ("k", 2, 4, {}), ("k", 6, 8, of_op("b"))])
+    times = {name: one.self_seconds / MICROSECOND for name, one in measured_in(space).instructions.items()}
+    assert times == approx({"a": 2, "b": 8})
+
+
+def test_a_long_line_is_read_in_batches_that_report_progress(monkeypatch):
+    monkeypatch.setattr(planes, "_EVENTS_AT_ONCE", 4)
+    space = space_with({})
+    body = [("body", 1 + at, 1, of_op("body", run_id=at // 5)) for at in range(10)]
+    Plane(space, "/host:CPU").line("thread", [*body, ("loop", 0, 13, of_op("loop")), ("python", 0, 99, {})])
+    shares = []
+    measured = measured_in(space, shares.append)
+    assert shares == approx([1 / 3, 2 / 3, 1])
+    assert (measured.runs, measured.instructions["body"].executions) == (2, 10)
+    assert measured.instructions["loop"].self_seconds == approx(3 * MICROSECOND)
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_an_event_that_is_cut_off_within_a_field_is_refused(position):
+    space = space_with({})
+    Plane(space, "/device:GPU:0").line("Stream #1", [("k", 1, 2, of_op("a")), ("k", 3, 4, of_op("b"))])
+    events = space.planes[-1].lines[0].events
+    whole = events[position]
+    for length in range(len(whole)):
+        events[position] = whole[:length]
+        try:
+            decoded("XEvent", whole[:length])
+        except inspector.HloError:
+            with pytest.raises(inspector.HloError, match="an event of /device:GPU:0 cannot be read"):
+                measured_in(space)
+        else:
+            assert measured_in(space).instructions
+
+
+@pytest.mark.parametrize(
+    "stats", [{"device_duration_ps": "1"}, {"device_duration_ps": 2**63}, {"device_offset_ps": 2**62}]
+)
+def test_an_impossible_time_is_refused(stats):
+    space = space_with({})
+    Plane(space, "/device:TPU:0").line("XLA Ops", [("%a = …", 0, 1, stats)])
+    with pytest.raises(inspector.HloError, match="impossible time"):
+        measured_in(space)

@@ -1,25 +1,25 @@
 """Adds up the events that one host recorded, by program and instruction."""
 
 import re
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from inspector.formats.artifacts import Device
-from inspector.formats.profiles.planes import Event, Plane, name_and_id, program_id
+from inspector.formats.profiles.columns import ABSENT, Integers
+from inspector.formats.profiles.planes import Events, Kind, Plane, name_and_id, program_id
 from inspector.formats.protos.schema import Message
 from inspector.text.parser import Progress
 
 _DEVICE_PLANE = re.compile(r"/device:(TPU|GPU):[0-9]+(?: \(.*\))?")
 _INSTRUCTION_LINES = {"TPU": re.compile("XLA Ops"), "GPU": re.compile("Stream.*"), "CPU": re.compile(".*")}
-_EVENTS_PER_REPORT = 5000
 
 
-@dataclass
+@dataclass(slots=True)
 class Tally:
     """Of one instruction."""
 
@@ -43,7 +43,7 @@ class Tally:
 class Program:
     name: str = ""
     devices: set[object] = field(default_factory=set)
-    runs: set[object] = field(default_factory=set)
+    runs: defaultdict[object, set[int]] = field(default_factory=lambda: defaultdict(set))  # ids or starts, by device
     run_ps: int = 0
     instructions: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
 
@@ -60,43 +60,78 @@ class Program:
             self.instructions[name].add(tally)
 
 
-class _Spans:
-    """When instructions ran, on one clock."""
+class _Spans(NamedTuple):
+    """When instructions ran, on one clock. Each array has an element for each execution."""
 
-    def __init__(self) -> None:
-        self._starts = array("d")
-        self._ends = array("d")
-        self._tallies: list[Tally] = []
+    tallies: list[Tally | None]  # by kind
+    kind_numbers: Integers
+    starts: Integers
+    ends: Integers
 
-    def add(self, start: int, end: int, tally: Tally) -> None:
-        self._starts.append(start)
-        self._ends.append(end)
-        self._tallies.append(tally)
 
-    def measure_overlap(self) -> None:
-        """For a GPU's streams, whose kernels may run at the same time."""
-        count = len(self._tallies)
-        moments, at = np.unique(np.concatenate((self._starts, self._ends)), return_inverse=True)
-        first, last = at[:count], at[count:]
-        running = np.cumsum(np.bincount(first, minlength=len(moments)) - np.bincount(last, minlength=len(moments)))[:-1]
-        crowded = np.diff(moments) * (running > 1)
-        overlapped = np.concatenate(([0], np.cumsum(crowded)))
-        surplus = np.concatenate(([0], np.cumsum(crowded * (1 - 1 / np.maximum(running, 1)))))
-        for number in np.flatnonzero(overlapped[last] - overlapped[first]):
-            tally = self._tallies[number]
-            tally.overlapped_ps += float(overlapped[last[number]] - overlapped[first[number]])
-            tally.surplus_ps += float(surplus[last[number]] - surplus[first[number]])
+def _sums(kind_numbers: Integers, amounts: NDArray[Any], kinds: int) -> list[float]:
+    """Returns the total of the amounts for each kind."""
+    return list(np.bincount(kind_numbers, amounts, kinds).tolist())
 
-    def subtract_nested(self) -> None:
-        """For one line, where a loop or a call encloses what it runs."""
-        starts, ends = self._starts, self._ends
-        enclosing: list[int] = []
-        for number in map(int, np.lexsort((-np.asarray(ends), np.asarray(starts)))):
-            while enclosing and ends[enclosing[-1]] < ends[number]:
-                enclosing.pop()
-            if enclosing:
-                self._tallies[enclosing[-1]].self_ps -= round(ends[number] - starts[number])
-            enclosing.append(number)
+
+def _counts_and_times(events: Events) -> Iterator[tuple[Kind, int, int]]:
+    """Returns each kind, how many events it has, and how long they took together."""
+    times = _sums(events.kind_numbers, events.ends - events.starts, len(events.kinds))
+    return zip(events.kinds, np.bincount(events.kind_numbers).tolist(), map(round, times))
+
+
+def _add_run_ids(runs_by_kind: dict[int, set[int]], kind_numbers: Integers, run_ids: Integers) -> None:
+    """Adds the id of each event's run to the set of its kind."""
+    known = run_ids != ABSENT
+    for number, run_id in zip(kind_numbers[known].data, run_ids[known].data):
+        runs_by_kind[number].add(run_id)
+
+
+def _crowding(streams: list[_Spans], shifts_ps: list[float]) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
+    """Returns the moments at which a kernel starts or ends, and how many kernels run until each."""
+    starts = (spans.starts + shift for spans, shift in zip(streams, shifts_ps))
+    ends = (spans.ends + shift for spans, shift in zip(streams, shifts_ps))
+    moments = np.concatenate([[], *starts, *ends])
+    is_start = np.argsort(moments, kind="stable") < len(moments) // 2  # a stable sort is quick on ordered stretches
+    moments.sort(kind="stable")
+    steps = np.where(is_start, np.int32(1), np.int32(-1))
+    return moments, np.cumsum(steps, dtype=np.int32) - steps
+
+
+def _measure_overlap(streams: list[_Spans], shifts_ps: list[float]) -> None:
+    """For a GPU's streams, whose kernels may run at the same time."""
+    moments, running = _crowding(streams, shifts_ps)
+    crowded = np.diff(moments, prepend=0) * (running > 1)
+    surplus = np.cumsum(crowded - crowded / np.maximum(running, 1))
+    overlapped = np.cumsum(crowded, out=crowded)
+    for spans, shift in zip(streams, shifts_ps):
+        first, last = (np.searchsorted(moments, times + shift) for times in (spans.starts, spans.ends))
+        sums = (_sums(spans.kind_numbers, one[last] - one[first], len(spans.tallies)) for one in (overlapped, surplus))
+        for tally, overlapped_ps, surplus_ps in zip(spans.tallies, *sums):
+            if tally:
+                tally.overlapped_ps += overlapped_ps
+                tally.surplus_ps += surplus_ps
+
+
+def _subtract_nested(spans: _Spans) -> None:
+    """For one line, where a loop or a call encloses what it runs."""
+    order = np.lexsort((-spans.ends, spans.starts))
+    ends = spans.ends[order]
+    takes_part = np.zeros(len(ends), bool)
+    takes_part[:-1] = ends[:-1] >= ends[1:]  # it encloses the next
+    takes_part[1:] |= np.maximum.accumulate(ends)[:-1] >= ends[1:]  # it is enclosed
+    order = order[takes_part]
+    nested_ps = [0] * len(spans.tallies)
+    enclosing: list[tuple[int, int]] = []
+    for number, start, end in zip(spans.kind_numbers[order].data, spans.starts[order].data, spans.ends[order].data):
+        while enclosing and enclosing[-1][1] < end:
+            enclosing.pop()
+        if enclosing:
+            nested_ps[enclosing[-1][0]] += end - start
+        enclosing.append((number, end))
+    for tally, picoseconds in zip(spans.tallies, nested_ps):
+        if tally:
+            tally.self_ps -= picoseconds
 
 
 def _device(platform: str, stats: dict[str, Any]) -> Device:
@@ -133,12 +168,10 @@ class Recording:
         for message in planes:
             self._add_plane(message)
 
-    def _events(self, plane: Plane, line: Message) -> Iterator[Event]:
-        for data in line.events:
-            if self._progress and self._events_read % _EVENTS_PER_REPORT == 0:
-                self._progress(self._events_read / self._event_count)
-            self._events_read += 1
-            yield plane.event(data)
+    def _on_read(self, events: int) -> None:
+        self._events_read += events
+        if self._progress:
+            self._progress(self._events_read / self._event_count)
 
     def _add_plane(self, message: Message) -> None:
         plane = Plane(message)
@@ -148,16 +181,12 @@ class Recording:
             self.device = _device(platform, plane.stats(message.stats))
         lines = [line for line in message.lines if _INSTRUCTION_LINES[platform].fullmatch(line.name)]
         if platform == "GPU":
-            spans = _Spans()
             earliest_ns = min((line.timestamp_ns for line in lines), default=0)
-            for line in lines:
-                self._add_instructions(plane, line, platform, spans, (line.timestamp_ns - earliest_ns) * 1000)
-            spans.measure_overlap()
+            streams = [self._add_instructions(plane, line, platform) for line in lines]
+            _measure_overlap(streams, [(line.timestamp_ns - earliest_ns) * 1e3 for line in lines])
             return
         for line in lines:
-            spans = _Spans()
-            self._add_instructions(plane, line, platform, spans)
-            spans.subtract_nested()
+            _subtract_nested(self._add_instructions(plane, line, platform))
         for line in message.lines:
             if platform == "TPU" and line.name == "XLA Modules":
                 self._add_runs(plane, line)
@@ -165,36 +194,47 @@ class Recording:
                 self._add_transfers(plane, line)
 
     def _add_runs(self, plane: Plane, line: Message) -> None:
-        for event in self._events(plane, line):
-            if named := name_and_id(event.name):
+        events = plane.events(line, self._on_read)
+        runs_by_kind: defaultdict[int, set[int]] = defaultdict(set)
+        for number, (kind, _, picoseconds) in enumerate(_counts_and_times(events)):
+            if named := name_and_id(kind.name):
                 program = self.programs[named[1]]
                 program.name = named[0]
-                program.runs.add((self._host, plane.name, event.start))
-                program.run_ps += event.end - event.start
+                program.run_ps += picoseconds
+                runs_by_kind[number] = program.runs[self._host, plane.name]
+        _add_run_ids(runs_by_kind, events.kind_numbers, events.starts)
 
     def _add_transfers(self, plane: Plane, line: Message) -> None:
-        for event in self._events(plane, line):
-            if "program_id" in event.stats:
-                tally = self.programs[program_id(event.stats["program_id"])].instructions[_instruction_in(event.name)]
-                tally.transfer_ps += event.end - event.start
-                tally.transfers += 1
+        for kind, count, picoseconds in _counts_and_times(plane.events(line, self._on_read)):
+            if "program_id" in kind.stats:
+                tally = self.programs[program_id(kind.stats["program_id"])].instructions[_instruction_in(kind.name)]
+                tally.transfer_ps += picoseconds
+                tally.transfers += count
 
-    def _add_instructions(self, plane: Plane, line: Message, platform: str, spans: _Spans, shift_ps: int = 0) -> None:
-        for event in self._events(plane, line):
-            stats = event.stats
-            name = (event.display_name or _instruction_in(event.name)) if platform == "TPU" else stats.get("hlo_op")
+    def _add_instructions(self, plane: Plane, line: Message, platform: str) -> _Spans:
+        events = plane.events(line, self._on_read, with_run_ids=platform == "CPU")
+        tallies: list[Tally | None] = []
+        runs_by_kind: defaultdict[int, set[int]] = defaultdict(set)
+        for number, (kind, count, picoseconds) in enumerate(_counts_and_times(events)):
+            stats = kind.stats
+            name = (kind.display_name or _instruction_in(kind.name)) if platform == "TPU" else stats.get("hlo_op")
             if name and "program_id" in stats:
                 program = self.programs[program_id(stats["program_id"])]
                 program.name = program.name or str(stats.get("hlo_module", ""))
                 device = self._host, plane.name, stats.get("device_ordinal")
                 program.devices.add(device)
-                if platform == "CPU" and "run_id" in stats:
-                    program.runs.add((device, stats["run_id"]))
+                runs_by_kind[number] = program.runs[device]
                 tally = program.instructions[str(name)]
-                tally.launches[event.name if platform == "GPU" else ""] += 1
+                tally.launches[kind.name if platform == "GPU" else ""] += count
             elif platform == "CPU":  # Python's calls and the runtime's own
+                tallies.append(None)
                 continue
             else:
                 tally = self.unattributed
-            tally.self_ps += event.end - event.start
-            spans.add(event.start + shift_ps, event.end + shift_ps, tally)
+            tally.self_ps += picoseconds
+            tallies.append(tally)
+        if platform != "CPU":
+            return _Spans(tallies, events.kind_numbers, events.starts, events.ends)
+        counted = np.array([tally is not None for tally in tallies], bool)[events.kind_numbers]
+        _add_run_ids(runs_by_kind, events.kind_numbers[counted], events.run_ids[counted])
+        return _Spans(tallies, events.kind_numbers[counted], events.starts[counted], events.ends[counted])

@@ -2,6 +2,7 @@
 
 from inspector.base.errors import HloError, InputError
 from inspector.base.formatting import listed
+from inspector.base.gc_policy import collector_paused
 from inspector.formats.artifacts import EVERY_MODULE, Converted, Device, Measured, Timing
 from inspector.formats.profiles.events import Program, Recording
 from inspector.formats.profiles.planes import Plane, name_and_id
@@ -36,6 +37,7 @@ class Profile:
         self._hosts = 0
         self._unattributed_ps = 0
 
+    @collector_paused()
     def add_host(self, data: bytes, progress: Progress = None) -> None:
         """Adds one `.xplane.pb` file's content. Raises `InputError`."""
         try:
@@ -50,7 +52,8 @@ class Profile:
             proto = embedded[key][1] if key in embedded else None
             if key in self.programs and self.programs[key].name != program.name:
                 key = f"{key}-host{self._hosts}"  # except on TPUs, each process numbers its own programs
-            self.programs.setdefault(key, Program(program.name)).add(program)
+            if self.programs.setdefault(key, program) is not program:
+                self.programs[key].add(program)
             if proto:
                 self.protos.setdefault(key, proto)
         if not self._device.kind and recording.programs:
@@ -86,7 +89,7 @@ class Profile:
             program_id=key,
             device=self._device,
             devices=len(program.devices),
-            runs=len(program.runs) or None,
+            runs=sum(map(len, program.runs.values())) or None,
             instructions=timings,
             busy_seconds=(program.self_ps - surplus_ps) * _SECONDS_PER_PS,
             between_seconds=max(0, program.run_ps - program.self_ps) * _SECONDS_PER_PS if program.run_ps else None,

@@ -65,6 +65,7 @@ def _pool() -> descriptor_pool.DescriptorPool:
     return pool
 
 
+@cache
 def message_class(name: str) -> Any:
     return message_factory.GetMessageClass(_pool().FindMessageTypeByName(_flat(name)))
 
