@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from inspector.ir.module import Site
 from inspector.views.figures import DeviceMatrix, MemoryPlot, StepLanes, TileGrids
 from inspector.views.limiting import limited
-from inspector.views.table import Table, Target
+from inspector.views.table import Subject, Table, Target
 
 JsonObject: TypeAlias = dict[str, object]
 
@@ -34,6 +34,9 @@ class Entry(NamedTuple):
     text: str
     details: Sequence[tuple[str, str]] = ()  # each with its label
     target: Target = None
+    source: str | None = None  # the Python line that it blames
+    members: Sequence[Subject] = ()  # of a group, the largest first
+    role: str = ""  # "better" or "worse", in a comparison
 
 
 class Section(NamedTuple):

@@ -10,7 +10,7 @@ from inspector.render.terminal.figure_lines import figure_lines
 from inspector.render.terminal.table_layout import TableLayout, flat_rows
 from inspector.views.figures import TileGrids
 from inspector.views.report import Entry, Fact, Hint, Report
-from inspector.views.table import Table
+from inspector.views.table import Row, Table
 
 _NARROWEST_ENTRY = 30
 
@@ -36,6 +36,10 @@ def _more(what: str, hints: Mapping[Hint, str]) -> str:
     return f"… and {what}"
 
 
+def _first_rows(table: Table, max_rows: int | None) -> Sequence[Row]:
+    return table.rows if table.is_totals else table.rows[:max_rows]
+
+
 def _table_lines(
     table: Table, layout: TableLayout, paint: Paint, hints: Mapping[Hint, str], max_rows: int | None
 ) -> Iterator[str]:
@@ -46,7 +50,7 @@ def _table_lines(
         return
     if heading := layout.heading():
         yield paint(heading, "faint")
-    shown = table.rows[:max_rows]
+    shown = _first_rows(table, max_rows)
     for row in shown:
         yield paint(layout.line(row), row.role)
         yield from (paint(line, "faint") for line in layout.note_lines(row))
@@ -58,7 +62,7 @@ def _laid_out(tables: Sequence[Table], room: int | None, max_rows: int | None) -
     """Yields each table, flattened, with its layout. Neighbours that begin with the same figures line up."""
 
     def layout_of(table: Table) -> TableLayout:
-        return TableLayout(table.columns, table.rows[:max_rows], room if table.is_digest else None)
+        return TableLayout(table.columns, _first_rows(table, max_rows), room if table.is_digest else None)
 
     flat = [table._replace(rows=flat_rows(table)) for table in tables if table.rows or table.empty]
     for _, run in groupby(flat, key=lambda table: table.columns[1:3]):
