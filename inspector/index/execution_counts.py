@@ -59,7 +59,8 @@ def computation_runs(index: ModuleIndex) -> dict[Computation, Runs]:
             runs[computation] = _UNKNOWN
         for inst in index.calls[computation]:
             # Branches that share a computation run it once between them.
-            for kind, callee in dict.fromkeys((call.kind, call.callee) for call in calls_of(module, inst)):
+            calls = calls_of(module, inst)
+            for kind, callee, _ in {call[:2]: call for call in calls}.values() if len(calls) > 1 else calls:
                 inner = runs_per_call(index, inst, kind)
                 from_here = runs[computation] if inner is _ONCE else runs[computation].nested(inner)
                 runs[callee] = runs[callee].plus(from_here) if callee in runs else from_here

@@ -34,14 +34,19 @@ def inlined_size(index: ModuleIndex, kinds: Collection[CallKind]) -> int:
     """How many instructions the entry has with calls of these kinds inlined, up to just past the limit."""
     module = index.module
     sizes: dict[Computation, int] = {}
-    for computation in index.callees_first:
+
+    def size_of(computation: Computation) -> Walk[int]:
+        sizes[computation] = limits.INLINED_INSTRUCTIONS  # which a circle of calls meets
         size = len(computation.instructions)
         for inst in index.calls[computation]:
-            for call in calls_of(module, inst):
-                if call.kind in kinds:
-                    size += sizes.get(call.callee, limits.INLINED_INSTRUCTIONS)
+            for kind, callee, _ in calls_of(module, inst) if inst.opcode != "fusion" or opens_fusions else ():
+                if kind in kinds:
+                    size += sizes[callee] if callee in sizes else (yield size_of(callee))
         sizes[computation] = min(size, limits.INLINED_INSTRUCTIONS + 1)
-    return sizes[module.entry]
+        return sizes[computation]
+
+    opens_fusions = CallKind.FUSION in kinds
+    return finish(size_of(module.entry))
 
 
 def is_call_tree(index: ModuleIndex, kinds: Collection[CallKind]) -> bool:

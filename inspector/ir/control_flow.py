@@ -84,7 +84,8 @@ def wrapped_computation(module: Module, inst: Instruction) -> Computation | None
     """What a call, a fusion or the start of an asynchronous one runs, once, on all of its operands."""
     if inst.opcode not in _KIND_OF_WRAPPER:
         return None
-    return next(iter(module.callees(inst)), None)
+    names = inst.attributes.callees
+    return module.by_name.get(names[0]) if names else None
 
 
 def calls_of(module: Module, inst: Instruction) -> list[Call]:

@@ -44,6 +44,7 @@ class Role(Enum):
     PALLAS_GPU = auto()
 
 
+_UNKNOWN = Role.UNKNOWN  # an enum is slow to look a member up
 _KNOWN = {
     "Sharding": Role.SHARDING_CONSTRAINT,
     "xla.sdy.FuncResultSharding": Role.RESULT_SHARDING,
@@ -124,11 +125,13 @@ def custom_call_target(inst: Instruction) -> str:
 def role_of_target(target: str) -> Role:
     if target.startswith("__cudnn$fmha"):  # with a suffix for each combination of options
         return Role.CUDNN_ATTENTION
-    return _KNOWN.get(target, Role.UNKNOWN)
+    return _KNOWN.get(target, _UNKNOWN)
 
 
 def role_of(inst: Instruction) -> Role:
-    target = custom_call_target(inst)
+    if inst.opcode != "custom-call":
+        return _UNKNOWN
+    target = inst.attributes.custom_call_target
     if target == "annotate_device_placement":  # JAX's spelling, until an early pass turns it into a move
         placement = inst.attributes.frontend("_xla_buffer_placement") or ""
         return Role.MOVE_TO_HOST if placement.endswith("_host") else Role.MOVE_TO_DEVICE

@@ -9,7 +9,8 @@ _FORWARDING_ROLES = ANNOTATIONS | {Role.COLLECTIVE_DONE}
 _HANDLE_ROLES = ANNOTATIONS | {Role.SHARDY_ENTER_MANUAL, Role.SHARDY_LEAVE_MANUAL}
 # Analyses ask these of every instruction, and a set answers several times faster than a flag.
 _FORWARDING_BUFFER = {opcode for opcode, row in OPCODES.items() if Forwards.BUFFER in row.forwards}
-_FOLLOWING_START = {*START_OF, *(opcode for opcode, row in OPCODES.items() if row.step in ("update", "done"))}
+FOLLOWING_START = {*START_OF, *(opcode for opcode, row in OPCODES.items() if row.step in ("update", "done"))}
+AWAITING_DONE = {*DONE_OF, *(opcode for opcode, row in OPCODES.items() if row.step in ("start", "update"))}
 
 
 def meant_opcode(inst: Instruction) -> str:
@@ -67,12 +68,12 @@ def async_step(inst: Instruction) -> str:
 
 def awaits_done(inst: Instruction) -> bool:
     """Whether it is a step of an asynchronous operation other than the last."""
-    return inst.opcode in DONE_OF or async_step(inst) in ("start", "update")
+    return inst.opcode in AWAITING_DONE
 
 
 def follows_start(inst: Instruction) -> bool:
     """Whether it is a step of an asynchronous operation other than the first."""
-    return inst.opcode in _FOLLOWING_START
+    return inst.opcode in FOLLOWING_START
 
 
 def result_index(start: Instruction) -> ShapeIndex:

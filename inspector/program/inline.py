@@ -13,7 +13,7 @@ from inspector.ir.control_flow import CallKind, calls_of
 from inspector.ir.custom_calls import ANNOTATIONS, ENTERS_MANUAL, MANUAL_BOUNDARIES, role_of
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.shape import ArrayShape, Shape, TupleShape, leaves
-from inspector.ir.traits import awaits_done
+from inspector.ir.traits import AWAITING_DONE
 from inspector.program.ops import (
     CONSTRAINT,
     ENTER_MANUAL,
@@ -53,11 +53,12 @@ def indexed(tree: Tree, index: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int
             yield from indexed(element, (*index, position))
 
 
-def _operands_in(trees: list[Tree]) -> tuple[Value, ...]:
+def _operands_of(inst: Instruction, trees: dict[Instruction, Tree]) -> tuple[Value, ...]:
     """Returns their values. A lone one shares the tuple of its producer's results, which saves memory."""
-    if len(trees) == 1 and isinstance(value := trees[0], Value) and value.producer.results == (value,):
-        return value.producer.results
-    return values_in(trees)
+    operands = inst.operands
+    if len(operands) == 1 and isinstance(value := trees[operands[0]], Value):
+        return value.producer.results if value.producer.results == (value,) else (value,)
+    return values_in(map(trees.__getitem__, operands))
 
 
 def _has_sharding(inst: Instruction) -> bool:
@@ -146,11 +147,13 @@ class _Inliner:
         """Gives the operation the results of its instruction, and puts it in its region."""
         shape = op.inst.shape
         op.region.ops.append(op)
-        if not isinstance(shape, TupleShape) or awaits_done(op.inst):
-            op.results = (Value(shape, shape, op),)
-            return op.results[0]
+        if not isinstance(shape, TupleShape) or op.inst.opcode in AWAITING_DONE:
+            value = Value(shape, shape, op)
+            op.results = (value,)
+            return value
         op.results = tuple([Value(leaf, leaf, op, index) for index, leaf in leaves(shape)])
-        return _nested_as(shape, iter(op.results))
+        is_flat = TupleShape not in map(type, shape.elements)
+        return op.results if is_flat else _nested_as(shape, iter(op.results))
 
     def _on_one_array(self, op: Op, shape: Shape, index: tuple[int, ...]) -> Value:
         if index or op.inst.opcode == "parameter":
@@ -255,17 +258,19 @@ class _Inliner:
             op.regions += ((yield self._region(op, kind, call, operands[taken])),)
         return self._loop(op, operands[0]) if inst.opcode == "while" else self._with_results(op)
 
-    def _passed_on(self, inst: Instruction, operands: list[Tree], arguments: list[Tree] | None) -> Tree | None:
+    def _passed_on(
+        self, inst: Instruction, trees: dict[Instruction, Tree], arguments: list[Tree] | None
+    ) -> Tree | None:
         """What the instruction stands for, if it only hands over values that there are already."""
         opcode = inst.opcode
         if opcode == "tuple":
-            return tuple(operands)
+            return tuple([trees[operand] for operand in inst.operands])
         if opcode == "parameter":
             number = int(inst.literal)
             return arguments[number] if arguments is not None and number < len(arguments) else None
-        if len(operands) != 1:
+        if len(inst.operands) != 1:
             return None
-        (operand,) = operands
+        operand = trees[inst.operands[0]]
         if opcode == "get-tuple-element":
             number = inst.attributes.index
             return operand[number] if isinstance(operand, tuple) and 0 <= number < len(operand) else None
@@ -274,19 +279,18 @@ class _Inliner:
         return operand if opcode in ("opt-barrier", "domain") or role_of(inst) in ANNOTATIONS else None
 
     def _walk(self, call: Call, region: Region, arguments: list[Tree] | None) -> Walk[Tree]:
-        trees = call.trees
+        trees, special, is_well_formed = call.trees, self._special, self._index.is_well_formed
         for inst in execution_order(call.computation):
             opcode = inst.opcode
-            operands = [trees[operand] for operand in inst.operands]
-            is_special = opcode in self._special and (opcode == "tuple" or self._index.is_well_formed(inst))
-            if is_special and (tree := self._passed_on(inst, operands, arguments)) is not None:
+            is_special = opcode in special and (opcode == "tuple" or is_well_formed(inst))
+            if is_special and (tree := self._passed_on(inst, trees, arguments)) is not None:
                 if self._keeps_shardings and (opcode == "custom-call" or _has_sharding(inst)):
                     tree = self._constrained(inst, call, region, tree)
                 trees[inst] = tree
                 continue
-            op = Op(inst, opcode, call, region, _operands_in(operands))
+            op = Op(inst, opcode, call, region, _operands_of(inst, trees))
             if is_special and opcode not in _PLUMBING:
-                trees[inst] = yield self._called(op, operands)
+                trees[inst] = yield self._called(op, [trees[operand] for operand in inst.operands])
             elif is_special and role_of(inst) in MANUAL_BOUNDARIES:
                 trees[inst] = self._crossed(op)
             else:

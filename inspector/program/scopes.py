@@ -15,6 +15,7 @@ from inspector.program.op_name import Phase, Scope, parse_op_name
 from inspector.program.stack_names import StackNames, is_scope_of_user
 from inspector.text.metadata import metadata_of
 
+_FUSIONS = ("fusion", "fusion-start")
 _MAX_CONTEXTS = 256  # of one computation; any more are left out
 _MIN_NAMED_SHARE = 0.25
 _MAJOR = 0.01  # of the largest matmul's flops
@@ -55,10 +56,24 @@ def _is_integer(inst: Instruction) -> bool:
     return isinstance(inst.shape, ArrayShape) and inst.shape.element.name.startswith(("s", "u", "pred"))
 
 
+def fused_into(index: ModuleIndex, fusion: Instruction) -> list[Instruction]:
+    """Returns the instructions of a fusion's body, and then those of the fusions inside it."""
+    by_name, inside = index.module.by_name, []
+    callers, seen = [fusion], set()
+    for caller in callers:
+        for name in caller.attributes.callees:
+            if name not in seen and (body := by_name.get(name)):
+                seen.add(name)
+                callers += index.calls[body]
+                if body in index.fused:
+                    inside += body.instructions
+    return inside
+
+
 class Scopes:
     def __init__(self, index: ModuleIndex) -> None:
         self.index = index
-        self._places: dict[tuple[str, str, tuple[int, ...], int], Place] = {}
+        self._places: dict[tuple[str, tuple[int, ...], object], Place] = {}
         self._naming: dict[Instruction, Instruction] = {}
         self._program = self._program_name()
         matmuls = filter(is_matmul, index.instructions(*MATMUL_OPCODES, "custom-call"))
@@ -122,7 +137,7 @@ class Scopes:
         found: dict[Computation, dict[Context, None]] = {index.module.entry: {Context(): None}}
         for computation in reversed(index.callees_first):
             for inst in index.calls[computation] if computation in found else ():
-                if inst.opcode in ("fusion", "fusion-start"):
+                if inst.opcode in _FUSIONS:
                     continue
                 for kind, callee, _ in calls_of(index.module, inst):
                     if kind is not CallKind.APPLIED and callee is not computation:
@@ -150,22 +165,28 @@ class Scopes:
 
     def naming(self, inst: Instruction) -> Instruction:
         """Returns the instruction whose name and line stand for it: for a fusion, its largest matmul or its data."""
-        if inst.opcode not in ("fusion", "fusion-start"):
+        if inst.opcode not in _FUSIONS:
             return inst
         if inst not in self._naming:
             self._naming[inst] = self._naming_in_fusion(inst)
         return self._naming[inst]
 
     def _naming_in_fusion(self, fusion: Instruction) -> Instruction:
-        bodies = self.index.transitive_callees(self.index.module.callees(fusion))
-        inside = [inst for body in bodies if body in self.index.fused for inst in body.instructions]
+        inside = fused_into(self.index, fusion)
         matmuls = [inst for inst in inside if inst.opcode in MATMUL_OPCODES and _op_name(inst)]
         if matmuls:
-            return max(matmuls, key=self._matmul_flops)
-        own = next((one for one in (fusion, *(body.root for body in bodies[:1])) if "/" in _op_name(one)), None)
-        if own and not any(_is_integer(inst) and _op_name(inst) == _op_name(own) for inst in inside):
+            return max(matmuls, key=self._matmul_flops) if matmuls[1:] else matmuls[0]
+        own: Instruction | None = fusion
+        if "/" not in _op_name(fusion):
+            own = next(
+                (body.root for body in self.index.module.callees(fusion)[:1] if "/" in _op_name(body.root)), None
+            )
+        written = [inst for inst in inside if "metadata" in inst.attributes]
+        if own and _op_name(own) not in map(_op_name, filter(_is_integer, written)):
             return own
-        named = [inst for inst in inside if "/" in _op_name(inst)]
+        named = [inst for inst in written if "/" in _op_name(inst)]
+        if not named:
+            return own or fusion
         small = _MAX_INDEX_SHARE * max(map(_elements, [fusion, *inside]))
         indices = {inst for inst in named if _is_integer(inst) and _elements(inst) <= small}
         data = [inst for inst in named if inst not in indices]
@@ -179,15 +200,17 @@ class Scopes:
 
     def place_in(self, context: Context, inst: Instruction) -> Place:
         """Where it is when `context` leads to its computation, or to the one that holds its fusion."""
-        naming = self.naming(inst)
-        name = _op_name(naming)
-        key = context.prefix, name, context.frames, metadata_of(naming).stack_frame_id if self.stack_names else 0
+        naming = self.naming(inst) if inst.opcode in _FUSIONS else inst
+        text = naming.attributes.get("metadata")
+        if text is None or naming.opcode == "parameter":
+            return context.place
+        key = context.prefix, context.frames, text
         if (place := self._places.get(key)) is None:
-            whole_name = self._whole_name(context.prefix, name) if name else ""
-            place = self._places[key] = self._place_named(whole_name, context, inst)
+            place = self._places[key] = self._place_named(naming, context)
         return context.place if place.phase is None else place
 
-    def _place_named(self, name: str, context: Context, inst: Instruction) -> Place:
+    def _place_named(self, inst: Instruction, context: Context) -> Place:
+        name = _op_name(inst) and self._whole_name(context.prefix, _op_name(inst))
         if "/" not in name and not name.startswith("aten__"):  # a pass made it up, or it is an argument's
             return Place()
         scope, phase, _ = parse_op_name(name)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from inspector.index.alike import first_alike
 from inspector.index.dependence import execution_order
 from inspector.index.devices.backend import Backend, backend_of
 from inspector.index.module_index import ModuleIndex
@@ -55,6 +56,8 @@ class ByteCounter:
         self._is_tpu = backend_of(index) is Backend.TPU
         self._sizes: dict[object, int] = {}  # by a shape's identity
         self._shares: dict[Computation, _Shares] = {}
+        for body, first in first_alike(index).items():
+            self._shares[body] = self._work_out_shares(body) if body is first else self._shares[first]
 
     def size(self, shape: Shape) -> int:
         known = self._sizes.get(shape.identity)
@@ -101,10 +104,6 @@ class ByteCounter:
         return round(
             total + sum(self.size(shape) * share for shape, share in zip(unpacked(fusion.shape), shares.written))
         )
-
-    def learn(self, body: Computation) -> None:
-        """Takes in a fused computation. Those that it calls must have come before."""
-        self._shares[body] = self._work_out_shares(body)
 
     def _work_out_shares(self, body: Computation) -> _Shares:
         root = body.root

@@ -2,7 +2,7 @@
 
 from inspector.index.module_index import ModuleIndex
 from inspector.ir.module import Instruction
-from inspector.program.scopes import SHARED_OPCODES, Place, scopes_of
+from inspector.program.scopes import SHARED_OPCODES, Place, fused_into, scopes_of
 
 
 def what_is_mixed(index: ModuleIndex, inst: Instruction) -> list[str]:
@@ -11,13 +11,7 @@ def what_is_mixed(index: ModuleIndex, inst: Instruction) -> list[str]:
         return []
     scopes = scopes_of(index)
     context = scopes.first_context(inst)._replace(place=Place())
-    bodies = (body for body in index.transitive_callees(index.module.callees(inst)) if body in index.fused)
-    places = {
-        scopes.place_in(context, one)
-        for body in bodies
-        for one in body.instructions
-        if one.opcode not in SHARED_OPCODES
-    }
+    places = {scopes.place_in(context, one) for one in fused_into(index, inst) if one.opcode not in SHARED_OPCODES}
     mixed = []
     deepest = max((place.scope for place in places), key=len, default=())
     if any(place.scope != deepest[: len(place.scope)] for place in places):

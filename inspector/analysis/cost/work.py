@@ -5,13 +5,14 @@ from math import log2, prod
 from typing import NamedTuple
 
 from inspector.analysis.cost.bytes_accessed import ByteCounter
+from inspector.index.alike import first_alike, form_of
 from inspector.index.module_index import ModuleIndex, cached
 from inspector.ir.control_flow import unwrapped
 from inspector.ir.custom_calls import PALLAS_KERNELS, TOUCHES_NO_DATA, Role, custom_call_target, role_of
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import ELEMENTWISE, OPCODES, PLAIN_OPCODES, Family
 from inspector.ir.shape import ArrayShape, arrays, is_known
-from inspector.ir.traits import follows_start
+from inspector.ir.traits import FOLLOWING_START
 from inspector.program.dilation import dilated_flops
 from inspector.program.matmuls import (
     Matmul,
@@ -28,8 +29,8 @@ _FREE = (
     _RUNS_A_BODY
     | {name for name in PLAIN_OPCODES if OPCODES[name].family is Family.TUPLE}
     | {"parameter", "constant", "bitcast", "partition-id", "replica-id", "get-dimension-size"}
+    | FOLLOWING_START
 )
-_DECIDED_BY_SHAPES = ELEMENTWISE | {"broadcast", "reshape", "transpose", "slice"}
 _CASTS = ("convert", "bitcast-convert")
 _MOVES = (Role.MOVE_TO_HOST, Role.MOVE_TO_DEVICE)
 
@@ -101,61 +102,78 @@ class WorkCounter:
     def __init__(self, index: ModuleIndex) -> None:
         self._index = index
         self._bytes = ByteCounter(index)
+        self._first_alike = first_alike(index)
         self._fused: dict[Computation, Work] = {}
-        shapes = {id(inst.shape): inst.shape for inst in index.parent}.values()
-        self._unknown_shapes = {id(shape) for shape in shapes if not is_known(shape)}
+        self._matmul_positions: dict[Computation, list[int]] = {}  # in the first of alike bodies
         self._known: dict[Hashable, Work] = {}
-        self._alike = {NO_WORK: NO_WORK}  # equal work shares one object
+        self._known_flops: dict[Hashable, Work] = {}
         self.size = self._bytes.size
-        for computation in index.callees_first:
-            if computation in index.fused:
-                self._add_fused(computation)
+        for body, first in self._first_alike.items():
+            self._fused[body] = self._add_fused(body) if body is first else self._as_alike(body, first)
 
-    def _add_fused(self, body: Computation) -> None:
+    def _add_fused(self, body: Computation) -> Work:
         matmuls: tuple[Matmul, ...] = ()
         other_flops = 0
         unknown = ""
-        for inst in body.instructions:
+        positions = self._matmul_positions[body] = []
+        for position, inst in enumerate(body.instructions):
             if inst.opcode in _RUNS_A_BODY:
                 unknown = f"what a {inst.opcode} inside a fusion does is not counted"
             elif inst.opcode not in _FREE:
                 inner = self._flops(inst)
-                matmuls += inner.matmuls
+                if inner.matmuls:
+                    matmuls += inner.matmuls
+                    positions.append(position)
                 other_flops += inner.other_flops
                 unknown = unknown or inner.unknown
-        work = Work(matmuls=matmuls, other_flops=other_flops, unknown=unknown)
-        self._fused[body] = work if matmuls else self._alike.setdefault(work, work)
-        self._bytes.learn(body)
+        return Work(matmuls=matmuls, other_flops=other_flops, unknown=unknown)
+
+    def _as_alike(self, body: Computation, first: Computation) -> Work:
+        """Returns the work of the first alike body, with this one's own matmuls."""
+        work = self._fused[first]
+        if not work.matmuls:
+            return work
+        inner = [self._flops(body.instructions[position]).matmuls for position in self._matmul_positions[first]]
+        return Work(sum(inner, ()), *work[1:])
 
     def _is_readable(self, inst: Instruction) -> bool:
-        if inst in self._index.malformed:
-            return False
-        return not self._unknown_shapes or self._unknown_shapes.isdisjoint(
-            id(one.shape) for one in (inst, *inst.operands)
-        )
+        """Returns False for an unknown opcode, attribute or size. One that we have made up has none."""
+        if inst not in self._index.parent:
+            return True
+        return self._index.is_well_formed(inst) and all(is_known(one.shape) for one in (inst, *inst.operands))
 
     def _flops(self, inst: Instruction) -> Work:
+        key = form_of(inst)
+        work = self._known_flops.get(key)
+        if work is None:
+            work = self._known_flops[key] = self._own_flops(inst)
+        if work.matmuls:
+            return Work((self._at_own_width(Matmul(inst, *work.matmuls[0][1:])),))
+        return self._fused[self._body(inst)] if inst.opcode == "fusion" and not work.unknown else work
+
+    def _body(self, fusion: Instruction) -> Computation:
+        return self._index.module.by_name[fusion.attributes.callees[0]]
+
+    def _own_flops(self, inst: Instruction) -> Work:
+        """Returns the flops that follow from its form, which leaves out a fusion's body."""
         if not self._is_readable(inst):
             return Work(unknown=f"{inst.opcode} has an opcode, attribute or size that is not known")
-        if inst.opcode == "fusion":
-            return self._fused[self._index.module.callees(inst)[0]]
-        role = role_of(inst) if inst.opcode == "custom-call" else None
         if is_matmul(inst):
             if matmul := matmul_of(inst):
-                return Work(matmuls=(self._at_own_width(matmul),))
+                return Work(matmuls=(matmul,))
             return Work(unknown=f"{custom_call_target(inst) or inst.opcode} does not say what it computes")
-        if role is Role.UNKNOWN:
+        if inst.opcode == "custom-call" and role_of(inst) is Role.UNKNOWN:
             return Work(unknown=f"what {custom_call_target(inst)} computes is not known")
         flops = _other_flops(inst)
         return Work(other_flops=flops) if flops else NO_WORK
 
     def _at_own_width(self, matmul: Matmul) -> Matmul:
+        if not self._index.own_types:
+            return matmul
         types = [self._index.own_types.get((operand, ())) for operand in matmul.inst.operands[:2]]
         return matmul._replace(element=types[0]) if types and types[0] and all(types) else matmul
 
     def _work(self, inst: Instruction) -> Work:
-        if follows_start(inst):
-            return NO_WORK
         if not self._is_readable(inst):
             return self._flops(inst)
         inner = unwrapped(inst)
@@ -170,21 +188,23 @@ class WorkCounter:
         else:
             accessed = self._bytes.of(inner)
         work = Work(flops.matmuls, flops.other_flops, accessed, flops.unknown)
-        return work if work.matmuls else self._alike.setdefault(work, work)
+        return NO_WORK if work == NO_WORK else work
 
     def of(self, inst: Instruction) -> Work:
         """Returns its work at the shapes that the text has. It is `NO_WORK` itself if there is none."""
-        work = NO_WORK if inst.opcode in _FREE else self._known.get(inst)
+        if inst.opcode in _FREE:
+            return NO_WORK
+        key = form_of(inst)
+        body = self._index.module.by_name.get(inst.attributes.callees[0]) if inst.attributes.callees else None
+        if body in self._first_alike:
+            key += (self._first_alike[body],)
+        work = self._known.get(key)
         if work is None:
-            key = self._form(inst)
-            work = self._known[key] = self._known.get(key) or self._work(inst)
+            work = self._known[key] = self._work(inst)
+        elif work.matmuls:
+            flops = self._fused[body] if body in self._fused else self._flops(unwrapped(inst))
+            return Work(flops.matmuls, *work[1:])
         return work
-
-    def _form(self, inst: Instruction) -> Hashable:
-        """Returns a key that instructions with the same work share, where their shapes alone decide it."""
-        if inst.opcode not in _DECIDED_BY_SHAPES or inst in self._index.malformed:
-            return inst
-        return inst.opcode, inst.shape.identity, *[operand.shape.identity for operand in dict.fromkeys(inst.operands)]
 
     def of_op(self, op: Op) -> Work:
         """Returns its work on one device. Each matmul has that device's flops, and the instruction that is written."""
