@@ -1,6 +1,6 @@
-"""A tree of sizes, such as bytes or seconds, for an icicle to draw."""
+"""A tree of sizes, such as bytes or seconds, and the boxes of an icicle that draws it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -44,6 +44,35 @@ class Block(NamedTuple):
             path.append(position)
             block = block.children[position]
         return tuple(path)
+
+
+class Box(NamedTuple):
+    """A block, and the columns that it takes."""
+
+    path: BlockPath
+    block: Block
+    start: int
+    end: int
+
+    def inside(self) -> Iterator["Box"]:
+        """Yields the boxes of its children. One that would be narrower than a column is left out."""
+        columns_per_unit = (self.end - self.start) / self.block.size if self.block.size else 0
+        before = 0.0
+        for position, child in enumerate(self.block.children):
+            start = self.start + round(before * columns_per_unit)
+            before += child.size
+            end = min(self.end, self.start + round(before * columns_per_unit))
+            if end > start:
+                yield Box((*self.path, position), child, start, end)
+
+
+def box_rows(root: Block, columns: int, depth: int, zoom: BlockPath = ()) -> list[list[Box]]:
+    """Returns the boxes of each level inside the block at `zoom`, which takes all the columns."""
+    rows: list[list[Box]] = []
+    row = [Box(zoom, root.at(zoom), 0, columns)]
+    while len(rows) < depth and (row := [inner for box in row for inner in box.inside()]):
+        rows.append(row)
+    return rows
 
 
 class Exact(str):

@@ -3,10 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from inspector.ir.module import Site
+
+_MIN_RUN = 3  # columns
+_LEAST_LANE_SHARE = 0.002
+
+
+def name_runs(names: Sequence[str]) -> list[tuple[str, int]]:
+    """Returns each name with its columns, where one that is too brief to be written goes to the one before it."""
+    runs: list[tuple[str, int]] = []
+    for name, columns in groupby(names):
+        length = len(list(columns))
+        if runs and (length < _MIN_RUN or name == runs[-1][0]):
+            runs[-1] = runs[-1][0], runs[-1][1] + length
+        else:
+            runs.append((name, length))
+    return runs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +139,31 @@ class StepLanes:
     parts: Sequence[Span]  # of the model
     lanes: Sequence[Lane]
     bytes_in_use: Sequence[Span]  # as their weights
+
+    @property
+    def visible_lanes(self) -> list[Lane]:
+        """Those that hold enough to be seen."""
+
+        def busy(lane: Lane) -> float:
+            return max(lane.seconds, sum((span.end - span.start) * span.weight for span in lane.hidden))
+
+        return [lane for lane in self.lanes if busy(lane) >= _LEAST_LANE_SHARE * self.seconds]
+
+    def between(self, start: float, end: float) -> "StepLanes":
+        """Returns that stretch as a figure of its own, which marks no repeats."""
+
+        def cut(spans: Sequence[Span]) -> list[Span]:
+            inside = (one for one in spans if one.start < end and one.end > start)
+            return [Span(max(one.start, start) - start, min(one.end, end) - start, *one[2:]) for one in inside]
+
+        return StepLanes(
+            seconds=end - start,
+            phases=cut(self.phases),
+            repeats=(),
+            parts=cut(self.parts),
+            lanes=[lane._replace(critical=cut(lane.critical), hidden=cut(lane.hidden)) for lane in self.lanes],
+            bytes_in_use=cut(self.bytes_in_use),
+        )
 
     def _overlaps(self, spans: Sequence[Span], columns: int) -> Iterator[tuple[int, float, Span]]:
         """Yields each column that a span reaches, with the share of it that the span covers."""

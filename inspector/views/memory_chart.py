@@ -19,7 +19,7 @@ from inspector.session.document import Document
 from inspector.views.blocks import Block, BlockPath, Exact, grouped
 from inspector.views.findings import Finding
 from inspector.views.report import Line, Piece, Report
-from inspector.views.table import Row, Spot
+from inspector.views.table import Row, Spot, Subject, lazily
 from inspector.views.topics.memory import memory_plot
 from inspector.views.topics.memory_tables import (
     KIND_TITLES,
@@ -31,6 +31,16 @@ from inspector.views.topics.memory_tables import (
 )
 
 _LEVEL = re.compile(r"""(?:\[(?:'[^']*+'|[^\]])*+\]|[^.\[])++""")
+
+
+def buffer_subjects(document: Document, contents: Sequence[Content]) -> Sequence[Subject]:
+    def subject(content: Content) -> Subject:
+        buffer = content.buffer
+        figures = [("bytes", format_bytes(buffer.bytes)), ("shape", buffer.shape.plain), ("buffer", buffer.instruction)]
+        site = document.site_named(buffer.computation, buffer.instruction)
+        return Subject(content_name(content), figures, content.source, site)
+
+    return lazily(contents, subject)
 
 
 class Grouping(StrEnum):
@@ -208,6 +218,18 @@ class Moment:
         if finding := next(filter(None, map(self._finding_on, contents)), None):
             lines.append([Piece(f"{finding.sign} ", finding.role), Piece(finding.message, finding.role)])
         return lines
+
+    def subject(self, block: Block) -> Subject:
+        """Returns the block's name and size, the line that its buffers share, and its members if it has several."""
+        contents = self.contents_of(block)
+        buffers, sources = buffer_subjects(self.chart.document, contents), {one.source for one in contents}
+        finding = next(filter(None, map(self._finding_on, contents)), None)
+        notes = [f"{finding.sign} {finding.message}"] if finding else []
+        source = short_source(self.chart.document.index, sources.pop()) if len(sources) == 1 else ""
+        if len(contents) == 1:
+            return buffers[0]._replace(name=block.name, source=source or None, notes=notes)
+        figures = [("bytes", format_bytes(round(block.size)))]
+        return Subject(block.name, figures, source or None, buffers[0].target if source else None, buffers, notes)
 
     def buffers(self, path: BlockPath, lifetime_columns: int) -> Report:
         """Returns the buffers, with alike ones together. Those outside the block come last, and are faint."""

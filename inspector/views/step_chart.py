@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, chain
 from operator import attrgetter
 from typing import NamedTuple
@@ -11,19 +11,20 @@ from inspector.analysis.cost.cost import TimeParts
 from inspector.analysis.cost.op_work import owner_of
 from inspector.analysis.outline.parts import Part
 from inspector.analysis.timing.tasks import COMPUTE, HOST, MEMORY
-from inspector.analysis.timing.timeline import parts_of, place_of_op, transfer_kind
+from inspector.analysis.timing.timeline import Timeline, parts_of, place_of_op, transfer_kind
 from inspector.base.errors import HloError
 from inspector.base.formatting import dot_separated, format_seconds, format_share, plural
 from inspector.ir.module import Instruction, Site
 from inspector.ir.shape import arrays
 from inspector.program.op_name import Phase
+from inspector.program.ops import Op
 from inspector.program.sources import short_source
 from inspector.session.document import Document
 from inspector.views.figures import Repeat, Span
 from inspector.views.findings import Finding
 from inspector.views.report import Line, Piece
 from inspector.views.step_lanes import Drawn, laid_out, lane_name
-from inspector.views.table import group_by
+from inspector.views.table import Subject, group_by
 from inspector.views.topics.step_time import step_headline
 from inspector.views.topics.timeline import shown_in, timeline_caveats
 
@@ -65,29 +66,29 @@ def _headline(parts: TimeParts, part: Part | None) -> str:
     return f"{part.path}: {shares}" if part else shares
 
 
-class StepChart:
-    """Of alike blocks it shows one, as wide as them all. Making one raises `HloError` if there is no timeline."""
+def repeat_words(repeat: Repeat) -> str:
+    """Returns words such as `12 repeats of layers`."""
+    what = {"loop": "trips of a loop", "block": "alike blocks"}.get(repeat.name, f"repeats of {repeat.name}")
+    return f"{repeat.times or 'the'} {what}"
 
-    def __init__(self, document: Document, part: Part | None, marks: Mapping[Instruction, Finding]) -> None:
-        self._index, self._marks = document.index, marks
-        self._timeline = document.timeline
-        step, caveats = step_headline(document), len(set(timeline_caveats(document)))
-        only = shown_in(document, part) if part else None
-        parts = parts_of(share for share in document.timeline.shares() if not only or only(share[0]))
-        self.notes = dot_separated(step and step.basis, f"{plural(caveats, 'caveat')} in Waits" if caveats else "")
-        self.figure, drawn = laid_out(document.timeline, document.outline.root, only)
-        drawn = sorted((one for one in drawn if one.end > one.start), key=_START)
-        if not any(one.is_critical for one in drawn):
+
+class DrawnStep:
+    """Of alike blocks it shows one, as wide as them all. Making one raises `HloError` if nothing takes time."""
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        root: Part,
+        marks: Mapping[Instruction, Finding],
+        only: Callable[[Op], bool] | None = None,
+    ) -> None:
+        self._timeline, self._index, self._marks = timeline, timeline.index, marks
+        self.figure, drawn = laid_out(timeline, root, only)
+        self._drawn = sorted((one for one in drawn if one.end > one.start), key=_START)
+        if not any(one.is_critical for one in self._drawn):
             raise HloError("nothing here takes any time")
-        self._by_blocks = group_by(drawn, attrgetter("blocks"))
+        self._by_blocks = group_by(self._drawn, attrgetter("blocks"))
         self._show({})
-        self.headline = _headline(parts, part)
-        self.has_scopes = any(place_of_op(one.op).scope for one in drawn)
-        self.marked = [
-            Span(one.start, one.end, one.weight) for one in drawn if one.is_critical and self.finding_on(one)
-        ]
-        by_length = sorted(drawn, key=lambda one: (one.is_critical, one.end - one.start))
-        self._longest = {site_of(one).instruction: one for one in by_length}
 
     def _show(self, blocks: dict[int, int]) -> None:
         """Takes the given one of each run of alike blocks, or else its first."""
@@ -96,9 +97,89 @@ class StepChart:
         shown = sorted(chain.from_iterable(groups), key=_START)
         self.critical = [one for one in shown if one.is_critical]
         self._before = [0.0, *accumulate((one.end - one.start) / one.times for one in self.critical)]
-        self._tracks: defaultdict[tuple[str, bool], list[Drawn]] = defaultdict(list)
+        self.tracks: defaultdict[tuple[str, bool], list[Drawn]] = defaultdict(list)  # by lane and `is_critical`
         for one in shown:
-            self._tracks[lane_name(one.lane), one.is_critical].append(one)
+            self.tracks[lane_name(one.lane), one.is_critical].append(one)
+
+    def finding_on(self, one: Drawn) -> Finding | None:
+        return self._marks.get(owner_of(one.op)[0])
+
+    def _doing(self, one: Drawn) -> str:
+        seconds = format_seconds(one.seconds)
+        if one.lane in (COMPUTE, MEMORY) and one.is_critical:
+            return f"{seconds}, {one.lane}-bound"
+        transfer = transfer_kind(self._index, one.op) + {HOST: " to or from the host", "": ""}.get(
+            one.lane, f" over {one.lane}"
+        )
+        return f"{seconds} of waiting for the {transfer}" if one.is_critical else f"{seconds} of {transfer}, in flight"
+
+    def _in_step(self, one: Drawn) -> str:
+        total, times = one.seconds * one.times, round(one.times)
+        about = "about " if one.weight < 1 else ""  # the other blocks are only alike
+        return dot_separated(
+            f"×{times:,} is {about}{format_seconds(total)}" if times > 1 else "",
+            f"{format_share(min(1.0, total / self._timeline.seconds))} of the step" if one.is_critical else "",
+        )
+
+    def _line(self, one: Drawn) -> str:
+        return short_source(self._index, self._timeline.source_of(one.op))
+
+    @staticmethod
+    def _where(one: Drawn) -> str:
+        place = place_of_op(one.op)
+        shapes = [array for value in one.op.results for _, array in arrays(value.local_shape)]
+        return dot_separated(
+            place.path,
+            f"no. {one.blocks[0][1] + 1} of the alike blocks" if one.blocks else "",
+            None if place.phase is Phase.OTHER else place.phase,
+            max(shapes, key=lambda shape: shape.bytes).plain if shapes else "",
+        )
+
+    def explanation(self, one: Drawn) -> list[Line]:
+        """Returns what the operation costs, where it is in the model, and any finding on it."""
+        lines: list[Line] = [
+            [
+                Piece(f"{site_of(one).instruction.name}  ", "strong"),
+                Piece(dot_separated(self._doing(one), self._in_step(one))),
+            ],
+            [Piece(dot_separated(self._line(one), self._where(one)), "faint")],
+        ]
+        if finding := self.finding_on(one):
+            lines.append([Piece(f"{finding.sign} ", finding.role), Piece(finding.message, finding.role)])
+        return lines
+
+    def subject(self, one: Drawn) -> Subject:
+        """Returns the same as `explanation`, under a name that starts with its scope or its kind of transfer."""
+        site, finding = site_of(one), self.finding_on(one)
+        name, scope = site.instruction.name, place_of_op(one.op).scope
+        is_kernel = one.lane in (COMPUTE, MEMORY) and one.is_critical
+        word = "".join(scope[-1:]) if is_kernel else transfer_kind(self._index, one.op)
+        figures = [("time", self._doing(one)), ("in all", self._in_step(one)), ("where", self._where(one))]
+        return Subject(
+            name if name.startswith(word) else f"{word} ({name})",
+            [figure for figure in figures if figure[1]],
+            self._line(one) or None,
+            site,
+            notes=[f"{finding.sign} {finding.message}"] if finding else [],
+        )
+
+
+class StepChart(DrawnStep):
+    """Making one raises `HloError` if there is no timeline."""
+
+    def __init__(self, document: Document, part: Part | None, marks: Mapping[Instruction, Finding]) -> None:
+        only = shown_in(document, part) if part else None
+        super().__init__(document.timeline, document.outline.root, marks, only)
+        step, caveats = step_headline(document), len(set(timeline_caveats(document)))
+        parts = parts_of(share for share in document.timeline.shares() if not only or only(share[0]))
+        self.notes = dot_separated(step and step.basis, f"{plural(caveats, 'caveat')} in Waits" if caveats else "")
+        self.headline = _headline(parts, part)
+        self.has_scopes = any(place_of_op(one.op).scope for one in self._drawn)
+        self.marked = [
+            Span(one.start, one.end, one.weight) for one in self._drawn if one.is_critical and self.finding_on(one)
+        ]
+        by_length = sorted(self._drawn, key=lambda one: (one.is_critical, one.end - one.start))
+        self._longest = {site_of(one).instruction: one for one in by_length}
 
     def reveal(self, one: Drawn) -> None:
         """Shows the blocks that hold the operation."""
@@ -115,9 +196,6 @@ class StepChart:
         self._show(self._blocks | {run: at + direction})
         return self.nearest(middle(one))
 
-    def finding_on(self, one: Drawn) -> Finding | None:
-        return self._marks.get(owner_of(one.op)[0])
-
     def of_instruction(self, inst: Instruction) -> Drawn | None:
         """Returns its kernel or the wait for it, or else its transfer. A `done` stands for its start."""
         inst = self._index.outermost_fusion(inst)
@@ -126,11 +204,11 @@ class StepChart:
         return self._longest.get(inst)
 
     def at(self, time: float, lane: str | None = None, is_critical: bool = True) -> Drawn | None:
-        return _at(self.critical if lane is None else self._tracks.get((lane, is_critical), ()), time)
+        return _at(self.critical if lane is None else self.tracks.get((lane, is_critical), ()), time)
 
     def nearest(self, time: float, lane: str | None = None) -> Drawn | None:
         """Returns what takes the step's time then, or nearest to then, in one lane or in any."""
-        track = self.critical if lane is None else self._tracks.get((lane, True)) or self._tracks.get((lane, False), [])
+        track = self.critical if lane is None else self.tracks.get((lane, True)) or self.tracks.get((lane, False), [])
         position = bisect_right(track, time, key=_START)
         around = track[max(0, position - 1) : position + 1]
         return min(around, key=lambda one: max(one.start - time, time - one.end), default=None)
@@ -175,40 +253,5 @@ class StepChart:
         if not around:
             return f"{'All' if window.length + slack >= self.figure.seconds else 'A part'} of the step: {seconds}{once}"
         repeat = around[-1]
-        what = {"loop": "trips of a loop", "block": "alike blocks"}.get(repeat.name, f"repeats of {repeat.name}")
         is_whole = repeat.end - repeat.start <= window.length + 2 * slack
-        return f"{'One' if is_whole else 'Within one'} of {repeat.times or 'the'} {what}: {seconds}{once}"
-
-    def _doing(self, one: Drawn) -> str:
-        seconds = format_seconds(one.seconds)
-        if one.lane in (COMPUTE, MEMORY) and one.is_critical:
-            return f"{seconds}, {one.lane}-bound"
-        transfer = transfer_kind(self._index, one.op) + {HOST: " to or from the host", "": ""}.get(
-            one.lane, f" over {one.lane}"
-        )
-        return f"{seconds} of waiting for the {transfer}" if one.is_critical else f"{seconds} of {transfer}, in flight"
-
-    def explanation(self, one: Drawn) -> list[Line]:
-        """Returns what the operation costs, where it is in the model, and any finding on it."""
-        inst, place, finding = site_of(one).instruction, place_of_op(one.op), self.finding_on(one)
-        total, times = one.seconds * one.times, round(one.times)
-        about = "about " if one.weight < 1 else ""  # the other blocks are only alike
-        cost = dot_separated(
-            self._doing(one),
-            f"×{times:,} is {about}{format_seconds(total)}" if times > 1 else "",
-            f"{format_share(min(1.0, total / self._timeline.seconds))} of the step" if one.is_critical else "",
-        )
-        shapes = [array for value in one.op.results for _, array in arrays(value.local_shape)]
-        where = dot_separated(
-            short_source(self._index, self._timeline.source_of(one.op)),
-            place.path,
-            f"no. {one.blocks[0][1] + 1} of the alike blocks" if one.blocks else "",
-            None if place.phase is Phase.OTHER else place.phase,
-            max(shapes, key=lambda shape: shape.bytes).plain if shapes else "",
-        )
-        lines: list[Line] = [[Piece(f"{inst.name}  ", "strong"), Piece(cost)], [Piece(where, "faint")]]
-        return (
-            [*lines, [Piece(f"{finding.sign} ", finding.role), Piece(finding.message, finding.role)]]
-            if finding
-            else lines
-        )
+        return f"{'One' if is_whole else 'Within one'} of {repeat_words(repeat)}: {seconds}{once}"

@@ -8,10 +8,10 @@ from textual.containers import Vertical
 
 from inspector.files.read import is_out_of_memory_text
 from inspector.formats.out_of_memory import OutOfMemory, read_out_of_memory
-from inspector.render.terminal.icicle import Box, Icicle
+from inspector.render.terminal.icicle import Icicle
 from inspector.render.terminal.memory_lines import CurveLines
 from inspector.render.terminal.words import words_in
-from inspector.views.blocks import BlockPath
+from inspector.views.blocks import BlockPath, Box
 from inspector.views.findings import findings_by_instruction
 from inspector.views.memory_chart import Grouping, MemoryChart, Moment
 from inspector.views.report import Line, Piece, Report

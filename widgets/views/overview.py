@@ -9,10 +9,10 @@ from textual.containers import Horizontal, Vertical
 from inspector.advice.registry import Advice
 from inspector.analysis.outline.parts import Part
 from inspector.base.formatting import format_share, plural, printable, sentence, shortened
-from inspector.render.terminal.icicle import Box, Icicle
+from inspector.render.terminal.icicle import Icicle
 from inspector.render.terminal.overview_lines import paragraph, story_lines, total_lines
 from inspector.session.document import Document
-from inspector.views.blocks import Block, BlockPath
+from inspector.views.blocks import Block, BlockPath, Box
 from inspector.views.findings import Finding, findings_by_instruction
 from inspector.views.report import Line, Piece
 from inspector.views.story import Measure, Story, finding_story, measures_of, part_figures, part_story, share_tree

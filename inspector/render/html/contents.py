@@ -9,7 +9,9 @@ from inspector.analysis.diff.changes import diff_of
 from inspector.base.formatting import sentence
 from inspector.formats.out_of_memory import OutOfMemory
 from inspector.render.html.headline import KeyFigure, description, key_figures
+from inspector.render.html.memory import memory_page
 from inspector.render.html.paths import file_name
+from inspector.render.html.timeline import timeline_page
 from inspector.session.document import Document
 from inspector.verify.diagnostics import Severity
 from inspector.views.pictures import default_picture, of_devices
@@ -24,6 +26,7 @@ from inspector.views.topics.out_of_memory import out_of_memory_report
 from inspector.views.topics.outline import OutlineRows, outline_report
 from inspector.views.topics.problems import problems_report
 from inspector.views.topics.shardings import shardings_report
+from inspector.views.topics.step_time import step_headline
 from inspector.views.topics.summary import summary_report
 
 HINTS = {
@@ -102,13 +105,18 @@ def _origin(document: Document, old: Document | None) -> list[str]:
     return origin
 
 
+def timeline_chapter(document: Document) -> Chapter:
+    return Chapter("timeline", "Timeline", partial(timeline_page, document), "timeline")
+
+
 def _all_chapters(document: Document) -> list[Chapter]:
     chapters = [
         Chapter("advice", "What to change", partial(advice_report, document)),
         Chapter("outline", "Outline", partial(_outline, document)),
         Chapter("model", "Model graph", partial(default_picture, document)),
+        *([timeline_chapter(document)] if step_headline(document) else []),
         Chapter("cost", "Cost", partial(cost_report, document, all_rows=True)),
-        Chapter("memory", "Memory", partial(memory_report, document)),
+        Chapter("memory", "Memory", partial(memory_page, document), "memory"),
         Chapter("collectives", "Collectives", partial(collectives_report, document)),
         Chapter("devices", "Device graph", partial(of_devices, document, None)),
         Chapter("shardings", "Shardings", partial(_shardings, document)),

@@ -16,7 +16,6 @@ from inspector.render.graphviz.inline_svg import inline_svg
 from inspector.render.html.contents import MAX_ROWS, Chapter, Contents
 from inspector.render.html.mentions import Mentions
 from inspector.render.html.paths import Paths
-from inspector.render.html.plot import plot_of
 from inspector.render.html.templating import Attempts, Rendered, environment
 from inspector.session.python_quotes import PythonQuotes
 from inspector.views.figures import MemoryPlot
@@ -66,7 +65,7 @@ class _Page:
         self._paths = Paths(contents.documents)
         self._mentions = Mentions(contents.documents, self._paths, quotes)
         self._templates = environment(autoescape=True, finalize=partial(_finalize, self._paths))
-        self._templates.globals.update(mentions=self._mentions, plot_of=plot_of, max_rows=MAX_ROWS)
+        self._templates.globals.update(mentions=self._mentions, max_rows=MAX_ROWS)
         self._templates.globals.update(link=self._mentions.link, Subject=Subject)
         self._templates.filters.update(short_frame=_short_frame, svg=partial(_with_short_paths, paths=self._paths))
         self._templates.tests["memory_plot"] = lambda figure: isinstance(figure, MemoryPlot)

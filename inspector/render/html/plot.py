@@ -1,76 +1,66 @@
-"""The geometry of the memory plot. Both axes are in percent, so that it takes the width of any window."""
+"""What the page's charts are made of. Positions are in percent, so that a chart takes the width of any window."""
 
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from inspector.base.formatting import format_bytes
-from inspector.ir.module import Site
-from inspector.views.figures import MemoryPlot
-
-_MAX_COLUMNS = 160
-_MAX_TICKS = 5
-_HEADROOM = 1.12  # for the peak's label
+from inspector.base.formatting import dot_separated
+from inspector.render.palette import FILLS, INK
+from inspector.views.figures import name_runs
+from inspector.views.table import Subject
 
 
 class Bar(NamedTuple):
-    """The fullest of a run of steps."""
-
     left: float
     width: float
-    top: float
-    site: Site
-    caption: str
+    name: str
+    figure: str = ""
+    meaning: str = "plain"  # a key of the palette's `FILLS`
+    opens: Subject | str = ""  # a panel, or the id of a state
+    height: float = 100
+    mark: str = ""  # the sign of a finding
+    times: int = 1  # that the figure is repeated within it
 
+    @property
+    def fill(self) -> str:
+        return FILLS[self.meaning][0]
 
-class Band(NamedTuple):
-    left: float
-    width: float
-    phase: str
+    @property
+    def ink(self) -> str:
+        return INK
+
+    @property
+    def title(self) -> str:
+        figure = f"{self.figure} ×{self.times:,}" if self.times > 1 else self.figure
+        return dot_separated(self.name, figure, self.opens.source if isinstance(self.opens, Subject) else "")
 
 
 class Tick(NamedTuple):
-    top: float
+    at: float
     label: str
 
 
-class Plot(NamedTuple):
-    bars: list[Bar]
-    peak: Bar
-    bands: list[Band]
-    ticks: list[Tick]
-    steps: int
+class Crumb(NamedTuple):
+    """A state on the way to the one that shows."""
+
+    id: str
+    name: str
 
 
-def _bands(plot: MemoryPlot, spans: list[range]) -> Iterator[Band]:
-    left = 0.0
-    for phase, run in groupby(plot.phases_of(spans)):
-        width = 100 * len(list(run)) / len(spans)
-        yield Band(left, width, phase)
-        left += width
+def band(names: Sequence[str], width: float = 100) -> list[Bar]:
+    """Returns a bar for each run of columns with one name, or nothing if there is only one name."""
+    bars, left = [], 0.0
+    for name, columns in name_runs(names):
+        bars.append(Bar(left, width * columns / len(names), name))
+        left += bars[-1].width
+    return [bar for bar in bars if bar.name] if len({bar.name for bar in bars} - {""}) > 1 else []
 
 
-def plot_of(plot: MemoryPlot) -> Plot:
-    steps = len(plot.live_bytes)
-    columns = min(steps, _MAX_COLUMNS)
-    spans = plot.spans(columns)
-    most = max(1, *plot.live_bytes)
+def area_path(sizes: Sequence[int], most: float) -> str:
+    """Returns the SVG path around columns of these sizes, in a box that is 100 high and has a unit for each."""
+    steps = "".join(f"V{100 - 100 * size / most:.1f}h1" for size in sizes)
+    return f"M0 100{steps}V100z"
 
-    def top(size: int) -> float:
-        return 100 - 100 * (size / most) / _HEADROOM
 
-    def bar(column: int, span: range) -> Bar:
-        step = plot.fullest_step(span)
-        size, site = plot.live_bytes[step], plot.schedule[step]
-        caption = f"{format_bytes(size)} at {site.instruction.name}, step {step + 1:,} of {steps:,}"
-        return Bar(100 * column / columns, 100 / columns, top(size), site, caption)
-
-    bars = [bar(column, span) for column, span in enumerate(spans)]
-    interval = 1 << (most // _MAX_TICKS).bit_length()
-    return Plot(
-        bars=bars,
-        peak=next(bar for bar, span in zip(bars, spans) if plot.marked_step in span),
-        bands=list(_bands(plot, spans)) if any(plot.phases) else [],
-        ticks=[Tick(top(size), format_bytes(size)) for size in range(0, most + 1, interval)],
-        steps=steps,
-    )
+def key_of(names: dict[str, str]) -> list[Bar]:
+    """Returns a sample for each meaning, with its words."""
+    return [Bar(0, 100, name, meaning=meaning) for meaning, name in names.items()]

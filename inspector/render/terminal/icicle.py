@@ -1,36 +1,16 @@
 """A tree of sizes as rows of boxes, each as wide as its size and under the box that holds it."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
 
 from inspector.base.formatting import printable, shortened
 from inspector.render.terminal.table_layout import fit_text
-from inspector.views.blocks import Block, BlockPath
+from inspector.views.blocks import Block, BlockPath, Box, box_rows
 from inspector.views.report import Line, Piece
 from inspector.views.table import Keep
 
 _MIN_NAME = 3  # letters of a shortened name
 _MIN_DOTTED = 8
 _SHADES = {"argument": "█", "saved": "▓", "finding": "▒", "network": "▓", "compute": "█"}  # seen only without colour
-
-
-class Box(NamedTuple):
-    path: BlockPath
-    block: Block
-    start: int
-    end: int
-
-
-def _inside(box: Box) -> Iterator[Box]:
-    """Yields the boxes of its children. One that would be narrower than a column is left out."""
-    columns_per_unit = (box.end - box.start) / box.block.size if box.block.size else 0
-    before = 0.0
-    for position, child in enumerate(box.block.children):
-        start = box.start + round(before * columns_per_unit)
-        before += child.size
-        end = min(box.end, box.start + round(before * columns_per_unit))
-        if end > start:
-            yield Box((*box.path, position), child, start, end)
 
 
 def _label(block: Block, size: str, room: int, rows: int) -> list[str]:
@@ -50,10 +30,7 @@ class Icicle:
     """The boxes of what is inside the block at `zoom`, which fills the width and is not itself drawn."""
 
     def __init__(self, root: Block, width: int, depth: int, zoom: BlockPath = ()) -> None:
-        self.rows: list[list[Box]] = []
-        row = [Box(zoom, root.at(zoom), 0, width)]
-        while len(self.rows) < depth and (row := [inner for box in row for inner in _inside(box)]):
-            self.rows.append(row)
+        self.rows = box_rows(root, width, depth, zoom)
         self._zoom = zoom
         self._boxes = {box.path: box for row in self.rows for box in row}
 
@@ -74,7 +51,7 @@ class Icicle:
         if down < 0:
             return self._boxes.get(box.path[:-1])
         if down > 0:
-            drawn = (inner for inner in _inside(box) if inner.path in self._boxes)
+            drawn = (inner for inner in box.inside() if inner.path in self._boxes)
             return max(drawn, key=lambda inner: inner.block.size, default=None)
         row = self.rows[len(box.path) - len(self._zoom) - 1]
         position = row.index(box) + right

@@ -6,7 +6,7 @@ from math import ceil
 
 from inspector.base.formatting import format_bytes, format_seconds, format_share
 from inspector.program.alike_names import beginning
-from inspector.views.figures import Lane, Repeat, StepLanes
+from inspector.views.figures import Lane, Repeat, StepLanes, name_runs
 from inspector.views.report import Line, Piece
 
 BARS = " ▁▂▃▄▅▆▇█"
@@ -17,27 +17,14 @@ _MAX_LABEL = 20
 _FIGURES_WIDTH = len(" 37.6 ms >99%")
 _MIN_COLUMNS = 12
 _MAX_DEPTH = 3  # of the repeats that are marked
-_MIN_RUN = 3  # columns
 _HEIGHT = 7  # eighths of a line, which leaves a gap between lanes
 _MIN_NAME = 5  # letters of a shortened name
-
-
-def _runs(names: Sequence[str]) -> list[tuple[str, int]]:
-    """Returns each name with its columns, where one that is too brief to be written goes to the one before it."""
-    runs: list[tuple[str, int]] = []
-    for name, columns in groupby(names):
-        length = len(list(columns))
-        if runs and (length < _MIN_RUN or name == runs[-1][0]):
-            runs[-1] = runs[-1][0], runs[-1][1] + length
-        else:
-            runs.append((name, length))
-    return runs
 
 
 def band(names: Sequence[str]) -> str:
     """Returns a line with each name at the start of its columns, if enough of it fits, and dots to their end."""
     line = ""
-    for name, length in _runs(names):
+    for name, length in name_runs(names):
         fits = name and length > min(len(name), _MIN_NAME)
         line += beginning(name, length - 1).ljust(length - 1, "·") + " " if fits else " " * length
     return line
@@ -91,7 +78,7 @@ def lane_lines(
     left, columns = lane_area(figure, width)
     margin = left - 1
     parts = figure.main_names(figure.parts, columns)
-    has_parts = len({name for name, _ in _runs(parts) if name}) > 1
+    has_parts = len({name for name, _ in name_runs(parts) if name}) > 1
     headings = [
         (band(figure.main_names(figure.phases, columns)), "faint"),
         *((_brackets(figure, depth, columns), "strong") for depth in range(_MAX_DEPTH)),

@@ -9,7 +9,7 @@ from inspector.base.formatting import format_seconds, format_share, printable, s
 from inspector.program.op_name import Phase
 from inspector.render.terminal.lane_lines import band, lane_area, lane_label, lane_lines
 from inspector.render.terminal.words import words_in
-from inspector.views.figures import Lane, StepLanes
+from inspector.views.figures import Lane
 from inspector.views.findings import ADVICE_SIGN
 from inspector.views.report import Line, Piece
 from inspector.views.step_chart import StepChart, Window, middle, site_of
@@ -20,13 +20,7 @@ _MAX_SCOPE_ROWS = 3
 _MAX_TALL = 4
 _MIN_LANES = 3
 _OTHER_ROWS = 6  # the bracket, the title, the pointer and the words
-_LEAST_LANE_SHARE = 0.002
 _NEARLY_ALL = 0.9
-
-
-def _is_visible(figure: StepLanes, lane: Lane) -> bool:
-    in_flight = sum((span.end - span.start) * span.weight for span in lane.hidden)
-    return max(lane.seconds, in_flight) >= _LEAST_LANE_SHARE * figure.seconds
 
 
 def _labels(one: Drawn, lane: Lane, sign: str) -> list[str]:
@@ -55,7 +49,7 @@ class StepChartLines:
         self.chart, self.size = chart, (width, height)
         figure = chart.figure
         self.left, self.columns = lane_area(figure, width)
-        self.lanes = [lane for lane in figure.lanes if _is_visible(figure, lane)]
+        self.lanes = figure.visible_lanes
         # Each lane is drawn twice. Where they do not fit, those that take least time go.
         self._whole = list(lane_lines(figure, width, has_key=False, lanes=self.lanes))
         room = height - (len(self._whole) - len(self.lanes)) - bool(chart.marked) - _OTHER_ROWS
