@@ -183,6 +183,8 @@ def verify(
 
     A path is a file, a folder or -. The exit status is 1 for errors, and 2 if a file could not be checked.
     """
+    if shared.row_limit() is not None and format_ in ("sarif", "github", "junit"):
+        raise click.UsageError("--limit goes with the formats text, concise and json")
     options = verifier_options(**flags)
     if budget is not None:
         from inspector.verify.budget.file_format import read_budget

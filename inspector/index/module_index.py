@@ -113,7 +113,13 @@ class ModuleIndex:
     @cached_property
     def callees_first(self) -> list[Computation]:
         """Every computation, after those that it calls wherever no cycle forbids it."""
-        return Digraph(self.module.computations, self.callees).in_order()
+        above: set[str] = set()
+        for computation, calls in self.calls.items():
+            for inst in calls:
+                if not above.issuperset(inst.attributes.callees):
+                    return Digraph(self.module.computations, self.callees).in_order()
+            above.add(computation.name)
+        return self.module.computations
 
     @cached_property
     def malformed(self) -> set[Instruction]:
@@ -174,7 +180,10 @@ class ModuleIndex:
         return inst
 
     def callees(self, computation: Computation) -> list[Computation]:
-        return list(dict.fromkeys(callee for inst in self.calls[computation] for callee in self.module.callees(inst)))
+        calls, by_name = self.calls[computation], self.module.by_name
+        if not calls:
+            return []
+        return list({by_name[name]: None for inst in calls for name in inst.attributes.callees if name in by_name})
 
     def transitive_callees(self, tops: Iterable[Computation]) -> list[Computation]:
         """`tops` and all that they call, however indirectly."""

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, Final, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from inspector.base.frozen import FrozenDict
 from inspector.ir.aliases import Alias, Donor
@@ -23,7 +23,7 @@ HEADER_KEYS = frozenset(
 )
 COMPUTATION_KEYS = frozenset({"execution_thread", "backend_config"})
 
-PHRASE_OF: dict[str, str] = {}  # by key; filled by the declarations in `Attributes`
+PHRASE_OF = {"metadata": "metadata"}  # by key; filled by the declarations in `Attributes`
 
 Value = TypeVar("Value")
 Integers: TypeAlias = tuple[int, ...]
@@ -99,11 +99,11 @@ class Attributes(FrozenDict[str, object]):
     `attributes.dimensions` is typed and knows the default. Indexing and `in` see only what is written.
     """
 
-    __slots__ = ("cache_key", "callees", "retired", "written")
+    __slots__ = ("cache_key", "callees", "metadata", "retired", "written")
 
     # Of any instruction. `metadata` and `backend_config` stay text; `text/metadata.py` reads them.
     sharding = _Key[Sharding | None]("sharding", None)
-    metadata = _Key[str]("metadata", "")
+    metadata: str  # a slot, since analyses read it of every instruction
     backend_config = _Key[str]("opaque", "")
     frontend_attributes = _Key[Mapping[str, str]]("dictionary", _EMPTY)
     control_predecessors = _Key[tuple[str, ...]]("names", (), key="control-predecessors")
@@ -237,8 +237,8 @@ class Attributes(FrozenDict[str, object]):
     cost_estimate_ns = _Key[int | None]("integer", None)
 
     def __init__(self, written: Iterable[Attribute] = (), retired: bool = False) -> None:
-        self.written: Final = tuple(written)
-        self.retired: Final = retired  # a form that XLA has dropped, and that today's table cannot check
+        self.written = tuple(written)
+        self.retired = retired  # a form that XLA has dropped, and that today's table cannot check
         callees: tuple[str, ...] = ()
         cache_key = "retired " if retired else ""
         value: Any
@@ -247,13 +247,31 @@ class Attributes(FrozenDict[str, object]):
                 _set_item(self, key, value)
                 if key in CALLEE_KEYS:
                     callees += (value,) if isinstance(value, str) else value
-            if not flaw and (key in UNKEYED or (key == "channel_id" and value > 0)):
+            if not flaw and (key in UNKEYED or (key in _NUMBERED and _is_serial_number(value))):
                 cache_key += f"{key} "
             else:
                 cache_key += f"{key}={text} "
-        self.callees: Final = callees
-        # All that is written, less the values of `UNKEYED` and of a channel id.
-        self.cache_key: Final = sys.intern(cache_key)
+        self.callees = callees
+        # All that is written, less the values of `UNKEYED` and of serial numbers.
+        self.cache_key = sys.intern(cache_key)
+        self.metadata = self.get("metadata", "")  # type: ignore[assignment]
+
+    def varied(self, changes: Mapping[int, Attribute]) -> "Attributes":
+        """Returns a copy with, at these positions, another positive channel id or another name for its one callee."""
+        copy = dict.__new__(Attributes)
+        _update(copy, self)
+        copy.retired = self.retired
+        copy.cache_key = self.cache_key
+        copy.metadata = self.metadata
+        copy.callees = self.callees
+        written = [*self.written]
+        for position in changes:
+            key, _, value, _ = written[position] = changes[position]
+            _set_item(copy, key, value)
+            if isinstance(value, str):
+                copy.callees = (value,)
+        copy.written = tuple(written)
+        return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Attributes, (self.written, self.retired)
@@ -276,7 +294,14 @@ class Attributes(FrozenDict[str, object]):
         return {key: value if isinstance(value, tuple) else (str(value),) for key, value in named}
 
 
+def _is_serial_number(value: Any) -> bool:
+    """Whether it is a positive channel id, or only the `chain_id` that the TPU's compiler gives each collective."""
+    return value.keys() == {"chain_id"} if isinstance(value, dict) else bool(value > 0)
+
+
 _set_item = dict.__setitem__
+_update = dict.update
+_NUMBERED = frozenset({"channel_id", "frontend_attributes"})
 
 CALLEE_KEYS = frozenset(key for key, phrase in PHRASE_OF.items() if phrase in ("name", "names")) - {
     "control-predecessors"

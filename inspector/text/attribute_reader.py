@@ -1,13 +1,14 @@
 """Attribute text to `Attributes`, shared between the instructions that spell them alike."""
 
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from inspector.base.errors import HloError
 from inspector.base.frozen import FrozenDict
 from inspector.base.lazy_pattern import lazy_pattern
-from inspector.ir.attributes import NO_ATTRIBUTES, PHRASE_OF, Attribute, Attributes, Flaw
+from inspector.ir.attributes import CALLEE_KEYS, NO_ATTRIBUTES, PHRASE_OF, Attribute, Attributes, Flaw
 from inspector.ir.shape import Shape, TupleShape, is_readable_by_xla, unreadable_parts
 from inspector.text.legacy_syntax import RETIRED_KEYS
 from inspector.text.literals import check_literal_tree
@@ -25,6 +26,9 @@ _PRINTED_METADATA = lazy_pattern(
     r"(?:stack_frame_id=[0-9]{1,9})?\}"
 )
 _NEXT_KEY = lazy_pattern(r", (?=[a-z_][a-z_-]*+=)")
+# The channel and the callee, which are new on nearly every line that has one, and the text after each.
+_CHANNEL_AND_CALLEE = lazy_pattern(rf"(?:, channel_id=([1-9][0-9]{{0,17}}+)|)([^%]*+)(?:%({WORD})|)(.*)", re.DOTALL)
+_MAX_FORMS = 1 << 10  # each holds a copy of a line, and few are met again in a module of unlike parts
 _NAME = lazy_pattern(rf"%?({WORD})")
 _ONE_STRING_ENTRY = lazy_pattern(rf'\{{({WORD})="([^"\\]*+)"\}}')
 _PLAIN_VALUE = lazy_pattern(rf"%?{WORD}|[0-9]{{1,18}}")
@@ -88,6 +92,7 @@ def read_attribute(key: str, text: str) -> Attribute:
 class AttributeReader:
     def __init__(self) -> None:
         self.by_tail: dict[str, Attributes] = {"": NO_ATTRIBUTES}
+        self._by_form: dict[Hashable, tuple[Attributes, int, str]] = {}  # with the position and key of the callee
         self._by_piece: dict[str, Attribute | None] = {}
         self._by_config: dict[str, Attribute | None] = {}
 
@@ -100,14 +105,41 @@ class AttributeReader:
 
     def tail(self, tail: str) -> Attributes | None:
         """The attributes in `, key=value, key=value`, or None unless that is all that it holds."""
-        written = self._split(tail) or self._scan(tail)
-        if not written:
+        channel, middle, callee, rest = _CHANNEL_AND_CALLEE.match(tail).groups()  # type: ignore[union-attr]  # any text
+        form = (not channel, middle, not callee, rest) if channel or callee else None
+        if like := self._by_form.get(form):
+            attributes, position, key = like
+            changes = {position: Attribute(key, "%" + callee, callee)} if callee else {}
+            if channel:
+                changes[0] = Attribute("channel_id", channel, int(channel))
+            attributes = attributes.varied(changes)
+        elif written := self._split(tail) or self._scan(tail):
+            attributes = Attributes(written)
+            if form and "%" not in rest:
+                self._keep_form(form, attributes, channel, callee)
+        else:
             return None
-        attributes = Attributes(written)
         # Each fusion has a body of its own, so its text is not met again. Predecessors are looked up every time.
         if "calls" not in attributes and "control-predecessors" not in attributes:
             self.by_tail[tail] = attributes
         return attributes
+
+    def _keep_form(self, form: Hashable, attributes: Attributes, channel: str | None, callee: str | None) -> None:
+        """Does nothing unless the channel and the callee are whole values, of attributes that are all in order."""
+        written = attributes.written
+        if len(attributes) < len(written) or (channel and written[0].text != channel):
+            return
+        position = 0
+        if callee:
+            texts = [attribute.text for attribute in written]
+            if attributes.callees != (callee,) or f"%{callee}" not in texts:
+                return
+            position = texts.index(f"%{callee}")
+            if written[position].key not in CALLEE_KEYS:
+                return
+        if len(self._by_form) > _MAX_FORMS:
+            self._by_form.clear()
+        self._by_form[form] = attributes, position, written[position].key
 
     def _split(self, tail: str) -> list[Attribute] | None:
         """The attributes, split wherever a key seems to start. That is right if every piece stands alone."""
@@ -137,7 +169,7 @@ class AttributeReader:
         if key == "metadata" and _PRINTED_METADATA.fullmatch(text):
             attribute: Attribute | None = Attribute(key, text, text)
         elif PHRASE_OF.get(key) == "name" and (name := _NAME.fullmatch(text)):
-            attribute = Attribute(key, text, name[1])  # nearly every call has a callee of its own
+            return Attribute(key, text, name[1])  # nearly every call has a callee of its own, so it is not kept
         else:
             attribute = self._whole(key, text)
         self._by_piece[piece] = attribute

@@ -63,7 +63,7 @@ class VerifyResult(NamedTuple):
 
 @dataclass(slots=True, eq=False, repr=False)
 class _CheckedComputation:
-    dependencies: Hashable  # all that the rest follows from, besides the computation's text and the header
+    dependencies: Hashable  # all that the rest follows from, besides its text, its callees' signatures and the header
     findings: list[Finding]
     invalid: list[Instruction]
     misdeclared: dict[Instruction, Shape]
@@ -149,17 +149,29 @@ def _invalidates(finding: Finding, profile: Strictness) -> bool:
     return finding.rule in _FORM_RULES or severity_of(finding, profile) is Severity.ERROR
 
 
-def _dependencies(computation: Computation, signatures: CalleeSignatures, context: RuleContext) -> Hashable:
-    """All that the checks of a computation learn from other computations."""
-    calls = context.index.calls[computation]
-    if not calls:
+def _dependencies(computation: Computation, context: RuleContext) -> Hashable:
+    """All that the checks of a computation learn from other computations, besides their signatures."""
+    if not context.misdeclared:
         return context.setting.fused
-    callees = [name for inst in calls for name in inst.attributes.callees]
-    misdeclared = []
-    if context.misdeclared:  # a callee's wrong root silences the errors of its callers
-        by_name = context.module.by_name
-        misdeclared = [name for name in callees if name in by_name and by_name[name].root in context.misdeclared]
-    return context.setting.fused, *map(signatures.get, callees), *misdeclared
+    # A callee's wrong root silences the errors of its callers.
+    misdeclared = [callee.name for callee in context.index.callees(computation) if callee.root in context.misdeclared]
+    return (context.setting.fused, *misdeclared) if misdeclared else context.setting.fused
+
+
+class _LastRun(NamedTuple):
+    signatures: CalleeSignatures
+    checked: dict[Computation, _CheckedComputation]
+
+    def still_valid(self, signatures: CalleeSignatures, index: ModuleIndex) -> dict[Computation, _CheckedComputation]:
+        """Returns what was found, less the computations that call one whose signature has changed."""
+        if not self.checked or signatures == self.signatures:
+            return self.checked
+        changed = {name for name, _ in signatures.items() ^ self.signatures.items()}
+        return {
+            computation: self.checked[computation]
+            for computation, calls in index.calls.items()
+            if computation in self.checked and all(changed.isdisjoint(inst.attributes.callees) for inst in calls)
+        }
 
 
 class Verifier:
@@ -173,7 +185,7 @@ class Verifier:
         self._header: object = None  # the two caches below hold for this header and profile
         self._profile: Strictness | None = None
         self._instructions = InstructionCache(self._schedule)
-        self._computations: dict[Computation, _CheckedComputation] = {}
+        self._last = _LastRun({}, {})
 
     def verify(self, module: Module, index: ModuleIndex | None = None) -> VerifyResult:
         profile = self.options.profile_for(module)
@@ -181,7 +193,7 @@ class Verifier:
             self._header = module.attributes
             self._profile = profile
             self._instructions = InstructionCache(self._schedule)
-            self._computations = {}
+            self._last = _LastRun({}, {})
         with collector_paused():
             signatures = self._instructions.callee_signatures(module)
             context = RuleContext(
@@ -212,13 +224,14 @@ class Verifier:
 
     def _check_computations(self, signatures: CalleeSignatures, context: RuleContext) -> list[Finding]:
         findings = []
+        earlier = self._last.still_valid(signatures, context.index)
         current = {}
         unfused = context.setting
         for computation in context.module.computations:
             if unfused.layout_sensitive:
                 context.setting = unfused._replace(fused=computation in context.index.fused)
-            dependencies = _dependencies(computation, signatures, context)
-            checked = self._computations.get(computation)
+            dependencies = _dependencies(computation, context)
+            checked = earlier.get(computation)
             if checked is None or checked.dependencies != dependencies:
                 checked = self._check_computation(computation, dependencies, signatures, context)
             current[computation] = checked
@@ -227,7 +240,7 @@ class Verifier:
                 context.invalid.update(checked.invalid)
                 context.misdeclared.update(checked.misdeclared)
         context.setting = unfused
-        self._computations = current
+        self._last = _LastRun(signatures, current)
         return findings
 
     def _check_computation(

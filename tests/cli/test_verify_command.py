@@ -133,3 +133,7 @@ def test_verifying_imports_no_heavy_library():
 def test_shell_completion_offers_commands():
     words = {"_HLO_INSPECT_COMPLETE": "bash_complete", "COMP_WORDS": "hlo-inspect col", "COMP_CWORD": "1"}
     assert "plain,collectives" in subprocess.run(COMMAND, env=os.environ | words, capture_output=True, text=True).stdout
+
+
+def test_a_limit_is_refused_where_it_would_be_ignored(cli):
+    assert "--limit goes with" in cli("verify", sample("train_step"), "--limit", "1", "--format", "sarif").err

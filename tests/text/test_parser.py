@@ -11,6 +11,7 @@ from helpers import COMPILED, SAMPLES, module_of, names, rules_of, text_of
 import inspector
 from inspector.ir.attributes import PHRASE_OF
 from inspector.ir.source import Span
+from inspector.text.attribute_reader import AttributeReader
 from inspector.text.editing import edited
 from inspector.text.metadata import Metadata, metadata_of
 from inspector.text.phrases import parse_phrase
@@ -239,3 +240,26 @@ def test_a_shape_survives_pickling_and_has_only_its_own_fields():
 @pytest.mark.parametrize("quote", "\"'")
 def test_an_escaped_quote_opens_no_string(quote):
     assert re.findall(STRING, f"\\{quote}a\\{quote} {quote}b\\{quote}{quote}") == [f"{quote}b\\{quote}{quote}"]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        ", channel_id={n}, dimensions={{0}}, to_apply=%f{n}",
+        ', kind=kLoop, calls=%f{n}, metadata={{op_name="x"}}',
+        ', metadata={{op_name="%f{n}"}}',
+        ', metadata={{op_name="%f{n}"}}, calls=%f1',
+        ", condition=%f{n}, body=g",
+        ", called_computations={{%f{n}}}",
+        ", channel_id={n}, channel_id=1",
+        ", channel_id={n}x",
+        ", kind=%f{n}, calls=f1",
+    ],
+)
+def test_attributes_read_the_same_after_others_like_them(form):
+    def facts(attributes):
+        return attributes and (dict(attributes), *(getattr(attributes, slot) for slot in type(attributes).__slots__))
+
+    reader = AttributeReader()
+    for tail in (form.format(n=n) for n in (1, 2, 0, 1 << 64)):
+        assert facts(reader.tail(tail)) == facts(AttributeReader().tail(tail))
