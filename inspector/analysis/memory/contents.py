@@ -35,6 +35,7 @@ class Content:
     operation: str | None = None  # that computed the value; None for an argument and its copies
     place: Place = Place()  # this and the source are the operation's, or for a copy of an argument its reader's
     source: str | None = None
+    named_by: Instruction | None = None  # the instruction that has that place and source
     is_gathered: bool = False
     is_transposed: bool = False
     is_stack: bool = False  # it is filled one index of its first dimension at a time
@@ -174,6 +175,7 @@ class Describer:
             operation=None if is_copy else _operation(self._naming(computing)),
             place=self._place(blamed),
             source=str(frame) if frame else None,
+            named_by=self._naming(blamed),
             is_gathered=origin.is_gathered,
             is_transposed=origin.is_transposed,
             is_stack=self._origins.is_stack(value),
@@ -181,9 +183,14 @@ class Describer:
 
 
 @cached
+def describer_of(index: ModuleIndex, earliest: Module | None) -> Describer:
+    return Describer(index, earliest)
+
+
+@cached
 def contents_of(index: ModuleIndex, earliest: Module | None) -> dict[int, list[Content]]:
     """Returns those at the peak of each space, in the order of its live buffers."""
-    describer = Describer(index, earliest)
+    describer = describer_of(index, earliest)
     return {space.space: describer.live_at(space.space, space.peak_step) for space in memory_of(index).spaces}
 
 

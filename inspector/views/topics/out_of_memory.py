@@ -207,5 +207,4 @@ def out_of_memory_report(error: OutOfMemory) -> Report:
         entries=padded,
         entries_title="padding" if padded else "",
         data=data,
-        listed=["live"],
     )

@@ -30,14 +30,14 @@ from inspector.base.formatting import (
 from inspector.index.devices.annotations import partitioned_reason
 from inspector.index.devices.backend import backend_of
 from inspector.ir.devices import Mesh
-from inspector.ir.module import Site
+from inspector.ir.module import Instruction, Site
 from inspector.ir.shape import ArrayShape, ShapeIndex, TupleShape, arrays, byte_size
 from inspector.ir.traits import follows_start, forwards_buffer, result_index
 from inspector.program.sources import short_source_of
 from inspector.session.document import Document
 from inspector.verify.diagnostics import Severity
 from inspector.views.report import Fact, JsonObject, Report, site_data
-from inspector.views.table import BYTES, COUNT, Column, Row, Table
+from inspector.views.table import BYTES, COUNT, Column, Row, Subject, Table, lazily
 from inspector.views.topics.advice import advice_caveats, advice_data, advice_entries, advice_in, unchecked_rules
 from inspector.views.topics.collectives import sent_text
 from inspector.views.topics.cost import part_line
@@ -190,6 +190,10 @@ def summary_report(document: Document, part: Part | None = None) -> Report:
         source = short_source_of(document.index, inst)
         return Row([name, inst.opcode, array.shape.plain, byte_size(array.shape), source], array.site)
 
+    def opcode_row(opcode: str, found: list[Instruction]) -> Row:
+        members = lazily(found, lambda inst: Subject(inst.name, target=document.index.site(inst)))
+        return Row([opcode, len(found)], document.index.site(found[0]), members=members)
+
     def data() -> JsonObject:
         return {
             "module": module.name,
@@ -226,11 +230,10 @@ def summary_report(document: Document, part: Part | None = None) -> Report:
             ],
         }
 
-    opcode_rows = [Row([opcode, len(found)], document.index.site(found[0])) for opcode, found in opcodes]
     tables = _outline_tables(document, part)
     if not part:
         tables.append(Table(_ARRAY_COLUMNS, list(map(array_row, largest))))
-        tables.append(Table([Column("opcode"), Column("count", COUNT)], opcode_rows))
+        tables.append(Table([Column("opcode"), Column("count", COUNT)], [opcode_row(*pair) for pair in opcodes]))
     facts = _facts(document, mesh)
     return Report(
         lines=["The whole module:"] if part else [],
@@ -238,7 +241,6 @@ def summary_report(document: Document, part: Part | None = None) -> Report:
         caveats=[fact.text for fact in facts if not fact.label],
         facts=facts,
         tables=[table._replace(is_main=bool(part)) for table in tables],
-        listed=["largest"],
         entries=list(advice_entries(document, advice[:_ADVICE_SHOWN], is_brief=True)),
         entries_title=_advice_title(len(advice)),
         data=data,

@@ -62,7 +62,7 @@ class Binding(NamedTuple):
     stack: tuple[Frame, ...]  # of the operation
 
 
-def _spelling(inst: Instruction) -> str:
+def spelling_of(inst: Instruction) -> str:
     if role_of(inst) is not Role.SHARDING_CONSTRAINT:
         return OUT_SHARDINGS
     primitive = primitive_of(inst)
@@ -96,7 +96,7 @@ def _constraints(earliest: ModuleIndex) -> Iterator[Constraint | None]:
     module = earliest.module
     for inst in earliest.instructions("custom-call"):
         if role_of(inst) in ANNOTATIONS:
-            yield _constraint(earliest, inst, sharding_of(module, inst), _spelling(inst))
+            yield _constraint(earliest, inst, sharding_of(module, inst), spelling_of(inst))
     root = module.entry.root
     if root.opcode == "tuple" and (sharding := sharding_of(module, root)):
         are_free = module.attributes.allow_spmd_sharding_propagation_to_output
