@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from inspector.analysis.collectives.collectives import step_bytes
+from inspector.analysis.outline.items import Item
 from inspector.base.formatting import dot_separated, format_flops, plural
 from inspector.ir.module import Site
 from inspector.program.op_name import Phase
@@ -12,7 +13,6 @@ from inspector.views.graph.captions import amount, over
 from inspector.views.graph.diagram import model_graph
 from inspector.views.graph.flow import Wire
 from inspector.views.graph.nodes import Graph, Group, Node
-from inspector.views.graph.passes import passes_of
 from inspector.views.table import group_by
 from inspector.views.tiles import Tiles, resharding_of, tiles_around
 
@@ -44,9 +44,8 @@ def _flops(node: Node) -> int:
     return node.item.matmul_flops if node.item else 0
 
 
-def _passes(graph: Graph) -> dict[str, list[Node]]:
+def _passes(graph: Graph, phases: Mapping[Item, Phase]) -> dict[str, list[Node]]:
     """Returns the collectives and the matmuls of each pass."""
-    phases = passes_of(graph).phases
     found: dict[str, list[Node]] = {}
     name = "forward" if phases else ""
     for node in graph.nodes:
@@ -126,8 +125,8 @@ def _wires(graph: Graph, groups: list[list[Node]]) -> list[Wire]:
 def device_flow(document: Document, wanted_pass: str = "") -> DeviceFlow:
     """Returns one pass, by default the first. Raises `Unsound` if the module has errors."""
     document.require_valid("The device graph")
-    graph, forecast, _ = model_graph(document)
-    passes = _passes(graph)
+    graph, known, forecast, _ = model_graph(document)
+    passes = _passes(graph, known.phases)
     shown_pass = wanted_pass if wanted_pass in passes else next(iter(passes), "")
     nodes = passes.get(shown_pass, [])
     all_sent = sum(step_bytes(node.collective) for node in nodes if node.collective)

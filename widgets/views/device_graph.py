@@ -28,9 +28,8 @@ class _Drawn(NamedTuple):
 
 
 def _drawn(document: Document, device: int | None, width: int) -> _Drawn:
-    lanes, index = of_lanes(document, device, MAX_NODES), document.index
-    by_offset = {index.offset(inst): inst for inst in index.parent}
-    sites = {at: index.site(by_offset[cell.offset]) for at, cell in lanes.cells.items() if cell.offset in by_offset}
+    lanes = of_lanes(document, device, MAX_NODES)
+    sites = {at: cell.site for at, cell in lanes.cells.items() if cell.site}
     is_hung = any(link.kind is LinkKind.WAIT for link in lanes.links)
     first, *others = [*lanes.captions, *lanes.notes] or [""]
     above = paragraph(first, width, "error" if is_hung else "")

@@ -11,14 +11,15 @@ from inspector.base.formatting import format_bytes, format_share
 from inspector.program.op_name import Phase
 from inspector.render import palette
 from inspector.render.graphviz.cards import (
+    Page,
     card_style,
     cluster_style,
     escaped,
+    leading_to,
     new_graph,
     pen_width,
     share_bar,
     small,
-    standing_for,
 )
 from inspector.render.graphviz.grids import collective_aside, table, tile_grid
 from inspector.views.graph.boxes import Box, Cluster, Kind
@@ -33,13 +34,14 @@ _WHOLE_ROW = 5
 _MAX_AXES = 6
 _FEW_BOXES = 20
 _EDGE_OPACITY = "b8"  # so that a cluster's label shows through a thick edge
+_HALF = {"style": "invis", "label": "", "margin": "4"}
 _WIDTH = 48  # characters
 
 
-def _aside(card: Card) -> str:
+def _aside(card: Card, is_flat: bool) -> str:
     match card.aside:
         case Share(fraction, caption):
-            return share_bar(fraction, caption, palette.TONES[card.tone])
+            return share_bar(fraction, caption, palette.TONES[card.tone], is_flat)
         case Tiles(sharding, mesh):
             return tile_grid(sharding, mesh.devices.size, mesh)
         case Groups() as groups:
@@ -47,17 +49,20 @@ def _aside(card: Card) -> str:
     return ""
 
 
-def _node(card: Card, remark: str = "") -> dict[str, str]:
-    details = [*card.details, remark]
-    style = card_style(
-        card.name, card.rest, details, colours=palette.TONES[card.tone], aside=_aside(card), width=_WIDTH
-    )
+def card_node(card: Card, page: Page | None) -> dict[str, str]:
+    """The attributes are those of the card's node."""
+    rest, aside = page.rest(card) if page else card.rest, _aside(card, is_flat=bool(page))
+    beside, below = ("", aside) if page and not isinstance(card.aside, Tiles) else (aside, "")
+    colours = palette.TONES[card.tone]
+    style = card_style(card.name, rest, card.details, colours=colours, aside=beside, below=below, width=_WIDTH)
     if card.is_forecast:
         style["style"] = "filled,rounded,dashed"
-    return style | standing_for(card.offset)
+    return style | leading_to(card, page)
 
 
-def _add_boxes(graph: graphviz.Digraph, ids: dict[Box, str], depth: int, diagram: Diagram, undrawn: list[Edge]) -> None:
+def _add_boxes(
+    graph: graphviz.Digraph, ids: dict[Box, str], depth: int, diagram: Diagram, undrawn: list[Edge], page: Page | None
+) -> None:
     """Adds boxes that share their first `depth` clusters. Each names the sources of its `undrawn` edges."""
     inner: dict[Cluster, dict[Box, str]] = {}
     for box, name in ids.items():
@@ -65,12 +70,13 @@ def _add_boxes(graph: graphviz.Digraph, ids: dict[Box, str], depth: int, diagram
             inner.setdefault(box.clusters[depth], {})[box] = name
         else:
             remark = inputs_text([edge.source for edge in undrawn if edge.target is box])
-            graph.node(name, **_node(diagram.cards[box], remark))
+            card = diagram.cards[box]
+            graph.node(name, **card_node(card._replace(details=[*card.details, remark]), page))
     for cluster, members in inner.items():
         card = diagram.cards[cluster]
         subgraph = graphviz.Digraph(f"cluster_{depth}_{next(iter(members.values()))}")
         subgraph.attr(**cluster_style(card.name, card.rest, colours=palette.TONES[card.tone]))
-        _add_boxes(subgraph, members, depth + 1, diagram, undrawn)
+        _add_boxes(subgraph, members, depth + 1, diagram, undrawn, page)
         graph.subgraph(subgraph)
 
 
@@ -144,6 +150,15 @@ def _rows(links: list[tuple[Box, Box]], width: int) -> dict[Box, int]:
     return rows
 
 
+def _lift(graph: graphviz.Digraph, ids: dict[Box, str], down: dict[Box, int], up: dict[Box, int]) -> bool:
+    """A page is read from the top, so a shorter forward pass is made to start there. The result says if it was."""
+    if not down or len(set(down.values())) + 1 >= len(set(up.values())):
+        return False
+    first, last = (min(rows, key=rows.__getitem__) for rows in (down, up))
+    graph.edge(ids[first], ids[last], minlen="0", style="invis")
+    return True
+
+
 def _bar(share: float) -> str:
     fill = f"{palette.TRAFFIC.border};{min(max(share, 0.01), 0.999):.3f}:{palette.PLAIN.border}"
     return f'<td width="90" height="8" fixedsize="true" bgcolor="{fill}"></td>'
@@ -192,15 +207,15 @@ def _key(diagram: Diagram, has_passes: bool) -> Iterator[str]:
         yield "Beside an array: who holds each tile. Beside a collective: what it does, and its groups."
 
 
-def draw_diagram(diagram: Diagram) -> str:
+def draw_diagram(diagram: Diagram, page: Page | None = None) -> str:
     """The result is DOT."""
     model = diagram.folded
     rising = _rising(model)
     legend = [_traffic_table(diagram.traffic)] if diagram.traffic else []
     lines = [*diagram.lines, *_key(diagram, bool(rising))]
-    graph = new_graph(diagram.title, lines, legend, diagram.headline, newrank="true", ranksep="0.3", nodesep="0.25")
+    graph = new_graph(diagram.title, lines, legend, diagram.headline, page, newrank="true")
     for number, card in enumerate(diagram.loose_cards):
-        graph.node(f"c{number}", **_node(card))
+        graph.node(f"c{number}", **card_node(card, page))
         if number >= _HALF_ROW:
             graph.edge(f"c{number - _HALF_ROW}", f"c{number}", style="invis")
     ids = {box: f"n{number}" for number, box in enumerate(model.boxes)}
@@ -208,19 +223,30 @@ def draw_diagram(diagram: Diagram) -> str:
     turn = _turn([edge for edge in crossing if edge.target in rising and edge.source.kind is not Kind.ARGUMENTS], model)
     undrawn = [edge for edge in crossing if edge is not turn]  # they would run across the whole picture
     largest = max((edge.size for edge in model.edges), default=0)
-    width = (_HALF_ROW if rising else _WHOLE_ROW) - diagram.shows_devices  # their cards are wider
+    width = (_HALF_ROW if rising else _WHOLE_ROW) - bool(page or diagram.shows_devices)  # whose cards are wider
+    halves = []
     for is_rising in (False, True):
-        half = graphviz.Digraph(f"cluster_{'up' if is_rising else 'down'}", graph_attr={"style": "invis", "label": ""})
-        _add_boxes(half, {box: name for box, name in ids.items() if (box in rising) == is_rising}, 0, diagram, undrawn)
+        half = graphviz.Digraph(f"cluster_{'up' if is_rising else 'down'}", graph_attr=_HALF)
+        _add_boxes(
+            half, {box: name for box, name in ids.items() if (box in rising) == is_rising}, 0, diagram, undrawn, page
+        )
         graph.subgraph(half)
         edges = [edge for edge in model.edges if edge not in crossing and (edge.source in rising) == is_rising]
         links = [(edge.target, edge.source) if is_rising else (edge.source, edge.target) for edge in edges]
         rows = _rows(_stacked(links, len(model.boxes) > _FEW_BOXES), width)
+        halves.append(rows)
         for edge, (upper, lower) in zip(edges, links):
             style = {"dir": "back" if is_rising else "forward", **_edge_style(edge, largest, diagram)}
             graph.edge(ids[upper], ids[lower], minlen=str(rows[lower] - rows[upper]), **style)
     if turn:
-        graph.edge(ids[turn.source], ids[turn.target], minlen="0", weight="4", **_edge_style(turn, largest, diagram))
+        is_lifted = page and _lift(graph, ids, *halves)
+        graph.edge(
+            ids[turn.source],
+            ids[turn.target],
+            minlen="0",
+            weight="0" if is_lifted else "4",
+            **_edge_style(turn, largest, diagram),
+        )
     for edge in model.next_trip:
         graph.edge(ids[edge.source], ids[edge.target], style="dashed", constraint="false")
     joined = {box for edge in model.edges if edge not in undrawn for box in (edge.source, edge.target)}

@@ -1,24 +1,16 @@
 """A flow as DOT, with the blocks, the frames and the wires that the terminal shows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import graphviz
 
 from inspector.base.formatting import format_bytes, format_share
 from inspector.render import palette
-from inspector.render.graphviz.cards import card_style, cluster_style, escaped, new_graph, pen_width, share_bar
-from inspector.views.graph.cards import Tone
+from inspector.render.graphviz.cards import Page, cluster_style, escaped, new_graph, pen_width
+from inspector.render.graphviz.diagram import card_node
+from inspector.views.graph.cards import TONES, Card, Share, Tone
 from inspector.views.graph.flow import Block, Flow
 from inspector.views.report import Line
-
-_TONES = {
-    "compute": Tone.COMPUTE,
-    "recompute": Tone.RECOMPUTE,
-    "network": Tone.TRAFFIC,
-    "argument": Tone.ARRAY,
-    "finding": Tone.FINDING,
-    "error": Tone.ERROR,
-}
 
 
 def _title(line: Line) -> tuple[str, str]:
@@ -27,16 +19,21 @@ def _title(line: Line) -> tuple[str, str]:
     return "".join(piece.text for piece in line[:end]).strip(), "".join(piece.text for piece in line[end:])
 
 
-def draw_flow(flow: Flow, title: str, notes: Sequence[str]) -> str:
-    """The result is DOT."""
-    graph = new_graph(title, notes, [], newrank="true", ranksep="0.3", nodesep="0.25")
+def _card(block: Block) -> Card:
+    share = Share(block.share, format_share(block.share)) if block.share else None
+    return Card(*_title(block.lines[0]), tone=TONES.get(block.meaning, Tone.PLAIN), aside=share)
+
+
+def draw_flow(
+    flow: Flow, title: str, notes: Sequence[str], cards: Mapping[str, Card] = {}, page: Page | None = None
+) -> str:
+    """The result is DOT. A block that is not among `cards` shows its label."""
+    graph = new_graph(title, notes, [], (), page, newrank="true")
     numbers = {block.id: number for number, block in enumerate(flow.blocks)}
 
     def add(parent: graphviz.Digraph, blocks: Sequence[Block], depth: int) -> None:
         for block in (block for block in blocks if len(block.frames) == depth):
-            colours = palette.TONES[_TONES.get(block.meaning, Tone.PLAIN)]
-            aside = share_bar(block.share, format_share(block.share), colours) if block.share else ""
-            parent.node(f"n{numbers[block.id]}", **card_style(*_title(block.lines[0]), colours=colours, aside=aside))
+            parent.node(f"n{numbers[block.id]}", **card_node(cards.get(block.id) or _card(block), page))
         for frame in dict.fromkeys(block.frames[depth] for block in blocks if len(block.frames) > depth):
             members = [block for block in blocks if frame in block.frames]
             cluster = graphviz.Digraph(f"cluster_{depth}_{numbers[members[0].id]}")
@@ -53,7 +50,7 @@ def draw_flow(flow: Flow, title: str, notes: Sequence[str]) -> str:
             f"n{numbers[wire.target]}",
             label=f"< {escaped(wire.label)}>" if wire.label else None,
             color=f"{red}:white:{red}" if wire.is_on_cycle else palette.EDGE,
-            penwidth="1.2" if wire.is_on_cycle else pen_width(wire.size, largest),
+            penwidth="1.2" if wire.is_on_cycle or not largest else pen_width(wire.size, largest),
             tooltip=format_bytes(wire.size),
         )
     return str(graph.source)

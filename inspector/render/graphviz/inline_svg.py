@@ -1,20 +1,22 @@
-"""A picture as an element of an HTML page, in which a box can lead to its instruction."""
+"""Pictures as elements of an HTML page, in which a box can be a link."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
-from inspector.render.graphviz.cards import offset_in
-from inspector.render.graphviz.rendering import render
-from inspector.views.pictures import Picture
+from inspector.render.graphviz.cards import FONT
+from inspector.render.graphviz.rendering import laid_out
 
+_SCALE = 1.25  # pixels to a point, at which the smallest text is 11 pixels high
 _TAGS = frozenset("svg g a defs linearGradient stop path polygon polyline ellipse text".split())
 _ATTRIBUTES = frozenset(
     "viewBox transform d points x y x1 y1 x2 y2 cx cy rx ry offset gradientUnits fill fill-opacity stroke "
-    "stroke-dasharray stroke-opacity stroke-width stop-color stop-opacity font-family font-size font-style "
+    "stroke-dasharray stroke-opacity stroke-width stop-color stop-opacity font-size font-style "
     "font-weight text-anchor".split()
 )
 _GRADIENT = re.compile(r"\Aurl\(#(?=\w+\)\Z)")
+_LINK = re.compile(r"\bto-([a-z0-9-]+)")
+_DECIMALS = re.compile(r"(?<=\.[0-9])[0-9]+")
 _TOOLTIP = "{http://www.w3.org/1999/xlink}title"
 
 
@@ -26,25 +28,34 @@ def _attributes(element: ElementTree.Element, prefix: str) -> dict[str, str]:
     """A style becomes attributes, which a page's security policy allows. Only gradients need their ids."""
     given = element.attrib | dict(re.findall(r"([\w-]+):([^;]*[^;.])", element.get("style", "")))
     kept = {name: _GRADIENT.sub(f"url(#{prefix}-", value) for name, value in given.items() if name in _ATTRIBUTES}
+    kept |= {name: _DECIMALS.sub("", kept[name]) for name in ("d", "points") if name in kept}
     if _tag(element) == "linearGradient":
         kept["id"] = f"{prefix}-{element.get('id')}"
     return kept
 
 
-def inline_svg(picture: Picture, prefix: str, link: Callable[[int], Mapping[str, str]]) -> str:
-    """Keeps only shapes and text. Ids start with `prefix`, and `link` gives the attributes of an instruction's box."""
-
-    def copy(element: ElementTree.Element) -> ElementTree.Element:
+def _inline(svg: bytes, prefix: str) -> str:
+    def copied(element: ElementTree.Element) -> Iterator[ElementTree.Element]:
+        """A group that says nothing gives way to its members."""
         tag = _tag(element)
         kept = ElementTree.Element("g" if tag == "a" else tag, _attributes(element, prefix))
-        if (offset := offset_in(element.get("class", ""))) is not None:
+        if link := _LINK.search(element.get("class", "")):
             kept.tag = "a"
-            kept.attrib.update(link(offset))
+            kept.set("href", f"#{link[1]}")
         if tag == "text":
             kept.text = element.text
         if tooltip := element.get(_TOOLTIP):
             ElementTree.SubElement(kept, "title").text = tooltip
-        kept.extend(copy(child) for child in element if _tag(child) in _TAGS)
-        return kept
+        kept.extend(one for child in element if _tag(child) in _TAGS for one in copied(child))
+        yield from kept if kept.tag == "g" and not (kept.attrib or tooltip) else [kept]
 
-    return ElementTree.tostring(copy(ElementTree.fromstring(render(picture, "svg"))), encoding="unicode")
+    [root] = copied(ElementTree.fromstring(svg))
+    width, height = (round(float(size) * _SCALE) for size in root.attrib["viewBox"].split()[2:])
+    root.attrib.update({"width": str(width), "height": str(height), "font-family": f"{FONT},Arial,sans-serif"})
+    return ElementTree.tostring(root, encoding="unicode")
+
+
+def inline_svgs(sources: Sequence[str], prefix: str) -> list[str]:
+    """Returns the picture of each DOT, with only its shapes, its text and its links. Ids start with `prefix`."""
+    pictures = laid_out("\0".join(sources), "svg").split(b"\0")
+    return [_inline(svg, f"{prefix}-{number}") for number, svg in enumerate(pictures)]

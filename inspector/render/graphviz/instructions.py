@@ -6,17 +6,15 @@ from typing import NamedTuple
 
 import graphviz
 
-from inspector.base.formatting import id_ranges, listed, plural, shortened
+from inspector.base.formatting import id_ranges, listed, plural, sentence, shortened
 from inspector.index.dependence import dependence_graph
 from inspector.ir.module import Instruction
 from inspector.render import palette
-from inspector.render.graphviz.cards import card_style, cluster_style, escaped, new_graph, standing_for, tooltip
+from inspector.render.graphviz.cards import Page, card_style, cluster_style, escaped, leading_to, new_graph, tooltip
 from inspector.views.graph.cards import Tone
-from inspector.views.graph.instruction_cards import Description
 from inspector.views.graph.instructions import InstructionGraph, Region
 
 _WIDTH = 50  # characters
-_PLACE_WIDTH = 40
 _LITERAL_WIDTH = 16
 _ROW = 5  # sources of one node that stand side by side; more are staggered over several rows
 
@@ -34,11 +32,6 @@ def _constants_text(constants: Sequence[Instruction]) -> str:
     values = [inst.literal if 0 < len(inst.literal) <= _LITERAL_WIDTH else inst.shape.plain for inst in constants]
     noun = "constant" if len(values) == 1 else "constants"
     return f"{noun} {listed([shortened(value, 24) for value in values], 3)}"
-
-
-def _place_lines(said: Description) -> Sequence[str]:
-    line = " · ".join(said.place)
-    return [line] if len(line) <= _PLACE_WIDTH else said.place
 
 
 def _undrawn_text(region: Region, inst: Instruction) -> str:
@@ -66,9 +59,10 @@ def _cyclic_edges(region: Region) -> set[tuple[Instruction, Instruction]]:
 
 
 class _Drawing:
-    def __init__(self, top: graphviz.Digraph, focus: Collection[Instruction]) -> None:
+    def __init__(self, top: graphviz.Digraph, focus: Collection[Instruction], page: Page | None) -> None:
         self._top = top  # edges go here, since an edge in a cluster would pull both of its ends into it
         self._focus = focus
+        self._page = page
         self._numbers = count()
 
     def region(
@@ -94,12 +88,15 @@ class _Drawing:
     def _node(self, canvas: graphviz.Digraph, region: Region, inst: Instruction, remark: str) -> str:
         said = region.shown[inst]
         constants = _constants_text(region.graph.constants(inst.operands))
-        details = [*said.details, constants, remark, *_place_lines(said), _undrawn_text(region, inst)]
-        style = card_style(said.title, said.shape, details, colours=palette.TONES[said.tone], width=_WIDTH)
+        card = said.card(region.graph.index.site(inst))
+        place = card.details[len(said.details) :]
+        details = [*said.details, constants, remark, *place, _undrawn_text(region, inst)]
+        rest = self._page.rest(card) if self._page else card.rest
+        style = card_style(card.name, rest, details, colours=palette.TONES[said.tone], width=_WIDTH)
         if inst in self._focus and said.tone is not Tone.ERROR:
             style |= {"color": palette.INK, "penwidth": "3"}
         node = f"n{next(self._numbers)}"
-        canvas.node(node, tooltip=tooltip(said.text), **style, **standing_for(region.graph.index.offset(inst)))
+        canvas.node(node, tooltip=tooltip(said.text), **style, **leading_to(card._replace(details=details), self._page))
         return node
 
     def _cluster(self, canvas: graphviz.Digraph, region: Region, inst: Instruction) -> tuple[str, list[_Inlet]]:
@@ -150,8 +147,10 @@ class _Drawing:
                 yield source, inlets[0].node, {"style": "dashed", "label": " runs before"}
 
 
-def draw_instructions(picture: InstructionGraph) -> str:
+def draw_instructions(picture: InstructionGraph, page: Page | None = None) -> str:
     """The result is DOT."""
-    graph = new_graph(picture.title, picture.notes, [], picture.headline, ranksep="0.3", nodesep="0.22")
-    _Drawing(graph, picture.focus).region(graph, picture.region, {})
+    graph = new_graph(
+        picture.title, map(sentence, picture.notes) if page else picture.notes, [], picture.headline, page
+    )
+    _Drawing(graph, picture.focus, page).region(graph, picture.region, {})
     return str(graph.source)

@@ -32,18 +32,19 @@ def _raise_titles(graph: pygraphviz.AGraph) -> None:
     graph.graph_attr["outputorder"] = "edgesfirst"
 
 
-def main(format_: str) -> None:
-    graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+def _drawn(dot: str, format_: str) -> bytes:
+    graph = pygraphviz.AGraph(string=dot)
     if format_ == "png":
         graph.graph_attr["size"] = _MAX_PNG_INCHES
     if any(_titled_clusters(graph)):
         graph.layout(prog="dot")
         _raise_titles(graph)
-        picture = graph.draw(format=format_)
+        picture: bytes = graph.draw(format=format_)
     else:
         picture = graph.draw(format=format_, prog="dot")
-    sys.stdout.buffer.write(picture)
+    return picture
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    sources = sys.stdin.buffer.read().decode().split("\0")
+    sys.stdout.buffer.write(b"\0".join(_drawn(dot, sys.argv[1]) for dot in sources))

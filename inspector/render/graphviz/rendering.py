@@ -7,6 +7,7 @@ from pathlib import Path
 from inspector.base import limits
 from inspector.base.errors import HloError, LimitError
 from inspector.files.atomic_write import write_whole
+from inspector.render.graphviz.cards import Page
 from inspector.render.graphviz.diagram import draw_diagram
 from inspector.render.graphviz.instructions import draw_instructions
 from inspector.render.graphviz.lanes.drawing import draw_lanes
@@ -20,10 +21,10 @@ FORMATS = ("svg", "png", "pdf", "dot")
 _LAY_OUT = Path(__file__).with_name("lay_out.py")
 
 
-def dot_of(picture: Picture) -> str:
+def dot_of(picture: Picture, page: Page | None = None) -> str:
     if isinstance(picture, Diagram):
-        return draw_diagram(picture)
-    return draw_lanes(picture) if isinstance(picture, Lanes) else draw_instructions(picture)
+        return draw_diagram(picture, page)
+    return draw_lanes(picture, page) if isinstance(picture, Lanes) else draw_instructions(picture, page)
 
 
 def format_of(path: str) -> str:
@@ -40,7 +41,7 @@ def render(picture: Picture, format_: str) -> bytes:
 
 
 def laid_out(source: str, format_: str) -> bytes:
-    """The result is the picture that the DOT describes."""
+    """The result is the picture that the DOT describes. Several graphs, and then their pictures, are parted by NUL."""
     dot = source.encode()
     if format_ == "dot":
         return dot

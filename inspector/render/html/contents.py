@@ -8,6 +8,7 @@ from typing import NamedTuple
 from inspector.analysis.diff.changes import diff_of
 from inspector.base.formatting import sentence
 from inspector.formats.out_of_memory import OutOfMemory
+from inspector.render.html.graph import Graph
 from inspector.render.html.headline import KeyFigure, description, key_figures
 from inspector.render.html.memory import memory_page
 from inspector.render.html.paths import file_name
@@ -113,12 +114,12 @@ def _all_chapters(document: Document) -> list[Chapter]:
     chapters = [
         Chapter("advice", "What to change", partial(advice_report, document)),
         Chapter("outline", "Outline", partial(_outline, document)),
-        Chapter("model", "Model graph", partial(default_picture, document)),
+        Chapter("model", "Model graph", partial(Graph, document, default_picture), "graph"),
         *([timeline_chapter(document)] if step_headline(document) else []),
         Chapter("cost", "Cost", partial(cost_report, document, all_rows=True)),
         Chapter("memory", "Memory", partial(memory_page, document), "memory"),
         Chapter("collectives", "Collectives", partial(collectives_report, document)),
-        Chapter("devices", "Device graph", partial(of_devices, document, None)),
+        Chapter("devices", "Device graph", partial(Graph, document, partial(of_devices, device=None)), "graph"),
         Chapter("shardings", "Shardings", partial(_shardings, document)),
     ]
     if document.total_devices == 1 and not document.traffic.collectives:

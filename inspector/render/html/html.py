@@ -10,16 +10,14 @@ from pathlib import PureWindowsPath
 
 from markupsafe import Markup
 
-from inspector.base.formatting import printable, sentence
+from inspector.base.formatting import printable
 from inspector.ir.module import Frame, Site
-from inspector.render.graphviz.inline_svg import inline_svg
 from inspector.render.html.contents import MAX_ROWS, Chapter, Contents
 from inspector.render.html.mentions import Mentions
 from inspector.render.html.paths import Paths
 from inspector.render.html.templating import Attempts, Rendered, environment
 from inspector.session.python_quotes import PythonQuotes
 from inspector.views.figures import MemoryPlot
-from inspector.views.pictures import Picture
 from inspector.views.table import Subject
 
 
@@ -74,12 +72,7 @@ class _Page:
         return Markup(self._templates.get_template(f"{template}.html.j2").render(values))
 
     def _chapter(self, chapter: Chapter) -> Markup:
-        built = chapter.build()
-        if isinstance(built, Picture):
-            svg = inline_svg(built, chapter.key, lambda offset: {"href": self._mentions.link_at(offset)})
-            svg = _with_short_paths(svg, self._paths)
-            return self._render("graph", title=chapter.title, svg=svg, notes=map(sentence, built.notes))
-        return self._render(chapter.template, key=chapter.key, title=chapter.title, data=built)
+        return self._render(chapter.template, key=chapter.key, title=chapter.title, data=chapter.build())
 
     def _panel(self, subject: Subject) -> Markup:
         target = subject.target

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from os.path import commonprefix
 
 from inspector.analysis.collectives.causes import CauseKind
@@ -39,7 +40,9 @@ from inspector.text.frames import is_telling
 from inspector.text.metadata import source_line
 from inspector.views.graph.boxes import Box, Cluster, Kind, computing
 from inspector.views.graph.cards import Card, Groups, Share, Tiles, Tone
+from inspector.views.graph.members import array_members, collective_subject, work_members
 from inspector.views.graph.nodes import local_size
+from inspector.views.table import lazily
 from inspector.views.topics.collectives import cause_in
 
 _NAME_WIDTH = 30  # characters
@@ -249,8 +252,10 @@ class Captions:
             lines = [dot_separated(plural(len(values), "array"), total), *(lines or [f"largest {largest.shape.plain}"])]
         elif not lines:
             lines = [dot_separated(largest.shape.plain, format_bytes(sizes[0]))]
-        inst = largest.producer.inst if is_argument else self.document.module.entry.root
-        return Card(name, "", lines, Tone.ARRAY, tiles, offset=self.document.index.offset(inst))
+        index = self.document.index
+        site = largest.producer.site if is_argument else index.site(index.module.entry.root)
+        members = array_members(index, values, self.names) if len(values) > 1 else ()
+        return Card(name, "", lines, Tone.ARRAY, tiles, site=site, members=members)
 
     def _operations(self, box: Box) -> str:
         inside = (one for item in box.items for one in computing(self.document.index, item.inst))
@@ -284,7 +289,21 @@ class Captions:
             details = [dot_separated(moved, source)]
         details += [*array, _time(box.items, self.document), _control_flow(box)]
         tone = Tone.PLAIN if box.is_outside else tone
-        return Card(name or held, _pass_name(box), details, tone, aside, offset=index.offset(costliest.inst))
+        part = next((node.parent for node in box.nodes if node.item is costliest), None)
+        while part and part.part and not part.part.is_scope:
+            part = part.parent
+        return Card(
+            name=name or held,
+            rest=_pass_name(box),
+            details=details,
+            tone=tone,
+            aside=aside,
+            site=index.site(costliest.inst),
+            source=source,
+            members=work_members(index, box.items),
+            key=box,
+            drawn_by=("--scope", part.id) if part else ("--around", costliest.inst.name),
+        )
 
     def _members(self, collective: Collective) -> str:
         groups, pairs = collective.route.groups, collective.route.pairs
@@ -313,8 +332,8 @@ class Captions:
                 return f"{before} → {after}"
         return _arrays_text(collective)
 
-    def _why(self, heaviest_first: list[Collective]) -> list[str]:
-        """The lines give the scopes, and the cause of the heaviest with the line to blame."""
+    def _why(self, heaviest_first: list[Collective]) -> tuple[list[str], str]:
+        """The lines give the scopes, and the cause of the heaviest with the line to blame, which comes with them."""
         index = self.document.index
         names = _folded_names(map(_own_scope, heaviest_first))
         scopes = beginning(
@@ -325,20 +344,22 @@ class Captions:
             distinct.setdefault((one.shape.plain, without_numbers(one.scope or ""), one.source), one)
         causes = [] if self.is_forecast else [cause_in(self.document, one) for one in distinct.values()]
         if not causes or causes[0].kind is CauseKind.UNKNOWN:
-            return _wrapped(scopes, short_source(index, heaviest_first[0].source))
+            source = short_source(index, heaviest_first[0].source)
+            return _wrapped(scopes, source), source
         first = causes[0]
         source = short_source(index, first.source or heaviest_first[0].source)
         text = f"{first.kind} at {source}" if source else str(first.kind)
         if all(cause.kind is first.kind for cause in causes):
-            return [scopes, text]
+            return [scopes, text], source
         together = f"{text}, and others"
-        return [scopes, together] if len(together) <= _LINE_WIDTH else [scopes, text, "and other causes"]
+        return [scopes, together] if len(together) <= _LINE_WIDTH else [scopes, text, "and other causes"], source
 
     def collectives(self, collectives: list[Collective], took: str = "") -> Card:
         heaviest_first = sorted(collectives, key=lambda one: -step_bytes(one))
         first = heaviest_first[0]
         kind = kind_name(first) if self.is_forecast else first.opcode
-        offset = self.document.index.offset(first.site.instruction)
+        members = lazily(heaviest_first, partial(collective_subject, self.document))
+        card = Card(kind, is_forecast=self.is_forecast, site=first.site, members=members)
         total = total_of(collectives)
         share = total.bytes_sent / max(1, self.bytes_sent)
         if (
@@ -346,9 +367,7 @@ class Captions:
             and total.bytes_sent
             and not total.at_least
         ):
-            return Card(
-                kind, f"{over(first)} · {amount(collectives)}", (), Tone.MINOR_TRAFFIC, None, self.is_forecast, offset
-            )
+            return card._replace(rest=f"{over(first)} · {amount(collectives)}", tone=Tone.MINOR_TRAFFIC)
         aside: Share | Groups
         if self.mesh:
             details = [f"{amount(collectives)} per device{_runs_text(collectives)}"]
@@ -361,15 +380,9 @@ class Captions:
         else:
             details = [amount(collectives) + _runs_text(collectives) + (" · forecast" if self.is_forecast else "")]
             aside = Share(share, f"{format_share(share)} of sent")
-        return Card(
-            name=kind,
-            rest=over(first),
-            details=[*details, took, *self._why(heaviest_first)],
-            tone=Tone.TRAFFIC,
-            aside=aside,
-            is_forecast=self.is_forecast,
-            offset=offset,
-        )
+        why, source = self._why(heaviest_first)
+        details += [took, *why]
+        return card._replace(rest=over(first), details=details, tone=Tone.TRAFFIC, aside=aside, source=source)
 
     def box(self, box: Box) -> Card:
         if box.kind in (Kind.ARGUMENTS, Kind.RESULTS):

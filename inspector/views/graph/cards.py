@@ -1,11 +1,14 @@
 """What a picture says of one thing. A renderer chooses the colours and the sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from inspector.base.formatting import dot_separated
 from inspector.ir.devices import Mesh
+from inspector.ir.module import Site
 from inspector.ir.sharding import Sharding
+from inspector.views.table import Subject
 
 MAX_NODES = 150  # in a picture, unless the user asks for more
 
@@ -26,6 +29,16 @@ class Tone(Enum):
     FRAME = auto()
     FORWARD_FRAME = auto()
     BACKWARD_FRAME = auto()
+
+
+TONES = {  # of the palette's meanings
+    "compute": Tone.COMPUTE,
+    "recompute": Tone.RECOMPUTE,
+    "network": Tone.TRAFFIC,
+    "argument": Tone.ARRAY,
+    "finding": Tone.FINDING,
+    "error": Tone.ERROR,
+}
 
 
 class Share(NamedTuple):
@@ -57,4 +70,14 @@ class Card(NamedTuple):
     tone: Tone = Tone.PLAIN
     aside: Share | Tiles | Groups | None = None
     is_forecast: bool = False
-    offset: int | None = None  # of its main instruction in the module's text
+    site: Site | None = None  # its main instruction
+    source: str = ""  # the Python line among its details
+    members: Sequence[Subject] = ()  # the largest first
+    key: Hashable = None  # what it is the card of, if that may have an inside
+    drawn_by: Sequence[str] = ()  # the flags of `graph` that draw that inside
+
+    @property
+    def summary(self) -> str:
+        """All that it says besides its name."""
+        caption = self.aside.caption if isinstance(self.aside, Share | Groups) else ""
+        return dot_separated(self.rest, caption, *self.details)

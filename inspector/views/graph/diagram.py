@@ -12,8 +12,10 @@ from inspector.analysis.outline.parts import Part
 from inspector.base.errors import HloError
 from inspector.base.formatting import dot_separated, format_flops, format_seconds, plural, sentence
 from inspector.index.devices.backend import why_predicted
+from inspector.index.module_index import cached
 from inspector.ir.module import Instruction
 from inspector.program.inline import inlined
+from inspector.program.ops import Program
 from inspector.session.document import Document
 from inspector.verify.diagnostics import Severity
 from inspector.views.findings import ADVICE_SIGN, Finding, findings_by_instruction, findings_of
@@ -22,7 +24,7 @@ from inspector.views.graph.captions import Captions, amount, over
 from inspector.views.graph.cards import Card, Tone
 from inspector.views.graph.folding import Folded, fold, largest_groups
 from inspector.views.graph.nodes import Graph, Group, Node, graph_of
-from inspector.views.graph.passes import passes_of
+from inspector.views.graph.passes import Passes, passes_of
 from inspector.views.report import Hint
 from inspector.views.topics.step_time import headline_lines
 
@@ -41,6 +43,13 @@ class AxisTraffic(NamedTuple):
     bytes: int
     amount: str
     kinds: str
+
+
+class Model(NamedTuple):
+    graph: Graph
+    passes: Passes
+    forecast: Traffic | None
+    caveats: Sequence[str]  # of the forecast, or of its lack
 
 
 class Diagram(NamedTuple):
@@ -81,12 +90,18 @@ def _forecast(document: Document) -> tuple[Traffic | None, list[str]]:
         return None, [f"Not partitioned yet, and the collectives to come cannot be forecast: {error}"]
 
 
-def model_graph(document: Document) -> tuple[Graph, Traffic | None, list[str]]:
-    """The graph is that of one device's program. It comes with the forecast, if any, and what to say of that."""
-    root = document.outline.root
+@cached
+def _model(program: Program, document: Document) -> Model:
     forecast, caveats = _forecast(document)
-    program = document.partitioning.local if forecast else inlined(document.index)
-    return graph_of(program, root, forecast), forecast, caveats
+    graph = graph_of(program, document.outline.root, forecast)
+    return Model(graph, passes_of(graph), forecast, caveats)
+
+
+def model_graph(document: Document) -> Model:
+    """The graph is that of one device's program. All the pictures of a document share it."""
+    document.require_valid("The outline")
+    forecast, _ = _forecast(document)
+    return _model(document.partitioning.local if forecast else inlined(document.index), document)
 
 
 def _totals(document: Document, traffic: Traffic) -> str:
@@ -182,9 +197,9 @@ def of_model(
     outline = document.outline
     focus = outline.find(scope) if scope else outline.root
     is_whole = focus is outline.root
-    graph, forecast, caveats = model_graph(document)
+    graph, passes, forecast, (*caveats,) = model_graph(document)
     traffic = forecast or document.traffic
-    passes, names = passes_of(graph), named_arguments(document.index)
+    names = named_arguments(document.index)
     is_open = max_nodes and _fits_open(graph, max_nodes)
     folded = fold(graph, passes, graph.groups.keys() if is_open else largest_groups(graph, passes, focus), focus, names)
 

@@ -20,7 +20,6 @@ from inspector.views.graph.captions import over, repeats_text
 from inspector.views.graph.computation import FoldedGraph
 from inspector.views.graph.diagram import model_graph
 from inspector.views.graph.nodes import ARGUMENTS, Graph, Group, Node, upstream
-from inspector.views.graph.passes import passes_of
 from inspector.views.report import Piece
 
 FORWARD, BACKWARD = "forward:", "backward:"  # the ids of the passes
@@ -38,6 +37,7 @@ class Step:
     """An instruction in the dataflow. Its inputs lead through those that are hidden."""
 
     position: int  # in the order that they run
+    site: Site
     shape: Shape | None
     inputs: Mapping["Step", int]  # with the bytes that arrive
     operands: Sequence[Mapping["Step", int]] = ()  # the same for each operand, if that is known
@@ -124,11 +124,27 @@ class Tree:
     def root(self) -> Element:
         module, index = self.document.module, self.document.index
         if self.by_parts:
-            return holding("", module.name, _Model(self).passes())
+            return holding("", module.name, self._model.passes())
         uncalled = [one for one in module.computations if one is not module.entry and not index.callers(one)]
         members = self._instructions(module.entry, "", None)
         members += (holding(one.name, one.name, self._instructions(one, one.name, None)) for one in uncalled)
         return holding("", module.name, members)
+
+    @cached_property
+    def _model(self) -> "_Model":
+        return _Model(self)
+
+    @cached_property
+    def measure(self) -> str:
+        """What the shares are shares of."""
+        return measure_of(self.document.outline.root)[0]
+
+    def of_nodes(self, id: str, nodes: Sequence[Node]) -> Element | None:
+        """The element holds just those nodes, in their parts. It is None if all of them are hidden."""
+        members = self._model.members(id, nodes)
+        while len(members) == 1 and not members[0].is_instruction and members[0].inside:
+            members = members[0].inside()
+        return holding(id, "", members) if members else None
 
     def instruction(self, id: str, site: Site, steps: list[Step]) -> Element:
         inst = site.instruction
@@ -153,8 +169,9 @@ class Tree:
         graph = FoldedGraph(
             index, computation, computation.instructions if is_small else {*self.marks, *self.document.on_cycles}
         )
-        outer = caller.steps[0] if caller else Step(0, None, {})
-        steps = {inst: Step(outer.position + number, inst.shape, {}) for number, inst in enumerate(graph.nodes)}
+        outer = caller.steps[0] if caller else Step(0, Site(computation, computation.root), None, {})
+        numbered = enumerate(graph.nodes, outer.position)
+        steps = {inst: Step(position, Site(computation, inst), inst.shape, {}) for position, inst in numbered}
         leaving = {inst: {step: byte_size(inst.shape) or 0} for inst, step in steps.items()}
         given: dict[Instruction, Mapping[Step, int]] = {}
         if self.by_parts and len(outer.operands) == len(computation.parameters):
@@ -165,7 +182,7 @@ class Tree:
             sources = [given.get(one) or leaving.get(one, {}) for one in graph.inputs(inst)]
             step.inputs = outer.inputs if inst.opcode == "parameter" and not given else _merged(sources)
             if inst not in given:
-                elements.append(self.instruction(f"{prefix}%{inst.name}", Site(computation, inst), [step]))
+                elements.append(self.instruction(f"{prefix}%{inst.name}", step.site, [step]))
                 elements[-1].meaning = "compute" if index.is_well_formed(inst) and is_matmul(inst) else "plain"
                 self.holders.setdefault(inst, []).append(elements[-1])
         return elements
@@ -210,7 +227,7 @@ def _opened_fully(element: Element) -> None:
                 _opened_fully(child)
 
 
-def _measure(root: Part) -> tuple[str, Callable[[Item | Part], float]]:
+def measure_of(root: Part) -> tuple[str, Callable[[Item | Part], float]]:
     if root.measured_seconds:
         return "measured time", lambda one: one.measured_seconds or 0.0
     if root.predicted_seconds:
@@ -218,9 +235,8 @@ def _measure(root: Part) -> tuple[str, Callable[[Item | Part], float]]:
     return ("flops", lambda one: one.flops) if root.flops else ("bytes moved", lambda one: one.bytes_accessed)
 
 
-def _pass_names(graph: Graph) -> dict[Node, str]:
+def _pass_names(graph: Graph, phases: Mapping[Item, Phase]) -> dict[Node, str]:
     """Work that is named for no pass goes with the first pass that waits for it."""
-    phases = passes_of(graph).phases
     if not phases:
         return {}
     matmuls = {node: phases[node.item] for node in graph.nodes if node.is_matmul and node.item and node.item in phases}
@@ -235,16 +251,26 @@ def _pass_names(graph: Graph) -> dict[Node, str]:
     return names
 
 
+def _by_group(nodes: Sequence[Node]) -> dict[Group, list[Node]]:
+    """Every group that holds any of the nodes, at any depth, is mapped to those directly in it."""
+    found = grouped(nodes, lambda node: node.parent)
+    for group in list(found):
+        while group.parent and group.parent not in found:
+            group = group.parent
+            found[group] = []
+    return found
+
+
 class _Model:
     """Makes the elements of a program's passes and parts."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        graph, forecast, _ = model_graph(tree.document)
-        self._graph = graph
+        graph, passes, forecast, _ = model_graph(tree.document)
+        self._graph, self._phases = graph, passes.phases
         self._names = named_arguments(tree.document.index)
         self._computes = cache(lambda inst: any(computing(tree.document.index, inst)))
-        measure, cost = _measure(graph.root)
+        measure, cost = measure_of(graph.root)
         tree.notes = [f"shares of {measure}", "main wires", "casts hidden", *(["⇄ forecast"] if forecast else [])]
         by_claim = sorted(graph.nodes, key=lambda node: (not node.op.is_written, node.collective is None))
         owners = {node.item: node for node in reversed(by_claim) if node.item}
@@ -272,7 +298,7 @@ class _Model:
             inputs = _merged(sources)
             if self._is_shown(node, ends):
                 shape = node.value.local_shape if node.value else None
-                self._steps[node] = Step(position, shape, inputs, sources)
+                self._steps[node] = Step(position, node.op.site, shape, inputs, sources)
                 leaving[node] = {self._steps[node]: node.size}
                 continue
             leaving[node] = {step: min(size, node.size) for step, size in list(inputs.items())[-_MAX_CHILDREN:]}
@@ -315,7 +341,7 @@ class _Model:
         shown = [node for node in nodes.get(group, ()) if node in self._steps]
         members = [self._instruction(alike) for alike in self._alike(shown, copies)]
         for child in group.children:
-            if isinstance(child, Group) and child.part:
+            if isinstance(child, Group) and child.part and child in nodes:
                 members += self._part(child, child.part, name, nodes, copies * child.part.copies)
         return members
 
@@ -343,19 +369,24 @@ class _Model:
         return [element]
 
     def _share_of(self, group: Group, nodes: Mapping[Group, list[Node]]) -> float:
-        inner = (self._share_of(child, nodes) for child in group.children if isinstance(child, Group))
+        inner = (
+            self._share_of(child, nodes) for child in group.children if isinstance(child, Group) and child in nodes
+        )
         return sum(self._shares.get(node, 0) for node in nodes.get(group, ())) + sum(inner)
+
+    def members(self, name: str, nodes: Sequence[Node]) -> list[Element]:
+        """The elements show the nodes, and the ids of their parts begin with `name`."""
+        return self._members(self._graph.groups[""], name, _by_group(nodes), 1)
 
     def passes(self) -> list[Element]:
         graph, top = self._graph, self._graph.groups[""]
         elements = []
-        names = _pass_names(graph)
+        names = _pass_names(graph, self._phases)
         for name, nodes in grouped(graph.nodes, lambda node: names.get(node, "")).items():
-            by_group = grouped(nodes, lambda node: node.parent)
-            members = self._members(top, name, by_group, 1)
+            members = self.members(name, nodes)
             if name and members:
                 members = [holding(f"{name}:", name, members)]
-                members[0].share = self._share_of(top, by_group)
+                members[0].share = self._share_of(top, _by_group(nodes))
             elements += members
         if arguments := [self._instruction([node]) for node in graph.arguments]:
             elements.append(holding(ARGUMENTS, plural(len(arguments), "argument"), arguments))

@@ -12,19 +12,20 @@ from inspector.index.devices.participants import collective_kind
 from inspector.index.devices.sharded_arrays import partition_spec
 from inspector.index.trip_count import trip_count
 from inspector.ir.control_flow import wrapped_computation
-from inspector.ir.module import Computation, Instruction
+from inspector.ir.module import Computation, Instruction, Site
 from inspector.ir.opcodes import COLLECTIVE_KIND, CONTROL_FLOW, OPCODES, Family
 from inspector.ir.shape import TupleShape
 from inspector.program.matmuls import is_matmul
 from inspector.program.sources import short_source, short_source_of
 from inspector.session.document import Document
 from inspector.views.findings import ADVICE_SIGN
-from inspector.views.graph.cards import Tone
+from inspector.views.graph.cards import Card, Tone
 from inspector.views.topics.collectives import cause_in
 from inspector.views.topics.measured import instruction_time_text
 from inspector.views.topics.operation_text import brief_text, headline, main_operation
 
 _MAX_ADVISED = 3000  # instructions of a module
+_PLACE_WIDTH = 40
 _SHAPE_WIDTH = 30  # characters, past which a tuple is only counted
 
 
@@ -62,6 +63,11 @@ class Description(NamedTuple):
     place: Sequence[str]  # its name, and its Python line if it has one
     tone: Tone
     text: str  # the whole instruction
+
+    def card(self, site: Site) -> Card:
+        place = dot_separated(*self.place)
+        details = [*self.details, *([place] if len(place) <= _PLACE_WIDTH else self.place)]
+        return Card(self.title, self.shape, details, self.tone, site=site, source="".join(self.place[1:]), key=site)
 
 
 class NodeDescriber:

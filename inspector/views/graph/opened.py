@@ -34,6 +34,7 @@ class Link(NamedTuple):
     first_use: tuple[bool, int]  # whether it leads back in the text, and the position of the step that it reaches
     step: Step  # that the bytes come from
     is_direct: bool = True  # and not through closed glue
+    is_on_cycle: bool = False
 
 
 class Wish(NamedTuple):
@@ -126,7 +127,7 @@ def _links(shown: Mapping[Element, list[Element]]) -> list[Link]:
     return list(links.values())
 
 
-def _in_order(tree: Tree, shown: Mapping[Element, list[Element]], links: list[Link]) -> list[Element]:
+def _in_order(tree: Tree, root: Element, shown: Mapping[Element, list[Element]], links: list[Link]) -> list[Element]:
     """The blocks come as they run. Where parts feed each other, their matmuls decide, or else the first use."""
     heaviest: dict[Element, int] = {}
     for link in links:
@@ -149,10 +150,10 @@ def _in_order(tree: Tree, shown: Mapping[Element, list[Element]], links: list[Li
             waiting.remove(first)
             yield from blocks(first) if first in shown else [first]
 
-    return list(blocks(tree.root))
+    return list(blocks(root))
 
 
-def _main_links(links: list[Link], order: list[Element], on_cycles: Collection[Link]) -> list[Link]:
+def _main_links(links: list[Link], order: list[Element]) -> list[Link]:
     """Every link between the instructions of a pass stays. Of the rest, those go that a longer way stands for."""
     forward = [link for link in links if order.index(link.source) < order.index(link.target)]
     reach = Reach(forward)
@@ -162,7 +163,7 @@ def _main_links(links: list[Link], order: list[Element], on_cycles: Collection[L
         is_apart = {source.path[0].id, target.path[0].id} == {FORWARD, BACKWARD}  # saved activations are too many
         return link.is_direct and source.is_instruction and target.is_instruction and not is_apart
 
-    kept = [link for link in links if link in on_cycles or (link in forward and is_exact(link))]
+    kept = [link for link in links if link.is_on_cycle or (link in forward and is_exact(link))]
     shortcuts = []
     others = (link for link in forward if link not in kept)
     for link in sorted(others, key=lambda link: (-link.size, order.index(link.target) - order.index(link.source))):
@@ -186,12 +187,12 @@ def _is_needed(link: Link, kept: list[Link], of_source: bool = True) -> bool:
     return all(one.target is not link.target for one in kept) or (of_source and not has_user)
 
 
-def _on_cycles(tree: Tree, links: list[Link]) -> list[Link]:
+def _with_cycles_marked(tree: Tree, links: list[Link]) -> list[Link]:
     holders = (one for inst in tree.document.on_cycles for one in tree.find(inst))
     steps = {step for one in holders for step in one.steps}
     among = [link for link in links if link.step in steps and not steps.isdisjoint(link.target.steps)]
     reach = Reach(among)
-    return [link for link in among if link.source in reach.below(link.target)]
+    return [link._replace(is_on_cycle=link in among and link.source in reach.below(link.target)) for link in links]
 
 
 def _own_arguments(order: list[Element]) -> Iterator[Link]:
@@ -256,14 +257,43 @@ def _granted(tree: Tree, wish: Wish) -> tuple[list[Element], Element | None]:
     return opened, next((one for one in members if one.id == wish.chosen), selected[0] if selected else None)
 
 
+def _wired(tree: Tree, root: Element, shown: Mapping[Element, list[Element]]) -> tuple[list[Element], list[Link]]:
+    """The result has the blocks in their order, and the links to draw."""
+    links = _links(shown)
+    order = _in_order(tree, root, shown, links)
+    return order, _main_links(_with_cycles_marked(tree, links), order)
+
+
+def _wire(link: Link) -> Wire:
+    shape = link.step.shape
+    text = shape.plain if isinstance(shape, ArrayShape) and link.source.is_instruction else ""
+    return Wire(link.source.id, link.target.id, link.size, text, link.is_on_cycle)
+
+
+def flow_inside(tree: Tree, root: Element) -> tuple[Flow, list[Element]]:
+    """The flow of one element comes with the elements of its blocks, which have no labels.
+
+    Its costliest parts are open while there is room, and so is a fusion that is all it holds.
+    """
+    shown = {root: root.children}
+    waiting = list(root.children)
+    while parts := [one for one in waiting if one.inside and (not one.is_instruction or root.children == [one])]:
+        part = max(parts, key=lambda one: one.share)
+        waiting.remove(part)
+        if root.children == [part] or sum(map(len, shown.values())) + len(part.children) <= _FIRST_BLOCKS:
+            shown[part] = part.children
+            waiting += part.children
+    order, links = _wired(tree, root, shown)
+    blocks = [Block(one.id, (), tuple(frame.id for frame in one.path[len(root.path) : -1])) for one in order]
+    titles = {frame.id: _label(tree, frame, None, is_open=True) for frame in shown if frame is not root}
+    return Flow(blocks, list(map(_wire, links)), titles), order
+
+
 def opened_flow(tree: Tree, wish: Wish) -> Opened:
     """The flow has about `MAX_BLOCKS` at most."""
     opened, chosen = _granted(tree, wish)
     shown = _fitted(tree.root, opened, chosen)
-    links = _links(shown)
-    order = _in_order(tree, shown, links)
-    on_cycles = _on_cycles(tree, links)
-    links = _main_links(links, order, on_cycles)
+    order, links = _wired(tree, tree.root, shown)
     frames = {one: tuple(frame.id for frame in one.path[:-1]) for one in order}
     for link in list(_own_arguments(order)):
         links = [one for one in links if (one.source.id, one.target) != (ARGUMENTS, link.target)] + [link]
@@ -289,13 +319,8 @@ def opened_flow(tree: Tree, wish: Wish) -> Opened:
         meaning = element.meaning if not mark else "error" if mark.role == "error" else "finding"
         return Block(element.id, [label(element)], frames[element], share, meaning)
 
-    def wire(link: Link) -> Wire:
-        shape = link.step.shape
-        text = shape.plain if isinstance(shape, ArrayShape) and link.source.is_instruction else ""
-        return Wire(link.source.id, link.target.id, link.size, text, link in on_cycles)
-
     titles = {frame.id: label(frame) for frame in shown if frame is not tree.root}
     elements = {one.id: one for one in (*order, *shown) if one is not tree.root}
     way = [one.id for one in chosen.path if one.id in elements] if chosen else []
-    flow = Flow(list(map(block, order)), list(map(wire, links)), titles)
+    flow = Flow(list(map(block, order)), list(map(_wire, links)), titles)
     return Opened(flow, elements, tuple(titles), way[-1] if way else order[0].id)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from inspector.ir.module import Site
 from inspector.views.graph.cards import Tone
 from inspector.views.report import Hint
 
@@ -19,7 +20,7 @@ class Cell(NamedTuple):
     tone: Tone = Tone.PLAIN
     regions: tuple[int, ...] = ()  # the loops and branches around it, outermost first
     is_reached: bool = True
-    offset: int | None = None  # of its instruction in the module's text
+    site: Site | None = None
 
 
 class LinkKind(Enum):

@@ -204,7 +204,7 @@ def sharded_lanes(index: ModuleIndex, result: Partitioned, focus: int | None, ma
         for device in lanes:
             if cell := _cell(index, row, device):
                 picture.cells[At(number, device)] = cell._replace(
-                    regions=row.regions, offset=index.offset(row.items[0].inst)
+                    regions=row.regions, site=index.site(row.items[0].inst)
                 )
         subject = row.items[0].subject
         if isinstance(subject, _Exchange) and not row.is_folded:

@@ -315,8 +315,8 @@ def written_lanes(
                 cell = _event_cell(runner, own[0])
                 drawn.append((device, own[0]))
             is_reached = cell.tone is Tone.ERROR or not runner.unreached.issuperset(own)
-            offset = runner.schedule.document.index.offset(own[0].inst)
-            cells[At(number, device)] = cell._replace(regions=row.regions, is_reached=is_reached, offset=offset)
+            site = runner.schedule.document.index.site(own[0].inst)
+            cells[At(number, device)] = cell._replace(regions=row.regions, is_reached=is_reached, site=site)
     links = list(_data_links(runners, drawn, places, trace))
     for device, stop, other, awaited in waits:
         target = places[other, awaited] if awaited else At(len(table), other)

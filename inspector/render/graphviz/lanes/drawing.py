@@ -6,7 +6,7 @@ from textwrap import wrap
 import graphviz
 
 from inspector.render import palette
-from inspector.render.graphviz.cards import escaped, new_graph, pen_width, small, standing_for, swatch
+from inspector.render.graphviz.cards import Page, escaped, leading_to, new_graph, pen_width, small, swatch
 from inspector.render.graphviz.lanes.geometry import (
     DETAIL_CHARACTER,
     HEADING_HEIGHT,
@@ -16,6 +16,7 @@ from inspector.render.graphviz.lanes.geometry import (
     Box,
     Geometry,
 )
+from inspector.views.graph.cards import Card
 from inspector.views.lanes.cells import At, Cell, Lanes, LinkKind
 
 _POINTS_PER_INCH = 72
@@ -78,7 +79,7 @@ def _draw_regions(lane: graphviz.Digraph, cells: dict[At, Cell], geometry: Geome
             region.node(_node(inside[0]))
 
 
-def _draw_lane(graph: graphviz.Digraph, picture: Lanes, geometry: Geometry, device: int) -> None:
+def _draw_lane(graph: graphviz.Digraph, picture: Lanes, geometry: Geometry, device: int, page: Page | None) -> None:
     cells = {at: cell for at, cell in sorted(picture.cells.items()) if at.device == device}
     box = geometry.lane(device)
     title, remark = picture.lanes[device]
@@ -91,7 +92,8 @@ def _draw_lane(graph: graphviz.Digraph, picture: Lanes, geometry: Geometry, devi
         middle = complex(box.centre.real, HEADING_HEIGHT / 2 - 2)
         lane.node(f"d{device}", f"<{heading}>", pos=_points(middle), shape="plain", style="")
         for at, cell in cells.items():
-            lane.node(_node(at), **_cell_attributes(cell, geometry.cell(at)), **standing_for(cell.offset))
+            link = leading_to(Card(cell.name, details=cell.details, site=cell.site), page)
+            lane.node(_node(at), **_cell_attributes(cell, geometry.cell(at)), **link)
         _draw_regions(lane, cells, geometry)
     for above, below in pairwise(cells):
         start = complex(box.centre.real, geometry.cell(above).bottom)
@@ -131,11 +133,11 @@ def _legend(picture: Lanes) -> list[str]:
     return legend
 
 
-def draw_lanes(picture: Lanes) -> str:
+def draw_lanes(picture: Lanes, page: Page | None = None) -> str:
     lines = (line for note in (*picture.captions, *picture.notes) for line in wrap(note, _NOTE_CHARACTERS))
-    graph = new_graph(picture.title, lines, _legend(picture), layout="nop2")
+    graph = new_graph(picture.title, lines, _legend(picture), (), page, layout="nop2")
     geometry = Geometry(picture)
     for device in picture.lanes:
-        _draw_lane(graph, picture, geometry, device)
+        _draw_lane(graph, picture, geometry, device, page)
     _draw_traffic(graph, picture, geometry)
     return str(graph.source)
