@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 __all__ = [
     "Advice", "Alias", "AliasConfig", "AliasKind", "ArrayShape", "ArraySharding", "Assignment", "Attributes",
     "AxisCost", "Cause", "CauseKind", "Change", "Changed", "Channel", "Chip", "Collective", "Computation", "Cost",
-    "CostTotal", "Diagnostic", "Diff", "Donation", "Donor", "DonorConfig", "HloError", "HloWarning", "Input",
-    "Instruction", "InstructionCost", "InstructionTime", "LiveBuffer", "MemoryEstimate", "MemorySpace", "Module",
-    "Outcome", "Outline", "Overlap", "Part", "Partitioned", "Plan", "Plans", "Reachability", "Related", "Resource",
-    "Saving", "Seconds", "Severity", "Sharding", "Site", "StepTime", "Tile", "Timeline", "TimelineEvent", "Transfer",
-    "TupleShape", "Uncounted", "WhatIf", "advise", "assert_budget", "assign_tasks", "channels", "collectives", "cost",
-    "diff", "donation_audit", "extract", "load", "memory", "next_channel_id", "outline", "parse", "parse_shape",
-    "parse_sharding", "partition_module", "plan", "shardings", "timeline", "to_text", "verify_module", "view",
-    "what_if", "with_sharding",
+    "CostTotal", "Diagnostic", "Diff", "Donation", "Donor", "DonorConfig", "Graph", "HloError", "HloWarning",
+    "HtmlReport", "Input", "Instruction", "InstructionCost", "InstructionTime", "LiveBuffer", "MemoryEstimate",
+    "MemorySpace", "Module", "Outcome", "Outline", "Overlap", "Part", "Partitioned", "Plan", "Plans", "Reachability",
+    "Related", "Resource", "Saving", "Seconds", "Severity", "Sharding", "Site", "StepTime", "Summary", "Tile",
+    "Timeline", "TimelineEvent", "Transfer", "TupleShape", "Uncounted", "WhatIf", "advise", "assert_budget",
+    "assign_tasks", "channels", "collectives", "cost", "diff", "donation_audit", "extract", "graph", "load", "memory",
+    "next_channel_id", "outline", "parse", "parse_shape", "parse_sharding", "partition_module", "plan", "report",
+    "shardings", "summary", "timeline", "to_text", "verify_module", "view", "what_if", "with_sharding",
 ]  # fmt: skip
 
 

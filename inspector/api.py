@@ -1,9 +1,12 @@
 """The functions of the public API that join several layers."""
 
 import os
+import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Literal, Protocol, runtime_checkable
 from weakref import WeakKeyDictionary
@@ -11,18 +14,20 @@ from weakref import WeakKeyDictionary
 from inspector.advice.registry import Advice
 from inspector.analysis.caveats import expected_traffic, traffic_caveats
 from inspector.analysis.collectives.causes import explained
+from inspector.analysis.collectives.channels import Channel, channels_of
 from inspector.analysis.collectives.collectives import Collective
 from inspector.analysis.cost.chip import Chip
 from inspector.analysis.cost.cost import Cost
 from inspector.analysis.cpu_tasks import assignment as cpu_tasks
 from inspector.analysis.diff.changes import Diff, diff_of
+from inspector.analysis.memory import donation
 from inspector.analysis.memory.contents import described_memory
 from inspector.analysis.memory.liveness import MemoryEstimate
 from inspector.analysis.outline.tree import Outline
-from inspector.analysis.timing.timeline import Timeline
 from inspector.base.argument_types import checked
 from inspector.base.errors import HloError, HloWarning
 from inspector.chips.chip_files import load_chip
+from inspector.display import Results, shown, shown_list, with_tables
 from inspector.files.read import contents_of_text, pick_module, require_modules
 from inspector.formats.artifacts import LoadedModule
 from inspector.index.devices.mesh_axes import parse_mesh
@@ -31,6 +36,7 @@ from inspector.index.module_index import ModuleIndex
 from inspector.ir.devices import Mesh
 from inspector.ir.module import Module
 from inspector.ir.sharding import Sharding
+from inspector.outputs import FilePath, Graph, HtmlReport, Summary, Timeline
 from inspector.partition.partitioner import Partitioned
 from inspector.planning.answers import Plans, WhatIf, best_plans, compared
 from inspector.planning.change import change_from
@@ -46,8 +52,23 @@ from inspector.verify.budget.usage import Spending
 from inspector.verify.context import Options
 from inspector.verify.diagnostics import Diagnostic, Severity
 from inspector.verify.engine import options_from, rule_names
-from inspector.views.topics.advice import advice_caveats
+from inspector.views.report import Report
+from inspector.views.topics.advice import advice_caveats, advice_report
+from inspector.views.topics.aliases import aliases_report
+from inspector.views.topics.channels import channels_report
+from inspector.views.topics.collectives import collectives_report
+from inspector.views.topics.cost import cost_report
+from inspector.views.topics.diff import diff_report
+from inspector.views.topics.memory import memory_report
+from inspector.views.topics.outline import outline_report
+from inspector.views.topics.partition import partition_report
+from inspector.views.topics.plan import plan_report
+from inspector.views.topics.problems import problems_report
+from inspector.views.topics.shardings import shardings_report
+from inspector.views.topics.summary import summary_report
+from inspector.views.topics.tasks import tasks_report
 from inspector.views.topics.timeline import timeline_caveats
+from inspector.views.topics.what_if import what_if_report
 
 
 @runtime_checkable
@@ -56,8 +77,9 @@ class JaxMesh(Protocol):
     def shape(self) -> Mapping[str, int]: ...
 
 
-FilePath = str | os.PathLike[str]
 AnyMesh = Mapping[str, int] | str | JaxMesh
+
+_CAUSES_SHOWN = 5  # of a difference, in a notebook
 
 
 # A document holds a shallow copy of its key, since holding the key itself would keep both alive for ever.
@@ -87,7 +109,7 @@ def _as_text(choice: str | int | None) -> str | None:
     return None if choice is None else str(choice)
 
 
-def _rules(names: Iterable[str]) -> list[str]:
+def _names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(map(str, names))
 
 
@@ -101,16 +123,22 @@ def _mesh_from(mesh: AnyMesh | None) -> Mesh | None:
 
 
 def _document(
-    module: Module, mesh: AnyMesh | None = None, chip: FilePath | Chip | None = None, options: Options | None = None
+    module: Module,
+    mesh: AnyMesh | None = None,
+    chip: FilePath | Chip | None = None,
+    options: Options | None = None,
+    is_about_text: bool = False,
 ) -> Document:
+    """Returns the module's document. For a chip of another backend it is the first stage's, unless `is_about_text`."""
     chosen = chip if chip is None or isinstance(chip, Chip) else load_chip(chip)
     document = document_of(module).with_options(LoadOptions(options or Options(), _mesh_from(mesh), chip=chosen))
     check_fit(document)
-    return document.for_chip
+    return document if is_about_text else document.for_chip
 
 
 def _diagnostics(module: Module, options: Options) -> list[Diagnostic]:
-    return list(document_of(module).with_options(LoadOptions(options)).verification.diagnostics)
+    document = document_of(module).with_options(LoadOptions(options))
+    return shown_list(document.verification.diagnostics, partial(problems_report, document), document)
 
 
 def _parsed(text: str, wanted: str | None) -> LoadedModule:
@@ -197,11 +225,18 @@ def verify_module(
 ) -> list[Diagnostic]:
     """Every error, warning and note, in the order of the text."""
     options = options_from(
-        profile, layout_sensitive, mixed_precision, _device_count(devices), _rules(ignore), _rules(select)
+        profile, layout_sensitive, mixed_precision, _device_count(devices), _names(ignore), _names(select)
     )
     if isinstance(budget, Mapping) or budget:
         options = options._replace(budget=_budget_from(budget))
     return _diagnostics(module, options)
+
+
+def _collectives_view(document: Document) -> Report:
+    view = collectives_report(document)
+    if document.needs_forecast and not document.index.compiled:
+        return view._replace(lines=[*view.lines, "The list holds only the collectives that are written in the module."])
+    return view
 
 
 @checked
@@ -222,7 +257,22 @@ def collectives(
         if uncertainty:
             raise HloError(uncertainty)
     _warn(traffic_caveats(index, traffic))
-    return [one if one.op else explained(index, one, given) for one in found]
+    results = Results(one if one.op else explained(index, one, given) for one in found)
+    return results if axis is not None else shown_list(results, partial(_collectives_view, document), document)
+
+
+@checked
+def channels(module: Module) -> list[Channel]:
+    """Each channel id in use, in ascending order."""
+    document = document_of(module)
+    return shown_list(channels_of(document.index), partial(channels_report, document), document)
+
+
+@checked
+def donation_audit(module: Module) -> list[donation.Input]:
+    """Every input array. A fit is a hint: only the caller knows whether it still needs the input."""
+    document = document_of(module)
+    return shown_list(donation.donation_audit(module), partial(aliases_report, document), document)
 
 
 @checked
@@ -231,20 +281,121 @@ def cost(module: Module, *, chip: FilePath | Chip | None = None, mesh: AnyMesh |
 
     Warns of each of its `caveats`. Raises `HloError` if the module has errors.
     """
-    found = _document(module, mesh, chip).cost
+    document = _document(module, mesh, chip)
+    found = document.cost
     _warn(found.caveats)
+    return shown(found, partial(cost_report, document), document)
+
+
+@checked
+def summary(
+    source: object,
+    *,
+    chip: FilePath | Chip | None = None,
+    mesh: AnyMesh | None = None,
+    module: str | int | None = None,
+    stage: str | int | None = None,
+    trace: FilePath | None = None,
+) -> Summary:
+    """Returns what a module is, with the top of its outline and its advice, for anything that `load` takes."""
+    document = _document(load(source, module=module, stage=stage, trace=trace), mesh, chip)
+    return Summary(document, summary_report(document))
+
+
+@checked
+def graph(
+    source: object,
+    *,
+    overview: bool = False,
+    scope: str | None = None,
+    computation: str | None = None,
+    around: str | None = None,
+    depth: int | None = None,
+    between: Sequence[str] | None = None,
+    expand: Iterable[str] = (),
+    device_graph: bool = False,
+    device: int | None = None,
+    lanes: bool = False,
+    max_nodes: int | None = None,
+    devices: int | None = None,
+    chip: FilePath | Chip | None = None,
+    mesh: AnyMesh | None = None,
+    module: str | int | None = None,
+    stage: str | int | None = None,
+    trace: FilePath | None = None,
+) -> Graph:
+    """Returns a picture of anything that `load` takes. The options are those of the `graph` command."""
+    from inspector.views.picture_choice import PictureChoice
+
+    if between is not None and len(between := _names(between)) != 2:
+        raise HloError("`between` takes the names of two instructions")
+    if min(depth or 0, device or 0) < 0 or (max_nodes is not None and max_nodes < 1):
+        raise HloError("`depth` and `device` count from 0, and `max_nodes` from 1")
+    choice = PictureChoice(
+        overview=overview,
+        scope=scope,
+        computation=computation,
+        around=around,
+        depth=depth,
+        between=between,
+        expand=_names(expand),
+        device_graph=device_graph,
+        device=device,
+        lanes=lanes,
+        max_nodes=max_nodes,
+    )
+    if choice.conflict:
+        raise HloError(re.sub(r"--([\w-]+)", lambda flag: f"`{flag[1].replace('-', '_')}`", choice.conflict))
+    loaded = load(source, module=module, stage=stage, trace=trace)
+    document = _document(loaded, mesh, chip, Options(devices=_device_count(devices)), choice.is_about_text)
+    return Graph(document, choice.picture_of([document]))
+
+
+@checked
+def timeline(
+    source: object,
+    *,
+    scope: str | None = None,
+    chip: FilePath | Chip | None = None,
+    mesh: AnyMesh | None = None,
+    module: str | int | None = None,
+    stage: str | int | None = None,
+    trace: FilePath | None = None,
+) -> Timeline:
+    """Returns one device's step as events on lanes, for anything that `load` takes: measured, or else predicted.
+
+    Warns of what qualifies the times. Raises `HloError` if the module has errors, or has neither chip nor profile.
+    """
+    document = _document(load(source, module=module, stage=stage, trace=trace), mesh, chip)
+    document.require_valid("The timeline")
+    found = Timeline(document, None if scope is None else document.outline.find(scope))
+    _warn(timeline_caveats(document))
     return found
 
 
 @checked
-def timeline(module: Module, *, chip: FilePath | Chip | None = None, mesh: AnyMesh | None = None) -> Timeline:
-    """One device's step as events on lanes: measured if the module was loaded with a profile, and else predicted.
+def report(
+    source: object,
+    *,
+    against: object = None,
+    python: bool = False,
+    chip: FilePath | Chip | None = None,
+    mesh: AnyMesh | None = None,
+    module: str | int | None = None,
+    stage: str | int | None = None,
+    trace: FilePath | None = None,
+) -> HtmlReport:
+    """Returns the HTML report of anything that `load` takes. It leads with what changed since `against`, if given.
 
-    Warns of what qualifies the times. Raises `HloError` if the module has errors, or has neither chip nor profile.
+    It has no full paths, and quotes lines of Python files only with `python=True`.
     """
-    document = _document(module, mesh, chip)
-    found = document.timeline
-    _warn(timeline_caveats(document))
+    document = _document(load(source, module=module, stage=stage, trace=trace), mesh, chip)
+    old = None
+    if against is not None:
+        has_stages = not isinstance(against, Module)
+        old = _document(load(against, module=module, stage=stage if has_stages else None), mesh, chip)
+    found = HtmlReport(document, old, python)
+    _warn(found.caveats)
     return found
 
 
@@ -261,10 +412,10 @@ def advise(
 
     Warns of rules that could not run, and of what qualifies the figures. Raises `HloError` if the module has errors.
     """
-    document = _document(module, mesh, chip, Options(ignore=rule_names(_rules(ignore))))
-    found = list(document.all_advice if with_minor else document.advice)
+    document = _document(module, mesh, chip, Options(ignore=rule_names(_names(ignore))))
+    found = document.all_advice if with_minor else document.advice
     _warn(advice_caveats(document))
-    return found
+    return shown_list(found, partial(advice_report, document, with_minor=with_minor), document)
 
 
 def _budget_from(budget: FilePath | Mapping[str, object]) -> Budget:
@@ -302,15 +453,20 @@ def memory(module: Module, *, chip: FilePath | Chip | None = None) -> MemoryEsti
 
     Warns of each of its `caveats`. Raises `HloError` if the module has errors.
     """
-    found = described_memory(_document(module, chip=chip).require_valid("The memory estimate"))
+    document = _document(module, chip=chip)
+    found = described_memory(document.require_valid("The memory estimate"))
     _warn(found.caveats)
-    return found
+    found = replace(found, spaces=list(map(with_tables, found.spaces)))
+    return shown(found, partial(memory_report, document), document)
 
 
 @checked
 def shardings(module: Module, *, shapes: Literal["global", "local"] | None = None) -> list[ArraySharding]:
     """Each annotated array. `shapes` says whether the printed shapes are of whole arrays or of one device's part."""
-    return [array for _, array in document_of(module).with_options(LoadOptions(shapes=shapes)).sharded_arrays]
+    document = document_of(module).with_options(LoadOptions(shapes=shapes))
+    arrays = Results(array for _, array in document.sharded_arrays)
+    # With none, the report would show those of the first stage.
+    return shown_list(arrays, partial(shardings_report, document), document) if arrays else arrays
 
 
 @checked
@@ -318,13 +474,18 @@ def assign_tasks(
     module: Module, *, max_parallelism: int = cpu_tasks.MAX_PARALLELISM, host_cores: int = cpu_tasks.HOST_CORES
 ) -> list[cpu_tasks.Assignment]:
     """How XLA's CPU backend would split each instruction. Raises `HloError` if the module has errors."""
-    return cpu_tasks.assign_tasks(document_of(module).require_valid("Task assignment"), max_parallelism, host_cores)
+    document = document_of(module)
+    found = cpu_tasks.assign_tasks(document.require_valid("Task assignment"), max_parallelism, host_cores)
+    return shown_list(found, partial(tasks_report, document, max_parallelism, host_cores), document)
 
 
 @checked
 def diff(old: Module, new: Module) -> Diff:
     """What differs in structure. It is false if nothing does."""
-    return diff_of(document_of(old).index, document_of(new).index)
+    before, after = document_of(old), document_of(new)
+    found = diff_of(before.index, after.index)
+    view = partial(diff_report, before, after, found, folds_fusions=True, limit=_CAUSES_SHOWN)
+    return shown(found, view, after, before)
 
 
 @checked
@@ -343,15 +504,17 @@ def outline(module: Module, *, chip: FilePath | Chip | None = None, mesh: AnyMes
 
     Warns of each of its `caveats`. Raises `HloError` if the module has errors.
     """
-    found = _document(module, mesh, chip).outline
+    document = _document(module, mesh, chip)
+    found = document.outline
     _warn(found.caveats)
-    return found
+    return shown(found, partial(outline_report, document), document)
 
 
 @checked
 def partition_module(module: Module, devices: int | None = None) -> Partitioned:
     """A module with a computation for each device. Raises `HloError` with the reason if it cannot be made."""
-    return _document(module, options=Options(devices=_device_count(devices))).partitioned
+    document = _document(module, options=Options(devices=_device_count(devices)))
+    return shown(document.partitioned, partial(partition_report, document.partitioned), document)
 
 
 @checked
@@ -373,7 +536,9 @@ def what_if(
     Raises `HloError` with the cause if the change cannot work. The result's `caveats` say how far to trust it.
     """
     change = change_from(mesh, order, shard, constrain, drop_constraint, donate, resize, checkpoint)
-    return compared(predictor_of(_document(load(source), chip=chip)), change)
+    document = _document(load(source), chip=chip)
+    found = compared(predictor_of(document), change)
+    return shown(found, partial(what_if_report, found, document.chip and document.chip.name, False), document)
 
 
 @checked
@@ -392,5 +557,7 @@ def plan(
     """
     if top < 1:
         raise HloError(f"the best {top} plans cannot be listed")
-    predictor = predictor_of(_document(load(source), chip=chip))
-    return best_plans(predictor, _device_count(devices), change_from(resize=resize).resize, _as_text(largest), top)
+    document, size = _document(load(source), chip=chip), _as_text(largest)
+    found = best_plans(predictor_of(document), _device_count(devices), change_from(resize=resize).resize, size, top)
+    assert document.chip  # without one there is no plan
+    return shown(found, partial(plan_report, found, document.chip.name, size, False), document)

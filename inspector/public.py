@@ -1,5 +1,7 @@
 """The names of the public API, gathered from the layers that define them. `X as X` exports one to type checkers."""
 
+from enum import Enum
+
 from inspector.advice.registry import Advice as Advice
 from inspector.advice.saving import Saving as Saving
 from inspector.analysis.collectives import channels as _channels
@@ -19,7 +21,6 @@ from inspector.analysis.cost.measured import InstructionTime as InstructionTime,
 from inspector.analysis.cost.roofline import Resource as Resource, Seconds as Seconds
 from inspector.analysis.cpu_tasks.assignment import Assignment as Assignment
 from inspector.analysis.diff.changes import Change as Change, Changed as Changed, Diff as Diff
-from inspector.analysis.memory import donation
 from inspector.analysis.memory.alias_config import AliasConfig as AliasConfig, DonorConfig as DonorConfig
 from inspector.analysis.memory.donation import Donation as Donation, Input as Input
 from inspector.analysis.memory.liveness import (
@@ -29,22 +30,27 @@ from inspector.analysis.memory.liveness import (
 )
 from inspector.analysis.outline.parts import Part as Part
 from inspector.analysis.outline.tree import Outline as Outline
-from inspector.analysis.timing.timeline import Timeline as Timeline, TimelineEvent as TimelineEvent
+from inspector.analysis.timing.timeline import TimelineEvent as TimelineEvent
 from inspector.api import (
     advise as advise,
     assert_budget as assert_budget,
     assign_tasks as assign_tasks,
+    channels as channels,
     collectives as collectives,
     cost as cost,
     diff as diff,
+    donation_audit as donation_audit,
     extract as extract,
+    graph as graph,
     load as load,
     memory as memory,
     outline as outline,
     parse as parse,
     partition_module as partition_module,
     plan as plan,
+    report as report,
     shardings as shardings,
+    summary as summary,
     timeline as timeline,
     verify_module as verify_module,
     view as view,
@@ -53,6 +59,7 @@ from inspector.api import (
 )
 from inspector.base.argument_types import checked
 from inspector.base.errors import HloError as HloError, HloWarning as HloWarning
+from inspector.display import add_display
 from inspector.index.devices.sharded_arrays import ArraySharding as ArraySharding
 from inspector.index.reachability import Reachability as Reachability
 from inspector.ir.aliases import Alias as Alias, AliasKind as AliasKind, Donor as Donor
@@ -60,6 +67,7 @@ from inspector.ir.attributes import Attributes as Attributes
 from inspector.ir.module import Computation as Computation, Instruction as Instruction, Module as Module, Site as Site
 from inspector.ir.shape import ArrayShape as ArrayShape, TupleShape as TupleShape
 from inspector.ir.sharding import Sharding as Sharding, Tile as Tile
+from inspector.outputs import Graph as Graph, HtmlReport as HtmlReport, Summary as Summary, Timeline as Timeline
 from inspector.partition.exchange import Transfer as Transfer
 from inspector.partition.partitioner import Partitioned as Partitioned
 from inspector.planning.answers import Plan as Plan, Plans as Plans, WhatIf as WhatIf
@@ -67,9 +75,11 @@ from inspector.planning.outcome import Outcome as Outcome
 from inspector.text import phrases, printer
 from inspector.verify.diagnostics import Diagnostic as Diagnostic, Related as Related, Severity as Severity
 
-channels = checked(_channels.channels)
 next_channel_id = checked(_channels.next_channel_id)
-donation_audit = checked(donation.donation_audit)
 parse_shape = checked(phrases.parse_shape)
 parse_sharding = checked(phrases.parse_sharding)
 to_text = checked(printer.to_text)
+
+for _value in list(globals().values()):
+    if isinstance(_value, type) and not issubclass(_value, Enum | Exception):
+        add_display(_value)

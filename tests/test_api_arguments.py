@@ -19,6 +19,7 @@ DUMP = ROOT / "sample_modules" / "tiny_lm"
 STEP = inspector.load(sample("train_step"))
 FUNCTIONS = [one for name in inspector.__all__ if inspect.isfunction(one := getattr(inspector, name))]
 REQUIRED = {"module": STEP, "old": STEP, "new": STEP, "instruction": "x", "sharding": None, "budget": {}, "text": ""}
+REQUIRED["source"] = STEP
 
 
 @pytest.mark.parametrize("function", [*FUNCTIONS, inspector.AliasConfig.of, inspector.DonorConfig.of])
@@ -26,7 +27,8 @@ def test_every_argument_of_a_wrong_type_is_named(function):
     parameters = inspect.signature(function).parameters
     given = {name: REQUIRED.get(name) for name, one in parameters.items() if one.default is one.empty}
     for name in parameters:
-        with pytest.raises(inspector.HloError, match="cannot load a float" if name == "source" else f"`{name}` of"):
+        message = "cannot load a float" if name in ("source", "against") else f"`{name}` of"
+        with pytest.raises(inspector.HloError, match=message):
             function(**given | {name: 1.5})
 
 

@@ -53,7 +53,8 @@ def diff(
     before = document_at(old, module=old_module, stage=stage, profile=profile)
     after = document_at(new, module=new_module, stage=stage, profile=profile)
     found = diff_of(before.index, after.index)
-    print_report(diff_report(before, after, found, folds_fusions=not all_), format_, all_, after)
+    report = diff_report(before, after, found, folds_fusions=not all_, limit=shared.row_limit())
+    print_report(report, format_, all_, after)
     sys.exit(FINDINGS if found else 0)
 
 

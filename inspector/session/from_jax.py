@@ -1,5 +1,6 @@
 """Modules from JAX's `Lowered` and `Compiled`, which are told by their methods so that JAX is never imported."""
 
+import re
 import sys
 from dataclasses import replace
 from typing import Any
@@ -44,12 +45,27 @@ def _text_of_lowered(lowered: Any) -> str:
         return str(lowered.as_text("hlo"))
 
 
+def _with_cell_names(text: str) -> str:
+    """Returns the text with `cell_3.py` for the file of IPython's cell 3, whose own name is a hash."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython and ipython.get_ipython()
+    if not hasattr(getattr(shell, "compile", None), "format_code_name"):
+        return text
+
+    def named(file: re.Match[str]) -> str:
+        cell = shell and shell.compile.format_code_name(file[2])  # such as ("Cell", "In[3]")
+        number = cell and re.search("[0-9]+", cell[1])
+        return f'{file[1]} "cell_{number[0]}.py"' if number else file[0]
+
+    return re.sub(r'^([0-9]+) "(.*)"$', named, text, flags=re.MULTILINE)
+
+
 def module_from_jax(staged: Any, stage: str | None = None) -> LoadedModule:
     """Returns its module. A `Compiled` does not keep the first stage, so only a `Lowered` can give both."""
     if stage not in (None, INPUT_STAGE, *_COMPILED_STAGES):
         raise HloError(f"JAX has no stage {stage}; choose {INPUT_STAGE} or after_optimizations")
     if hasattr(staged, "compile"):
-        lowered = parse_text(_text_of_lowered(staged))[0]
+        lowered = parse_text(_with_cell_names(_text_of_lowered(staged)))[0]
         if stage not in _COMPILED_STAGES:
             return LoadedModule(lowered)
         compiled, artifacts = module_from_jax(staged.compile())
@@ -60,7 +76,7 @@ def module_from_jax(staged: Any, stage: str | None = None) -> LoadedModule:
         )
     if stage == INPUT_STAGE:
         raise HloError("a Compiled does not keep the module before optimization; load the Lowered")
-    module = parse_text(staged.as_text() or "")[0]
+    module = parse_text(_with_cell_names(staged.as_text() or ""))[0]
     shardings = _shardings_of(staged)
     reserved = reserved_by_analysis(staged.memory_analysis()) if hasattr(staged, "memory_analysis") else None
     module = replace(module, inherited_mesh=_mesh_of(shardings), inherited_backend=_backend_of(shardings))
