@@ -20,9 +20,8 @@ def _first_stage(index: ModuleIndex) -> ModuleIndex | None:
     first = None if index.artifacts.is_pinned else index.earliest
     if first is None or first.module.is_scheduled or first.fused:
         return None
-    if awaits_partitioning(first.module) and why_no_forecast(first):
-        return None
-    return ModuleIndex(first.module, first.artifacts, compiled=index)
+    first = ModuleIndex(first.module, first.artifacts, compiled=index)
+    return None if awaits_partitioning(first.module) and why_no_forecast(first) else first
 
 
 def stand_in(index: ModuleIndex, chip: Chip | None) -> ModuleIndex | None:

@@ -8,6 +8,7 @@ from inspector.ir.shape import ShapeIndex
 _FORWARDING_ROLES = ANNOTATIONS | {Role.COLLECTIVE_DONE}
 _HANDLE_ROLES = ANNOTATIONS | {Role.SHARDY_ENTER_MANUAL, Role.SHARDY_LEAVE_MANUAL}
 # Analyses ask these of every instruction, and a set answers several times faster than a flag.
+_FORWARDING_VALUE = {opcode for opcode, row in OPCODES.items() if Forwards.VALUE in row.forwards}
 _FORWARDING_BUFFER = {opcode for opcode, row in OPCODES.items() if Forwards.BUFFER in row.forwards}
 FOLLOWING_START = {*START_OF, *(opcode for opcode, row in OPCODES.items() if row.step in ("update", "done"))}
 AWAITING_DONE = {*DONE_OF, *(opcode for opcode, row in OPCODES.items() if row.step in ("start", "update"))}
@@ -39,7 +40,9 @@ def forwards(inst: Instruction) -> Forwards:
 
 
 def forwards_value(inst: Instruction) -> bool:
-    return Forwards.VALUE in forwards(inst)
+    if inst.opcode == "custom-call":
+        return Forwards.VALUE in forwards(inst)
+    return inst.opcode in _FORWARDING_VALUE
 
 
 def forwards_buffer(inst: Instruction) -> bool:

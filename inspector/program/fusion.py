@@ -79,10 +79,6 @@ def _only_rearranges(op: Op) -> bool:
     return len(shapes) == 2 and len({shape.memory_space for shape in shapes if isinstance(shape, ArrayShape)}) == 1
 
 
-def _elements(value: Value) -> int:
-    return value.local_shape.elements if isinstance(value.local_shape, ArrayShape) else 0
-
-
 class _Readers(dict[Value, tuple[Kernel, ...] | dict[Kernel, None]]):
     """The kernels that read each value, in a stable order. Most have one, and a tuple is far smaller than a set."""
 
@@ -140,7 +136,7 @@ class _Fuser:
             reads[operands[0]] = min(reads[operands[0]], size)
         kernel = self._kernels[op] = Kernel(op, _NOTHING_FUSED, reads, op.results, size)
         if op.kind in _COSTLY:
-            kernel.arithmetic = _COSTLY_BYTES * _elements(op.results[0])
+            kernel.arithmetic = _COSTLY_BYTES * op.results[0].local_elements
         for value in reads:
             self._readers.add(value, kernel)
         if op.kind not in _CONSUMERS and not _only_rearranges(op):
@@ -238,7 +234,7 @@ class _Fuser:
             and first.root.region is second.root.region
             and self._scattering.isdisjoint((first, second))
             and len(first.writes) + len(second.writes) <= _MOST_WRITTEN
-            and _elements(first.writes[0]) == _elements(second.writes[0])
+            and first.writes[0].local_elements == second.writes[0].local_elements
         )
 
     def _join(self, kernel: Kernel, host: Kernel) -> None:
@@ -263,7 +259,7 @@ class _Fuser:
         """A kernel joins an earlier one that already reads or writes every array that it reads."""
         for kernel in [kernel for op, kernel in self._kernels.items() if op.kind in ELEMENTWISE]:
             arrays = [value for value in kernel.reads if value.producer.kind != "constant"]
-            whole = [value for value in arrays if _elements(value) == _elements(kernel.writes[0]) > 1]
+            whole = [value for value in arrays if value.local_elements == kernel.writes[0].local_elements > 1]
             for host in dict.fromkeys(reader for value in whole for reader in self._readers[value]):
                 if position[host] < position[kernel] and self._may_join(host, kernel):
                     if all(value in host.reads or value in host.writes for value in arrays):

@@ -44,6 +44,11 @@ class Value:
         """Those of the whole array. A token or a handle has none."""
         return self.shape.dims if isinstance(self.shape, ArrayShape) else ()
 
+    @property
+    def local_elements(self) -> int:
+        """Those that one device holds. A token or a handle has none."""
+        return self.local_shape.elements if isinstance(self.local_shape, ArrayShape) else 0
+
 
 Tree: TypeAlias = Value | tuple["Tree", ...]  # the values of an instruction, nested as its shape is
 

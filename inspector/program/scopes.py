@@ -1,5 +1,6 @@
 """Where in the user's model each instruction is, for each way in which the program gets to it."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property, reduce
@@ -13,7 +14,7 @@ from inspector.ir.shape import ArrayShape, element_count
 from inspector.program.matmuls import MATMUL_OPCODES, is_matmul, matmul_of
 from inspector.program.op_name import Phase, Scope, parse_op_name
 from inspector.program.stack_names import StackNames, is_scope_of_user
-from inspector.text.metadata import metadata_of
+from inspector.text.metadata import metadata_of, source_line
 
 _FUSIONS = ("fusion", "fusion-start")
 _MAX_CONTEXTS = 256  # of one computation; any more are left out
@@ -74,6 +75,7 @@ class Scopes:
     def __init__(self, index: ModuleIndex) -> None:
         self.index = index
         self._places: dict[tuple[str, tuple[int, ...], object], Place] = {}
+        self._sources: dict[tuple[object, object], str | None] = {}  # both by the text of metadata
         self._naming: dict[Instruction, Instruction] = {}
         self._program = self._program_name()
         matmuls = filter(is_matmul, index.instructions(*MATMUL_OPCODES, "custom-call"))
@@ -218,6 +220,15 @@ class Scopes:
             loop = context.loops[-1][1] if context.loops else ()
             return Place(self.stack_names.scope(self._frames_in(context, inst), scope, name, loop), phase)
         return Place(scope[1:] if scope[:1] == (self.root_module,) else scope, phase)
+
+    def source(self, inst: Instruction) -> str | None:
+        """Returns the user's `file:line` of the instruction that names it, or else its own."""
+        naming = self.naming(inst)
+        key = naming.attributes.get("metadata"), inst.attributes.get("metadata")
+        if key not in self._sources:
+            frame = source_line(self.index.module, naming) or source_line(self.index.module, inst)
+            self._sources[key] = sys.intern(str(frame)) if frame else None
+        return self._sources[key]
 
     def first_context(self, inst: Instruction) -> Context:
         """Of its computation, or of the one that holds its fusion."""

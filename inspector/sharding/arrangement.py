@@ -89,9 +89,9 @@ class Arranger:
         can_combine = bool(rule.reduced) and combining_opcode(self._index.module, op) is not None
         is_rotated = op.kind == "slice" and any(map(_is_rotation, self._program.users(op.results[0])))
         key = (rule, can_combine, is_rotated, *held, *wanted)
-        if key not in self._known:
-            self._known[key] = self._by_rule(op, rule, [*held, *wanted], can_combine, is_rotated)
-        return self._known[key]
+        if (known := self._known.get(key)) is None:
+            known = self._known[key] = self._by_rule(op, rule, [*held, *wanted], can_combine, is_rotated)
+        return known
 
     def whole(self, op: Op, held: Sequence[Tiling], wanted: Sequence[Tiling], reason: str = "") -> Arrangement:
         """Each device that runs the operation has all of every operand, and computes all of every result."""

@@ -29,7 +29,7 @@ def rank_of(shape: Shape) -> int:
 
 def whole_tiling(shape: Shape, grid: DeviceOrder, manual: Axes = ()) -> Tiling:
     """The tiling by which each device of the grid holds all of the array."""
-    return Tiling(((),) * rank_of(shape), grid, manual)
+    return Tiling(((),) * len(shape.dims) if isinstance(shape, ArrayShape) else (), grid, manual)
 
 
 def _split_into(axes: Axes, counts: Iterable[int]) -> Dims | None:

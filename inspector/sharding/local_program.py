@@ -1,6 +1,5 @@
 """The program of one device: every value at the size of its tile, and the collectives that this takes as operations."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +11,7 @@ from inspector.index.trampoline import Walk, finish
 from inspector.ir.control_flow import CallKind
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import ELEMENTWISE
-from inspector.ir.shape import ArrayShape
+from inspector.ir.shape import ArrayShape, Shape
 from inspector.ir.sharding import Sharding
 from inspector.ir.tiling import Tiling, size_of
 from inspector.ir.traits import awaits_done
@@ -112,7 +111,8 @@ class _Localizer:
         self._on_demand: set[Op] = set()  # computed only when a user asks, under the tiling that it asks for
         self._fetched: dict[Region, dict[Hashable, Value]] = {}
         self._first_asked: dict[Value, Tiling] = {}
-        self._counts: Counter[tuple[Call, Instruction, str]] = Counter()
+        self._counts: dict[tuple[Call, Instruction, str], int] = {}
+        self._local_shapes: dict[tuple[object, Tiling], Shape] = {}  # by the identity of the whole shape
         self._fallbacks: dict[Op, str] = {}
         self._summed_as: dict[Value, ArrayShape] = {}  # the terms of a loop's sum, in whose type XLA all-reduces it
 
@@ -131,10 +131,10 @@ class _Localizer:
 
     def _held(self, value: Value) -> Tiling:
         """The tiling that a value of the whole program has when no user asks for another."""
-        manual = self._manual.of_op(value.producer)
-        if scalar := self._unsplit.get(value.producer.region):
-            return whole_tiling(value.shape, scalar.grid, manual)
-        return self._tilings.get(value) or whole_tiling(value.shape, self._plan.grid, manual)
+        scalar = self._unsplit.get(value.producer.region)
+        if not scalar and (found := self._tilings.get(value)):
+            return found
+        return whole_tiling(value.shape, scalar.grid if scalar else self._plan.grid, self._manual.of_op(value.producer))
 
     def _new_op(self, origin: Op, kind: str, operands: Iterable[Value], exchange: Exchange | None = None) -> Op:
         """An operation for `origin`, which is not yet in its region. The first to do its own work has its id."""
@@ -142,15 +142,24 @@ class _Localizer:
         if exchange or kind != origin.kind:
             suffix += f"#{kind.strip('<>').replace(' ', '-')}"
         key = origin.call, origin.inst, suffix
-        if earlier := self._counts[key]:
-            suffix += f"#{earlier + 1}"
-        self._counts[key] += 1
+        count = self._counts[key] = self._counts.get(key, 0) + 1
+        if count > 1:
+            suffix += f"#{count}"
         region = self._regions[origin.region]
         return Op(origin.inst, kind, origin.call, region, tuple(operands), exchange=exchange, suffix=suffix)
 
+    def _local_shape(self, shape: Shape, tiling: Tiling) -> Shape:
+        local = self._local_shapes.get((shape.identity, tiling))
+        if local is None:
+            local = self._local_shapes[shape.identity, tiling] = tiling.local_shape(shape)
+        return local
+
     def _added(self, op: Op, likes: Iterable[Value], tilings: Iterable[Tiling]) -> tuple[Value, ...]:
         op.results = tuple(
-            [Value(like.shape, one.local_shape(like.shape), op, like.index, one) for like, one in zip(likes, tilings)]
+            [
+                Value(like.shape, self._local_shape(like.shape, one), op, like.index, one)
+                for like, one in zip(likes, tilings)
+            ]
         )
         op.region.ops.append(op)
         return op.results
@@ -227,10 +236,9 @@ class _Localizer:
         """The operation's local results, under the tilings that it runs with."""
         arrangement = self._arranged(op, wanted)
         user = self._to_blame(op) if op.kind in ELEMENTWISE or op.kind in ("reshape", "transpose") else op
+        is_partial = bool(arrangement.results and arrangement.results[0].partial)
         operands = [
-            self._fetch(
-                value, one, user, bool(arrangement.results and arrangement.results[0].partial) and _shrinks(op, value)
-            )
+            self._fetch(value, one, user, is_partial and _shrinks(op, value))
             for value, one in zip(op.operands, arrangement.operands)
         ]
         if any(arrangement.halos):

@@ -75,14 +75,17 @@ def _module_obstacles(index: ModuleIndex, devices: int) -> Iterator[str]:
             yield f"the sharding of {site.instruction.name} is unreduced"
         if max(max(part.order.listed or (part.order.size - 1,)) for part in parts) >= devices:
             yield f"the sharding of {site.instruction.name} needs more than {plural(devices, 'device')}"
-    owners: list[Module | Instruction] = [module, *index.parent]
+    is_flawed = any(attributes.unreadable for attributes in index.distinct_attributes)
+    owners: list[Module | Instruction] = [module, *index.parent] if is_flawed else [module]
     for owner in owners:
         if unreadable := owner.attributes.unreadable - _ONLY_DESCRIBE:
             yield f"the {min(unreadable)} of {owner.name} cannot be read"
+    shapes = {inst.shape.identity: inst.shape for inst in index.parent}
+    dynamic = {key for key, one in shapes.items() if not is_known(one) or any(part.dynamic for _, part in arrays(one))}
     for inst in index.parent:
         if inst.opcode not in OPCODES or inst.attributes.retired:
             yield f"nothing is known of {inst.name}, a {inst.opcode}"
-        if not is_known(inst.shape) or any(array.dynamic for _, array in arrays(inst.shape)):
+        if inst.shape.identity in dynamic:
             yield f"{inst.name} has a size that is dynamic or unknown"
 
 

@@ -3,8 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import NamedTuple, TypeAlias
 
 from inspector.ir.custom_calls import Role, role_of
 from inspector.ir.opcodes import ELEMENTWISE
@@ -30,6 +30,27 @@ class _Stage(IntEnum):
     BROADCASTS = 4  # which so far have only passed shardings backward
 
 
+class _Say(NamedTuple):
+    """What a link may do at some stage."""
+
+    ignores_reduced: bool
+    to_results: bool
+    to_operands: bool
+
+
+@cache
+def _says(is_broadcast: bool, reduces: bool, passes_through: bool) -> list[_Say]:
+    """Returns that of each stage."""
+    return [
+        _Say(
+            ignores_reduced=reduces and stage < _Stage.ALL_FACTORS,
+            to_results=not is_broadcast or stage is _Stage.BROADCASTS,
+            to_operands=passes_through or stage >= _Stage.KEPT_FACTORS,
+        )
+        for stage in _Stage
+    ]
+
+
 class _Array:
     """What is known so far of a value's sharding. The values that a loop carries share one."""
 
@@ -45,21 +66,19 @@ class _Array:
 class _Link:
     """The arrays of one operation, or those that a loop or a branch hands on."""
 
-    __slots__ = ("arrays", "first_stage", "is_waiting", "kind", "rule")
+    __slots__ = ("arrays", "first_stage", "is_elementwise", "is_waiting", "rule", "says", "settled_under")
 
     def __init__(self, kind: str, rule: Rule, arrays: list[_Array], first_stage: _Stage) -> None:
-        self.kind = kind
+        self.is_elementwise = kind in ELEMENTWISE
+        self.says = _says(kind == "broadcast", bool(rule.reduced), rule.passes_through)
         self.rule = rule
         self.arrays = arrays
         self.first_stage = first_stage
         self.is_waiting = False
+        self.settled_under: _Say | None = None  # it was applied so, and none of its arrays has changed since
 
 
-class _State(NamedTuple):
-    dims: Dims
-    open_dims: tuple[int, ...]
-    manual: Axes
-    elements: int
+_State: TypeAlias = tuple[Dims, tuple[int, ...], Axes, int]  # an array's axes, open dimensions, manual axes and size
 
 
 def _offers(splits: Sequence[dict[Factor, Axes]], ignored: frozenset[Factor]) -> dict[Factor, Axes]:
@@ -80,37 +99,38 @@ def _offers(splits: Sequence[dict[Factor, Axes]], ignored: frozenset[Factor]) ->
 
 
 @lru_cache(maxsize=1 << 16)
-def _propagated(kind: str, rule: Rule, states: tuple[_State, ...], stage: _Stage) -> tuple[Dims, ...]:
+def _propagated(is_elementwise: bool, rule: Rule, states: tuple[_State, ...], say: _Say) -> tuple[Dims, ...]:
     """The dimensions of a link's arrays once they have taken what the others offer."""
-    splits = [rule.split_of(factors, state.dims) for factors, state in zip(rule.arrays, states)]
-    offers = _offers(splits, rule.reduced if stage < _Stage.ALL_FACTORS else frozenset())
-    is_elementwise = kind in ELEMENTWISE
+    found = [dims for dims, *_ in states]
+    splits = list(map(rule.split_of, rule.arrays, found))
+    offers = _offers(splits, rule.reduced if say.ignores_reduced else frozenset())
 
     def priority(factor: Factor) -> tuple[int, ...]:
         """Where two factors want one axis, that of the larger array gets it."""
         sources = (n for n, split in enumerate(splits) if starts_with(split.get(factor, ()), offers[factor]))
-        largest = min((-states[n].elements, n) for n in sources)
+        largest = min((-states[n][-1], n) for n in sources)
         return (-size_of(offers[factor]), *largest) if is_elementwise else largest
 
     first_result = len(rule.operands)
     takers: list[int] = []
-    if kind != "broadcast" or stage is _Stage.BROADCASTS:
+    if say.to_results:
         takers += range(first_result, len(states))
-    if rule.passes_through or stage >= _Stage.KEPT_FACTORS:
+    if say.to_operands:
         takers += range(first_result)
-    found = [state.dims for state in states]
     for number in takers:
-        factors, state, split = rule.arrays[number], states[number], splits[number]
-        dims = list(state.dims)
-        for factor in sorted(offers.keys() & split.keys(), key=priority) if state.open_dims else ():
+        factors, split = rule.arrays[number], splits[number]
+        _, open_dims, manual, _ = states[number]
+        dims = list(found[number])
+        wanting = [factor for factor in offers.keys() & split.keys() if offers[factor] != split[factor]]
+        for factor in sorted(wanting, key=priority) if open_dims else ():
             dim = next(dim for dim, parts in enumerate(factors) if factor in parts)
             offer = offers[factor]
             if is_elementwise and number < first_result:
                 offer = common_prefix(offer, splits[-1].get(factor, ()))
             others = [axis for other, axes in enumerate(dims) if other != dim for axis in axes]
             others += [axis for other in factors[dim] if other != factor for axis in split[other]]
-            offer = unused_prefix(offer, [*others, *state.manual])
-            if dim in state.open_dims and offer != split[factor] and starts_with(offer, split[factor]):
+            offer = unused_prefix(offer, [*others, *manual])
+            if dim in open_dims and offer != split[factor] and starts_with(offer, split[factor]):
                 split[factor] = offer
                 (axes,) = rule.dims_under(factors[dim : dim + 1], split)
                 if starts_with(axes, dims[dim]):
@@ -167,11 +187,12 @@ class _Propagation:
         return _Array(tiling._replace(manual=manual), annotation.open_dims, elements)
 
     def _array(self, value: Value) -> _Array:
-        if value.producer in self._constants:
-            return self._new_array(value)
-        if value not in self._arrays:
-            self._arrays[value] = self._new_array(value)
-        return self._arrays[value]
+        array = self._arrays.get(value)
+        if array is None:
+            array = self._new_array(value)
+            if value.producer not in self._constants:
+                self._arrays[value] = array
+        return array
 
     def _add(self, kind: str, rule: Rule, arrays: list[_Array], first_stage: _Stage) -> None:
         if any(rule.arrays):
@@ -236,33 +257,39 @@ class _Propagation:
             arrays = [self._array(value) for value in (*op.operands, *op.results)]
             self._add(op.kind, rule, arrays, self._first_stage(op, rule))
 
-    def _changed_by(self, link: _Link, stage: _Stage) -> Iterator[_Array]:
+    def _changed_by(self, link: _Link, say: _Say) -> Iterator[_Array]:
         """Applies the link. Shardings pass only between arrays of one grid, and to those that have no sharding yet."""
-        grid = next((array.tiling.grid for array in link.arrays if any(array.tiling.dims)), None)
-        if grid is None:
+        grids = [array.tiling.grid for array in link.arrays if any(array.tiling.dims)]
+        if not grids:
             return
-        states = []
+        states: list[_State] = []
         for array in link.arrays:
-            dims, own_grid, manual, *_ = array.tiling
-            if own_grid == grid or (own_grid == self._plan.grid and not any(dims) and not manual):
-                states.append(_State(dims, array.open_dims, manual, array.elements))
+            dims, own_grid, manual, _, _ = array.tiling
+            if own_grid == grids[0] or (own_grid == self._plan.grid and not any(dims) and not manual):
+                states.append((dims, array.open_dims, manual, array.elements))
             else:
-                states.append(_State(((),) * len(dims), (), (), 0))
-        for array, state, dims in zip(link.arrays, states, _propagated(link.kind, link.rule, tuple(states), stage)):
-            if dims != state.dims and array.tiling.dims == state.dims:  # an array may be several of the operands
-                array.tiling = Tiling(dims, grid, state.manual)
+                states.append((((),) * len(dims), (), (), 0))
+        found = _propagated(link.is_elementwise, link.rule, tuple(states), say)
+        for array, (before, _, manual, _), dims in zip(link.arrays, states, found):
+            if dims != before and array.tiling.dims == before:  # an array may be several of the operands
+                array.tiling = Tiling(dims, grids[0], manual)
                 yield array
 
     def _settle(self, stage: _Stage) -> None:
         """Links go in the program's order, so a loop's body has its say before what enters the loop does."""
-        waiting = deque(link for link in self._links if link.first_stage <= stage)
+        waiting = deque([link for link in self._links if link.first_stage <= stage])
         for link in waiting:
             link.is_waiting = True
         while waiting:
             link = waiting.popleft()
             link.is_waiting = False
-            for array in self._changed_by(link, stage):
+            say = link.says[stage]
+            if link.settled_under == say:
+                continue
+            link.settled_under = say
+            for array in self._changed_by(link, say):
                 for other in array.links:
+                    other.settled_under = None
                     if not other.is_waiting and other.first_stage <= stage:
                         other.is_waiting = True
                         waiting.appendleft(other)

@@ -1,9 +1,10 @@
 """What one step costs: in all, by part of the model, and by instruction."""
 
-import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import cache
+from operator import attrgetter
 
 from inspector.analysis.caveats import expected_traffic, forecast_caveats, has_forecast
 from inspector.analysis.collectives.collectives import Collective, Traffic, total_of, traffic_of
@@ -13,7 +14,15 @@ from inspector.analysis.cost.measured import Charge, InstructionTime, StepTime, 
 from inspector.analysis.cost.network import axes_name
 from inspector.analysis.cost.op_work import OpWork, device_work, is_per_device, matmul_runs, owner_of, whole_work
 from inspector.analysis.cost.operation_kinds import operation_kind
-from inspector.analysis.cost.roofline import Resource, Seconds, certain_runs, matmul_seconds, network_seconds, roofline
+from inspector.analysis.cost.roofline import (
+    Bound,
+    Resource,
+    Seconds,
+    certain_runs,
+    matmul_seconds,
+    network_seconds,
+    roofline,
+)
 from inspector.analysis.cost.work import NO_WORK, work_counter
 from inspector.base.formatting import listed
 from inspector.index.devices.annotations import awaits_partitioning
@@ -28,7 +37,6 @@ from inspector.program.matmuls import Matmul, MatmulKind
 from inspector.program.op_name import Phase
 from inspector.program.ops import Op
 from inspector.program.scopes import Place, place_of, scopes_of
-from inspector.text.metadata import source_line
 
 _FLOPS_PER_BYTE = 300  # about what today's accelerators do in the time that one byte takes; it ranks without a chip
 
@@ -172,7 +180,7 @@ class Cost:
 
 
 def _uncounted(index: ModuleIndex, traffic: Traffic) -> Iterator[tuple[Instruction, str]]:
-    yield from ((one.op.inst, one.work.unknown) for one in whole_work(index) if one.work.unknown)
+    yield from [(op.inst, work.unknown) for op, work, _, _ in whole_work(index) if work.unknown]
     runs = computation_runs(index)
     for inst in index.instructions("while", "conditional"):
         if index.parent[inst] not in call_shares(index):
@@ -224,11 +232,6 @@ def summed(totals: Iterable[CostTotal]) -> CostTotal:
     return whole
 
 
-class _Part(NamedTuple):
-    place: Place
-    kind: str
-
-
 def _operand_type(matmul: Matmul) -> str:
     is_told = matmul.precision.startswith("dot_") or (matmul.element == F32 and matmul.precision != "default")
     return f"{matmul.element.name} {matmul.precision}" if is_told else matmul.element.name
@@ -240,15 +243,12 @@ class _Tally:
     def __init__(self, index: ModuleIndex, chip: Chip | None) -> None:
         self._index = index
         self._chip = chip
-        self.parts: dict[_Part, CostTotal] = {}
-        self.by_operand_type: dict[str, CostTotal] = {}
+        self._scopes = scopes_of(index)
+        self._runs = computation_runs(index)
+        self._path = cache(attrgetter("path"))  # so that rows share one string
+        self.parts: defaultdict[tuple[Place, str], CostTotal] = defaultdict(self.nothing)  # by place and kind
+        self.by_operand_type: defaultdict[str, CostTotal] = defaultdict(CostTotal)
         self.instructions: dict[Instruction, InstructionCost] = {}
-
-    def _total(self, place: Place, kind: str) -> CostTotal:
-        part = _Part(place, kind)
-        if part not in self.parts:
-            self.parts[part] = self.nothing()
-        return self.parts[part]
 
     def nothing(self) -> CostTotal:
         has_profile = self._index.measured is not None
@@ -256,47 +256,46 @@ class _Tally:
         return CostTotal(seconds=zero, predicted_seconds=zero, measured_seconds=0.0 if has_profile else None)
 
     def add_work(self, one: OpWork) -> None:
-        op, work, times = one.op, one.work, one.times
-        place = op.place
-        if op.inst not in self.instructions:  # one that is reached in several ways keeps the place of the first
-            row = self._new_row(op.inst, operation_kind(self._index, op.inst, work), place)
+        op, work, fused_bytes, copies = one
+        inst, place, times = op.inst, op.place, one.times
+        row = self.instructions.get(inst)
+        if row is None:  # one that is reached in several ways keeps the place of the first
+            row = self._new_row(inst, operation_kind(self._index, inst, work), place)
+            row.other_flops, row.bytes_accessed, row.fused_bytes = work.other_flops, work.bytes_accessed, fused_bytes
+            if copies != 1:
+                row.other_flops *= copies
+                row.bytes_accessed *= copies
+                row.fused_bytes *= copies
             if work.matmuls:
-                row.matmul_flops = work.matmul_flops * one.copies
-                row.attention_flops = work.attention_flops * one.copies
-            figures = work.other_flops, work.bytes_accessed, one.fused_bytes
-            row.other_flops, row.bytes_accessed, row.fused_bytes = (
-                figures if one.copies == 1 else [figure * one.copies for figure in figures]
-            )
+                row.matmul_flops = work.matmul_flops * copies
+                row.attention_flops = work.attention_flops * copies
             row.unknown = work.unknown or None
-        kind = self.instructions[op.inst].kind
-        total = self._total(place, kind)
+        total = self.parts[place, row.kind]
         total.other_flops += work.other_flops * times
         total.bytes_accessed += work.bytes_accessed * times
-        total.fused_bytes += one.fused_bytes * times
+        total.fused_bytes += fused_bytes * times
         for run in matmul_runs([one]) if work.matmuls else ():
-            _add_matmul(self._total(run.place, kind), run.matmul, times)
-            _add_matmul(self.by_operand_type.setdefault(_operand_type(run.matmul), CostTotal()), run.matmul, times)
+            _add_matmul(self.parts[run.place, row.kind], run.matmul, times)
+            _add_matmul(self.by_operand_type[_operand_type(run.matmul)], run.matmul, times)
 
-    def add_times(self, chip: Chip, works: list[OpWork], by_op: Mapping[Op, Seconds], predicted: PredictedTime) -> None:
+    def add_times(self, chip: Chip, works: list[OpWork], by_op: Mapping[Op, Bound], predicted: PredictedTime) -> None:
         """Gives each instruction the mean over its calls, with the collectives that partitioning adds for it."""
         index = self._index
         longest: dict[Instruction, float] = {}
-        for op, seconds in by_op.items():
+        for op, (bound, resource) in by_op.items():
             inst, call = owner_of(op)
-            row = self.instructions.get(inst)
-            if row is None:
-                row = self._new_row(inst, "collective", call.scopes.place_in(call.context, inst))
-            bound = seconds.bound or 0.0
-            total = self._total(call.scopes.place_in(call.context, inst), "collective" if op.exchange else row.kind)
-            _add_seconds(total, bound * certain_runs(op))
-            share = op.runs.times / row.times if row.times else 1 / len(call_shares(index)[index.parent[inst]])
+            place = self._scopes.place_in(call.context, inst)
+            row = self.instructions.get(inst) or self._new_row(inst, "collective", place)
+            added = predicted.shares.get(op, 0.0)
+            total = self.parts[place, "collective" if op.exchange else row.kind]
+            total.seconds = (total.seconds or 0.0) + bound * certain_runs(op)
+            total.predicted_seconds = (total.predicted_seconds or 0.0) + added
+            share = op.call.runs.times / row.times if row.times else 1 / len(call_shares(index)[index.parent[inst]])
             row.bound_seconds = (row.bound_seconds or 0.0) + bound * share
             row.predicted_seconds = (row.predicted_seconds or 0.0) + predicted.alone.get(op, 0.0) * share
-            row.predicted_share += predicted.shares.get(op, 0.0)
-            total.predicted_seconds = (total.predicted_seconds or 0.0) + predicted.shares.get(op, 0.0)
+            row.predicted_share += added
             if bound > longest.get(inst, 0.0):
-                longest[inst] = bound
-                row.bound = None if seconds.network is None else seconds.bound_by
+                longest[inst], row.bound = bound, resource
         for run in matmul_runs(works):
             if (time := matmul_seconds(chip, run.matmul)) is not None:
                 _add_seconds(self.by_operand_type[_operand_type(run.matmul)], time * certain_runs(run.op))
@@ -304,24 +303,22 @@ class _Tally:
     def add_charge(self, charge: Charge) -> None:
         index = self._index
         kind = operation_kind(index, charge.inst, work_counter(index).of(charge.inst))
-        total = self._total(scopes_of(index).place_in(charge.call.context, charge.inst), kind)
+        total = self.parts[self._scopes.place_in(charge.call.context, charge.inst), kind]
         total.measured_seconds = (total.measured_seconds or 0.0) + charge.seconds
 
     def add_time(self, inst: Instruction, time: InstructionTime) -> None:
         """Gives even an instruction that does no work, such as a wait or a loop, a row for its measured time."""
         index = self._index
-        if inst not in self.instructions and index.parent[inst] in computation_runs(index):
+        if inst not in self.instructions and index.parent[inst] in self._runs:
             self._new_row(inst, operation_kind(index, inst, NO_WORK), place_of(index, inst))
         if inst in self.instructions:
             self.instructions[inst].measured = time
 
     def _new_row(self, inst: Instruction, kind: str, place: Place) -> InstructionCost:
-        index = self._index
-        site = index.site(inst)
-        runs = computation_runs(index)[site.computation]
-        frame = source_line(index.module, scopes_of(index).naming(inst)) or source_line(index.module, inst)
+        computation = self._index.parent[inst]
+        runs = self._runs[computation]
         row = self.instructions[inst] = InstructionCost(
-            computation=site.computation.name,
+            computation=computation.name,
             instruction=inst.name,
             kind=kind,
             executions=runs.times if runs.known else None,
@@ -334,19 +331,19 @@ class _Tally:
             bound=None,
             bound_seconds=0.0 if self._chip else None,
             predicted_seconds=0.0 if self._chip else None,
-            source=sys.intern(str(frame)) if frame else None,
-            scope=sys.intern("/".join(place.scope)) or None,
+            source=self._scopes.source(inst),
+            scope=self._path(place),
             phase=place.phase,
             unknown=None,
-            site=site,
+            site=Site(computation, inst),
             times=runs.times,
         )
         return row
 
-    def grouped(self, name_of: Callable[[_Part], str]) -> dict[str, CostTotal]:
+    def grouped(self, name_of: Callable[[Place, str], str]) -> dict[str, CostTotal]:
         groups: dict[str, list[CostTotal]] = {}
         for part, total in self.parts.items():
-            groups.setdefault(name_of(part), []).append(total)
+            groups.setdefault(name_of(*part), []).append(total)
         return {name: summed(totals) for name, totals in groups.items()}
 
 
@@ -427,10 +424,10 @@ def cost_of(index: ModuleIndex, chip: Chip | None, mesh: Mesh | None, predicted:
         chip=chip,
         seconds=seconds if is_traffic_known else replace(seconds, network=None),
         unknown=unknown,
-        by_phase=nothing | tally.grouped(lambda part: str(part.place.phase or Phase.OTHER)),
-        by_scope=tally.grouped(lambda part: part.place.path or ""),
-        by_kind=tally.grouped(lambda part: part.kind),
-        by_operand_type=tally.by_operand_type,
+        by_phase=nothing | tally.grouped(lambda place, _: str(place.phase or Phase.OTHER)),
+        by_scope=tally.grouped(lambda place, _: place.path or ""),
+        by_kind=tally.grouped(lambda _, kind: kind),
+        by_operand_type=dict(tally.by_operand_type),
         by_axes=sorted(_by_axes(index, traffic, chip if is_traffic_known else None), key=lambda axis: -axis.bytes_sent),
         instructions=sorted(
             tally.instructions.values(),

@@ -32,9 +32,10 @@ def _is_view(op: Op) -> bool:
 
 
 class _Counter:
-    def __init__(self, works: Mapping[Op, Work], size: Callable[[Shape], int]) -> None:
+    def __init__(self, program: Program, works: Mapping[Op, Work], size: Callable[[Shape], int]) -> None:
         self._works = works
         self._size_of_shape = size
+        self._views = set(filter(_is_view, program.ops))
         self._origins: dict[Value, tuple[Value, int]] = {}
         self.bytes: Counter[Op] = Counter()
 
@@ -44,7 +45,7 @@ class _Counter:
     def _origin(self, value: Value) -> tuple[Value, int]:
         """Returns what it is a view of, and the fewest bytes that it has on the way from there."""
         views = []
-        while value not in self._origins and _is_view(value.producer):
+        while value not in self._origins and value.producer in self._views:
             views.append(value)
             value = value.producer.operands[0]
         origin, size = self._origins.get(value) or (value, self._size(value))
@@ -64,9 +65,11 @@ class _Counter:
         kernels = {op for op in region.ops if op in self.bytes}
         read = {self._origin(operand)[0] for kernel in kernels for operand in kernel.operands}
         for op in region.ops:
-            if op in self._works and not _is_view(op):
+            if op in self._works and op not in self._views:
                 for operand in op.operands[len(updates_of(op.inst)) :]:
-                    self._read(op, operand, read)
+                    source = operand.producer
+                    if source in self._views or source.kind == "parameter" or source.region is not region:
+                        self._read(op, operand, read)
         for output in dict.fromkeys(region.results):
             origin = self._origin(output)[0].producer
             if origin in kernels:
@@ -80,7 +83,7 @@ class _Counter:
     def _writer(self, output: Value, region: Region) -> Op | None:
         """Returns the last operation that does any work on an output, if that is in the region."""
         op = output.producer
-        while op not in self._works and _is_view(op):
+        while op not in self._works and op in self._views:
             op = op.operands[0].producer
         return op if op in self._works and op.region is region else None
 
@@ -93,7 +96,7 @@ class _Counter:
 
 def ideally_fused_bytes(program: Program, works: Mapping[Op, Work], size: Callable[[Shape], int]) -> Mapping[Op, int]:
     """Returns what crosses to or from a matmul, a library call, a collective, a parameter or a result, in one run."""
-    counter = _Counter(works, size)
+    counter = _Counter(program, works, size)
     counter.add_kernels()
     counter.add_inputs_and_outputs(program.entry)
     for op in program.ops:

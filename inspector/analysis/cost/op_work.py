@@ -30,7 +30,7 @@ class OpWork(NamedTuple):
     @property
     def times(self) -> int:
         """The factor that turns its work into that of a whole step."""
-        return self.op.runs.times * self.copies
+        return self.op.call.runs.times * self.copies
 
 
 class MatmulRun(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 from typing import NamedTuple
 
 from inspector.analysis.collectives.collectives import Collective, Traffic, traffic_of
@@ -50,14 +51,27 @@ class Seconds:
         return max(self.compute or 0.0, self.memory or 0.0, self.network or 0.0) or None
 
 
+class Bound(NamedTuple):
+    """The least time of one run of an operation."""
+
+    seconds: float
+    resource: Resource | None  # None if it takes no time, or if the time of its collective is not known
+
+
 class Roofline(NamedTuple):
     step: Seconds  # with everything overlapped
-    by_op: dict[Op, Seconds]  # of one run; `network` is None if the time of its collective is not known
+    by_op: dict[Op, Bound]
+
+
+def _bound(compute: float, memory: float, network: float | None) -> Bound:
+    seconds = Seconds(compute, memory, network)
+    return Bound(seconds.bound or 0.0, None if network is None else seconds.bound_by)
 
 
 def certain_runs(op: Op) -> int:
     """Returns the execution count, which is 0 inside a branch."""
-    return 0 if op.runs.in_branch else op.runs.times
+    times, _, in_branch = op.call.runs
+    return 0 if in_branch else times
 
 
 def matmul_seconds(chip: Chip, matmul: Matmul) -> float | None:
@@ -103,7 +117,7 @@ def roofline(index: ModuleIndex, works: Iterable[OpWork], traffic: Traffic, chip
     links = [(one, network.link_seconds(one)) for one in traffic.collectives]
     sending = _seconds_per_run(index, links)
     bandwidth = chip.memory_bytes_per_second
-    by_op = {}
+    by_op, bound = {}, cache(_bound)
     all_compute = all_memory = 0.0
     lacks_a_peak = False
     for op, work, fused_bytes, _ in works:
@@ -112,9 +126,10 @@ def roofline(index: ModuleIndex, works: Iterable[OpWork], traffic: Traffic, chip
             seconds = matmul_seconds(chip, matmul)
             lacks_a_peak |= seconds is None
             compute += seconds or 0.0
-        by_op[op] = Seconds(compute, memory, sending.get(op, sending.get(op.inst, 0.0)))
-        all_compute += compute * certain_runs(op)
-        all_memory += memory * certain_runs(op)
+        by_op[op] = bound(compute, memory, sending.get(op, sending.get(op.inst, 0.0)))
+        runs = certain_runs(op)
+        all_compute += compute * runs
+        all_memory += memory * runs
     timed = [(one, link) for one, link in links if link]
     busiest = network.busiest_links_seconds(timed)
     step = Seconds(

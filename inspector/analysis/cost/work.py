@@ -210,20 +210,24 @@ class WorkCounter:
         """Returns its work on one device. Each matmul has that device's flops, and the instruction that is written."""
         if op.exchange and op.kind == HALO:
             return Work(bytes_accessed=2 * op.exchange.bytes_sent)
+        alike: Hashable = None  # what a collective that partitioning adds does follows from its kind and shapes
         if not op.exchange:
-            work = self.of(op.inst) if op.is_written else NO_WORK
+            work = self.of(op.inst) if op.kind == op.inst.opcode else NO_WORK
             is_partitioned = op.results and op.results[0].tiling
-            if work is NO_WORK or not (is_partitioned or self._index.own_types) or not self._is_readable(op.inst):
+            if work is NO_WORK or not (is_partitioned or self._index.own_types):
+                return work
+            if work.unknown and not self._is_readable(op.inst):
                 return work
             if not is_partitioned:
                 return work._replace(bytes_accessed=self._work(op.local_inst).bytes_accessed)
+            alike = op.inst if work.matmuls or op.kind.startswith("fusion") else form_of(op.inst)
         # The numbers of the operands tell when one is given twice, and so read once.
-        operands = [(op.operands.index(value), value.local_shape) for value in op.operands]
+        operands = [(op.operands.index(value), value.local_shape.identity) for value in op.operands]
         filled = op.kind == "convolution" and dilated_flops(op)
-        signature = op.inst, op.kind, filled, *operands, *(value.local_shape for value in op.results)
-        if signature not in self._known:
-            self._known[signature] = self._local_work(op)
-        return self._known[signature]
+        signature = alike, op.kind, filled, *operands, *[value.local_shape.identity for value in op.results]
+        if (local := self._known.get(signature)) is None:
+            local = self._known[signature] = self._local_work(op)
+        return local
 
     def _local_work(self, op: Op) -> Work:
         local_inst = op.local_inst

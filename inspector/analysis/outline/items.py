@@ -145,8 +145,8 @@ class _Items:
 
     def add_bounds(self, chip: Chip, traffic: Traffic) -> None:
         """Adds each operation's least time. `traffic` has the forecast's collectives, if there are any."""
-        for op, seconds in roofline(self._index, device_work(self._index), traffic, chip).by_op.items():
-            self._item(*owner_of(op)).seconds += (seconds.bound or 0.0) * certain_runs(op)
+        for op, bound in roofline(self._index, device_work(self._index), traffic, chip).by_op.items():
+            self._item(*owner_of(op)).seconds += bound.seconds * certain_runs(op)
 
     def add_prediction(self, prediction: Prediction) -> None:
         for op, seconds in prediction.shares.items():

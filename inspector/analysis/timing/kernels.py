@@ -1,11 +1,12 @@
 """The time that a kernel takes with nothing else running."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from math import ceil
 from typing import NamedTuple
 
 from inspector.analysis.cost.chip import Chip, Interconnect, MatmulRate, Rates
 from inspector.analysis.cost.work import Work
+from inspector.index.alike import form_of
 from inspector.ir.control_flow import unwrapped
 from inspector.ir.element_types import BF16
 from inspector.ir.module import Instruction
@@ -57,6 +58,10 @@ def matmul_seconds(size: MatmulSize, peak_seconds: float, rate: MatmulRate, band
     return latency, peak_seconds / rate.efficiency + rate.epilogue * size.result_bytes / bandwidth
 
 
+def _own(matmul: Matmul, kernel: Instruction) -> Instruction:
+    return matmul.inst if kernel.opcode.startswith("fusion") else kernel
+
+
 class KernelTimer:
     """Whatever the chip has no peak for takes no time."""
 
@@ -65,9 +70,11 @@ class KernelTimer:
         self._rates = rates
         self._bandwidth = chip.memory_bytes_per_second or float("inf")
         self._vector_rate = (chip.flops_per_second(BF16) or float("inf")) * rates.vector_efficiency
+        self._memory_efficiency = min(1, rates.memory_efficiency)
+        self._known: dict[Hashable, KernelTime] = {}
 
     def memory_seconds(self, size: float) -> float:
-        return size / self._bandwidth / min(1, self._rates.memory_efficiency)
+        return size / self._bandwidth / self._memory_efficiency
 
     def _waste(self, matmul: Matmul, inst: Instruction, size: MatmulSize) -> float:
         """Returns how many times its useful flops it runs."""
@@ -87,12 +94,20 @@ class KernelTimer:
             if matmul.kind in (MatmulKind.ATTENTION, MatmulKind.KERNEL):
                 yield rate.microseconds * 1e-6, at_peak / rates.attention_efficiency, at_peak
                 continue
-            own = matmul.inst if inst.opcode.startswith("fusion") else inst
+            own = _own(matmul, inst)
             size = matmul_size(matmul, own)
             yield *matmul_seconds(size, at_peak * self._waste(matmul, own, size), rate, self._bandwidth), at_peak
 
     def of(self, work: Work, size: float, inst: Instruction) -> KernelTime:
         """Returns the time of a kernel that moves `size` bytes. `inst` has one device's shapes, if it is a matmul."""
+        key: tuple[Hashable, ...] = size, work.other_flops
+        for matmul in work.matmuls:
+            key += matmul.flops, matmul.element.name, form_of(_own(matmul, inst))
+        if (time := self._known.get(key)) is None:
+            time = self._known[key] = self._time(work, size, inst)
+        return time
+
+    def _time(self, work: Work, size: float, inst: Instruction) -> KernelTime:
         memory = self.memory_seconds(size)
         latency, compute, at_peak = self._rates.launch_microseconds * 1e-6, work.other_flops / self._vector_rate, 0.0
         if work.matmuls:

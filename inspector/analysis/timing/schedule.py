@@ -45,7 +45,8 @@ class Run:
     links: set[Hashable] = field(default_factory=set)  # that it or its inner regions use
 
 
-class _Flight(NamedTuple):
+@dataclass(slots=True)
+class _Flight:
     transfer: Transfer
     end: float  # on its links
     memory_asked: float  # by all transfers up to and including it
@@ -66,11 +67,16 @@ class _Clock:
         self._memory_asked = 0.0
 
     def free_at(self, transfer: Transfer) -> float:
-        return max((self._latest[link].end for link in transfer.links if link in self._latest), default=0.0)
+        free = 0.0
+        for link in transfer.links:
+            if link in self._latest and self._latest[link].end > free:
+                free = self._latest[link].end
+        return free
 
     def _weight(self, op: Op) -> float:
         """Returns 1, unless calls repeat so often that the program has one operation for all of their runs."""
-        return max(1, op.runs.times / self._times)
+        times = op.call.runs.times
+        return times / self._times if times > self._times else 1
 
     def send(self, transfer: Transfer, earliest: float, is_combined: bool = False) -> _Flight:
         weight = self._weight(transfer.op)

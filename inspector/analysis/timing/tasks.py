@@ -3,7 +3,6 @@
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from math import prod
 
 from inspector.analysis.collectives.collectives import Collective, Traffic
 from inspector.analysis.cost.chip import Chip, Interconnect, Rates
@@ -25,6 +24,7 @@ COMPUTE, MEMORY, HOST = "compute", "memory", "host"  # the lanes, beside one for
 _IS_SYNC = re.compile(r'is_sync\\?": *true')
 _UPDATES = {"dynamic-update-slice": 1, "scatter": 2}  # how often each passes over the part that it changes
 _COMBINED = ("all-gather", "all-reduce", "reduce-scatter")
+_NO_TIME = TransferTime()
 _RELAYED = ("reshape", "bitcast")
 
 
@@ -60,10 +60,6 @@ def host_direction(op: Op) -> Role | None:
     return Role.MOVE_TO_DEVICE if _is_on_host(op.operands) else None
 
 
-def _elements(value: Value) -> int:
-    return prod(value.local_shape.dims) if isinstance(value.local_shape, ArrayShape) else 0
-
-
 class Tasks:
     """The kernel and the transfer of each operation. A fusion that holds a collective has both."""
 
@@ -82,6 +78,8 @@ class Tasks:
         self._kept = kept
         self._kernel_timer = KernelTimer(chip, rates)
         self._size = work_counter(index).size
+        shapes = {op.inst.shape.identity: op.inst.shape for op in program.ops}.values()
+        self._has_host_arrays = any(array.memory_space == HOST_MEMORY for one in shapes for _, array in arrays(one))
         self._add_collectives(traffic, chip)
         moved = self._bytes_once_fused(works) if awaits_fusion(program) else None
         for one in works:
@@ -105,7 +103,7 @@ class Tasks:
             users = self._program.users(users[0].results[0])
         if len(users) != 1 or users[0].kind != "dynamic-slice":
             return False
-        return _elements(users[0].results[0]) * group_size == _elements(op.results[0])
+        return users[0].results[0].local_elements * group_size == op.results[0].local_elements
 
     def _add_collectives(self, traffic: Traffic, chip: Chip) -> None:
         index = self._program.index
@@ -166,16 +164,17 @@ class Tasks:
         op, work, timer = one.op, one.work, self._kernel_timer
         size = max(moved or 0, one.fused_bytes)
         transfer = self.transfers.get(op)
+        may_use_host = self._has_host_arrays or op.kind == "custom-call"
         if transfer and op.kind != "fusion":
             transfer.memory_seconds = timer.memory_seconds(size)
         elif moved is None:
             if size:
                 self.kernels[op] = KernelTime(timer.memory_seconds(size), timer.memory_seconds(size), 0.0, False)
-        elif not transfer and not work.matmuls and (direction := host_direction(op)):
+        elif not transfer and not work.matmuls and may_use_host and (direction := host_direction(op)):
             time = TransferTime(self._rates.launch_microseconds * 1e-6, size / self._rates.host_gb_per_second / 1e9)
             blocks = self.keeps_schedule and not awaits_done(op.inst)
             self.transfers[op] = Transfer(op, HOST, (direction,), time, timer.memory_seconds(size), blocks)
         elif not transfer and not work.matmuls and awaits_done(op.inst):  # such as a TPU's prefetch
-            self.transfers[op] = Transfer(op, MEMORY, (), TransferTime(), timer.memory_seconds(size))
+            self.transfers[op] = Transfer(op, MEMORY, (), _NO_TIME, timer.memory_seconds(size))
         else:
             self.kernels[op] = timer.of(work, size, op.local_inst if work.matmuls else op.inst)

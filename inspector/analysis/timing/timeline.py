@@ -27,7 +27,6 @@ from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.program.op_name import Phase
 from inspector.program.ops import HALO, Op
 from inspector.program.scopes import Place, scopes_of
-from inspector.text.metadata import source_line
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +56,7 @@ def place_of_op(op: Op) -> Place:
 
 
 def source_of_op(index: ModuleIndex, op: Op) -> str | None:
-    inst, _ = owner_of(op)
-    frame = source_line(index.module, scopes_of(index).naming(inst)) or source_line(index.module, inst)
-    return str(frame) if frame else None
+    return scopes_of(index).source(owner_of(op)[0])
 
 
 def instructions_in(index: ModuleIndex, op: Op) -> list[Instruction]:
