@@ -1,9 +1,10 @@
 """The boxes that a graph is drawn as, and which nodes each stands for."""
 
 import re
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import takewhile
 from math import prod
 from typing import NamedTuple
 
@@ -151,6 +152,11 @@ def _sizes(item: Item, is_unrolled: bool) -> Hashable:
     return tuple(array.dims for array in matmul_arrays(item.matmul.inst)) if is_unrolled else item
 
 
+def _loops_around(items: Iterable[Item]) -> set[EnclosingLoop]:
+    nests = {id(item.loops): item.loops for item in items}  # the items of one call share theirs
+    return set().union(*nests.values())
+
+
 class _Work(NamedTuple):
     kind: Kind
     name: str
@@ -169,13 +175,14 @@ class WorkBoxes:
         self._has_matmuls = graph.root.flops > 0
         self._phases = phases
         self._after = {node.item: end for node, end in after.items() if node.op.is_written}
-        self._matmul_loops = {loop for item in graph.root.items() if item.matmul for loop in item.loops}
+        self._matmul_loops = _loops_around(item for item in graph.root.items() if item.matmul)
         sending = (node.item for node in graph.nodes if node.collective and node.item)
-        self._main_loops = self._matmul_loops | {loop for item in sending for loop in item.loops}
+        self._main_loops = self._matmul_loops | _loops_around(sending)
 
     def _plain_loop(self, item: Item) -> EnclosingLoop | None:
         """The result is the outermost loop around it that has no matmul."""
-        return next((loop for loop in item.loops if loop not in self._matmul_loops), None)
+        plain = list(takewhile(lambda loop: loop not in self._matmul_loops, reversed(item.loops)))
+        return plain[-1] if plain else None
 
     def _whole(self, unit: Unit, items: list[Item]) -> Iterator[_Work]:
         if any(item.matmul for item in items):

@@ -84,8 +84,10 @@ def _control_flow(box: Box) -> str:
     """The text names the branches around its work, and the loops that no cluster stands for."""
     work = [item for item in box.items if item.matmul] or box.items
     drawn = {cluster.part.repeats for cluster in box.clusters if cluster.part.copies != cluster.part.repeats}
-    hidden = [[loop.trips for loop in item.loops if loop.trips not in drawn] for item in work]
-    counts = sorted({repeats_text(trips) for around in hidden for trips in around})
+    hidden = [
+        {loop.trips for loop in loops} - drawn for loops in {id(item.loops): item.loops for item in work}.values()
+    ]
+    counts = sorted(map(repeats_text, set().union(*hidden)))
     branch = "in a branch" if box.nodes and all(node.op.runs.in_branch for node in box.nodes) else ""
     if not counts:
         return branch
@@ -342,11 +344,10 @@ class Captions:
         distinct: dict[Hashable, Collective] = {}  # a search for a cause is slow, and each layer repeats the others
         for one in heaviest_first:
             distinct.setdefault((one.shape.plain, without_numbers(one.scope or ""), one.source), one)
-        causes = [] if self.is_forecast else [cause_in(self.document, one) for one in distinct.values()]
-        if not causes or causes[0].kind is CauseKind.UNKNOWN:
+        causes = (cause_in(self.document, one) for one in distinct.values())
+        if self.is_forecast or (first := next(causes)).kind is CauseKind.UNKNOWN:
             source = short_source(index, heaviest_first[0].source)
             return _wrapped(scopes, source), source
-        first = causes[0]
         source = short_source(index, first.source or heaviest_first[0].source)
         text = f"{first.kind} at {source}" if source else str(first.kind)
         if all(cause.kind is first.kind for cause in causes):

@@ -104,6 +104,14 @@ def model_graph(document: Document) -> Model:
     return _model(document.partitioning.local if forecast else inlined(document.index), document)
 
 
+@cached
+def _folded(program: Program, document: Document, focus: Part, is_open: bool) -> Folded:
+    """The pictures of the model and of the devices mostly have the same boxes."""
+    graph, passes, *_ = model_graph(document)
+    opened = graph.groups.keys() if is_open else largest_groups(graph, passes, focus)
+    return fold(graph, passes, opened, focus, named_arguments(program.index))
+
+
 def _totals(document: Document, traffic: Traffic) -> str:
     root = document.outline.root
     figures = [plural(root.instructions, "instruction")]
@@ -199,9 +207,8 @@ def of_model(
     is_whole = focus is outline.root
     graph, passes, forecast, (*caveats,) = model_graph(document)
     traffic = forecast or document.traffic
-    names = named_arguments(document.index)
-    is_open = max_nodes and _fits_open(graph, max_nodes)
-    folded = fold(graph, passes, graph.groups.keys() if is_open else largest_groups(graph, passes, focus), focus, names)
+    is_open = bool(max_nodes) and _fits_open(graph, max_nodes)
+    folded = _folded(graph.program, document, focus, is_open)
 
     captions = Captions(
         document=document,
@@ -210,7 +217,7 @@ def of_model(
         bytes_sent=total_of(traffic.collectives).bytes_sent,
         is_forecast=forecast is not None,
         is_crowded=len(folded.boxes) > _FEW_BOXES,
-        names=names,
+        names=named_arguments(document.index),
         results=graph.program.entry.results,
     )
     findings = findings_of(document, document.advice)

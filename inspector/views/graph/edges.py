@@ -60,10 +60,18 @@ class Reach(Generic[Vertex]):
 
 
 def _arriving(inputs: Iterable[Node], leaving: Mapping[Node, dict[Box, int]]) -> dict[Box, int]:
+    """The result may be one of `leaving`, since sharing them saves time and memory."""
     sizes: dict[Box, int] = {}
     for node in inputs:
-        for box, size in leaving.get(node, {}).items():
-            sizes[box] = max(sizes.get(box, 0), min(size, node.size))
+        given = leaving.get(node)
+        if not given or given is sizes:
+            continue
+        if max(given.values()) > node.size:
+            given = {box: min(size, node.size) for box, size in given.items()}
+        if not sizes:
+            sizes = given
+        elif larger := {box: size for box, size in given.items() if size > sizes.get(box, -1)}:
+            sizes = sizes | larger
     if len(sizes) > _MAX_SOURCES:  # a residual stream sums all that came before, and the latest tell the most
         return dict(sorted(sizes.items(), key=lambda pair: pair[1])[-_MAX_SOURCES:])
     return sizes
@@ -84,21 +92,26 @@ def traced_edges(nodes: list[Node], box_of: Mapping[Node, Box], results: Box) ->
     """Data passes through a node that is in no box."""
     leaving: dict[Node, dict[Box, int]] = {}
     depth: dict[Node, int] = {}
-    edges: list[Edge] = []
+    found: dict[tuple[Box, Box], tuple[int, tuple[bool, int]]] = {}
+
+    def join(sizes: Mapping[Box, int], target: Box, rank: tuple[bool, int]) -> None:
+        for source, size in sizes.items():
+            most, first = found.setdefault((source, target), (size, rank))
+            if size > most or rank < first:
+                found[source, target] = max(size, most), min(rank, first)
+
     for is_next_trip in (False, True) if any(node.carried for node in nodes) else (False,):
         for node in nodes:
             sizes = _arriving((*node.inputs, *node.carried), leaving)
-            depth[node] = max((depth[source] for source in node.inputs), default=0)
+            depth[node] = max(map(depth.__getitem__, node.inputs)) if node.inputs else 0
             if box := box_of.get(node):
                 depth[node] += 1
-                rank = is_next_trip, depth[node]
-                edges += (Edge(source=source, target=box, size=size, rank=rank) for source, size in sizes.items())
+                join(sizes, box, (is_next_trip, depth[node]))
                 sizes = {box: node.size}
-            same = (known for source in node.inputs if (known := leaving[source]) == sizes)
-            leaving[node] = next(same, sizes)  # sharing them saves memory
+            leaving[node] = sizes
         rank = is_next_trip, 1 + max((depth[node] for node in results.nodes), default=0)
-        edges += (Edge(source, results, size, rank) for source, size in _arriving(results.nodes, leaving).items())
-    return combined(edges)
+        join(_arriving(results.nodes, leaving), results, rank)
+    return [Edge(*ends, size, rank) for ends, (size, rank) in found.items() if ends[0] is not ends[1]]
 
 
 def scalar_edges(boxes: list[Box]) -> Iterator[Edge]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 from inspector.analysis.memory.argument_names import dotted, named_arguments
 from inspector.analysis.outline.items import Item
 from inspector.analysis.outline.operations import grouped
 from inspector.analysis.outline.parts import OTHER, Part
 from inspector.base.formatting import plural
+from inspector.index.alike import first_alike
 from inspector.ir.module import Computation, Instruction, Site
 from inspector.ir.shape import ArrayShape, Shape, byte_size, ceil_div
 from inspector.ir.traits import follows_start
@@ -269,7 +270,7 @@ class _Model:
         graph, passes, forecast, _ = model_graph(tree.document)
         self._graph, self._phases = graph, passes.phases
         self._names = named_arguments(tree.document.index)
-        self._computes = cache(lambda inst: any(computing(tree.document.index, inst)))
+        self._computes: dict[Hashable, bool] = {}
         measure, cost = measure_of(graph.root)
         tree.notes = [f"shares of {measure}", "main wires", "casts hidden", *(["⇄ forecast"] if forecast else [])]
         by_claim = sorted(graph.nodes, key=lambda node: (not node.op.is_written, node.collective is None))
@@ -288,7 +289,14 @@ class _Model:
             return False
         if inst in self._tree.marks or self._shares.get(node, 0) >= _NOTICED_SHARE:
             return True
-        return node.op.is_written and (node.size > SCALARS_BYTES or node in ends) and self._computes(inst)
+        return node.op.is_written and (node.size > SCALARS_BYTES or node in ends) and self._does_compute(inst)
+
+    def _does_compute(self, inst: Instruction) -> bool:
+        index = self._tree.document.index
+        key = first_alike(index).get(index.module.callees(inst)[0], inst) if inst.opcode == "fusion" else inst
+        if key not in self._computes:
+            self._computes[key] = any(computing(index, inst))
+        return self._computes[key]
 
     def _trace(self) -> None:
         ends = set(self._graph.results)
@@ -301,9 +309,12 @@ class _Model:
                 self._steps[node] = Step(position, node.op.site, shape, inputs, sources)
                 leaving[node] = {self._steps[node]: node.size}
                 continue
-            leaving[node] = {step: min(size, node.size) for step, size in list(inputs.items())[-_MAX_CHILDREN:]}
+            leaving[node] = inputs
             if inputs:
-                self._stand_ins.setdefault(node.op.inst, max(inputs, key=inputs.__getitem__))
+                largest = max(inputs, key=inputs.__getitem__)
+                self._stand_ins.setdefault(node.op.inst, largest)
+                if len(inputs) > _MAX_CHILDREN or inputs[largest] > node.size:
+                    leaving[node] = {step: min(size, node.size) for step, size in list(inputs.items())[-_MAX_CHILDREN:]}
             if follows_start(node.op.inst) and node.inputs and node in self._shares:
                 self._shares[node.inputs[0]] = self._shares.get(node.inputs[0], 0) + self._shares.pop(node)
 

@@ -5,6 +5,7 @@ No node is ever merged away or changed. Which groups are open is a set of ids th
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,8 +16,8 @@ from inspector.analysis.outline.parts import Part
 from inspector.base.formatting import braced
 from inspector.base.gc_policy import collector_paused
 from inspector.ir.module import Instruction
-from inspector.ir.shape import arrays
-from inspector.program.ops import Op, Program, Value
+from inspector.ir.shape import ArrayShape, distinct_arrays
+from inspector.program.ops import Call, Op, Program, Value
 from inspector.program.scopes import Context
 
 ARGUMENTS = "<arguments>"  # the id of the group that holds them
@@ -68,7 +69,7 @@ def upstream(ends: Iterable[Node]) -> set[Node]:
     waiting = list(found)
     while waiting:
         node = waiting.pop()
-        for source in (*node.inputs, *node.carried):
+        for source in (*node.inputs, *node.carried) if node.carried else node.inputs:
             if source not in found:
                 found.add(source)
                 waiting.append(source)
@@ -89,15 +90,20 @@ def latest(nodes: Sequence[Node], counts: Callable[[Node], bool]) -> dict[Node, 
     lengths: dict[Node, int] = {}
     ends: dict[Node, Node | None] = {}
     for node in nodes:
-        source = max(node.inputs, key=lengths.__getitem__, default=None)
-        length, end = (lengths[source], ends[source]) if source else (0, None)
+        length, end = 0, None
+        for source in node.inputs:
+            if lengths[source] > length:
+                length, end = lengths[source], ends[source]
         lengths[node], ends[node] = (length + 1, node) if counts(node) else (length, end)
     return ends
 
 
 def local_size(value: Value) -> int:
     """The result is the bytes of its largest array on one device."""
-    return max((array.bytes for _, array in arrays(value.local_shape)), default=0)
+    shape = value.local_shape
+    return (
+        shape.bytes if isinstance(shape, ArrayShape) else max((one.bytes for one in distinct_arrays(shape)), default=0)
+    )
 
 
 class _Dataflow:
@@ -113,16 +119,23 @@ class _Dataflow:
         self._leaf_of = {item: group for group, part in leaves for item in part.items()}
         self._items: dict[Context, dict[Instruction, Item]] = {}
         self._held: dict[Item, list[Item]] = {}
+        # A context is slow to hash in nested loops, and the items of one call share theirs.
+        by_identity: dict[int, dict[Instruction, Item]] = {}
         for item in self._leaf_of:
             if item.holder:
                 self._held.setdefault(item.holder.holder or item.holder, []).append(item)
-            else:
-                self._items.setdefault(item.context, {})[item.inst] = item
+                continue
+            if id(item.context) not in by_identity:
+                by_identity[id(item.context)] = self._items.setdefault(item.context, {})
+            by_identity[id(item.context)][item.inst] = item
+        self._items_in: Callable[[Call], Mapping[Instruction, Item]] = cache(
+            lambda call: self._items.get(call.context, {})
+        )
 
     def _items_of(self, op: Op) -> Sequence[Item]:
         """The result has its own item and those of the other matmuls and collectives that it holds."""
         inst, call = owner_of(op)
-        own = self._items.get(call.context, {}).get(inst)
+        own = self._items_in(call).get(inst)
         items = [own, *self._held.get(own, ())] if own else []
         if inst is not op.inst:
             return [item for item in items if item.matmul and item.matmul.inst is op.inst] or items[:1]
