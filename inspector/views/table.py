@@ -3,11 +3,12 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cache, partial
 from heapq import heappop, heappush
 from itertools import count
-from typing import NamedTuple, Protocol, TypeAlias, TypeVar, overload
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, overload
 
-from inspector.base.formatting import format_bytes, format_flops, format_seconds, format_share, printable
+from inspector.base.formatting import format_bytes, format_flops, format_seconds, format_share, printable, sentence
 from inspector.ir.module import Site
 
 Given = TypeVar("Given")
@@ -43,6 +44,19 @@ class Lazy(Sequence[Item]):
 
 def lazily(items: Sequence[Given], make: Callable[[Given], Item]) -> Sequence[Item]:
     return Lazy(len(items), lambda at: make(items[at]))
+
+
+class Deferred(Sequence[Item]):
+    """A list that is made when it is first looked at."""
+
+    def __init__(self, make: Callable[[], Sequence[Item]]) -> None:
+        self._items = cache(make)
+
+    def __len__(self) -> int:
+        return len(self._items())
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._items()[at]
 
 
 @dataclass(frozen=True)
@@ -124,6 +138,8 @@ class Row(NamedTuple):
     children: Sequence["Row"] = ()
     notes: Sequence[str] = ()  # phrases that go under the row
     members: Sequence[Subject] = ()  # of a row that stands for several things, the largest first
+    source: str | None = None  # the Python line that it shows, unless a column titled "source" has it
+    why: str = ""  # a sentence for which a table has no room
 
 
 class Table(NamedTuple):
@@ -136,6 +152,36 @@ class Table(NamedTuple):
     is_totals: bool = False  # its rows are totals, which no limit cuts
 
 
+def row_figures(columns: Sequence[Column], cells: Sequence[Cell]) -> list[tuple[str, str]]:
+    """Returns the text of each cell that has any, after its column's title."""
+    return [(column.title, column.text_of(cell)) for column, cell in zip(columns, cells) if cell != ""]
+
+
+def name_column(columns: Sequence[Column]) -> int:
+    """Returns the place of the one that says what a row is. Signs and line numbers may come before it."""
+    naming = (at for at, column in enumerate(columns) if column.title and not column.kind.is_numeric)
+    return next(naming, 0)
+
+
+def subject_of(columns: Sequence[Column], row: Row) -> Subject:
+    """Returns what the row shows. Its members are its children, if it has any."""
+    texts = [(column.title, column.text_of(cell)) for column, cell in zip(columns, row.cells)]
+    lines = [pair for pair in texts if pair[0].endswith("source") and pair[1].rpartition(":")[2].isdecimal()]
+    _, name = texts.pop(name_column(columns))
+    return Subject(
+        name=name,
+        figures=[pair for pair in texts if pair[1] and pair not in lines],
+        source=row.source or next((text for _, text in lines), None),
+        target=row.target,
+        members=lazily(row.children, partial(subject_of, columns)) if row.children else row.members,
+        notes=[*row.notes, sentence(row.why)] if row.why else row.notes,
+    )
+
+
+def subjects_of(table: Table) -> Sequence[Subject]:
+    return lazily(table.rows, partial(subject_of, table.columns))
+
+
 def tabulate(
     items: Sequence[Item],
     cells: Mapping[Column, Callable[[Item], Cell]],
@@ -144,12 +190,15 @@ def tabulate(
     *,
     title: str = "",
     empty: str = "",
+    members: Callable[[Item], Sequence[Subject]] = lambda item: (),
 ) -> Table:
     """Returns a digest with a row for each item. A column that is blank throughout is left out."""
     values = {column: list(map(cell, items)) for column, cell in cells.items()}
     if items:
         values = {column: found for column, found in values.items() if any(cell != "" for cell in found)}
-    rows = [Row(row, target(item), role(item)) for item, row in zip(items, zip(*values.values()))]
+    rows = [
+        Row(row, target(item), role(item), members=members(item)) for item, row in zip(items, zip(*values.values()))
+    ]
     return Table(list(values), rows, title, empty, is_digest=True)
 
 

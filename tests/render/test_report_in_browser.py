@@ -1,6 +1,5 @@
 """The HTML report, used in headless Chromium."""
 
-import pytest
 from helpers import text_of
 
 
@@ -31,28 +30,6 @@ def test_the_outline_folds(visit, tiny_lm):
     assert folded == outline.locator("tbody tr[data-depth='0']").count()
     outline.get_by_role("button", name="Fold or unfold layers").first.click()
     assert rows.count() > folded
-
-
-@pytest.mark.parametrize("chapter", ["model", "devices"])
-def test_a_graph_pans_and_zooms_and_its_boxes_lead_to_instructions(visit, tiny_lm, chapter):
-    page = visit(tiny_lm)
-    graph = page.locator(f"#{chapter}")
-
-    def view():
-        return [float(number) for number in graph.locator("svg").get_attribute("viewBox").split()]
-
-    graph.get_by_role("button", name="Fit").click()
-    whole = view()
-    for _ in range(4):
-        graph.get_by_role("button", name="Zoom in").click()
-    zoomed = view()
-    assert zoomed[2] < whole[2] / 3
-    frame = graph.locator(".viewport")
-    frame.drag_to(frame, source_position={"x": 200, "y": 200}, target_position={"x": 200, "y": 100})
-    assert view()[1] > zoomed[1]
-    graph.get_by_role("button", name="Fit").click()
-    graph.locator("svg a").last.click()
-    assert " = " in page.locator("aside:visible pre").first.inner_text()
 
 
 def test_dark_is_light_on_dark(visit, tiny_lm):

@@ -1,6 +1,8 @@
 """The first lines of a report: what the module is, and its main figures."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from inspector.analysis.caveats import expected_traffic, traffic_caveats, why_collectives_are_missing
@@ -19,17 +21,29 @@ from inspector.base.formatting import (
     sentence,
 )
 from inspector.program.op_name import Phase
+from inspector.render.palette import FILLS
 from inspector.session.document import Document
 from inspector.verify.diagnostics import Severity
 from inspector.views.graph.captions import repeats_text
 from inspector.views.report import Report
-from inspector.views.topics.advice import advice_caveats, unchecked_rules
+from inspector.views.topics.advice import advice_caveats, advice_entries, unchecked_rules
+from inspector.views.topics.diff import verdict
 from inspector.views.topics.problems import problem_tally
 from inspector.views.topics.step_time import step_headline
 from inspector.views.topics.summary import peak_bytes
+from inspector.views.totals import Total, memory_total, sent_total, time_total
 
 _PARTS_NAMED = 3
+_MOST_SHARES = 4
 _LEAST_SHARE = 0.02
+
+
+class Share(NamedTuple):
+    label: str
+    text: str
+    fill: str
+    left: float  # percent
+    width: float
 
 
 class KeyFigure(NamedTuple):
@@ -40,6 +54,32 @@ class KeyFigure(NamedTuple):
     caveats: Sequence[str] = ()
     role: str = ""
     was: str = ""  # its value in the old module, if that differs
+    change: str = ""  # "better" or "worse" than that
+    amount: float | None = None  # where less is better, by which two modules are compared
+    bars: Sequence[Share] = ()  # what it is made of
+
+    @property
+    def is_finding(self) -> bool:
+        return self.chapter in ("advice", "problems")
+
+
+def _shares(total: Total) -> list[Share]:
+    whole = sum(bar.size for bar in total.bars)
+    bars = [bar for bar in total.bars if bar.size and bar.meaning != "plain"]
+    lefts = accumulate((bar.size for bar in bars), initial=0.0)
+    return [
+        Share(bar.label, total.format_size(bar.size), FILLS[bar.meaning][0], 100 * left / whole, 100 * bar.size / whole)
+        for bar, left in islice(zip(bars, lefts), _MOST_SHARES)
+    ]
+
+
+def footnotes(figures: Sequence[KeyFigure]) -> dict[str, list[str]]:
+    """Returns each caveat once, with the labels of the figures that it qualifies."""
+    labels = defaultdict(list)
+    for figure in figures:
+        for caveat in figure.caveats:
+            labels[caveat].append(figure.label)
+    return labels
 
 
 def _main_parts(outline: Outline) -> list[Part]:
@@ -81,7 +121,8 @@ def _flops(document: Document) -> Iterator[KeyFigure]:
         remark += ", on all devices together"
     elif document.total_devices > 1:
         remark += ", on each device"
-    yield KeyFigure("Compute", format_flops(outline.root.flops), remark, "outline", list(work_caveats(document.index)))
+    flops, caveats = outline.root.flops, list(work_caveats(document.index))
+    yield KeyFigure("Compute", format_flops(flops), remark, "outline", caveats, amount=flops)
 
 
 def _time(document: Document) -> Iterator[KeyFigure]:
@@ -90,8 +131,8 @@ def _time(document: Document) -> Iterator[KeyFigure]:
         return
     chip = document.chip
     caveats = list(dict.fromkeys([*([chip.note] if chip and chip.note else []), *document.cost.caveats]))
-    remark = f"{headline.basis}: {headline.parts}" if headline.parts else headline.basis
-    yield KeyFigure("Step time", headline.time, remark, "cost", caveats, role="wide")
+    total = time_total(document, None)
+    yield KeyFigure("Step time", headline.time, headline.basis, "cost", caveats, amount=total.size, bars=_shares(total))
 
 
 def _memory(document: Document) -> Iterator[KeyFigure]:
@@ -102,7 +143,8 @@ def _memory(document: Document) -> Iterator[KeyFigure]:
     remark = "estimated, for one device"
     if estimate.xla:
         remark = f"estimated; XLA reserves {format_bytes(estimate.xla.total_bytes)}"
-    yield KeyFigure("Peak memory", format_bytes(peak), remark, "memory", estimate.caveats)
+    bars = _shares(memory_total(document, None))
+    yield KeyFigure("Peak memory", format_bytes(peak), remark, "memory", estimate.caveats, amount=peak, bars=bars)
 
 
 def _fit(document: Document) -> Iterator[KeyFigure]:
@@ -111,7 +153,8 @@ def _fit(document: Document) -> Iterator[KeyFigure]:
     value, role = {True: ("yes", "good"), False: ("no", "error"), None: ("unknown", "")}[fit.fits]
     remark = f"{format_bytes(fit.needed_bytes)} of {format_bytes(fit.capacity_bytes)} on {document.chip.name}"
     caveats = [fit.text if fit.fits is None else "", fit.pool_caveat]
-    yield KeyFigure("Fits", value, remark, "cost", list(filter(None, caveats)), "warning" if fit.pool_caveat else role)
+    role, amount = "warning" if fit.pool_caveat else role, None if fit.fits is None else int(not fit.fits)
+    yield KeyFigure("Fits", value, remark, "memory", list(filter(None, caveats)), role, amount=amount)
 
 
 def _traffic(document: Document) -> Iterator[KeyFigure]:
@@ -123,35 +166,48 @@ def _traffic(document: Document) -> Iterator[KeyFigure]:
     elif traffic.collectives:
         total = total_of(traffic.collectives)
         remark = f"sent by each device, in {plural(len(traffic.collectives), 'collective')}"
-        yield KeyFigure("Communication", total.bound + format_bytes(total.bytes_sent), remark, "collectives", caveats)
+        value, amount = total.bound + format_bytes(total.bytes_sent), None if total.bound else total.bytes_sent
+        bars = [] if document.verification.is_broken else _shares(sent_total(document, None))
+        yield KeyFigure("Communication", value, remark, "collectives", caveats, amount=amount, bars=bars)
 
 
 def _advice(document: Document) -> Iterator[KeyFigure]:
     if document.verification.is_broken:
         return
-    value = plural(len(document.advice), "tip")
+    advice = document.advice
     remark = "from the rules that could be checked" if unchecked_rules(document) else "from the performance rules"
-    yield KeyFigure("Advice", value, remark, "advice", advice_caveats(document))
+    if advice:
+        largest = f"{'the largest is ' if advice[1:] else ''}{next(advice_entries(document, advice, True)).heading}"
+        remark = f"{remark}: {largest}" if unchecked_rules(document) else largest
+    value = f"{plural(len(advice), 'thing')} to change" if advice else "nothing large to change"
+    role = "warning" if advice else ""
+    yield KeyFigure("Advice", value, remark, "advice", advice_caveats(document), role, amount=len(advice))
 
 
 def _problems(document: Document) -> Iterator[KeyFigure]:
+    """A module that is valid may still be slow, so the lack of problems is no headline."""
     verification = document.verification
-    gravest = next((severity for severity in Severity if verification.count(severity)), None)
-    value = problem_tally(document) if gravest else "none"
-    yield KeyFigure("Problems", value, f"by the {verification.profile} profile", "problems", role=gravest or "good")
+    if gravest := next((severity for severity in Severity if verification.count(severity)), None):
+        remark, errors = f"by the {verification.profile} profile", verification.count(Severity.ERROR)
+        yield KeyFigure("Problems", problem_tally(document), remark, "problems", role=gravest, amount=errors)
 
 
 def _figures(document: Document) -> list[KeyFigure]:
-    finders = (_time, _flops, _memory, _fit, _traffic, _advice, _problems)
-    return [figure for find in finders for figure in find(document)]
+    has_errors = document.verification.count(Severity.ERROR)
+    findings = (_problems, _advice) if has_errors else (_advice, _problems)
+    return [figure for find in (*findings, _time, _memory, _traffic, _flops, _fit) for figure in find(document)]
+
+
+def _compared(figure: KeyFigure, old: KeyFigure | None) -> KeyFigure:
+    if old is None or old.value == figure.value:
+        return figure
+    growth = 0 if figure.amount is None or old.amount is None else figure.amount - old.amount
+    return figure._replace(was=old.value, change=verdict(growth))
 
 
 def key_figures(document: Document, old: Document | None) -> list[KeyFigure]:
-    before = {figure.label: figure.value for figure in _figures(old)} if old else {}
+    before = {figure.label: figure for figure in _figures(old)} if old else {}
     return [
-        figure._replace(
-            caveats=list(map(sentence, figure.caveats)),
-            was="" if before.get(figure.label) == figure.value else before.get(figure.label, ""),
-        )
+        _compared(figure._replace(caveats=list(map(sentence, figure.caveats))), before.get(figure.label))
         for figure in _figures(document)
     ]

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from hashlib import sha256
 from html import escape, unescape
@@ -11,14 +12,12 @@ from pathlib import PureWindowsPath
 from markupsafe import Markup
 
 from inspector.base.formatting import printable
-from inspector.ir.module import Frame, Site
+from inspector.ir.module import Frame
 from inspector.render.html.contents import MAX_ROWS, Chapter, Contents
-from inspector.render.html.mentions import Mentions
+from inspector.render.html.mentions import Mentions, Panel
 from inspector.render.html.paths import Paths
-from inspector.render.html.templating import Attempts, Rendered, environment
+from inspector.render.html.templating import Attempts, Failure, Rendered, environment
 from inspector.session.python_quotes import PythonQuotes
-from inspector.views.figures import MemoryPlot
-from inspector.views.table import Subject
 
 
 def _finalize(paths: Paths, value: object) -> object:
@@ -60,32 +59,39 @@ class _Page:
     def __init__(self, contents: Contents, quotes: PythonQuotes | None) -> None:
         self.attempts = Attempts()
         self._contents = contents
+        self._blocks: dict[Hashable, str] = {}
         self._paths = Paths(contents.documents)
         self._mentions = Mentions(contents.documents, self._paths, quotes)
         self._templates = environment(autoescape=True, finalize=partial(_finalize, self._paths))
         self._templates.globals.update(mentions=self._mentions, max_rows=MAX_ROWS)
-        self._templates.globals.update(link=self._mentions.link, Subject=Subject)
+        self._templates.globals.update(link=self._mentions.link, once=self._once)
         self._templates.filters.update(short_frame=_short_frame, svg=partial(_with_short_paths, paths=self._paths))
-        self._templates.tests["memory_plot"] = lambda figure: isinstance(figure, MemoryPlot)
 
     def _render(self, template: str, **values: object) -> Markup:
         return Markup(self._templates.get_template(f"{template}.html.j2").render(values))
 
+    def _once(self, key: Hashable, words: str, caller: Callable[[], Markup]) -> Markup:
+        """Returns a block that many panels may have. After the first it is a link, where the script puts a copy."""
+        if key in self._blocks:
+            return Markup('<a class="copy" href="#{}">{}</a>').format(self._blocks[key], words)
+        name = self._blocks[key] = f"b{len(self._blocks)}"
+        return Markup('<div id="{}">{}</div>').format(name, caller())
+
     def _chapter(self, chapter: Chapter) -> Markup:
         return self._render(chapter.template, key=chapter.key, title=chapter.title, data=chapter.build())
 
-    def _panel(self, subject: Subject) -> Markup:
-        target = subject.target
-        mention = self._mentions.describe(target) if isinstance(target, Site | int) else None
-        return self._render("panel", subject=subject, mention=mention)
+    def _panels(self) -> Iterator[tuple[str, Markup | Failure]]:
+        panel_of: Callable[[Panel], Markup] = vars(self._templates.get_template("panel.html.j2").module)["panel_of"]
+
+        def draw(build: Callable[[], Panel]) -> Markup:
+            return panel_of(build())
+
+        for name, build in self._mentions.panels():
+            yield name, self.attempts.run("a panel", partial(draw, build))
 
     def text(self) -> str:
         contents, run = self._contents, self.attempts.run
         chapters = [(chapter, run(chapter.title, partial(self._chapter, chapter))) for chapter in contents.chapters]
-        instructions = {  # only now, since the chapters decide which are mentioned
-            anchor: run("an instruction", partial(self._panel, subject))
-            for anchor, subject in self._mentions.subjects.items()
-        }
         style, script = _assets("report.css"), _assets("page.js")
         page = self._render(
             "report",
@@ -93,7 +99,7 @@ class _Page:
             description=run("the description", contents.description),
             figures=run("the main figures", contents.figures),
             chapters=chapters,
-            instructions=instructions,
+            panels=list(self._panels()),  # only now, since the chapters decide which there are
             style=style,
             script=script,
             policy=_policy(style, script),

@@ -6,14 +6,26 @@ from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
-from inspector.views.table import SHARE, TREE, Cell, Column, Row, Table, Target, depth_first, open_largest
+from inspector.views.table import (
+    SHARE,
+    TREE,
+    Cell,
+    Column,
+    Row,
+    Subject,
+    Table,
+    depth_first,
+    name_column,
+    open_largest,
+    subject_of,
+)
 
 _ROWS_OPEN = 24  # that a tree starts with
 
 
 class PageRow(NamedTuple):
     cells: Sequence[tuple[Column, Cell]]
-    target: Target
+    subject: Subject
     role: str
     depth: int
     has_children: bool
@@ -30,9 +42,11 @@ class PageTable(NamedTuple):
 
     @property
     def name_column(self) -> int:
-        """The one that says what a row is. Signs and line numbers may come before it."""
-        naming = (at for at, column in enumerate(self.columns) if column.title and not column.kind.is_numeric)
-        return next(naming, 0)
+        return name_column(self.columns)
+
+    @property
+    def has_verdicts(self) -> bool:
+        return any(row.role in ("better", "worse") for row in self.rows)
 
     @property
     def is_tree(self) -> bool:
@@ -58,7 +72,8 @@ def page_table(table: Table, max_rows: int) -> PageTable:
 
     def page_row(depth: int, row: Row) -> PageRow:
         cells = [(table.columns[at], row.cells[at]) for at in kept]
-        return PageRow(cells, row.target, row.role, depth, bool(row.children), id(row) in opened, row.notes)
+        subject = subject_of(table.columns, row)
+        return PageRow(cells, subject, row.role, depth, bool(row.children), id(row) in opened, row.notes)
 
     rows = [page_row(depth, row) for depth, row in shown]
     return PageTable(table.title, [table.columns[at] for at in kept], rows, count - len(rows), table.empty)

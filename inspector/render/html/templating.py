@@ -9,6 +9,7 @@ from inspector import __version__
 from inspector.base.errors import HloError
 from inspector.base.formatting import plural, sentence
 from inspector.render.html.contents import HINTS
+from inspector.render.html.headline import footnotes
 from inspector.render.html.tables import page_table
 
 Result = TypeVar("Result")
@@ -54,7 +55,9 @@ def environment(autoescape: bool, finalize: Callable[[Any], Any]) -> Environment
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.globals.update(version=__version__, hints=HINTS, page_table=page_table, plural=plural)
-    templates.filters["capitalised"] = _capitalised
+    templates.globals.update(
+        version=__version__, hints=HINTS, footnotes=footnotes, page_table=page_table, plural=plural
+    )
+    templates.filters.update(capitalised=_capitalised, sentence=sentence)
     templates.tests["failure"] = lambda value: isinstance(value, Failure)
     return templates

@@ -28,6 +28,7 @@ from inspector.program.scopes import place_of
 from inspector.program.sources import short_source
 from inspector.session.document import Document
 from inspector.views.report import Entry, Hint, JsonObject, Report, site_data
+from inspector.views.table import Subject, lazily
 from inspector.views.topics.narrowing import instructions_of
 from inspector.views.topics.remedies import with_remedies
 
@@ -96,6 +97,8 @@ def advice_entries(document: Document, found: Sequence[Advice], is_brief: bool =
             text=advice.message,
             details=details,
             target=document.index.site(advice.instructions[0]) if advice.instructions else None,
+            source=advice.source,
+            members=lazily(advice.instructions, lambda inst: Subject(inst.name, target=document.index.site(inst))),
         )
 
 
@@ -156,7 +159,6 @@ def advice_report(document: Document, part: Part | None = None, with_minor: bool
         lines=[answer, *notes],
         answer=[answer] if found or document.advice else [],
         caveats=notes,
-        listed=["advice"],
         hints=[Hint.CHIP_GIVES_SECONDS] if found and not document.chip else [],
         entries=list(advice_entries(document, found)),
         data=lambda: {

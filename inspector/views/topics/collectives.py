@@ -1,11 +1,12 @@
 """What is communicated: alike collectives as one row, and totals."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from inspector.analysis.caveats import expected_traffic, traffic_caveats
 from inspector.analysis.collectives.causes import Cause, cause_of, collective_at
+from inspector.analysis.collectives.causes.forecast import forecast_cause
 from inspector.analysis.collectives.collectives import Collective, Total, Traffic, step_bytes, total_of
 from inspector.analysis.outline.parts import Part
 from inspector.base.formatting import dot_separated, format_bytes, plural, sentence
@@ -16,7 +17,21 @@ from inspector.program.sources import short_source
 from inspector.session.document import Document
 from inspector.text.metadata import metadata_of
 from inspector.views.report import Entry, Fact, Hint, JsonObject, Report
-from inspector.views.table import BYTES, COUNT, SHARE, Cell, Column, Keep, Table, group_by, tabulate
+from inspector.views.table import (
+    BYTES,
+    COUNT,
+    SHARE,
+    Cell,
+    Column,
+    Keep,
+    Subject,
+    Table,
+    group_by,
+    lazily,
+    row_figures,
+    tabulate,
+)
+from inspector.views.topics.forecast import cause_data, forecast_report
 
 _JSON_KEYS = (
     "computation instruction opcode group_size axes result_bytes bytes_sent executions conditional scope phase"
@@ -24,6 +39,8 @@ _JSON_KEYS = (
 _UNKNOWN = "unknown"
 _TOTALS_IN_A_LINE = 3
 _CAUSES_TOLD = 8
+_SENT = Column("sent", BYTES)
+_RUNS = Column("runs", COUNT)
 
 
 def axes_text(collective: Collective) -> str:
@@ -56,6 +73,8 @@ def _grouped(collectives: list[Collective], key: Callable[[Collective], Hashable
 
 
 def cause_in(document: Document, collective: Collective) -> Cause:
+    if collective.op:
+        return forecast_cause(collective)
     return cause_of(document.index, collective.site.instruction, document.load_options.mesh)
 
 
@@ -63,10 +82,6 @@ def cause_at(document: Document, inst: Instruction) -> Cause | None:
     """Of the collective that it is, finishes or wraps."""
     collective = collective_at(document.index, inst, document.load_options.mesh)
     return cause_in(document, collective) if collective else None
-
-
-def cause_data(cause: Cause) -> JsonObject:
-    return {"kind": cause.kind, "source": cause.source, "text": cause.text}
 
 
 def blamed_source(document: Document, collective: Collective) -> str | None:
@@ -151,6 +166,17 @@ def _scopes_matter(collectives: list[Collective]) -> bool:
     return bool(scoped) and 100 * total_of(scoped).bytes_sent >= total_of(collectives).bytes_sent
 
 
+def _members(document: Document, group: _Group) -> Sequence[Subject]:
+    def subject(collective: Collective) -> Subject:
+        alone = _Group(total_of([collective]), [collective])
+        figures = row_figures(
+            [_SENT, _RUNS, Column("shape")], [_sent_cell(alone), _runs_cell(alone), _shape_text(collective)]
+        )
+        return Subject(collective.instruction, figures, blamed_source(document, collective), collective.site)
+
+    return lazily(group.members, subject)
+
+
 def _collectives_table(document: Document, groups: list[_Group], says_why: bool) -> Table:
     collectives = [collective for group in groups for collective in group.members]
     has_overlap = any(map(_is_overlapped, collectives))
@@ -160,7 +186,7 @@ def _collectives_table(document: Document, groups: list[_Group], says_why: bool)
         Column("shape", optional=3): lambda group: _shape_text(group.first),
         Column("axes"): lambda group: _group_axes_text(group.first),
         Column("runs", COUNT, optional=2): _runs_cell,
-        Column("sent", BYTES): _sent_cell,
+        _SENT: _sent_cell,
         Column("phase", optional=4): lambda group: group.first.phase or "",
         Column("scope", optional=5, keep=Keep.END): lambda group: _scope_text(group) if has_scopes else "",
         Column("cause"): lambda group: cause_in(document, group.first).kind,
@@ -172,30 +198,32 @@ def _collectives_table(document: Document, groups: list[_Group], says_why: bool)
     def role(group: _Group) -> str:
         return "warning" if has_overlap and _overlap_text(group) == "nothing" else ""
 
-    return tabulate(groups, cells, lambda group: group.first.site, role)
+    return tabulate(groups, cells, lambda group: group.first.site, role, members=partial(_members, document))
 
 
-def _totals_table(title: str, groups: list[_Group], name: Callable[[_Group], str]) -> Table:
+def _totals_table(document: Document, title: str, groups: list[_Group], name: Callable[[_Group], str]) -> Table:
     whole = sum(group.total.bytes_sent for group in groups)
     cells: dict[Column, Callable[[_Group], Cell]] = {
         Column(f"by {title}", keep=Keep.END): name,
         Column("count", COUNT): lambda group: group.total.transfers,
-        Column("runs", COUNT): lambda group: group.total.executions,
-        Column("sent", BYTES): _sent_cell,
+        _RUNS: lambda group: group.total.executions,
+        _SENT: _sent_cell,
         Column("share", SHARE): lambda group: group.total.bytes_sent / whole if whole else "",
         Column(""): lambda group: group.total.bound,
     }
-    return tabulate(groups, cells, lambda group: group.first.site)
+    return tabulate(groups, cells, lambda group: group.first.site, members=partial(_members, document))
 
 
 def _totals_tables(document: Document, collectives: list[Collective]) -> Iterator[Table]:
     """A total of one row would only repeat the first line."""
     by_scope = _grouped(collectives, lambda collective: without_numbers(collective.scope or ""))
     if len(by_scope) > 1 and _scopes_matter(collectives):
-        yield _totals_table("scope", by_scope, lambda group: _scope_text(group) or "(no scope)")
+        yield _totals_table(document, "scope", by_scope, lambda group: _scope_text(group) or "(no scope)")
     by_source = _grouped(collectives, partial(_blamed_line, document))
     if len(by_source) > 1:
-        yield _totals_table("source", by_source, lambda group: _blamed_line(document, group.first) or "(no line)")
+        yield _totals_table(
+            document, "source", by_source, lambda group: _blamed_line(document, group.first) or "(no line)"
+        )
 
 
 def _cause_entries(document: Document, collectives: list[Collective]) -> Iterator[Entry]:
@@ -203,7 +231,13 @@ def _cause_entries(document: Document, collectives: list[Collective]) -> Iterato
     for group in _grouped(collectives, partial(_reason, document))[:_CAUSES_TOLD]:
         cause = cause_in(document, group.first)
         sent = _sent_text(group) if _sent_cell(group) is not None else ""
-        yield Entry(dot_separated(_name_text(group), cause.kind, sent), cause.text, target=group.first.site)
+        yield Entry(
+            dot_separated(_name_text(group), cause.kind, sent),
+            cause.text,
+            target=group.first.site,
+            source=blamed_source(document, group.first),
+            members=_members(document, group),
+        )
 
 
 def _totals_facts(collectives: list[Collective]) -> Iterator[Fact]:
@@ -255,7 +289,7 @@ def _collective_data(document: Document, collective: Collective) -> JsonObject:
         "shape": collective.shape.plain,
         "between_slices": collective.between_slices,
         "overlap": collective.overlap and collective.overlap._asdict(),
-        "cause": None if collective.op else cause_data(cause_in(document, collective)),
+        "cause": cause_data(cause_in(document, collective)),
     }
 
 
@@ -317,7 +351,6 @@ def _written_report(document: Document, part: Part | None, is_folded: bool, says
         entries=list(_cause_entries(document, collectives)),
         entries_title="Why" if collectives else "",
         data=lambda: _data(document, traffic),
-        listed=["collectives", "forecast"],
     )
 
 
@@ -333,8 +366,6 @@ def collectives_report(
     written = _written_report(document, part, is_folded, says_why)
     if not document.needs_forecast:
         return written
-    from inspector.views.topics.forecast import forecast_report
-
     forecast = forecast_report(document, part, is_folded=is_folded, unedited=unedited)
     if document.index.compiled:
         traffic = expected_traffic(document.index, document.load_options.mesh)
@@ -344,7 +375,6 @@ def collectives_report(
             answer=forecast.lines,
             caveats=caveats,
             data=lambda: _data(document, traffic) | forecast.data(),
-            listed=written.listed,
         )
     report = forecast
     if document.traffic.collectives:
@@ -357,5 +387,4 @@ def collectives_report(
         answer=forecast.lines,
         caveats=(),
         data=lambda: written.data() | forecast.data(),
-        listed=written.listed,
     )

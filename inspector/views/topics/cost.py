@@ -1,6 +1,7 @@
 """What a step costs, what bounds it, and which operations matter."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from math import isclose
 from typing import NamedTuple
@@ -38,10 +39,15 @@ from inspector.views.table import (
     SHARE,
     Cell,
     Column,
+    Deferred,
     Keep,
     Row,
+    Subject,
     Table,
     group_by,
+    lazily,
+    row_figures,
+    subjects_of,
     tabulate,
 )
 from inspector.views.topics.fit import fit_data, fit_facts
@@ -56,6 +62,7 @@ _NEAR = 0.1  # of a prediction that is no miss
 _MIN_SHARE = 0.01  # of a scope or a miss that gets a row
 _MAX_SCOPE_SHARE = 0.6
 _NO_SCOPE = "(no scope)"
+_RUNS = Column("runs", COUNT, optional=1)
 _INSTRUCTION_KEYS = (
     "computation instruction kind executions conditional matmul_flops attention_flops other_flops bytes_accessed"
     " fused_bytes bound bound_seconds predicted_seconds source scope phase unknown"
@@ -190,65 +197,100 @@ def _largest_first(totals: Iterable[tuple[str, CostTotal]]) -> list[tuple[str, C
     return sorted((item for item in totals if any(size(item[1]))), key=lambda item: size(item[1]), reverse=True)
 
 
-def _main_scopes(cost: Cost) -> list[tuple[str, CostTotal]]:
+class _Total(NamedTuple):
+    name: str
+    total: CostTotal
+    instructions: Sequence[InstructionCost] = ()  # the costliest first
+    folded: Sequence["_Total"] = ()  # of the row that several share
+
+
+def _totals(
+    cost: Cost, totals: Iterable[tuple[str, CostTotal]], name: Callable[[InstructionCost], str]
+) -> list[_Total]:
+    """Returns the totals that are not nothing, largest first, each with the instructions that have its name."""
+    instructions = defaultdict(list)
+    for one in filter(_does_work, cost.instructions):
+        instructions[name(one)].append(one)
+    return [_Total(key, total, instructions[key]) for key, total in _largest_first(totals)]
+
+
+def _main_scopes(cost: Cost) -> list[_Total]:
     """Nothing if no named scope matters."""
-    tops = _top_scopes(cost, cost.by_scope)
-    scopes = _largest_first((name, summed(cost.by_scope[path] for path in paths)) for name, paths in tops)
-    main = dict([(name, total) for name, total in scopes if _share(cost, total) >= _MIN_SHARE][:_MAX_SCOPES])
-    if main.keys() <= {_NO_SCOPE}:
+    tops = list(_top_scopes(cost, cost.by_scope))
+    top_of = {path: name for name, paths in tops for path in paths}
+    totals = ((name, summed(cost.by_scope[path] for path in paths)) for name, paths in tops)
+    scopes = _totals(cost, totals, lambda one: top_of.get(one.scope or "", ""))
+    main = [one for one in scopes if _share(cost, one.total) >= _MIN_SHARE][:_MAX_SCOPES]
+    names = {one.name for one in main}
+    if names <= {_NO_SCOPE}:
         return []
-    if rest := [total for name, total in scopes if name not in main]:
-        main[f"({len(rest):,} more)"] = summed(rest)
-    return list(main.items())
+    if rest := [one for one in scopes if one.name not in names]:
+        main.append(_Total(f"({len(rest):,} more)", summed(one.total for one in rest), folded=rest))
+    return main
 
 
-def _costliest_sites(cost: Cost, title: str) -> dict[str, Site]:
-    """For each total of that table."""
-    top_of = {path: name for name, paths in _top_scopes(cost, cost.by_scope) for path in paths}
-    names: dict[str, Callable[[InstructionCost], str]] = {
-        "phase": lambda one: str(one.phase or Phase.OTHER),
-        "scope": lambda one: top_of.get(one.scope or "", ""),
-        "kind": lambda one: one.kind,
-    }
-    if title not in names:
-        return {}
-    return {names[title](one): one.site for one in reversed(cost.instructions)}
-
-
-def _totals_table(cost: Cost, title: str, totals: list[tuple[str, CostTotal]], with_bound: bool) -> Table:
-    by_name = dict(totals)
-    cells: dict[Column, Callable[[str], Cell]] = {
-        Column(f"by {title}", keep=Keep.END): str,
-        Column("matmul flops", FLOPS): lambda name: _flops(by_name[name]) or "",
-        Column("share", SHARE): lambda name: _flops(by_name[name]) / max(1, _flops(cost)) or "",
+def _totals_table(cost: Cost, title: str, totals: Sequence[_Total], with_bound: bool) -> Table:
+    cells: dict[Column, Callable[[_Total], Cell]] = {
+        Column(f"by {title}", keep=Keep.END): lambda one: one.name,
+        Column("matmul flops", FLOPS): lambda one: _flops(one.total) or "",
+        Column("share", SHARE): lambda one: _flops(one.total) / max(1, _flops(cost)) or "",
     }
     if title == "operand type":
-        cells[Column("least time", SECONDS)] = lambda name: by_name[name].seconds if with_bound and cost.chip else ""
+        cells[Column("least time", SECONDS)] = lambda one: one.total.seconds if with_bound and cost.chip else ""
     else:
         cells |= {
-            Column("predicted", SECONDS): lambda name: by_name[name].predicted_seconds or "",
-            Column("took", SECONDS): lambda name: by_name[name].measured_seconds or "",
-            Column("bytes moved", BYTES): lambda name: by_name[name].fused_bytes,
-            Column("share", SHARE, optional=1): lambda name: by_name[name].fused_bytes / max(1, cost.fused_bytes),
+            Column("predicted", SECONDS): lambda one: one.total.predicted_seconds or "",
+            Column("took", SECONDS): lambda one: one.total.measured_seconds or "",
+            Column("bytes moved", BYTES): lambda one: one.total.fused_bytes,
+            Column("share", SHARE, optional=1): lambda one: one.total.fused_bytes / max(1, cost.fused_bytes),
         }
-    return tabulate(list(by_name), cells, _costliest_sites(cost, title).get)._replace(is_main=title == "scope")
+
+    def site(one: _Total) -> Site | None:
+        return next((first.site for total in (one, *one.folded) for first in total.instructions), None)
+
+    def members(one: _Total) -> Sequence[Subject]:
+        if one.folded:
+            return Deferred(lambda: subjects_of(_totals_table(cost, title, one.folded, with_bound)))
+        return _members(cost, one.instructions)
+
+    return tabulate(totals, cells, site, members=members)._replace(is_main=title == "scope")
 
 
 def _totals_tables(cost: Cost, with_bound: bool) -> Iterator[Table]:
     """A table of one row would only repeat the total."""
     groups = {
-        "phase": _largest_first(cost.by_phase.items()),
+        "phase": _totals(cost, cost.by_phase.items(), lambda one: str(one.phase or Phase.OTHER)),
         "scope": _main_scopes(cost),
-        "kind": _largest_first(cost.by_kind.items()),
+        "kind": _totals(cost, cost.by_kind.items(), lambda one: one.kind),
     }
     groups = {title: totals for title, totals in groups.items() if len(totals) > 1}
-    groups["operand type"] = _largest_first(cost.by_operand_type.items())
+    groups["operand type"] = [_Total(*pair) for pair in _largest_first(cost.by_operand_type.items())]
     return (_totals_table(cost, title, totals, with_bound) for title, totals in groups.items())
+
+
+def _does_work(one: InstructionCost) -> bool:
+    return bool(one.weight or one.unknown or one.measured)
+
+
+def _members(cost: Cost, group: Sequence[InstructionCost]) -> Sequence[Subject]:
+    def subject(one: InstructionCost) -> Subject:
+        figures = row_figures([*_total_columns(cost), _RUNS], [*_instruction_totals(cost, [one]), _runs([one])])
+        return Subject(one.instruction, figures, one.source, one.site)
+
+    return lazily(group, subject)
 
 
 def _unknown_table(cost: Cost) -> Table:
     groups = group_by(cost.unknown, lambda unknown: unknown.reason, lambda unknown: 1)
-    rows = [Row([group[0].instruction, len(group), group[0].reason], group[0].site, "warning") for group in groups]
+    rows = [
+        Row(
+            [group[0].instruction, len(group), group[0].reason],
+            group[0].site,
+            "warning",
+            members=lazily(group, lambda one: Subject(one.instruction, target=one.site)),
+        )
+        for group in groups
+    ]
     return Table([Column("not counted"), Column("alike", COUNT), Column("why")], rows)
 
 
@@ -288,6 +330,13 @@ def _where(document: Document, group: list[InstructionCost]) -> str:
     return " ".join(filter(None, (start, scope, end)))
 
 
+def _total_columns(cost: Cost) -> list[Column]:
+    took = [Column("took", SECONDS)] if cost.measured else []
+    if not cost.chip:
+        return [*took, Column("flops", FLOPS), Column("bytes", BYTES)]
+    return [*took, Column("of roofline", SHARE) if took else Column("predicted", SECONDS), Column("bound")]
+
+
 def _instruction_totals(cost: Cost, group: list[InstructionCost]) -> list[Cell]:
     if cost.measured and cost.chip:
         return [_took(group) or "", _roofline_share(group), _common_bound(group)]
@@ -317,7 +366,7 @@ def _instructions_table(
 ) -> Table:
     """Returns a row for each group of alike instructions, costliest first. Past `most` rows, the rest share one."""
     own = (one for one in cost.instructions if only is None or one.site.instruction in only)
-    groups = group_by((one for one in own if one.weight or one.unknown or one.measured), _group_key)
+    groups = group_by(filter(_does_work, own), _group_key)
     groups.sort(
         key=lambda group: (-_took(group), -sum(one.predicted_share for one in group), -sum(one.weight for one in group))
     )
@@ -326,6 +375,8 @@ def _instructions_table(
         Row(
             [group[0].instruction, _runs(group), *_instruction_totals(cost, group), _where(document, group)],
             group[0].site,
+            members=_members(cost, group),
+            source=group[0].source,
         )
         for group in groups[:shown]
     ]
@@ -334,14 +385,10 @@ def _instructions_table(
         title += " (+ marks a fusion that mixes scopes or phases)"
     if rest := [one for group in groups[shown:] for one in group]:
         name = f"({len(groups) - shown:,} more)"
-        rows.append(Row([name, _runs(rest), *_instruction_totals(cost, rest), ""], role="faint"))
-    columns = [Column("instruction", keep=Keep.START), Column("runs", COUNT, optional=1)]
-    if cost.measured:
-        columns.append(Column("took", SECONDS))
-    if cost.chip:
-        columns += [Column("of roofline", SHARE) if cost.measured else Column("predicted", SECONDS), Column("bound")]
-    else:
-        columns += [Column("flops", FLOPS), Column("bytes", BYTES)]
+        rows.append(
+            Row([name, _runs(rest), *_instruction_totals(cost, rest), ""], role="faint", members=_members(cost, rest))
+        )
+    columns = [Column("instruction", keep=Keep.START), _RUNS, *_total_columns(cost)]
     return Table([*columns, Column("where", keep=Keep.BOTH_ENDS)], rows, title, is_digest=True, is_main=True)
 
 
@@ -351,6 +398,7 @@ class _Miss(NamedTuple):
     group: list[InstructionCost]
     measured: float
     predicted: float
+    each: list[tuple[InstructionCost, float, float]]  # the same for each instruction
 
 
 def _misses(document: Document, cost: Cost) -> list[_Miss]:
@@ -361,22 +409,29 @@ def _misses(document: Document, cost: Cost) -> list[_Miss]:
     measured = added_seconds(document.timeline.run)
     predicted = added_seconds(prediction_of(index, cost.chip, document.load_options.mesh).run)
     recorded = (one for one in cost.instructions if one.site.instruction in measured or one.measured)
-    misses = [
-        _Miss(group, *(sum(by.get(one.site.instruction, 0.0) for one in group) for by in (measured, predicted)))
-        for group in group_by(recorded, _group_key)
-    ]
+
+    def miss(group: list[InstructionCost]) -> _Miss:
+        each = [
+            (one, measured.get(one.site.instruction, 0.0), predicted.get(one.site.instruction, 0.0)) for one in group
+        ]
+        return _Miss(group, sum(one[1] for one in each), sum(one[2] for one in each), each)
+
+    misses = list(map(miss, group_by(recorded, _group_key)))
     misses.sort(key=lambda miss: -abs(miss.measured - miss.predicted))
     least = _MIN_SHARE * step.seconds
     return [miss for miss in misses if not isclose(miss.measured, miss.predicted, rel_tol=_NEAR, abs_tol=least)]
 
 
 def _misses_table(document: Document, misses: list[_Miss]) -> Table:
+    def member(times: tuple[InstructionCost, float, float]) -> Subject:
+        one, *seconds = times
+        return Subject(one.instruction, row_figures(columns[1:], seconds), one.source, one.site)
+
     rows = []
-    for group, measured, predicted in misses:
+    for group, measured, predicted, each in misses:
         difference = f"{'+' if measured > predicted else '-'}{format_seconds(abs(measured - predicted))}"
-        rows.append(
-            Row([group[0].instruction, measured, predicted, difference, _where(document, group)], group[0].site)
-        )
+        cells: list[Cell] = [group[0].instruction, measured, predicted, difference, _where(document, group)]
+        rows.append(Row(cells, group[0].site, members=lazily(each, member), source=group[0].source))
     columns = [
         Column("instruction", keep=Keep.START),
         *(Column(title, SECONDS) for title in ("took", "predicted", "difference")),
@@ -402,6 +457,7 @@ def _instruction_data(document: Document, one: InstructionCost) -> JsonObject:
 def _data(document: Document, cost: Cost) -> JsonObject:
     seconds = cost.seconds
     totals = {key: getattr(cost, key) for key in ("by_phase", "by_scope", "by_kind", "by_operand_type")}
+    totals["by_scope"] = dict(_largest_first(cost.by_scope.items())) | dict(cost.by_scope)
     return {
         **{key: getattr(cost, key) for key in _TOTAL_KEYS},
         "chip": cost.chip and cost.chip.name,
@@ -468,5 +524,4 @@ def cost_report(
         hints=[] if cost.chip else [Hint.CHIP_CAN_BE_CHOSEN],
         tables=[_unknown_table(cost), *_totals_tables(cost, with_bound), instructions, misses],
         data=lambda: _data(document, cost),
-        listed=["instructions"],
     )

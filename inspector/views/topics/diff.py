@@ -46,6 +46,11 @@ def _caveats(document: Document) -> Iterator[str]:
         yield from (f"peak memory: {caveat}" for caveat in document.memory.caveats)
 
 
+def verdict(growth: float) -> str:
+    """Returns the role of a change to a figure of which less is better."""
+    return "worse" if growth > 0 else "better" if growth < 0 else ""
+
+
 def _total_row(key: str, old: int | None, new: int | None) -> Row:
     """Its cells are text, since sizes and counts share the columns."""
     text_of = Column(key, BYTES if "bytes" in key else COUNT).text_of
@@ -53,7 +58,8 @@ def _total_row(key: str, old: int | None, new: int | None) -> Row:
     if old is None or new is None or old == new:
         return Row([*cells, ""], role="faint")
     sign = "+" if new > old else "-"
-    return Row([*cells, sign + text_of(abs(new - old))])
+    role = verdict(new - old) if key in _LABELS else ""  # fewer instructions need not be better
+    return Row([*cells, sign + text_of(abs(new - old))], role=role)
 
 
 def _both_sides(old: str, new: str) -> str:
@@ -154,7 +160,6 @@ def _comparison(
     report = Report(
         lines=[opening, *map(sentence, caveats)] if tables else [opening],
         tables=tables,
-        listed=["added", "removed", "changed"],
         data=lambda: {
             "causes": [{"text": cause.text, "scope": cause.scope, "source": cause.source} for cause in causes],
             "added": list(map(site_data, diff.added)),
@@ -184,4 +189,7 @@ def diff_report(
 def diff_digest(old: Document, new: Document, diff: Diff) -> Report:
     """For a reader who has no command line. Each cause is an entry, and leads to its instruction."""
     causes, report = _comparison(old, new, diff, True, "the list leaves out tuples, and what is inside fusions")
-    return Report(entries=[Entry(cause.topic, cause.text, target=cause.site) for cause in causes], below=[report])
+    entries = [
+        Entry(one.topic, one.text, target=one.site, source=one.source, role=verdict(one.growth)) for one in causes
+    ]
+    return Report(entries=entries, below=[report])

@@ -38,6 +38,7 @@ class Difference:
     scope: str | None = None
     source: str | None = None  # `file:line`; in the old program for what is gone
     site: Site | None = None  # in the new module
+    growth: int = 0  # positive for a loss and negative for a gain; 0 if that cannot be told
 
 
 def _unmatched(
@@ -139,7 +140,8 @@ def _collective_difference(group: _Group) -> Difference:
     if largest.cause:
         text += f": {largest.cause.text}"
     site = None if group.more < 0 else largest.collective.site
-    return Difference(topic="collectives", text=text, scope=scope, source=largest.source, site=site)
+    growth = group.more_bytes if group.is_bounded else 0
+    return Difference(topic="collectives", text=text, scope=scope, source=largest.source, site=site, growth=growth)
 
 
 def _collective_differences(old: Document, new: Document) -> Iterator[Difference]:
@@ -171,7 +173,8 @@ def _collective_differences(old: Document, new: Document) -> Iterator[Difference
     yield from map(_collective_difference, changed[:_MOST_COLLECTIVES])
     more = _signed(sum(group.more for group in rest))
     text = f"{plural(len(rest), 'smaller change')} to collectives: {more} in number, {_bytes_text(rest)}"
-    yield Difference(topic="collectives", text=text)
+    is_known = all(group.is_bounded for group in rest)
+    yield Difference(topic="collectives", text=text, growth=sum(group.more_bytes for group in rest) if is_known else 0)
 
 
 class _Flops(NamedTuple):
@@ -203,10 +206,11 @@ def _flop_differences(old: Document, new: Document) -> Iterator[Difference]:
             f"{_signed(growth[alike], format_flops)} of matmuls", scope, short_source(document.index, source)
         )
         site = new.index.site(largest) if document is new else None
-        yield Difference(topic="flops", text=text, scope=scope, source=source, site=site)
+        yield Difference(topic="flops", text=text, scope=scope, source=source, site=site, growth=growth[alike])
     if rest := scopes[_MOST_SCOPES:]:
-        flops = _signed(sum(growth[scope] for scope in rest), format_flops)
-        yield Difference(topic="flops", text=f"{flops} of matmuls in {plural(len(rest), 'other scope')}")
+        flops = sum(growth[scope] for scope in rest)
+        text = f"{_signed(flops, format_flops)} of matmuls in {plural(len(rest), 'other scope')}"
+        yield Difference(topic="flops", text=text, growth=flops)
 
 
 def _at_peak(document: Document) -> list[Content]:
@@ -219,7 +223,7 @@ def _memory_differences(old: Document, new: Document) -> Iterator[Difference]:
     if abs(after - before) <= before * _PEAK_NOISE:
         return
     text = f"{_signed(after - before, format_bytes)} of peak memory, {format_bytes(before)} → {format_bytes(after)}"
-    yield Difference(topic="memory", text=text + _largest_new_holding(old, new, after - before))
+    yield Difference(topic="memory", text=text + _largest_new_holding(old, new, after - before), growth=after - before)
 
 
 def _largest_new_holding(old: Document, new: Document, growth: int) -> str:
@@ -266,7 +270,12 @@ def _advice_differences(old: Document, new: Document) -> Iterator[Difference]:
             heading = _pieces(label, advice.rule, short_source(document.index, advice.source))
             site = new.index.site(advice.instructions[0]) if document is new and advice.instructions else None
             yield Difference(
-                topic="advice", text=f"{heading}: {advice.message}", scope=scope, source=advice.source, site=site
+                topic="advice",
+                text=f"{heading}: {advice.message}",
+                scope=scope,
+                source=advice.source,
+                site=site,
+                growth=1 if document is new else -1,
             )
 
 

@@ -5,11 +5,13 @@ from collections.abc import Hashable
 from functools import cache
 from typing import NamedTuple
 
+from inspector.analysis.collectives.cause import Cause
+from inspector.analysis.collectives.causes.forecast import forecast_cause
 from inspector.analysis.collectives.collectives import Collective, Traffic, step_bytes, total_of
 from inspector.analysis.collectives.forecast import bytes_of_all_devices, kind_name, moved_name
 from inspector.analysis.outline.parts import Part
 from inspector.base.errors import HloError
-from inspector.base.formatting import dot_separated, format_bytes, plural
+from inspector.base.formatting import dot_separated, format_bytes, plural, sentence
 from inspector.index.devices.sharded_arrays import partition_spec
 from inspector.ir.module import Site
 from inspector.ir.tiling import Tiling
@@ -19,8 +21,10 @@ from inspector.program.sources import short_source
 from inspector.session.document import Document
 from inspector.sharding.grids import sharding_from
 from inspector.views.report import Hint, JsonObject, Report, site_data
-from inspector.views.table import BYTES, COUNT, Column, Row, Table, group_by, lazily
+from inspector.views.table import BYTES, COUNT, Column, Row, Subject, Table, group_by, lazily, row_figures
 from inspector.views.topics.narrowing import instructions_of
+
+_COLUMNS = (Column("collective"), Column("runs", COUNT), Column("per device", BYTES), Column("cause", optional=1))
 
 
 class _Entry(NamedTuple):
@@ -79,15 +83,27 @@ def forecast_table(forecast: Traffic, *, is_folded: bool = True, title: str = ""
     """Returns a row for each group of alike collectives, the most bytes first."""
 
     def row(group: list[_Entry]) -> Row:
+        first = group[0].collective
         heading = _heading(group[0], folded_name({entry.what for entry in group}), len(group) - 1)
         is_known = all(entry.collective.executions is not None for entry in group)
         runs = sum(entry.collective.runs.times for entry in group) if is_known else None
-        cells = [heading, runs, sum(entry.device_bytes for entry in group)]
-        return Row(cells, group[0].collective.site, notes=_details(group))
+        cause = forecast_cause(first)
+        cells = [heading, runs, sum(entry.device_bytes for entry in group), cause.kind]
+        members = lazily(group, member)
+        return Row(cells, first.site, notes=_details(group), members=members, source=first.source, why=cause.text)
+
+    def member(entry: _Entry) -> Subject:
+        one = entry.collective
+        figures = row_figures(_COLUMNS[1:], [one.executions, entry.device_bytes])
+        notes = [sentence(forecast_cause(one).text), *_details([entry])]
+        return Subject(_heading(entry, entry.what), figures, one.source, one.site, notes=notes)
 
     groups = group_by(_entries(forecast), _group_key if is_folded else id, lambda entry: entry.device_bytes)
-    columns = [Column("collective"), Column("runs", COUNT), Column("per device", BYTES)]
-    return Table(columns, lazily(groups, row), title=title, is_digest=True, is_main=True)
+    return Table(_COLUMNS, lazily(groups, row), title=title, is_digest=True, is_main=True)
+
+
+def cause_data(cause: Cause) -> JsonObject:
+    return {"kind": cause.kind, "source": cause.source, "text": cause.text}
 
 
 def forecast_data(forecast: Traffic) -> list[JsonObject]:
@@ -107,6 +123,7 @@ def forecast_data(forecast: Traffic) -> list[JsonObject]:
             "source": collective.source,
             "scope": collective.scope,
             "phase": collective.phase,
+            "cause": cause_data(forecast_cause(collective)),
         }
 
     return list(map(data, _entries(forecast)))

@@ -172,8 +172,10 @@ def memory_report(document: Document, part: Part | None = None) -> Report:
     for space in estimate.spaces:
         name = space_name(space.space, space.is_part_of_main)
         if space.space in _SPACE_NAMES and not space.is_part_of_main and not part:
-            totals.append(kind_table(contents[space.space], f"The peak of {name}, by kind"))
-            totals.append(scope_table(contents[space.space], f"The peak of {name}, by scope, without arguments"))
+            totals.append(kind_table(document, contents[space.space], f"The peak of {name}, by kind"))
+            totals.append(
+                scope_table(document, contents[space.space], f"The peak of {name}, by scope, without arguments")
+            )
         if space.space in _SPACE_NAMES or space.peak_bytes >= _LEAST_LISTED * estimate.spaces[0].peak_bytes:
             buffers = buffer_table(document, alike_buffers(shown[space.space]), f"Live at the peak of {name}")
             details.append(buffers._replace(is_main=space is estimate.spaces[0]))
@@ -185,7 +187,6 @@ def memory_report(document: Document, part: Part | None = None) -> Report:
         ],
         answer=_answer(estimate, shown[0], part),
         caveats=list(map(sentence, caveats)),
-        listed=["live"],
         facts=fit_facts(document),
         tables=[*_reserved_tables(document), *totals, *details],
         data=lambda: {

@@ -12,7 +12,22 @@ from inspector.program.alike_names import folded_name, without_numbers
 from inspector.program.op_name import Phase
 from inspector.program.sources import short_source
 from inspector.session.document import Document
-from inspector.views.table import BYTES, SHARE, TREE, Cell, Column, Keep, Row, Table, group_by, tabulate
+from inspector.text.metadata import source_line
+from inspector.views.table import (
+    BYTES,
+    SHARE,
+    TREE,
+    Cell,
+    Column,
+    Deferred,
+    Keep,
+    Row,
+    Subject,
+    Table,
+    group_by,
+    lazily,
+    tabulate,
+)
 
 KIND_TITLES = {
     BufferKind.ARGUMENT: "arguments",
@@ -39,13 +54,35 @@ def _total(contents: Sequence[Content]) -> int:
     return sum(map(_size, contents))
 
 
-def _total_rows(totals: dict[str, int], peak: int) -> list[Row]:
-    items = sorted(totals.items(), key=lambda item: item[0] == REST)
-    least = _LEAST_SHARE * sum(totals.values())
-    shown = min(_MAX_TOTALS, sum(size >= least for name, size in items if name != REST))
+def content_site(document: Document, content: Content) -> Site:
+    """Returns the instruction that has the content's line. The buffer's own may be a loop, a copy or blank memory."""
+    own = document.site_named(content.buffer.computation, content.buffer.instruction)
+    if content.source and content.named_by and str(source_line(document.module, own.instruction)) != content.source:
+        return document.index.site(content.named_by)
+    return own
+
+
+def buffer_subjects(document: Document, contents: Sequence[Content]) -> Sequence[Subject]:
+    def subject(content: Content) -> Subject:
+        buffer = content.buffer
+        figures = [("bytes", format_bytes(buffer.bytes)), ("shape", buffer.shape.plain), ("buffer", buffer.instruction)]
+        return Subject(content_name(content), figures, content.source, content_site(document, content))
+
+    return lazily(contents, subject)
+
+
+def _total_row(document: Document, name: str, contents: list[Content], peak: int) -> Row:
+    members = Deferred(lambda: buffer_subjects(document, sorted(contents, key=_size, reverse=True)))
+    return Row([name, _total(contents), _total(contents) / max(1, peak)], members=members)
+
+
+def _total_rows(document: Document, groups: dict[str, list[Content]], peak: int) -> list[Row]:
+    items = sorted(groups.items(), key=lambda item: item[0] == REST)
+    least = _LEAST_SHARE * sum(map(_total, groups.values()))
+    shown = min(_MAX_TOTALS, sum(_total(group) >= least for name, group in items if name != REST))
     if len(rest := items[shown:]) > 1:
-        items[shown:] = [(REST, sum(size for _, size in rest))]
-    return [Row([name, size, size / max(1, peak)]) for name, size in items]
+        items[shown:] = [(REST, [content for _, group in rest for content in group])]
+    return [_total_row(document, name, group, peak) for name, group in items]
 
 
 def part_of_kind(content: Content) -> str:
@@ -60,15 +97,16 @@ def part_of_kind(content: Content) -> str:
     return _PHASE_TITLES.get(content.place.phase, REST)
 
 
-def kind_table(contents: list[Content], title: str) -> Table:
+def kind_table(document: Document, contents: list[Content], title: str) -> Table:
     peak = _total(contents)
     rows = []
     for kind, name in KIND_TITLES.items():
         of_kind = [content for content in contents if content.kind is kind]
         if size := _total(of_kind):
-            parts = bytes_by(of_kind, part_of_kind)
+            parts = {part_of_kind(group[0]): group for group in group_by(of_kind, part_of_kind, _size)}
             says_more = size >= _LEAST_SHARE * peak and parts.keys() - {REST, "activations"}
-            rows.append(Row([name, size, size / peak], children=_total_rows(parts, peak) if says_more else ()))
+            children = _total_rows(document, parts, peak) if says_more else ()
+            rows.append(_total_row(document, name, of_kind, peak)._replace(children=children))
     return Table([Column("kind", TREE), Column("bytes", BYTES), Column("share", SHARE)], rows, title)
 
 
@@ -81,14 +119,14 @@ def _short_scope(content: Content) -> str:
     return "/".join(content.place.scope[:_SCOPE_DEPTH])
 
 
-def scope_table(contents: list[Content], title: str) -> Table:
+def scope_table(document: Document, contents: list[Content], title: str) -> Table:
     """Of all but arguments. Empty if next to nothing has a scope."""
     made = [content for content in contents if content.kind is not BufferKind.ARGUMENT]
     groups = group_by(made, lambda content: without_numbers(_short_scope(content)), _size)
-    totals = {folded_name(map(_short_scope, group)) or "(no scope)": _total(group) for group in groups}
+    totals = {folded_name(map(_short_scope, group)) or "(no scope)": group for group in groups}
     peak = _total(contents)
     is_telling = _total([content for content in made if content.place.scope]) > _LEAST_SHARE * peak
-    rows = _total_rows(totals, peak) if is_telling else []
+    rows = _total_rows(document, totals, peak) if is_telling else []
     return Table([Column("scope", keep=Keep.END), Column("bytes", BYTES), Column("share", SHARE)], rows, title)
 
 
@@ -163,7 +201,10 @@ def buffer_table(
         Column("source", keep=Keep.END): lambda group: short_source(document.index, group[0].source),
     }
 
-    def site(group: list[Content]) -> Site:
-        return document.site_named(group[0].buffer.computation, group[0].buffer.instruction)
-
-    return tabulate(groups, cells, site, title=title)
+    return tabulate(
+        groups,
+        cells,
+        lambda group: content_site(document, group[0]),
+        title=title,
+        members=lambda group: buffer_subjects(document, group),
+    )

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 from heapq import nlargest
+from operator import attrgetter
 
 from inspector.analysis.cost.measured import step_time_of
+from inspector.analysis.outline.items import Item
 from inspector.analysis.outline.parts import Part
 from inspector.analysis.outline.tree import Outline
 from inspector.analysis.timing.prediction import prediction_of
@@ -16,20 +18,29 @@ from inspector.base.formatting import (
     plural,
     sentence,
 )
+from inspector.program.scopes import scopes_of
 from inspector.program.sources import short_source
 from inspector.session.document import Document
+from inspector.text.metadata import source_line
 from inspector.views.report import Hint, JsonObject, Report, site_data
 from inspector.views.table import (
+    BYTES,
+    FLOPS,
     LEAST_OPENED_SHARE,
     SECONDS,
     SHARE,
     TREE,
     Cell,
     Column,
+    Deferred,
     Row,
+    Subject,
     Table,
     depth_first,
+    lazily,
     open_largest,
+    row_figures,
+    subjects_of,
 )
 from inspector.views.topics.measured import runs_text
 
@@ -42,6 +53,14 @@ _FIGURES = {
     "moved": "bytes_accessed",
     "sent": "bytes_sent",
 }
+_WORK = {
+    Column("took", SECONDS): "measured_seconds",
+    Column("predicted", SECONDS): "predicted_seconds",
+    Column("matmul flops", FLOPS): "flops",
+    Column("bytes sent", BYTES): "bytes_sent",
+    Column("bytes moved", BYTES): "bytes_accessed",
+}
+_work_of = attrgetter(*_WORK.values())
 
 
 def _label(part: Part) -> str:
@@ -92,7 +111,20 @@ class OutlineRows:
         if shares:
             cells[2:2] = self._time_cells(parts)
         source = short_source(self._index, parts[0].source) if len(parts) == 1 and not children else ""
-        return Row([*cells, source], parts[0].site, role, children)
+        return Row([*cells, source], parts[0].site, role, children, members=Deferred(lambda: self._members(parts)))
+
+    def _members(self, parts: Sequence[Part]) -> Sequence[Subject]:
+        """Returns the parts that share a row, or else the instructions of one that do any work, costliest first."""
+        if len(parts) > 1:
+            return subjects_of(self.table([self._row(_label(part), [part]) for part in parts]))
+        items = parts[0].items()
+        working = [item for item in items if any(_work_of(item))] or items
+        return lazily(sorted(working, key=_work_of, reverse=True), self._member)
+
+    def _member(self, item: Item) -> Subject:
+        frame = source_line(self._index.module, scopes_of(self._index).naming(item.inst))
+        figures = row_figures(list(_WORK), [amount or "" for amount in _work_of(item)])
+        return Subject(item.inst.name, figures, str(frame) if frame else None, self._index.site(item.inst))
 
     def fitted(self, top: Part, max_rows: int) -> list[Row]:
         """Returns at most `max_rows` rows, with the heaviest parts open."""
@@ -221,7 +253,6 @@ def outline_report(
     return Report(
         lines=[_totals_line(document, outline, top), *map(sentence, notes)],
         tables=[table],
-        listed=["children"],
         hints=[Hint.PARTS_CAN_BE_OPENED]
         if is_fitted and len(list(depth_first(table.rows))) < len(list(top.walk())) - 1
         else [],

@@ -187,7 +187,6 @@ def shardings_report(document: Document) -> Report:
         tables=[
             Table(_ARRAY_COLUMNS, lazily(arrays, row), empty="" if unreadable else "No instruction has a sharding.")
         ],
-        listed=["shardings"],
         data=lambda: (
             _common_data(document)
             | {"shardings": [_data(document, array) for _, array in arrays], "caveats": unreadable}
@@ -224,7 +223,6 @@ def device_report(document: Document, device: int) -> Report:
             _shapes_line(document),
         ],
         tables=[Table([Column("array"), Column("whole"), *_TILE_COLUMNS], lazily(held, row))],
-        listed=["shardings"],
         data=lambda: (
             _common_data(document) | {"shardings": [_data(document, array, [tile]) for _, array, tile in held]}
         ),

@@ -14,6 +14,7 @@ function button(text, action, label) {
 }
 
 const COVERS = "aside, .layer";
+const ROWS = "tr, .entries > li";
 const address = new URLSearchParams(location.hash.slice(1));
 const openers = new Map(); // the link that opened each panel or layer
 
@@ -37,34 +38,59 @@ function remember(key, value) {
   record("replaceState");
 }
 
-function markOpener(cover, isChosen) {
-  const opener = openers.get(cover);
-  (opener?.closest("tr") ?? opener)?.classList.toggle("chosen", isChosen);
+const holderOf = (link) => link?.closest(ROWS) ?? link;
+
+// A panel that an address opens, and no click, is taken to come from the first link to it.
+function openerOf(cover) {
+  if (!openers.has(cover)) {
+    const links = [...document.querySelectorAll(`main a[href="#${cover.id}"]`)];
+    openers.set(cover, links.find((link) => !link.closest(".state:not(.open)")));
+    openers.get(cover)?.dispatchEvent(new Event("sought", { bubbles: true }));
+  }
+  return openers.get(cover);
+}
+
+function setOpen(element, isOpen) {
+  for (const link of element.querySelectorAll("a.copy")) {
+    link.replaceWith(...document.querySelector(link.hash).cloneNode(true).childNodes);
+  }
+  element.classList.toggle("open", isOpen);
+  element.dispatchEvent(new Event(isOpen ? "shown" : "hidden", { bubbles: true }));
+}
+
+// The page is laid out anew beside a panel. What opened it stays where it was, or else comes out from under it.
+function makeRoom(isNeeded, opener) {
+  const before = opener?.getBoundingClientRect().top;
+  document.documentElement.classList.toggle("with-panel", isNeeded);
+  if (!opener) return;
+  scrollBy(0, opener.getBoundingClientRect().top - before);
+  if (isNeeded) opener.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
 // Makes the page agree with the address. What opens is sent the event "shown", and what closes "hidden".
 function show() {
+  document.dispatchEvent(new Event("address"));
   const wanted = new Set(addressed(`.state, ${COVERS}`));
   for (const states of document.querySelectorAll(".states")) {
     if (![...wanted].some((one) => one.parentElement === states)) wanted.add(states.querySelector(".state"));
   }
   const closed = [...document.querySelectorAll(`:is(.state, ${COVERS}).open`)].filter((one) => !wanted.has(one));
   const opened = [...wanted].filter((one) => one && !one.matches(".open"));
-  for (const one of [...closed, ...opened]) {
-    markOpener(one, one.classList.toggle("open"));
-  }
-  for (const one of closed) {
-    one.dispatchEvent(new Event("hidden", { bubbles: true }));
-    openers.get(one)?.focus({ preventScroll: true });
-  }
-  for (const one of opened) {
-    one.dispatchEvent(new Event("shown", { bubbles: true }));
-    if (one.matches(COVERS)) one.focus({ preventScroll: true });
-  }
-  document.dispatchEvent(new Event("address"));
+  for (const one of closed) setOpen(one, false);
+  for (const one of opened) setOpen(one, true);
+
+  const [panel] = addressed("aside");
+  const left = closed.findLast((one) => one.matches(COVERS));
+  const opener = panel ? openerOf(panel) : openers.get(left);
+  for (const one of document.querySelectorAll(".chosen")) one.classList.remove("chosen");
+  if (panel) holderOf(opener)?.classList.add("chosen");
+  makeRoom(Boolean(panel), opener);
+  const cover = opened.findLast((one) => one.matches(COVERS));
+  (cover ?? openers.get(left))?.focus({ preventScroll: true });
 }
 
 function go(ids, link) {
+  const before = `${address}`;
   const targets = ids.map((id) => document.getElementById(id)).filter(Boolean);
   for (const target of targets) {
     const isReplaced = (one) =>
@@ -73,12 +99,10 @@ function go(ids, link) {
     for (const one of named().filter(isReplaced)) address.delete(one.id);
     address.delete(target.id);
     address.append(target.id, "");
-    if (link && target.matches(COVERS)) {
-      markOpener(target, false);
-      openers.set(target, link);
-    }
+    const from = link?.closest("aside"); // a member's panel takes the place of its group's
+    if (link && target.matches(COVERS)) openers.set(target, from ? openers.get(from) : link);
   }
-  record("pushState");
+  if (`${address}` !== before) record("pushState");
   show();
   for (const target of targets.filter((one) => !one.matches(COVERS))) reveal(target);
 }
@@ -107,7 +131,7 @@ function stepOut() {
 function linkOf(clicked) {
   if (clicked.closest("button, summary, input")) return null;
   const isSelectingText = !getSelection().isCollapsed;
-  return clicked.closest("a") ?? (isSelectingText ? null : clicked.closest("tr, .entries > li")?.querySelector("a"));
+  return clicked.closest("a") ?? (isSelectingText ? null : clicked.closest(ROWS)?.querySelector("a"));
 }
 
 function setUpAddress() {
@@ -118,14 +142,18 @@ function setUpAddress() {
     if (link.matches(".close")) shut(link.closest(COVERS));
     else go(link.getAttribute("href").slice(1).split("&"), link);
   });
-  document.addEventListener("keydown", (event) => event.key === "Escape" && stepOut());
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape" && !event.target.value) stepOut(); // in a filter, it clears the text
+  });
   addEventListener("popstate", () => {
     for (const key of [...address.keys()]) address.delete(key);
     for (const [key, value] of new URLSearchParams(location.hash.slice(1))) address.set(key, value);
     show();
   });
   show();
-  named().findLast((one) => !one.matches("aside"))?.scrollIntoView();
+  const opener = openers.get(addressed("aside")[0]);
+  if (opener) opener.scrollIntoView({ block: "center" });
+  else named().findLast((one) => !one.matches("aside"))?.scrollIntoView();
 }
 
 function setUpNavigation() {
@@ -133,6 +161,7 @@ function setUpNavigation() {
   const hasBegun = (link) => document.querySelector(link.hash).getBoundingClientRect().top < innerHeight / 4;
   addEventListener("scroll", () => {
     const current = links.findLast(hasBegun);
+    if (current && !current.matches(".current")) current.parentElement.scrollLeft = current.offsetLeft - innerWidth / 3;
     for (const link of links) link.classList.toggle("current", link === current);
   });
 }

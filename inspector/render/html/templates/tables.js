@@ -1,18 +1,17 @@
-// Tables that sort, filter and fold. Without this script they are shown whole.
+// Tables that sort, filter and fold, and lists that start short. On paper and without this script they are whole.
 
 const SHORT_TABLE = 12; // rows that a long table starts with
-const SHORT_LIST = 3;
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 function treeOf(rows) {
   const root = { children: [] };
   const path = [root];
-  for (const row of rows) {
+  [...rows].forEach((row, number) => {
     const depth = Number(row.dataset.depth);
-    const node = { row, children: [], isOpen: "open" in row.dataset };
+    const node = { row, number, parent: path[depth], children: [], startsOpen: "open" in row.dataset };
     path[depth].children.push(node);
     path[depth + 1] = node;
-  }
+  });
   return root;
 }
 
@@ -30,107 +29,144 @@ function comparison(column, isNumeric, sign) {
   };
 }
 
+// Its order, its filter and what is unfolded are settings in the page's address, and nowhere else.
 class Table {
-  constructor(element) {
+  constructor(element, name) {
     this.element = element;
+    this.name = name;
+    this.headings = [...element.tHead.rows[0].cells];
     this.root = treeOf(element.tBodies[0].rows);
     this.nodes = descendants(this.root);
-    this.isNested = element.matches(".nested");
-    this.isShort = false;
-    this.filter = "";
+    this.order = "";
     this.controls = document.createElement("div");
     this.controls.className = "controls";
     element.parentElement.after(this.controls);
-    if (this.isNested) this.addFolding();
+    if (element.matches(".nested")) this.addFolding();
     else if (this.nodes.length > SHORT_TABLE + 3) this.addShortening();
     if (this.nodes.length > 1) this.addSorting();
+    document.addEventListener("address", () => this.update());
+    element.addEventListener("sought", ({ target }) => this.bringOut(target.closest("tr")));
+  }
+
+  get(setting) {
+    return address.get(`${this.name}-${setting}`) ?? "";
+  }
+
+  set(setting, value) {
+    remember(`${this.name}-${setting}`, value);
     this.update();
   }
 
+  setOpen(nodes, isOpen) {
+    for (const node of nodes) node.isOpen = isOpen;
+    const flipped = this.nodes.filter((node) => node.children.length && node.isOpen !== node.startsOpen);
+    this.set("flip", flipped.map((node) => node.number).join("."));
+  }
+
+  bringOut(row) {
+    if (!row.matches(".folded")) return;
+    const above = (node) => (node.parent.row ? [node.parent, ...above(node.parent)] : []);
+    if (this.more) this.set("rows", "all");
+    else this.setOpen(above(this.nodes.find((node) => node.row === row)), true);
+  }
+
   addFolding() {
-    const setOpen = (nodes, isOpen) => {
-      for (const node of nodes) node.isOpen = isOpen;
-      this.update();
-    };
     for (const node of this.nodes) {
       const name = node.row.querySelector(".name div").lastElementChild;
       if (node.children.length) {
-        node.toggle = button("", () => setOpen([node], !node.isOpen), `Fold or unfold ${name.textContent}`);
+        node.toggle = button("", () => this.setOpen([node], !node.isOpen), `Fold or unfold ${name.textContent}`);
       }
       name.before(node.toggle ?? document.createElement("i"));
     }
     this.controls.append(
-      button("Unfold all", () => setOpen(this.nodes, true)),
-      button("Fold all", () => setOpen(this.nodes, false)),
+      button("Unfold all", () => this.setOpen(this.nodes, true)),
+      button("Fold all", () => this.setOpen(this.nodes, false)),
     );
   }
 
   addShortening() {
-    this.isShort = true;
     this.more = button("", () => {
-      this.isShort = !this.isShort;
-      this.update();
-      if (this.isShort) this.more.scrollIntoView({ block: "nearest" });
+      this.set("rows", this.get("rows") ? "" : "all");
+      if (!this.get("rows")) this.more.scrollIntoView({ block: "nearest" });
     });
-    this.controls.append(this.more);
-    const search = document.createElement("input");
-    search.type = "search";
-    search.placeholder = search.ariaLabel = "Filter rows";
-    search.addEventListener("input", () => {
-      this.filter = search.value.toLowerCase();
-      this.update();
-    });
-    this.element.parentElement.before(search);
+    this.count = document.createElement("small");
+    this.controls.append(this.more, this.count);
+    this.search = document.createElement("input");
+    this.search.type = "search";
+    this.search.placeholder = this.search.ariaLabel = "Filter rows";
+    this.search.addEventListener("input", () => this.set("filter", this.search.value));
+    this.element.parentElement.before(this.search);
   }
 
+  // An order is a column's number, after "+" or "-".
   addSorting() {
-    for (const heading of this.element.tHead.rows[0].cells) {
-      const hasValues = this.nodes.some(({ row }) => row.cells[heading.cellIndex].dataset.value);
+    for (const heading of this.headings) {
+      const at = heading.cellIndex;
+      const [first, second] = heading.matches(".number") ? [`-${at}`, `+${at}`] : [`+${at}`, `-${at}`];
+      const hasValues = this.nodes.some(({ row }) => row.cells[at].dataset.value);
       if (heading.textContent && (hasValues || !heading.matches(".number"))) {
-        heading.replaceChildren(button(heading.textContent, () => this.sortBy(heading)));
+        heading.replaceChildren(button(heading.textContent, () => this.set("sort", this.order === first ? second : first)));
       }
     }
   }
 
-  sortBy(heading) {
-    const isNumeric = heading.matches(".number");
-    const before = heading.getAttribute("aria-sort");
-    const isDescending = before ? before === "ascending" : isNumeric;
-    for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
-    heading.setAttribute("aria-sort", isDescending ? "descending" : "ascending");
-    const compare = comparison(heading.cellIndex, isNumeric, isDescending ? -1 : 1);
-    for (const node of [this.root, ...this.nodes]) node.children.sort(compare);
+  sort(order) {
+    this.order = order;
+    const heading = this.headings[order.slice(1)];
+    const sign = order.startsWith("-") ? -1 : 1;
+    for (const other of this.headings) other.removeAttribute("aria-sort");
+    heading?.setAttribute("aria-sort", sign < 0 ? "descending" : "ascending");
+    const compare = heading ? comparison(heading.cellIndex, heading.matches(".number"), sign) : () => 0;
+    for (const node of [this.root, ...this.nodes]) node.children.sort((a, b) => compare(a, b) || a.number - b.number);
     this.element.tBodies[0].append(...descendants(this.root).map((node) => node.row));
-    this.update();
   }
 
   update() {
+    if (this.get("sort") !== this.order) this.sort(this.get("sort"));
+    const flipped = new Set(this.get("flip").split("."));
+    for (const node of this.nodes) node.isOpen = node.startsOpen !== flipped.has(String(node.number));
+    const words = this.get("filter").toLowerCase().match(/\S+/g) ?? [];
     const unfolded = (node) => node.children.flatMap((child) => [child, ...(child.isOpen ? unfolded(child) : [])]);
-    const matches = ({ row }) => [...row.cells].some((cell) => cell.textContent.toLowerCase().includes(this.filter));
-    const matching = unfolded(this.root).filter(matches);
-    const shown = new Set(this.isShort ? matching.slice(0, SHORT_TABLE) : matching);
+    const has = (row, word) => [...row.cells].some((cell) => cell.textContent.toLowerCase().includes(word));
+    const matching = unfolded(this.root).filter(({ row }) => words.every((word) => has(row, word)));
+    const isShort = this.more && !this.get("rows");
+    const shown = new Set(isShort ? matching.slice(0, SHORT_TABLE) : matching);
     for (const node of this.nodes) {
-      node.row.hidden = !shown.has(node);
+      node.row.classList.toggle("folded", !shown.has(node));
       node.toggle?.setAttribute("aria-expanded", node.isOpen);
     }
     if (this.more) {
       this.more.hidden = matching.length <= SHORT_TABLE;
-      this.more.textContent = this.isShort ? `Show all ${matching.length} rows` : "Show fewer";
+      this.more.textContent = isShort ? `Show all ${matching.length} rows` : "Show fewer";
+      this.count.textContent = matching.length ? "" : "No row matches.";
+      if (this.search.value !== this.get("filter")) this.search.value = this.get("filter");
     }
   }
 }
 
-function shortenList(list) {
-  const rest = [...list.children].slice(SHORT_LIST);
-  if (rest.length < 2) return;
-  for (const item of rest) item.hidden = true;
-  const more = button(`Show ${rest.length} more`, () => {
-    for (const item of rest) item.hidden = false;
-    rest[0].querySelector("a")?.focus();
-    more.remove();
+// What has `data-more` waits behind a button with those words.
+function foldAway(element, name) {
+  const unfold = () => {
+    remember(name, "shown");
+    update();
+  };
+  const more = button(element.dataset.more, () => {
+    unfold();
+    element.querySelector("a")?.focus();
   });
-  list.after(more);
+  const controls = document.createElement("div");
+  const update = () => {
+    element.classList.toggle("folded", !address.has(name));
+    controls.hidden = address.has(name);
+  };
+  controls.className = "controls";
+  controls.append(more);
+  element.before(controls);
+  document.addEventListener("address", update);
+  element.addEventListener("sought", unfold);
 }
 
-for (const element of document.querySelectorAll("table")) new Table(element);
-document.querySelectorAll("#advice .entries").forEach(shortenList);
+for (const section of document.querySelectorAll("main > section")) {
+  section.querySelectorAll(".table table").forEach((one, at) => new Table(one, `${section.id}-table${at + 1}`));
+  section.querySelectorAll("[data-more]").forEach((one, at) => foldAway(one, `${section.id}-more${at + 1}`));
+}
