@@ -234,7 +234,7 @@ def test_alike_scopes_are_folded_once(monkeypatch):
     monkeypatch.setattr(memory_tables, "folded_name", lambda names: folded.append(set(names)) or "layer_*")
     layers = [f'a{n} = f32[8] iota(), iota_dimension=0, metadata={{op_name="jit(f)/layer_{n}/iota"}}' for n in range(3)]
     document = Document(module_of("  ".join([*layers, "t = (f32[8], f32[8], f32[8]) tuple(a0, a1, a2)"])))
-    table = memory_tables.scope_table(contents_of(document.index, None)[0], "")
+    table = memory_tables.scope_table(document, contents_of(document.index, None)[0], "")
     assert [list(row.cells[:2]) for row in table.rows] == [["layer_*", 96]]
     assert folded == [{"layer_0", "layer_1", "layer_2"}]
 
