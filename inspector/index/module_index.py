@@ -1,9 +1,11 @@
 """What the IR leaves out because it can be derived: parents, users and callers, and the one cache of analyses."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property, wraps
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
+from itertools import count, repeat
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from inspector.formats.artifacts import Artifacts, Measured, Reserved, Target
 from inspector.index.digraph import Digraph
@@ -43,7 +45,33 @@ class ModuleIndex:
             kept = index._facts[fact] = known.copy()
             for computation in replaced:
                 kept.pop(computation, None)
+        if len(replaced) == 1 and len(module.starts) == len(self.module.starts):
+            (old,) = replaced
+            index._take_over(self, old, module.computations[self.module.computations.index(old)])
         return index
+
+    def _take_over(self, earlier: "ModuleIndex", old: Computation, new: Computation) -> None:
+        """Takes the tables of a module that differs only in having `old` for `new`, which is quicker than building."""
+        self.parent = earlier.parent.copy()
+        for inst in old.instructions:
+            del self.parent[inst]
+        self.parent.update(zip(new.instructions, repeat(new)))
+
+        def place(inst: Instruction) -> int:
+            return order[earlier.parent[inst]]
+
+        order = dict(zip(earlier.module.computations, count()))
+        added = _by_opcode([new])
+        self.by_opcode = {}
+        for opcode in earlier.by_opcode | added:
+            found = earlier.by_opcode.get(opcode, [])
+            first, end = bisect_left(found, order[old], key=place), bisect_right(found, order[old], key=place)
+            if first < end or opcode in added:
+                found = found[:first] + added.get(opcode, []) + found[end:]
+            elif opcode in earlier._well_formed_by_opcode:
+                self._well_formed_by_opcode[opcode] = earlier._well_formed_by_opcode[opcode]
+            if found:
+                self.by_opcode[opcode] = found
 
     def fact_of(self, computation: Computation, fact: Callable[[Computation], Fact]) -> Fact:
         """`fact(computation)`, worked out once. It may read nothing else, since it is kept after an edit elsewhere."""
@@ -85,11 +113,7 @@ class ModuleIndex:
 
     @cached_property
     def by_opcode(self) -> dict[str, list[Instruction]]:
-        found = defaultdict(list)
-        for computation in self.module.computations:
-            for inst in computation.instructions:
-                found[inst.opcode].append(inst)
-        return dict(found)
+        return _by_opcode(self.module.computations)
 
     @cached_property
     def distinct_attributes(self) -> list[Attributes]:
@@ -113,13 +137,19 @@ class ModuleIndex:
     @cached_property
     def callees_first(self) -> list[Computation]:
         """Every computation, after those that it calls wherever no cycle forbids it."""
+        computations = self.module.computations
+        return computations if self.calls_only_above else Digraph(computations, self.callees).in_order()
+
+    @cached_property
+    def calls_only_above(self) -> bool:
+        """Whether every callee is defined above its caller, as XLA requires."""
         above: set[str] = set()
         for computation, calls in self.calls.items():
             for inst in calls:
                 if not above.issuperset(inst.attributes.callees):
-                    return Digraph(self.module.computations, self.callees).in_order()
+                    return False
             above.add(computation.name)
-        return self.module.computations
+        return True
 
     @cached_property
     def malformed(self) -> set[Instruction]:
@@ -133,7 +163,8 @@ class ModuleIndex:
     @cached_property
     def fused(self) -> set[Computation]:
         fusions = [*self.by_opcode.get("fusion", ()), *self.by_opcode.get("fusion-start", ())]
-        return {callee for fusion in fusions for callee in self.module.callees(fusion)}
+        by_name = self.module.by_name
+        return {by_name[name] for fusion in fusions for name in fusion.attributes.callees if name in by_name}
 
     def site(self, inst: Instruction) -> Site:
         return Site(self.parent[inst], inst)
@@ -208,6 +239,14 @@ class ModuleIndex:
         return found
 
 
+def _by_opcode(computations: Iterable[Computation]) -> dict[str, list[Instruction]]:
+    found = defaultdict(list)
+    for computation in computations:
+        for inst in computation.instructions:
+            found[inst.opcode].append(inst)
+    return dict(found)
+
+
 def _attributes_in(computation: Computation) -> tuple[Attributes, ...]:
     return tuple({id(inst.attributes): inst.attributes for inst in computation.instructions}.values())
 
@@ -246,9 +285,10 @@ def cached(
 
     @wraps(analysis)
     def shared(subject: Subject, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        key = (shared, *arguments, *keywords.items())
-        if key not in subject.results:
-            subject.results[key] = analysis(subject, *arguments, **keywords)
-        return cast(Result, subject.results[key])
+        key = (shared, *arguments, *keywords.items()) if arguments or keywords else shared
+        results: dict[Hashable, Result] = subject.results
+        if key not in results:
+            results[key] = analysis(subject, *arguments, **keywords)
+        return results[key]
 
     return shared

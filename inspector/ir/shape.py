@@ -284,10 +284,10 @@ def is_readable_by_xla(shape: Shape) -> bool:
 
 def byte_size(shape: Shape, padded: bool = False) -> int | None:
     """The bytes of all the data in `shape`, or None if that is unknown."""
+    if isinstance(shape, ArrayShape):
+        return None if UNBOUNDED in shape.dims else shape.padded_bytes if padded else shape.bytes
     if not is_known(shape):
         return None
-    if isinstance(shape, ArrayShape):
-        return shape.padded_bytes if padded else shape.bytes
     handles = sum(leaf is OPAQUE for _, leaf in leaves(shape))
     sizes = (array.padded_bytes if padded else array.bytes for _, array in arrays(shape))
     return sum(sizes) + handles * _POINTER_BYTES
@@ -305,4 +305,6 @@ def unpacked(shape: Shape) -> tuple[Shape, ...]:
 
 def element_count(shape: Shape) -> int:
     """Returns how many elements all of its arrays have together."""
+    if isinstance(shape, ArrayShape):
+        return shape.elements
     return sum(array.elements for _, array in arrays(shape))

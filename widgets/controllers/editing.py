@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from textual.timer import Timer
-
 from inspector.base.errors import HloError
 from inspector.base.formatting import listed
 from inspector.edit.completion import completion
@@ -30,7 +28,6 @@ from widgets.state import History
 
 _MAX_UNDO_STEPS = 100
 _MAX_COMPLETIONS_LISTED = 20
-_PAUSE_SECONDS = 0.03  # before the whole module is checked, which leaves time for the instruction's own check
 _NOT_EDITABLE = "this cannot be edited here; e opens your editor"
 
 
@@ -50,7 +47,6 @@ class _Typing(NamedTuple):
 class Editing(Controller):
     _selection = peer(Selection)
     _comparing = peer(Comparing)
-    _pause: Timer | None = None
 
     def edit(self) -> None:
         if self._state.header_line:
@@ -201,11 +197,12 @@ class Editing(Controller):
             return
         if typing.quick_check:
             check = partial(typing.quick_check, text)
-            self._state.background.run("draft", check, partial(self._show_draft, typing), self._status.complain)
-        self._pause = self._screen.set_timer(_PAUSE_SECONDS, lambda: self._check_draft(typing, text))
+            self._state.background.run("draft", check, partial(self._show_draft, typing, text), self._status.complain)
+        else:
+            self._check_draft(typing, text)
 
     def _check_draft(self, typing: _Typing, text: str) -> None:
-        """A timer that has fired cannot be stopped, so the draft may have been accepted or dropped since."""
+        """Checks the whole module, unless the draft has been accepted or dropped since it was typed."""
         if not self._prompt.is_open or self._prompt.value != text:
             return
         try:
@@ -248,12 +245,10 @@ class Editing(Controller):
         self._status.say("")
 
     def _stop_checking(self) -> None:
-        if self._pause:
-            self._pause.stop()
         self._state.background.cancel("draft")
         self._state.background.cancel("document")
 
-    def _show_draft(self, typing: _Typing, draft: EditCheck) -> None:
+    def _show_draft(self, typing: _Typing, text: str, draft: EditCheck) -> None:
         if typing.is_draft_of_selection:
             self._state.draft = draft
         if draft.cycle:
@@ -263,6 +258,7 @@ class Editing(Controller):
             self._status.say(f"{SIGNS[draft.severity]} {draft.message}", draft.severity)
         else:
             self._status.say("✓ the instruction is valid", "good")
+        self._check_draft(typing, text)
 
     def _check_module(self, base: Snapshot, site: Site, change: Change) -> None:
         self._state.background.run(

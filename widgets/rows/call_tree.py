@@ -76,42 +76,54 @@ def _group_label(kind: str, count: int) -> str:
 
 
 class _Nodes:
-    """Each computation appears once, under the first that calls it."""
+    """Each computation appears once, under the first that calls it. A node is made only when its parent is open."""
 
     def __init__(self, document: Document) -> None:
         module = document.module
-        self.children: dict[str, list[Node]] = {}
+        self._entry = module.entry
+        self.roots = [Node(key="", label="module header"), _node(module.entry, 0, "entry")]
+        self.children: dict[str, list[Node | Computation]] = {}  # groups, and computations
         self._parent_keys: dict[str, str] = {}
-        self._entry = _node(module.entry, "entry")
-        self.roots = [Node(key="", label="module header"), self._entry]
-        placed = self._add_called(document)
-        if uncalled := [computation for computation in module.computations if computation not in placed]:
+        self._callers: dict[Computation, Instruction | None] = {module.entry: None}
+        self._add_called(document)
+        if uncalled := [computation for computation in module.computations if computation not in self._callers]:
             group = Node(key="/uncalled", label=f"{len(uncalled):,} not called")
             self.roots.append(group)
-            self._add(group, [_node(computation) for computation in uncalled])
+            self._add(group.key, uncalled)
         self.badges = self._count_problems(document)
 
-    def _add_called(self, document: Document) -> set[Computation]:
-        """Returns the computations that the entry reaches, having added them breadth first."""
-        module = document.module
-        placed = {module.entry}
+    def _add_called(self, document: Document) -> None:
+        """Adds the computations that the entry reaches, breadth first."""
+        by_name, calls, callers = document.module.by_name, document.index.calls, self._callers
         waiting = [self._entry]
-        for node in waiting:
-            assert node.computation
-            by_kind: dict[str, list[Node]] = {"": []}
-            for caller in document.index.calls[node.computation]:
+        for computation in filter(calls.get, waiting):
+            by_kind: dict[str, list[Computation]] = {"": []}
+            for caller in calls[computation]:
                 of_kind = by_kind.setdefault(_kind_of_callee(caller), [])
-                for callee in module.callees(caller):
-                    if callee not in placed:
-                        placed.add(callee)
-                        of_kind.append(_node(callee, callee_role(caller, callee)))
+                for name in caller.attributes.callees:
+                    if (callee := by_name.get(name)) and callee not in callers:
+                        callers[callee] = caller
+                        of_kind.append(callee)
             for kind, callees in by_kind.items():
-                parent = node
+                key = computation.name
                 if kind and len(callees) >= _MIN_GROUPED:
-                    [parent] = self._add(node, [Node(key=f"{node.key}/{kind}", label=_group_label(kind, len(callees)))])
-                    callees = [callee._replace(role="") for callee in callees]
-                waiting += self._add(parent, callees)
-        return placed
+                    group = Node(key=f"{key}/{kind}", label=_group_label(kind, len(callees)))
+                    self.children.setdefault(key, []).append(group)
+                    self._parent_keys[group.key] = key
+                    key = group.key
+                if callees:
+                    self._add(key, callees)
+                    waiting += callees
+
+    def under(self, parent: Node) -> list[Node]:
+        nodes = []
+        for child in self.children.get(parent.key, ()):
+            if isinstance(child, Node):
+                nodes.append(child._replace(depth=parent.depth + 1))
+            else:
+                caller = None if parent.is_group else self._callers.get(child)
+                nodes.append(_node(child, parent.depth + 1, callee_role(caller, child) if caller else ""))
+        return nodes
 
     def _count_problems(self, document: Document) -> dict[str, Counter[Severity]]:
         """Returns, by key, the problems in each node and in all that lie under it."""
@@ -123,12 +135,11 @@ class _Nodes:
                 counts.setdefault(key, Counter()).update(diagnostic.severity for diagnostic in diagnostics)
         return counts
 
-    def _add(self, parent: Node, children: list[Node]) -> list[Node]:
-        """Returns the children, with their depth."""
-        children = [child._replace(depth=parent.depth + 1) for child in children]
-        self.children.setdefault(parent.key, []).extend(children)
-        self._parent_keys.update((child.key, parent.key) for child in children if child.key != self._entry.key)
-        return children
+    def _add(self, key: str, computations: list[Computation]) -> None:
+        self.children.setdefault(key, []).extend(computations)
+        for computation in computations:
+            if computation.name != self._entry.name:
+                self._parent_keys[computation.name] = key
 
     def ancestors(self, key: str) -> list[str]:
         found: dict[str, None] = {}
@@ -162,7 +173,7 @@ class CallTree:
             rows.append(node)
             if node.key in opened and node.key not in entered:
                 entered.add(node.key)
-                waiting += self._known_nodes.children.get(node.key, [])[::-1]
+                waiting += self._known_nodes.under(node)[::-1]
         return rows
 
     def line(self, node: Node, is_open: bool, width: int, trips: TripCounts = _NO_TRIPS) -> Line:
@@ -202,5 +213,5 @@ def _fitted(name: str, width: int) -> str:
     return name if len(name) <= width else shortened(name, width - tail) + name[len(name) - tail :]
 
 
-def _node(computation: Computation, role: str = "") -> Node:
-    return Node(key=computation.name, label=computation.name, computation=computation, role=role)
+def _node(computation: Computation, depth: int, role: str) -> Node:
+    return Node(key=computation.name, label=computation.name, depth=depth, computation=computation, role=role)

@@ -74,8 +74,9 @@ def fusion(context: RuleContext) -> Findings:
         }
     """
     owners: dict[Computation, Instruction] = {}
+    by_name = context.module.by_name
     for inst in context.index.instructions("fusion", "fusion-start"):
-        body = context.module.callee(inst, "calls")
+        body = by_name.get(inst.attributes.calls)
         if body is None:
             continue
         owner = owners.setdefault(body, inst)

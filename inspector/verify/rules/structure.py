@@ -216,6 +216,8 @@ def undefined_computation(context: RuleContext) -> Findings:
         x = f32[4] parameter(0)
         y = f32[4] call(x), to_apply=helper
     """
+    if context.index.calls_only_above:
+        return
     module = context.module
     missing = set()
     early = []
