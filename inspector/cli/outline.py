@@ -45,4 +45,5 @@ def timeline(path: str, scope: str | None, output: str | None, format_: str, **f
 
         write_whole(output, chrome_trace(document.timeline, shown_in(document, part)).encode())
         tell(f"wrote {output}, which ui.perfetto.dev opens")
-    print_report(timeline_report(document, part, shared.row_limit()), format_, all_rows=True, document=document)
+    report = timeline_report(document, part, shared.row_limit(), has_figure=format_ != "json")
+    print_report(report, format_, all_rows=True, document=document)

@@ -5,28 +5,19 @@ from collections.abc import Hashable
 from inspector.index.module_index import ModuleIndex, cached
 from inspector.ir.module import Computation, Instruction
 
-_CUSTOM_CALLS = ("custom-call", "custom-call-start")
-
-
-def _meaning(inst: Instruction) -> Hashable:
-    """Returns a key for its attributes. The config and the frontend's attributes only count for a custom call."""
-    attributes = inst.attributes
-    if inst.opcode in _CUSTOM_CALLS:
-        return attributes.cache_key, attributes.backend_config
-    if "frontend_attributes" in attributes:
-        return attributes.cache_key.replace(f"frontend_attributes={attributes.text_of('frontend_attributes')} ", "")
-    return attributes.cache_key
+_CUSTOM_CALLS = ("custom-call", "custom-call-start")  # their config says what they compute; any other only tunes
 
 
 def form_of(inst: Instruction) -> tuple[Hashable, ...]:
     """Returns its opcode, shapes and attributes, and which operands repeat. Metadata and callees are left out."""
-    operands = inst.operands
+    operands, attributes = inst.operands, inst.attributes
+    config = inst.opcode in _CUSTOM_CALLS and attributes.backend_config
     if len(operands) == 1:
-        return inst.opcode, inst.shape.identity, _meaning(inst), operands[0].shape.identity
+        return inst.opcode, inst.shape.identity, attributes.cache_key, config, operands[0].shape.identity
     given: list[Hashable] = [operand.shape.identity for operand in operands]
     if len(set(operands)) < len(operands):
         given += map({operand: number for number, operand in enumerate(operands)}.get, operands)
-    return inst.opcode, inst.shape.identity, _meaning(inst), *given
+    return inst.opcode, inst.shape.identity, attributes.cache_key, config, *given
 
 
 @cached
@@ -43,7 +34,9 @@ def first_alike(index: ModuleIndex) -> dict[Computation, Computation]:
         positions: dict[Instruction, int] = {}
         for inst in body.instructions:
             positions[inst] = len(positions)
-            key += inst.opcode, inst.shape.identity, inst.literal, inst.attributes.cache_key and _meaning(inst)
+            key += inst.opcode, inst.shape.identity, inst.literal, inst.attributes.cache_key
+            if inst.opcode in _CUSTOM_CALLS:
+                key.append(inst.attributes.backend_config)
             for operand in inst.operands:
                 key.append(positions.get(operand))
         for inst in index.calls[body]:

@@ -1,6 +1,5 @@
 """How calls, fusions, loops, branches and asynchronous wrappers run the computations that they name."""
 
-from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -11,6 +10,8 @@ from inspector.ir.traits import follows_start, result_index
 
 
 class CallKind(Enum):
+    __hash__ = object.__hash__  # that of `Enum` is Python code
+
     CALL = auto()
     FUSION = auto()
     ASYNC = auto()
@@ -109,4 +110,15 @@ def unwrapped(start: Instruction) -> Instruction:
     row = OPCODES.get(start.opcode)
     if row is None or not row.wraps or row.step != "start":
         return start
-    return replace(start, opcode=row.wraps, shape=subshape(start.shape, result_index(start)) or UNKNOWN)
+    shape = subshape(start.shape, result_index(start)) or UNKNOWN
+    return Instruction(
+        start.name,
+        row.wraps,
+        shape,
+        start.operands,
+        start.attributes,
+        start.start,
+        start.length,
+        start.literal,
+        start.control_predecessors,
+    )

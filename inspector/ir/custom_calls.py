@@ -6,6 +6,8 @@ from inspector.ir.module import Instruction
 
 
 class Role(Enum):
+    __hash__ = object.__hash__  # that of `Enum` is Python code
+
     UNKNOWN = auto()  # any other target, or no custom call at all
     SHARDING_CONSTRAINT = auto()
     RESULT_SHARDING = auto()

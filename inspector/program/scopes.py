@@ -74,8 +74,8 @@ def fused_into(index: ModuleIndex, fusion: Instruction) -> list[Instruction]:
 class Scopes:
     def __init__(self, index: ModuleIndex) -> None:
         self.index = index
-        self._places: dict[tuple[str, tuple[int, ...], object], Place] = {}
-        self._sources: dict[tuple[object, object], str | None] = {}  # both by the text of metadata
+        self._places: dict[tuple[str, tuple[int, ...], str], Place] = {}
+        self._sources: dict[tuple[str, str], str | None] = {}  # both by the text of metadata
         self._naming: dict[Instruction, Instruction] = {}
         self._program = self._program_name()
         matmuls = filter(is_matmul, index.instructions(*MATMUL_OPCODES, "custom-call"))
@@ -183,7 +183,7 @@ class Scopes:
             own = next(
                 (body.root for body in self.index.module.callees(fusion)[:1] if "/" in _op_name(body.root)), None
             )
-        written = [inst for inst in inside if "metadata" in inst.attributes]
+        written = [inst for inst in inside if inst.attributes.metadata]
         if own and _op_name(own) not in map(_op_name, filter(_is_integer, written)):
             return own
         named = [inst for inst in written if "/" in _op_name(inst)]
@@ -203,8 +203,8 @@ class Scopes:
     def place_in(self, context: Context, inst: Instruction) -> Place:
         """Where it is when `context` leads to its computation, or to the one that holds its fusion."""
         naming = self.naming(inst) if inst.opcode in _FUSIONS else inst
-        text = naming.attributes.get("metadata")
-        if text is None or naming.opcode == "parameter":
+        text = naming.attributes.metadata
+        if not text or naming.opcode == "parameter":
             return context.place
         key = context.prefix, context.frames, text
         if (place := self._places.get(key)) is None:
@@ -224,7 +224,7 @@ class Scopes:
     def source(self, inst: Instruction) -> str | None:
         """Returns the user's `file:line` of the instruction that names it, or else its own."""
         naming = self.naming(inst)
-        key = naming.attributes.get("metadata"), inst.attributes.get("metadata")
+        key = naming.attributes.metadata, inst.attributes.metadata
         if key not in self._sources:
             frame = source_line(self.index.module, naming) or source_line(self.index.module, inst)
             self._sources[key] = sys.intern(str(frame)) if frame else None

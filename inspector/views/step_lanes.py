@@ -130,23 +130,22 @@ class _Layout:
         def moved(time: float, block: int) -> float:
             return first + (time - edges[block]) / (edges[block + 1] - edges[block]) * (last - first)
 
-        def pieces(one: Drawn) -> Iterator[Drawn]:
-            if one.start < first:
-                yield one._replace(end=min(one.end, first))
-            if one.end > last:
-                yield one._replace(start=max(one.start, last))
-            for block in range(max(0, bisect_right(edges, one.start) - 1), min(count, bisect_right(edges, one.end))):
-                start, end = max(one.start, edges[block]), min(one.end, edges[block + 1])
-                weight = one.weight * (edges[block + 1] - edges[block]) / (last - first)
-                yield one._replace(
-                    start=moved(start, block),
-                    end=moved(end, block),
-                    times=one.times * count,
-                    weight=weight,
-                    blocks=(*one.blocks, (self._overlays, block)),
-                )
-
-        self.drawn = [piece for one in self.drawn for piece in pieces(one) if piece.end > piece.start]
+        pieces = []
+        for one in self.drawn:
+            op, lane, start, end, is_critical, seconds, times, weight, blocks = one
+            if end <= first or start >= last:
+                pieces.append(one)
+                continue
+            if start < first:
+                pieces.append(one._replace(end=first))
+            if end > last:
+                pieces.append(one._replace(start=last))
+            for block in range(max(0, bisect_right(edges, start) - 1), min(count, bisect_right(edges, end))):
+                low, high = edges[block], edges[block + 1]
+                since, until = moved(max(start, low), block), moved(min(end, high), block)
+                share, within = weight * (high - low) / (last - first), (*blocks, (self._overlays, block))
+                pieces.append(Drawn(op, lane, since, until, is_critical, seconds, times * count, share, within))
+        self.drawn = [piece for piece in pieces if piece.end > piece.start]
         self.repeats = [
             one._replace(start=moved(one.start, 0), end=moved(one.end, 0)) if first <= one.start < last else one
             for one in self.repeats

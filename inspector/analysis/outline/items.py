@@ -31,7 +31,7 @@ class EnclosingLoop(NamedTuple):
     trips: int | None
 
 
-@dataclass(slots=True, eq=False, kw_only=True)
+@dataclass(slots=True, eq=False)
 class Item:
     """An instruction as one context reaches it, or a matmul or a collective that it holds."""
 
@@ -41,12 +41,13 @@ class Item:
     loops: tuple[EnclosingLoop, ...]  # outermost first
     call_order: tuple[int, ...]  # where the instructions that lead to its computation start
     context: Context = Context()
-    holder: "Item | None" = None  # the fusion or wrapper, if that is another item
     instructions: int = 0  # itself and all that only it calls; 0 if another item has counted them
+    holder: "Item | None" = None  # the fusion or wrapper, if that is another item
     matmul: Matmul | None = None
     collective: Collective | None = None
     matmul_flops: int = 0
     attention_flops: int = 0
+    flops: int = 0  # the sum of those two
     bytes_accessed: int = 0
     fused_bytes: int = 0  # as `bytes_accessed`, but with perfect fusion if the module is not fused yet
     bytes_sent: int = 0  # by one device, with what the forecast adds for the instruction
@@ -58,10 +59,6 @@ class Item:
     def order(self) -> tuple[int, ...]:
         """A key that sorts items in the order that they run."""
         return self.holder.order if self.holder else (*self.call_order, self.inst.start)
-
-    @property
-    def flops(self) -> int:
-        return self.matmul_flops + self.attention_flops
 
 
 def _holders(index: ModuleIndex) -> dict[Computation, Instruction]:
@@ -103,17 +100,11 @@ class _Items:
             paths[call] = order, loops
             is_first = call.computation not in self._by_context
             items = self._by_call[call] = self._by_context.setdefault(call.computation, {}).setdefault(call.context, {})
+            context, place_in = call.context, self._scopes.place_in
             for inst in () if items else call.computation.instructions:
-                scope, phase = self._scopes.place_in(call.context, inst)
-                items[inst] = Item(
-                    inst=inst,
-                    scope=scope,
-                    phase=phase,
-                    loops=loops,
-                    call_order=order,
-                    context=call.context,
-                    instructions=1 + inside.get(inst, 0) if is_first else 0,
-                )
+                scope, phase = place_in(context, inst)
+                count = 1 + inside.get(inst, 0) if is_first else 0
+                items[inst] = Item(inst, scope, phase, loops, order, context, count)
 
     def _item(self, inst: Instruction, call: Call) -> Item:
         if call not in self._by_call:  # a module with fusions is inlined anew for partitioning
@@ -129,15 +120,16 @@ class _Items:
         return self._held[holder, inst]
 
     def add_work(self, one: OpWork) -> None:
-        item = self._item(one.op.inst, one.op.call)
-        accessed = item.bytes_accessed + one.work.bytes_accessed * one.times
-        fused = item.fused_bytes + one.fused_bytes * one.times
+        item, times = self._item(one.op.inst, one.op.call), one.times
+        accessed = item.bytes_accessed + one.work.bytes_accessed * times
+        fused = item.fused_bytes + one.fused_bytes * times
         item.bytes_accessed = self._sizes.setdefault(accessed, accessed)
         item.fused_bytes = self._sizes.setdefault(fused, fused)
         largest = one.work.largest_matmul if one.work.matmuls else None
-        for _, matmul, place, times in matmul_runs([one]) if largest else ():
+        for _, matmul, place, _ in matmul_runs([one]) if largest else ():
             owner = item if matmul is largest else self._held_by(item, matmul.inst, place)
             owner.matmul = matmul
+            owner.flops += matmul.flops * times
             if matmul.kind is MatmulKind.ATTENTION:
                 owner.attention_flops += matmul.flops * times
             else:

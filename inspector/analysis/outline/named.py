@@ -77,9 +77,12 @@ def _folded_name(names: Sequence[str]) -> str:
 
 def _folded(by_name: dict[str, list[Item]], depth: int) -> Iterator[tuple[str, int, list[Item]]]:
     """The scopes of one stem as parts: each with its name, how many it folds, and its items."""
+    if len(by_name) == 1:
+        yield from ((name, 1, items) for name, items in by_name.items())
+        return
     every_item = [item for items in by_name.values() for item in items]
     names_by_parent = Counter(parent for parent, _ in {(item.scope[:depth], item.scope[depth]) for item in every_item})
-    if len(by_name) > 1 and max(names_by_parent.values()) == 1:  # each folded parent has one, numbered throughout
+    if max(names_by_parent.values()) == 1:  # each folded parent has one, numbered throughout
         yield _stem(next(iter(by_name))), 1, every_item
         return
     for names in _alike(by_name):
@@ -101,9 +104,10 @@ def _shared_trips(items: Sequence[Item], depth: int) -> tuple[int | None, ...]:
     inner = {item.scope[depth : depth + 1] for item, weight in weights if weight}
     deepest = depth - 1 if len(inner) == 1 and inner != {()} else depth
     shares: Counter[tuple[int | None, ...]] = Counter()
-    for item, weight in weights:
-        trips = tuple(loop.trips for loop in item.loops if len(loop.scope) <= deepest)
-        shares.update(dict.fromkeys((trips[:length] for length in range(len(trips) + 1)), weight))
+    for alike in grouped(weights, lambda pair: id(pair[0].loops)).values():  # the items of a call share their loops
+        trips = tuple(loop.trips for loop in alike[0][0].loops if len(loop.scope) <= deepest)
+        total = sum(weight for _, weight in alike)
+        shares.update(dict.fromkeys((trips[:length] for length in range(len(trips) + 1)), total))
     needed = shares[()] * (1 if weights[0][0].flops else _MOSTLY)
     return max((trips for trips, share in shares.items() if share >= needed and share), key=len, default=())
 

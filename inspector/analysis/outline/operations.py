@@ -1,6 +1,6 @@
 """The leaves of an outline where there are no scopes: operations of one kind, named for what they are."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from math import prod
 from typing import TypeVar
@@ -23,10 +23,10 @@ _WIDEST_KERNEL = 32  # a wider window is an image, in the gradient of a kernel
 
 
 def grouped(items: Iterable[Member], key: Callable[[Member], Key]) -> dict[Key, list[Member]]:
-    groups: dict[Key, list[Member]] = {}
+    groups: defaultdict[Key, list[Member]] = defaultdict(list)
     for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
+        groups[key(item)].append(item)
+    return dict(groups)
 
 
 def matmul_arrays(inst: Instruction) -> list[ArrayShape]:
@@ -141,8 +141,9 @@ def _kind(item: Item) -> tuple[str, str]:
 def operation_drafts(items: Sequence[Item], repeats: int, in_detail: bool) -> list[Draft]:
     """`repeats` is how many alike blocks the items come from. Without detail, all but matmuls are one leaf."""
     drafts = list(_matmul_drafts([item for item in items if item.matmul], repeats))
-    others = (item for item in items if not item.matmul)
-    for (noun, rest), members in grouped(others, _kind if in_detail else lambda item: ("", "")).items():
+    others = [item for item in items if not item.matmul]
+    by_kind = grouped(others, _kind) if in_detail or not others else {("", ""): others}
+    for (noun, rest), members in by_kind.items():
         drafts.append(Draft(_counted(len(members), noun, repeats) + rest if noun else OTHER, members))
     return drafts
 

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from inspector.analysis.outline.items import Item
 from inspector.index.module_index import ModuleIndex
@@ -65,24 +66,25 @@ class Part:
         return [item for part in self.walk() for item in part._items]
 
 
-def _cost(one: Item | Part) -> tuple[float, int, int, int]:
-    return one.measured_seconds or 0.0, one.flops, one.bytes_sent, one.bytes_accessed
+_COST = attrgetter("measured_seconds", "flops", "bytes_sent", "bytes_accessed")
 
 
-def _items_in(draft: Draft) -> Iterator[Item]:
-    yield from draft.items
+def _items_in(draft: Draft) -> list[Item]:
+    items = list(draft.items)
     for child in draft.children:
-        yield from _items_in(child)
+        items += _items_in(child)
+    return items
 
 
 def _start(draft: Draft) -> tuple[int, tuple[int, ...]]:
     """Orders parts as the model runs. Compilers move light work about, so matmuls tell best, or else heavy work."""
-    items = list(_items_in(draft))
+    items = _items_in(draft)
     if with_flops := [item.order for item in items if item.flops]:
         return 0, min(with_flops)
     if draft.is_scope:
-        return 0, max(items, key=lambda item: (item.phase is Phase.FORWARD, item.bytes_accessed)).order
-    return 2 if draft.name == OTHER else 1, min(item.order for item in items)
+        forward = [item for item in items if item.phase is Phase.FORWARD]
+        return 0, max(forward or items, key=attrgetter("bytes_accessed")).order
+    return (2, ()) if draft.name == OTHER else (1, min(item.order for item in items))
 
 
 def _paths(parent: str, drafts: Sequence[Draft]) -> Iterator[str]:
@@ -97,30 +99,34 @@ def finished(index: ModuleIndex, draft: Draft, has_seconds: bool, path: str = ""
     drafts = sorted(draft.children, key=_start)
     children = tuple(finished(index, one, has_seconds, at) for one, at in zip(drafts, _paths(path, drafts)))
     parts: Sequence[Item | Part] = children or draft.items
-    costliest = max(parts, key=_cost)
+    costliest = max(parts, key=_COST)
     if isinstance(costliest, Part):
         site, source = costliest.site, costliest.source
     else:
         site = index.site(costliest.inst)
         frame = source_line(index.module, scopes_of(index).naming(costliest.inst))
         source = str(frame) if frame and draft.name != OTHER and is_telling(frame) else None
+
+    def total(figure: str) -> Any:
+        return sum(map(attrgetter(figure), parts))
+
     return Part(
         name=draft.name,
         path=path,
         repeats=draft.repeats,
         is_scope=draft.is_scope,
         copies=draft.copies,
-        instructions=sum(one.instructions for one in parts),
-        matmul_flops=sum(one.matmul_flops for one in parts),
-        attention_flops=sum(one.attention_flops for one in parts),
-        bytes_accessed=sum(one.bytes_accessed for one in parts),
-        bytes_sent=sum(one.bytes_sent for one in parts),
-        seconds=sum(one.seconds or 0.0 for one in parts) if has_seconds else None,
-        predicted_seconds=sum(one.predicted_seconds or 0.0 for one in parts) if has_seconds else None,
-        measured_seconds=sum(one.measured_seconds or 0.0 for one in parts) if index.measured else None,
+        instructions=total("instructions"),
+        matmul_flops=total("matmul_flops"),
+        attention_flops=total("attention_flops"),
+        bytes_accessed=total("bytes_accessed"),
+        bytes_sent=total("bytes_sent"),
+        seconds=total("seconds") if has_seconds else None,
+        predicted_seconds=total("predicted_seconds") if has_seconds else None,
+        measured_seconds=total("measured_seconds") if index.measured else None,
         source=source,
         children=children,
         site=site,
-        members=tuple(item.inst for item in draft.items if item.instructions),
+        members=tuple([item.inst for item in draft.items if item.instructions]),
         _items=draft.items,
     )

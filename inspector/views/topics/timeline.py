@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from operator import attrgetter
 
-from inspector.advice.context import AdviceContext
 from inspector.analysis.caveats import forecast_caveats
 from inspector.analysis.cost.cost import TimeParts
 from inspector.analysis.cost.cost_caveats import assumptions, hardware_caveats, profile_caveats
@@ -78,7 +78,11 @@ def timeline_caveats(document: Document) -> Iterator[str]:
 def _where(document: Document, group: list[TimelineEvent]) -> str:
     """Returns the line, the scope and the phase of alike waits, or their shape if they have no line or scope."""
     first = group[0]
-    source = first.source or AdviceContext(document.index).reader_source(first.op.inst)
+    source = first.source
+    if not source:
+        from inspector.advice.context import AdviceContext
+
+        source = AdviceContext(document.index).reader_source(first.op.inst)
     start = short_source(document.index, source)
     if not start and not first.scope:
         start = next((array.plain for _, array in arrays(first.op.inst.shape)), "")
@@ -127,7 +131,7 @@ def _waits_table(document: Document, waits: list[TimelineEvent], seconds: float,
 
 
 def _events_data(events: list[TimelineEvent]) -> list[JsonObject]:
-    return [{key: getattr(event, key) for key in _EVENT_KEYS} for event in events]
+    return [dict(zip(_EVENT_KEYS, values)) for values in map(attrgetter(*_EVENT_KEYS), events)]
 
 
 def timeline_report(
