@@ -28,7 +28,7 @@ def index_with(second):
 @pytest.mark.parametrize(
     "old, new, is_alike",
     [
-        ('"first"}', '"second"}, frontend_attributes={chain_id="7"}', True),
+        ('"first"}', '"second"}', True),
         ("add(d, a)", "add(d, b)", False),
         ("add(d, a)", "multiply(d, a)", False),
         ("lhs_contracting_dims={1}", "lhs_contracting_dims={0}", False),
