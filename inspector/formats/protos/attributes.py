@@ -7,7 +7,7 @@ from typing import TypeAlias
 from inspector.formats.protos.devices import groups_text, sharding_text
 from inspector.formats.protos.literals import f32_text, f64_text, literal_text
 from inspector.formats.protos.schema import Message, enum_word
-from inspector.formats.protos.shapes import element_name, shape_text
+from inspector.formats.protos.shapes import element_name, shape_text, shapes_text
 from inspector.formats.protos.spelling import braces, identifier, numbers, quoted
 from inspector.ir.opcodes import OPCODES
 
@@ -183,7 +183,7 @@ def _api_version(inst: Message) -> str:
 
 
 def _layout_constraints(inst: Message) -> str:
-    return f"{{{', '.join(map(shape_text, inst.operand_shapes_with_layout))}}}" if inst.constrain_layout else ""
+    return f"{{{shapes_text(inst.operand_shapes_with_layout)}}}" if inst.constrain_layout else ""
 
 
 def _thread(inst: Message) -> str:

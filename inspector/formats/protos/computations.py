@@ -1,42 +1,25 @@
 """Computations as text. A proto refers to everything by id, and text by name."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from inspector.base.errors import InputError
 from inspector.formats.protos.attributes import common_attributes, has_attributes, own_attributes
-from inspector.formats.protos.instructions import Computation, Instruction
+from inspector.formats.protos.instructions import ANY_CHANNEL, Computation, Form, Instruction
 from inspector.formats.protos.literals import ELIDED, literal_text
+from inspector.formats.protos.ordering import defined_first
 from inspector.formats.protos.schema import Message, decoded
 from inspector.formats.protos.shapes import element_name, shape_text
 from inspector.formats.protos.spelling import config, identifier, quoted, unique_identifiers
 from inspector.ir.opcodes import OPCODES
 
 _LATER_STEPS = ("async-update", "async-done")
+_ANY_CHANNEL = f"channel_id={ANY_CHANNEL}"
 _METADATA_STRINGS = ("op_type", "op_name", "source_file", "deduplicated_name", "scheduling_name")
 _METADATA_NUMBERS = ("source_line", "source_end_line", "source_column", "source_end_column", "stack_frame_id")
 
 
-def defined_first(ids: Iterable[int], needs: Callable[[int], Iterable[int]]) -> list[int]:
-    """`ids` in their own order, except that each follows those that it needs wherever no cycle forbids it."""
-    ordered = []
-    seen = set()
-    for first in ids:
-        if first in seen:
-            continue
-        seen.add(first)
-        if seen.issuperset(needs(first)):
-            ordered.append(first)
-            continue
-        path = [(first, iter(needs(first)))]
-        while path:
-            needed = next((one for one in path[-1][1] if one not in seen), None)
-            if needed is None:
-                ordered.append(path.pop()[0])
-            else:
-                seen.add(needed)
-                path.append((needed, iter(needs(needed))))
-    return ordered
+_Row: TypeAlias = tuple[int, str, list[int], bytes, Form]
 
 
 class _Spelled(NamedTuple):
@@ -48,93 +31,124 @@ class _Spelled(NamedTuple):
 
 
 class ComputationWriter:
-    def __init__(self, computations: Mapping[int, Computation], payloads: Sequence[bytes]) -> None:
+    def __init__(
+        self, computations: Mapping[int, Computation], distinct: Iterable[Message], payloads: Sequence[bytes]
+    ) -> None:
         self._payloads = payloads
         self._computations = computations
-        self._names = dict(zip(computations, unique_identifiers(one.name for one in computations.values())))
-        self._has_short_forms = all(map(_steps_follow_their_starts, computations.values()))
+        self._names = dict(zip(computations, unique_identifiers([one.name for one in computations.values()])))
+        has_steps = any(shared.opcode in _LATER_STEPS for shared in distinct)
+        self._has_short_forms = not has_steps or all(map(_steps_follow_their_starts, computations.values()))
+        self._definitions: dict[Form, tuple[str, str, str]] = {}
         self._spelled: dict[bytes, _Spelled] = {}
         self._metadata: dict[bytes, str] = {}
         # The names of instructions that lose something, one for each that are alike.
         self.elided_constants: list[str] = []
         self.without_their_attributes: list[str] = []
 
-    def lines(self, entry_id: int) -> Iterator[str]:
-        """Of every computation, callees first."""
+    def texts(self, entry_id: int) -> Iterator[str]:
+        """Yields the text of every computation, callees first."""
         callees: dict[int, list[int]] = {}
         implied, named = set(), {entry_id}
         for number, computation in self._computations.items():
             callees[number] = []
-            for inst in computation.instructions.values():
-                if inst.callees:
-                    callees[number] += inst.callees
-                    if not self._computations.keys() >= set(inst.callees):
-                        raise InputError(f"the proto is damaged: {inst.name!r} calls a computation that is not there")
-                    if self._wrapped_root(inst):
-                        implied.update(inst.callees)
-                    elif inst.shared.opcode not in _LATER_STEPS:
-                        named.update(inst.callees)
+            for at, form in enumerate(computation.forms):
+                if form.callees:
+                    callees[number] += form.callees
+                    if not self._computations.keys() >= set(form.callees):
+                        name = computation.names[at]
+                        raise InputError(f"the proto is damaged: {name!r} calls a computation that is not there")
+                    if form.opcode == "async-start" and self._wrapped_root(computation[computation.ids[at]]):
+                        implied.update(form.callees)
+                    elif form.opcode not in _LATER_STEPS:
+                        named.update(form.callees)
         others = [number for number in self._computations if number != entry_id]
         for number in defined_first([*others, entry_id], callees.__getitem__):
             if number in named or number not in implied:
-                yield from self._computation_lines(number, number == entry_id)
+                yield self._computation_text(number, number == entry_id)
 
-    def _computation_lines(self, number: int, is_entry: bool) -> Iterator[str]:
+    def _computation_text(self, number: int, is_entry: bool) -> str:
         computation = self._computations[number]
-        instructions = computation.instructions
-        unique = unique_identifiers([inst.name or inst.shared.opcode for inst in instructions.values()])
-        names = {at: f"%{name}" for at, name in zip(instructions, unique)}
-        inputs = {at: inst.operands + inst.predecessors for at, inst in instructions.items()}
-        yield f"ENTRY %{self._names[number]} {{" if is_entry else f"%{self._names[number]} {{"
-        for at in defined_first([*computation.schedule, *instructions], inputs.__getitem__):
-            root = "ROOT " if at == computation.root else ""
-            yield f"  {root}{names[at]} = {self._definition(instructions[at], names, instructions)}"
+        unique = computation.names
+        if not all(unique):
+            unique = [name or form.opcode for name, form in zip(unique, computation.forms)]
+        unique = unique_identifiers(unique)
+        names = dict(zip(computation.ids, unique))
+        rows: Iterable[_Row] = zip(
+            computation.ids, unique, computation.operands, computation.metadata, computation.forms
+        )
+        if computation.order:
+            rows = map(list(rows).__getitem__, computation.order)
+        lines = [f"ENTRY %{self._names[number]} {{" if is_entry else f"%{self._names[number]} {{"]
+        root, known = computation.root, self._definitions.get
+        for at, name, operands, metadata, form in rows:
+            before, inside, after = known(form) or self._definition(
+                Instruction(name, operands, form), names, computation
+            )
+            if operands and not inside:
+                if len(operands) == 1:  # as most have, and joining takes several times as long
+                    inside = f"%{names[operands[0]]}"
+                elif len(operands) == 2:
+                    inside = f"%{names[operands[0]]}, %{names[operands[1]]}"
+                else:
+                    inside = ", ".join([f"%{names[operand]}" for operand in operands])
+            if metadata:
+                after += self._metadata_text(metadata)
+            lines.append(f"{'  ROOT %' if at == root else '  %'}{name}{before}{inside}{after}")
         closing = ["}"]
         if computation.execution_thread not in ("", "main"):
             closing.append(f"execution_thread={quoted(computation.execution_thread)}")
         if computation.backend_config:
             closing.append(f"backend_config={config(computation.backend_config)}")
-        yield ", ".join(closing) + "\n"
+        lines.append(", ".join(closing) + "\n")
+        return "\n".join(lines)
 
     def _wrapped_root(self, inst: Instruction) -> Instruction | None:
         """What an `async-start` wraps, if the short form, such as `slice-start`, says all that there is to it."""
-        if len(inst.callees) != 1 or inst.shared.opcode != "async-start" or not self._has_short_forms:
+        if len(inst.form.callees) != 1 or inst.form.opcode != "async-start" or not self._has_short_forms:
             return None
-        wrapper = self._computations[inst.callees[0]]
-        root = wrapper.instructions[wrapper.root]
-        short_form = OPCODES.get(f"{root.shared.opcode}-start")
+        wrapper = self._computations[inst.form.callees[0]]
+        root = wrapper[wrapper.root]
+        short_form = OPCODES.get(f"{root.form.opcode}-start")
         if not short_form or not short_form.wraps or not set(self._spell(root).common) <= set(self._spell(inst).common):
             return None
-        operands = [wrapper.instructions[at].shared for at in root.operands]
+        operands = [wrapper[at].form for at in root.operands]
         parameters = [one.parameter_number for one in operands if one.opcode == "parameter"]
-        is_plain = parameters == list(range(len(wrapper.instructions) - 1)) == list(range(len(operands)))
+        is_plain = parameters == list(range(len(wrapper.ids) - 1)) == list(range(len(operands)))
         return root if is_plain and len(operands) == len(inst.operands) else None
 
-    def _definition(self, inst: Instruction, names: dict[int, str], instructions: dict[int, Instruction]) -> str:
+    def _definition(self, inst: Instruction, names: dict[int, str], computation: Computation) -> tuple[str, str, str]:
+        """Returns the text between its name and its operands, what stands in their place, and its attributes."""
+        form = inst.form
         opcode, shape, literal, attributes, common = self._spell(inst)
-        first_operand = instructions[inst.operands[0]].shared if inst.operands else None
-        if opcode == "compare" and first_operand is not None:
-            attributes = _without_usual_comparison(attributes, first_operand.shape)
-        elif opcode.startswith("async-") and (root := self._wrapped_root(_start_of(inst, instructions))):
+        is_wrapper = opcode.startswith("async-")
+        reads_operand = is_wrapper or opcode in ("compare", "conditional")
+        first_operand = computation[inst.operands[0]].form.shared if reads_operand and inst.operands else None
+        root = self._wrapped_root(_start_of(inst, computation)) if is_wrapper else None
+        parts = _with_channel(attributes, form)
+        if root:
             if opcode == "async-start":
-                attributes = [*attributes, *self._spell(root).attributes, *self._callees(root, first_operand)]
-            opcode = root.shared.opcode + opcode.removeprefix("async")
-            inst = inst._replace(callees=[])
-        parts = [f"{shape} {opcode}({literal or ', '.join([names[at] for at in inst.operands])})", *attributes]
-        if inst.callees:
+                parts += _with_channel(self._spell(root).attributes, root.form) + self._callees(root, first_operand)
+            opcode = root.form.opcode + opcode.removeprefix("async")
+        elif form.callees:
             parts += self._callees(inst, first_operand)
+        if opcode == "compare" and first_operand is not None:
+            parts = _without_usual_comparison(parts, first_operand.shape)
+        elif opcode == "parameter":
+            literal = str(form.parameter_number)
         parts += common
-        if inst.predecessors:
-            parts.append(f"control-predecessors={{{', '.join(names[at] for at in inst.predecessors)}}}")
-        if inst.metadata and (metadata := self._metadata_text(inst.metadata)):
-            parts.append(metadata)
-        return ", ".join(parts)
+        if form.predecessors:
+            parts.append(f"control-predecessors={{{', '.join(f'%{names[at]}' for at in form.predecessors)}}}")
+        definition = f" = {shape} {opcode}(", literal, ", ".join([")", *parts])
+        if not reads_operand and not form.predecessors:
+            self._definitions[form] = definition
+        return definition
 
     def _callees(self, inst: Instruction, first_operand: Message | None) -> list[str]:
-        if not inst.callees:
+        if not inst.form.callees:
             return []
-        names = [f"%{self._names[number]}" for number in inst.callees]
-        opcode = inst.shared.opcode
+        names = [f"%{self._names[number]}" for number in inst.form.callees]
+        opcode = inst.form.opcode
         keys = ["calls"] if opcode == "fusion" or opcode.startswith("async-") else ["to_apply"]
         if opcode == "while":
             keys = ["body", "condition"]
@@ -152,26 +166,24 @@ class ComputationWriter:
 
     def _spell(self, inst: Instruction) -> _Spelled:
         """Each distinct combination of opcode, shape and attributes is spelled once."""
-        if inst.key not in self._spelled:
-            shared = inst.shared
+        if inst.form.key not in self._spelled:
+            shared = inst.form.shared
             common = list(common_attributes(shared))
             if data := self._backend_config(inst):
                 common.append(f"backend_config={config(data)}")
             if shared.opcode not in OPCODES and has_attributes(shared):
                 self.without_their_attributes.append(inst.name)
-            self._spelled[inst.key] = _Spelled(
+            self._spelled[inst.form.key] = _Spelled(
                 opcode=identifier(shared.opcode),
                 shape=shape_text(shared.shape),
                 literal=self._literal(inst),
                 attributes=list(own_attributes(shared)),
                 common=common,
             )
-        return self._spelled[inst.key]
+        return self._spelled[inst.form.key]
 
     def _literal(self, inst: Instruction) -> str:
-        shared = inst.shared
-        if shared.opcode == "parameter":
-            return str(shared.parameter_number)
+        shared = inst.form.shared
         if shared.opcode != "constant":
             return ""
         text = literal_text(shared.literal) if shared.HasField("literal") else ELIDED
@@ -180,9 +192,9 @@ class ComputationWriter:
         return text
 
     def _backend_config(self, inst: Instruction) -> bytes:
-        payload = inst.shared.backend_config_payload
+        payload = inst.form.shared.backend_config_payload
         if not payload.HasField("id"):
-            return bytes(payload.value or inst.shared.backend_config or inst.shared.custom_call_opaque)
+            return bytes(payload.value or inst.form.shared.backend_config or inst.form.shared.custom_call_opaque)
         if not 0 <= payload.id < len(self._payloads):
             raise InputError(f"the proto is damaged: {inst.name!r} refers to a payload that is not there")
         return self._payloads[int(payload.id)]
@@ -192,23 +204,30 @@ class ComputationWriter:
             values = {field.name: value for field, value in decoded("OpMetadata", data).ListFields()}
             fields = [f"{name}={quoted(values[name])}" for name in _METADATA_STRINGS if name in values]
             fields += [f"{name}={values[name]}" for name in _METADATA_NUMBERS if name in values]
-            self._metadata[data] = f"metadata={{{' '.join(fields)}}}" if fields else ""
+            self._metadata[data] = f", metadata={{{' '.join(fields)}}}" if fields else ""
         return self._metadata[data]
 
 
-def _start_of(inst: Instruction, instructions: dict[int, Instruction]) -> Instruction:
-    for _ in instructions:  # a damaged chain may be a circle
-        if inst.shared.opcode not in _LATER_STEPS or not inst.operands:
+def _with_channel(attributes: list[str], form: Form) -> list[str]:
+    """Returns a copy of the attributes that alike instructions share, with the channel id of this one."""
+    attributes = attributes.copy()
+    if form.channel_id and _ANY_CHANNEL in attributes:
+        attributes[attributes.index(_ANY_CHANNEL)] = f"channel_id={form.channel_id}"
+    return attributes
+
+
+def _start_of(inst: Instruction, computation: Computation) -> Instruction:
+    for _ in computation.ids:  # a damaged chain may be a circle
+        if inst.form.opcode not in _LATER_STEPS or not inst.operands:
             break
-        inst = instructions[inst.operands[0]]
+        inst = computation[inst.operands[0]]
     return inst
 
 
 def _steps_follow_their_starts(computation: Computation) -> bool:
     """Not if one gets its start through a tuple or a loop, which leaves its short form unknown."""
-    instructions = computation.instructions
-    steps = [inst for inst in instructions.values() if inst.shared.opcode in _LATER_STEPS]
-    return all(_start_of(step, instructions).shared.opcode == "async-start" for step in steps)
+    steps = computation.with_opcode(_LATER_STEPS)
+    return all(_start_of(step, computation).form.opcode == "async-start" for step in steps)
 
 
 def _without_usual_comparison(attributes: list[str], operand: Message) -> list[str]:

@@ -15,7 +15,7 @@ from inspector.formats.protos.device_counts import implied_counts
 from inspector.formats.protos.instructions import Computation, ComputationReader
 from inspector.formats.protos.reserved import reserved_by_proto
 from inspector.formats.protos.schema import Message, decoded, enum_word, message_class
-from inspector.formats.protos.shapes import shape_text
+from inspector.formats.protos.shapes import shape_text, shapes_text
 from inspector.formats.protos.spelling import braces, config, identifier, quoted
 from inspector.ir.replica_groups import Topology
 from inspector.ir.source import Conversion
@@ -47,8 +47,7 @@ def _header(module: Message, topology: Topology) -> Iterator[str]:
         yield f"buffer_donor={{ {', '.join(donors)} }}"
     program = module.host_program_shape
     if program.HasField("result"):
-        parameters = ", ".join(map(shape_text, program.parameters))
-        yield f"entry_computation_layout={{({parameters})->{shape_text(program.result)}}}"
+        yield f"entry_computation_layout={{({shapes_text(program.parameters)})->{shape_text(program.result)}}}"
     if topology.replicas > 1:
         yield f"replica_count={topology.replicas}"
     if topology.partitions > 1:
@@ -91,14 +90,6 @@ def _entry_id(module: Message, computations: dict[int, Computation]) -> int:
     raise InputError("the proto is cut off or damaged: its entry computation is not there")
 
 
-def _computations(outlines: list[Message], module: Message, reader: ComputationReader) -> dict[int, Computation]:
-    schedules = {entry.key: entry.value.instruction_ids[:] for entry in module.schedule.sequences}
-    computations = {one.id: reader.read(one, schedules.get(one.id, [])) for one in outlines}
-    if len(computations) < len(outlines):
-        raise InputError("the proto is damaged: two computations have the same id")
-    return computations
-
-
 def _what_was_left_out(reader: ComputationReader, writer: ComputationWriter) -> Iterator[str]:
     def names(instructions: list[str]) -> str:
         return listed([shortened(identifier(name), 40) for name in instructions], 3)
@@ -118,16 +109,17 @@ def _converted(outline: Message, reserved: Reserved | None, origin: str, notes: 
     outline.ClearField("computations")
     header = decoded("HloModuleProto", outline.SerializeToString())
     reader = ComputationReader()
-    computations = _computations(outlines, header, reader)
+    schedules = {entry.key: entry.value.instruction_ids[:] for entry in header.schedule.sequences}
+    computations = reader.read(outlines, schedules)
     entry_id = _entry_id(header, computations)
     unknown = COMPILER_OPTIONS | _NOT_CONVERTED
     topology = Topology(header.device_assignment.replica_count, header.device_assignment.computation_count)
     if not header.HasField("device_assignment"):
         unknown |= _COUNTS
         topology = implied_counts(computations.values(), reader.distinct())
-    writer = ComputationWriter(computations, header.payloads)
+    writer = ComputationWriter(computations, reader.distinct(), header.payloads)
     tables = _source_tables(header.stack_frame_index)
-    text = "\n".join([", ".join(_header(header, topology)), "", *tables, *writer.lines(entry_id)])
+    text = "\n".join([", ".join(_header(header, topology)), "", *tables, *writer.texts(entry_id)])
     notes += tuple(_what_was_left_out(reader, writer))
     return Converted(
         text, Conversion(origin=origin, unknown_header=unknown, notes=notes), Artifacts(read_reserved=lambda: reserved)

@@ -47,10 +47,10 @@ def _partitions_in_shapes(computations: Iterable[Computation]) -> int:
     """A group of replicas may span every partition, and then only the shapes say how many there are."""
     partitions = 1
     for computation in computations:
-        for inst in computation.instructions.values():
-            if inst.operands and inst.shared.opcode in _RESIZING and _spans_partitions(inst.shared):
-                factor = _resize_factor(inst.shared, computation.instructions[inst.operands[0]].shared.shape)
-                partitions = max(partitions, factor // _listed_group_size(inst.shared))
+        for inst in computation.with_opcode(_RESIZING):
+            if inst.operands and _spans_partitions(inst.form.shared):
+                factor = _resize_factor(inst.form.shared, computation[inst.operands[0]].form.shared.shape)
+                partitions = max(partitions, factor // _listed_group_size(inst.form.shared))
     return partitions
 
 

@@ -1,7 +1,7 @@
 """Classes for XLA's messages, built from `schema.txt` when first needed."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ from inspector.base.errors import InputError
 
 Message: TypeAlias = Any  # its fields are known only at run time
 
+DAMAGED = "the proto is cut off, damaged or nested too deeply"
 _DECLARATION = re.compile(r"^(message|enum) ([\w.]+):\n((?: .*\n)*)", re.MULTILINE)
 _SCALARS = ("bool", "bytes", "double", "float", "int32", "int64", "string", "uint32", "uint64")
 
@@ -75,12 +76,17 @@ def decoded(name: str, data: bytes) -> Message:
     try:
         return message_class(name).FromString(data)
     except DecodeError:
-        raise InputError("the proto is cut off, damaged or nested too deeply") from None
+        raise InputError(DAMAGED) from None
 
 
 def enum_word(message: Message, field: str, number: int | None = None) -> str:
     """The name of the field's value, or of `number` if the field is repeated. A newer value keeps its number."""
     if number is None:
         number = getattr(message, field)
-    value = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number.get(number)
+    return _enum_word(message.DESCRIPTOR, field, number)
+
+
+@lru_cache(maxsize=1000)
+def _enum_word(message: Any, field: str, number: int) -> str:
+    value = message.fields_by_name[field].enum_type.values_by_number.get(number)
     return str(value.name) if value else f"UNKNOWN_{abs(number)}"

@@ -1,8 +1,10 @@
 """Shapes and layouts as text."""
 
+from collections.abc import Iterable
+
 from inspector.base.errors import InputError
 from inspector.formats.protos.schema import Message, enum_word
-from inspector.formats.protos.spelling import numbers
+from inspector.formats.protos.spelling import each_once, numbers
 
 _UNBOUNDED = -(1 << 63)  # as a dimension's size, and as a tile's `*`
 
@@ -35,7 +37,7 @@ def _layout_fields(layout: Message) -> str:
 
 def _layout(shape: Message) -> str:
     fields = _layout_fields(shape.layout)
-    order = numbers(shape.layout.minor_to_major)
+    order = numbers(shape.layout.minor_to_major[:])
     if fields:
         return f"{{{order}:{fields}}}"
     return f"{{{order}}}" if order else ""
@@ -51,12 +53,17 @@ def shape_text(shape: Message) -> str:
     """Protobuf bounds how deeply messages nest, and so this recursion."""
     element = element_name(shape)
     if element == "tuple":
-        return f"({', '.join(map(shape_text, shape.tuple_shapes))})"
+        return f"({shapes_text(shape.tuple_shapes)})"
     if element == "buffer":
-        return f"b({', '.join(map(shape_text, shape.tuple_shapes))})"
+        return f"b({shapes_text(shape.tuple_shapes)})"
     if element == "opaque_type":
         return "opaque[]"
     if not shape.element_type:
         raise InputError("the proto is damaged: a shape has no element type")
-    dynamic = [*shape.is_dynamic_dimension, *[False] * len(shape.dimensions)]
-    return f"{element}[{numbers(map(_dimension, shape.dimensions, dynamic))}]{_layout(shape)}"
+    sizes = shape.dimensions[:]
+    dynamic = shape.is_dynamic_dimension[:] + [False] * len(sizes)
+    return f"{element}[{numbers(map(_dimension, sizes, dynamic))}]{_layout(shape)}"
+
+
+def shapes_text(shapes: Iterable[Message]) -> str:
+    return ", ".join(each_once(shape_text, shapes))

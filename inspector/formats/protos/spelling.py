@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
+from inspector.formats.protos.schema import Message
 from inspector.text.instructions import TYPE_NAMES
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*+")
+_NO_LETTER_FIRST = re.compile(r" (?![A-Za-z])")
 _NOT_OF_A_NAME = re.compile(r"[^A-Za-z0-9_.-]")
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 _ESCAPES = {b'"': b'\\"', b"\\": b"\\\\", b"\n": b"\\n"}
@@ -26,9 +28,18 @@ def unreserved(name: str) -> str:
     return f"a{name[1:]}" if name.startswith("__") and not name.startswith("__xla_") else name
 
 
-def unique_identifiers(names: Iterable[str]) -> list[str]:
+def _are_usual(names: list[str]) -> bool:
+    """Whether none of the names needs a change, which is far quicker to ask of them all at once."""
+    return (
+        not _NOT_OF_A_NAME.search("".join(names))
+        and not _NO_LETTER_FIRST.search(" " + " ".join(names))
+        and TYPE_NAMES.isdisjoint(names)
+    )
+
+
+def unique_identifiers(names: list[str]) -> list[str]:
     """Some producers leave names empty or repeat them, since XLA itself goes by ids."""
-    wanted = [unreserved(identifier(name)) for name in names]
+    wanted = names if _are_usual(names) else [unreserved(identifier(name)) for name in names]
     taken = set(wanted)
     if len(taken) == len(wanted):
         return wanted
@@ -61,6 +72,16 @@ def config(data: bytes) -> str:
             return quoted(data)
         return data.decode()
     return quoted(data)
+
+
+def each_once(spell: Callable[[Message], str], messages: Iterable[Message]) -> Iterator[str]:
+    """Yields the text of each message, and spells equal ones only once."""
+    texts: dict[bytes, str] = {}
+    for message in messages:
+        key = message.SerializeToString()
+        if key not in texts:
+            texts[key] = spell(message)
+        yield texts[key]
 
 
 def numbers(values: Iterable[object], separator: str = ",") -> str:
