@@ -58,7 +58,7 @@ from inspector.views.topics.aliases import aliases_report
 from inspector.views.topics.channels import channels_report
 from inspector.views.topics.collectives import collectives_report
 from inspector.views.topics.cost import cost_report
-from inspector.views.topics.diff import diff_report
+from inspector.views.topics.diff import diff_digest
 from inspector.views.topics.memory import memory_report
 from inspector.views.topics.outline import outline_report
 from inspector.views.topics.partition import partition_report
@@ -78,8 +78,6 @@ class JaxMesh(Protocol):
 
 
 AnyMesh = Mapping[str, int] | str | JaxMesh
-
-_CAUSES_SHOWN = 5  # of a difference, in a notebook
 
 
 # A document holds a shallow copy of its key, since holding the key itself would keep both alive for ever.
@@ -479,13 +477,17 @@ def assign_tasks(
     return shown_list(found, partial(tasks_report, document, max_parallelism, host_cores), document)
 
 
+def _diff_view(old: Document, new: Document, found: Diff) -> Report:
+    digest = diff_digest(old, new, found)
+    return digest.below[0]._replace(entries=digest.entries)
+
+
 @checked
 def diff(old: Module, new: Module) -> Diff:
     """What differs in structure. It is false if nothing does."""
     before, after = document_of(old), document_of(new)
     found = diff_of(before.index, after.index)
-    view = partial(diff_report, before, after, found, folds_fusions=True, limit=_CAUSES_SHOWN)
-    return shown(found, view, after, before)
+    return shown(found, partial(_diff_view, before, after, found), after, before)
 
 
 @checked
@@ -538,7 +540,8 @@ def what_if(
     change = change_from(mesh, order, shard, constrain, drop_constraint, donate, resize, checkpoint)
     document = _document(load(source), chip=chip)
     found = compared(predictor_of(document), change)
-    return shown(found, partial(what_if_report, found, document.chip and document.chip.name, False), document)
+    name = document.chip.name if document.chip else None
+    return shown(found, partial(what_if_report, found, name, all_rows=True), document)
 
 
 @checked
@@ -560,4 +563,4 @@ def plan(
     document, size = _document(load(source), chip=chip), _as_text(largest)
     found = best_plans(predictor_of(document), _device_count(devices), change_from(resize=resize).resize, size, top)
     assert document.chip  # without one there is no plan
-    return shown(found, partial(plan_report, found, document.chip.name, size, False), document)
+    return shown(found, partial(plan_report, found, document.chip.name, size, all_rows=True), document)

@@ -22,7 +22,7 @@ from inspector.views.report import JsonObject, Report
 from inspector.views.topics.timeline import shown_in, timeline_report
 
 if TYPE_CHECKING:
-    from inspector.render.html.contents import Contents
+    from inspector.render.html.contents import Chapter, Contents
     from inspector.views.pictures import Picture
 
 FilePath = str | os.PathLike[str]
@@ -39,12 +39,10 @@ def _save(path: FilePath, document: Document, formats: Mapping[str, Callable[[],
     write_whole(name, text().encode(), keep=document.module.source.path)
 
 
-def _page(document: Document, key: str, report: Report) -> str:
-    """Returns the report as the one chapter of a page."""
-    from inspector.render.html.contents import Chapter, Contents
+def _page(document: Document, chapter: "Chapter") -> str:
+    from inspector.render.html.contents import Contents
     from inspector.render.html.html import html_report
 
-    chapter = Chapter(key, key.capitalize(), lambda: report)
     return html_report(Contents(document.module.name, [], [chapter], documents=[document])).text
 
 
@@ -62,8 +60,10 @@ class Summary:
 
     def save(self, path: FilePath) -> None:
         """Writes a file that ends in .html, .json or .txt."""
+        from inspector.render.html.contents import Chapter
+
         formats = {
-            ".html": lambda: _page(self._document, "summary", self._report),
+            ".html": lambda: _page(self._document, Chapter("summary", "Summary", lambda: self._report)),
             ".json": lambda: json.dumps({"schema": 1, **self.data}),
             ".txt": lambda: f"{self}\n",
         }
@@ -143,12 +143,13 @@ class Timeline(timing.Timeline):
         return timing.parts_of(share for share in self.shares() if self._is_shown(share[0]))
 
     def save(self, path: FilePath) -> None:
-        """Writes a page that ends in .html, or a trace for Perfetto that ends in .json."""
+        """Writes a page of the whole step that ends in .html, or a trace for Perfetto that ends in .json."""
         from inspector.render.chrome_trace import chrome_trace
+        from inspector.render.html.contents import timeline_chapter
 
         document = self._document
         formats = {
-            ".html": lambda: _page(document, "timeline", timeline_report(document, self._part)),
+            ".html": lambda: _page(document, timeline_chapter(document)),
             ".json": lambda: chrome_trace(document.timeline, self._is_shown),
         }
         _save(path, document, formats)

@@ -11,12 +11,11 @@ from helpers import ROOT, sample, text_of
 from inspector.cli.main import commands
 
 STEP, MLP = sample("train_step"), sample("sharded_mlp")
-TINY_LM = ROOT / "sample_modules/tiny_lm"
 ARGUMENTS = {
     "verify": [sample("broken_channels"), sample("broken_shardings")],
     "rules": [],
     "summary": [STEP],
-    "advise": [TINY_LM, "--all"],
+    "advise": [ROOT / "sample_modules/tiny_lm"],
     "cost": [STEP, "--chip", "h100"],
     "show": [sample("reachability"), "first"],
     "collectives": [STEP],
@@ -34,6 +33,11 @@ ARGUMENTS = {
     "diff": [STEP, MLP],
     "passes": ["dump"],
 }
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    write_dump(tmp_path / "dump")
 
 
 def left_out(whole, cut, path=""):
@@ -63,9 +67,7 @@ def test_every_command_with_lists_takes_a_limit():
 
 
 @pytest.mark.parametrize("command", ARGUMENTS)
-def test_a_limit_keeps_the_first_rows_and_counts_the_rest(cli, tmp_path, command):
-    if command == "passes":
-        write_dump(tmp_path / "dump")
+def test_a_limit_keeps_the_first_rows_and_counts_the_rest(cli, inputs, command):
     arguments = command, *ARGUMENTS[command]
     whole, cut = cli(*arguments, "--format", "json"), cli(*arguments, "--format", "json", "--limit", 1)
     data = cut.data
@@ -103,3 +105,15 @@ def test_a_plot_is_no_list(cli):
         return [line for line in cli("memory", STEP, *flags).out.splitlines() if "│" in line]
 
     assert plot("--limit", 1) == plot() != []
+
+
+def test_the_page_of_questions_names_keys_that_exist(cli, inputs):
+    rows = re.findall(r"^\|[^|]+\| `([a-z-]+)[^|]*\|([^|]+)\|$", (ROOT / "docs/questions.md").read_text(), re.MULTILINE)
+    assert len(rows) == 15
+    more = {"passes": ["--first", "add"], "memory": ["--chip", "h100"]}
+    for command, keys in rows:
+        out = cli(command, *ARGUMENTS[command], *more.get(command, ()), "--format", "json").out
+        if command == "collectives":
+            out += cli(command, MLP, "--format", "json").out
+        names = re.findall(r"[a-z_]+", " ".join(re.findall(r"`([^`]+)`", keys)))
+        assert [name for name in names if f'"{name}":' not in out] == [], command

@@ -12,6 +12,7 @@ from inspector.index.reachability import Reachability
 from inspector.ir.module import Computation, Instruction, Module, Site
 from inspector.ir.shape import ArrayShape, TupleShape
 from inspector.ir.sharding import Sharding
+from inspector.program.ops import Op
 from inspector.views.report import Fact, Report
 from inspector.views.table import BYTES, COUNT, FLOPS, SECONDS, SHARE, TEXT, Cell, Column, Kind, Row, Table, lazily
 
@@ -50,6 +51,8 @@ def _name_of(value: object) -> str | None:
     """Returns the usual name or spelling of a part of a module."""
     if isinstance(value, Site | Sharding | ArrayShape | TupleShape):
         return str(value)
+    if isinstance(value, Op):
+        return value.inst.name
     return value.name if isinstance(value, Module | Computation | Instruction) else None
 
 
