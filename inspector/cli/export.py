@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 
 _STANDARD_OUTPUT = "-"
 
+quoting = click.option(
+    "--python/--no-python",
+    help="Quote Python lines in the HTML, from files below the current folder or beside the dump. By default they are"
+    " only named.",
+)
+
 
 def _contents(path: str, against: str | None, is_short: bool, flags: dict[str, Any]) -> "Contents":
     from inspector.files.read import display_name
@@ -36,11 +42,28 @@ def _contents(path: str, against: str | None, is_short: bool, flags: dict[str, A
     return module_contents(document, old, is_short=is_short)
 
 
-def _is_markdown(output: str) -> bool:
+def is_markdown(output: str) -> bool:
+    """Raises `HloError` if the name is not that of a report."""
     suffix = PurePath(output).suffix.lower()
     if output != _STANDARD_OUTPUT and suffix not in (".html", ".md"):
         raise HloError(f"cannot tell what to write to {output}; end its name in .html or .md")
     return suffix != ".html"
+
+
+def write_report(contents: "Contents", output: str, quotes_python: bool) -> None:
+    from inspector.render.html.html import html_report
+    from inspector.render.html.markdown import markdown_report
+
+    rendered = markdown_report(contents) if is_markdown(output) else html_report(contents, quotes_python)
+    for note in rendered.notes:
+        tell(note)
+    if rendered.python_files:
+        tell(f"the report quotes single lines of {listed(rendered.python_files, 4)}")
+    if output == _STANDARD_OUTPUT:
+        print_lines(rendered.text.splitlines())
+    else:
+        write_whole(output, rendered.text.encode())
+        tell(f"wrote {output}")
 
 
 @click.command()
@@ -54,34 +77,18 @@ def _is_markdown(output: str) -> bool:
     ' -o - >> "$GITHUB_STEP_SUMMARY".',
 )
 @click.option("--against", type=shared.PATH, metavar="OLD", help="Lead with what changed since this module.")
-@click.option(
-    "--python/--no-python",
-    help="Quote Python lines in the HTML, from files below the current folder or beside the dump. By default they are"
-    " only named.",
-)
+@quoting
 @shared.together(shared.path, shared.chip, shared.trace, shared.mesh, shared.loading)
 def report(path: str, output: str, against: str | None, python: bool, **flags: Any) -> None:
     """Write one file to send to a colleague, as HTML or Markdown."""
-    is_markdown = _is_markdown(output)
+    is_short = is_markdown(output)
     if path == against == "-":
         raise click.UsageError("standard input can be only one of PATH and OLD")
-    from inspector.files.atomic_write import refuse_to_replace, write_whole
-    from inspector.render.html.html import html_report
-    from inspector.render.html.markdown import markdown_report
+    from inspector.files.atomic_write import refuse_to_replace
 
     if output != _STANDARD_OUTPUT:
         refuse_to_replace(output, filter(None, [path, against, flags["chip"]]))
-    contents = _contents(path, against, is_markdown, flags)
-    rendered = markdown_report(contents) if is_markdown else html_report(contents, quotes_python=python)
-    for note in rendered.notes:
-        tell(note)
-    if rendered.python_files:
-        tell(f"the report quotes single lines of {listed(rendered.python_files, 4)}")
-    if output == _STANDARD_OUTPUT:
-        print_lines(rendered.text.splitlines())
-    else:
-        write_whole(output, rendered.text.encode())
-        tell(f"wrote {output}")
+    write_report(_contents(path, against, is_short, flags), output, python)
 
 
 @click.command()

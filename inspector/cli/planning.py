@@ -10,10 +10,20 @@ import click
 from inspector.base.errors import HloError
 from inspector.base.formatting import printable
 from inspector.cli import options as shared
+from inspector.cli.export import is_markdown, quoting, write_report
 from inspector.cli.load import document_at
 from inspector.cli.output import print_report
 
-_options = shared.together(shared.path, shared.loading, shared.chip, shared.trace, shared.text_or_json, shared.all_rows)
+_output = click.option(
+    "-o",
+    "--output",
+    type=shared.OUTPUT,
+    metavar="OUT",
+    help="Also write the comparison as a report, to a file that ends in .html or .md. With -, print only the Markdown.",
+)
+_options = shared.together(
+    shared.path, shared.loading, shared.chip, shared.trace, shared.text_or_json, shared.all_rows, _output, quoting
+)
 _resize = click.option(
     "--resize", multiple=True, metavar="OLD=NEW", help="Change a size of the arguments, as in 64=256 or 'tokens:0=256'."
 )
@@ -34,6 +44,13 @@ def _assignments(values: Iterable[str], flag: str, form: str, may_repeat: bool =
             raise HloError(f"{flag} gives {name} two different values")
         found[name] = value
     return found
+
+
+def _is_short(output: str | None, format_: str) -> bool:
+    """Returns whether the report is Markdown. It is called before any work, so that a wrong name fails at once."""
+    if output == "-" and format_ == "json":
+        raise click.UsageError("standard output can take only one of -o - and --format json")
+    return output is not None and is_markdown(output)
 
 
 @contextmanager
@@ -60,13 +77,14 @@ def _progress() -> Iterator[Callable[[str], None]]:
 @click.option("--donate", multiple=True, metavar="GLOB", help="Donate the matching arguments.")
 @_resize
 @click.option("--checkpoint", multiple=True, metavar="SCOPE", help="Recompute a part of the outline, or a scan's body.")
-def what_if(path: str, format_: str, all_: bool, **flags: Any) -> None:
+def what_if(path: str, format_: str, all_: bool, output: str | None, python: bool, **flags: Any) -> None:
     """Time, memory and traffic with another mesh, sharding or batch, without compiling."""
     from inspector.planning.answers import compared
     from inspector.planning.change import change_from
     from inspector.session.planning import predictor_of
     from inspector.views.topics.what_if import what_if_report
 
+    is_short = _is_short(output, format_)
     change = change_from(
         mesh=_assignments(_at_commas(flags.pop("sizes")), "--mesh", "AXIS=N"),
         order=_at_commas(flags.pop("axis_order")),
@@ -79,7 +97,13 @@ def what_if(path: str, format_: str, all_: bool, **flags: Any) -> None:
     )
     document = document_at(path, **flags)
     answer = compared(predictor_of(document), change)
-    print_report(what_if_report(answer, document.chip.name if document.chip else None, all_), format_, all_, document)
+    if output is not None:
+        from inspector.render.html.comparison import what_if_contents
+
+        write_report(what_if_contents(document, answer, is_short=is_short), output, python)
+    if output != "-":
+        chip, has_all_rows = document.chip.name if document.chip else None, all_ or shared.row_limit() is not None
+        print_report(what_if_report(answer, chip, has_all_rows), format_, all_, document)
 
 
 @click.command()
@@ -88,17 +112,33 @@ def what_if(path: str, format_: str, all_: bool, **flags: Any) -> None:
 @_resize
 @click.option("--largest", metavar="SIZE", help="Find the largest that this size can be, as in 64 or 'tokens:0'.")
 @click.option("--top", type=shared.COUNT, default=3, show_default=True, help="How many plans to list.")
-def plan(path: str, format_: str, all_: bool, count: int | None, largest: str | None, top: int, **flags: Any) -> None:
+def plan(
+    path: str,
+    format_: str,
+    all_: bool,
+    output: str | None,
+    python: bool,
+    count: int | None,
+    largest: str | None,
+    top: int,
+    **flags: Any,
+) -> None:
     """Search for the mesh and shardings that are fastest and fit."""
     from inspector.planning.answers import best_plans
     from inspector.planning.change import change_from
     from inspector.session.planning import predictor_of
     from inspector.views.topics.plan import plan_report
 
+    is_short = _is_short(output, format_)
     resize = change_from(resize=_assignments(flags.pop("resize"), "--resize", "OLD=NEW")).resize
     document = document_at(path, **flags)
     if document.chip is None:
         raise HloError("a plan is for a chip, and the module names none; give --chip h100, or another")
     with _progress() as count_one:
         answer = best_plans(predictor_of(document), count, resize, largest, top, lambda trial: count_one(trial.title))
-    print_report(plan_report(answer, document.chip.name, largest, all_), format_, all_, document)
+    if output is not None:
+        from inspector.render.html.comparison import plan_contents
+
+        write_report(plan_contents(document, answer, largest, is_short=is_short), output, python)
+    if output != "-":
+        print_report(plan_report(answer, document.chip.name, largest, all_), format_, all_, document)

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from inspector.analysis.cost.fit import fit_of
 from inspector.analysis.memory.argument_names import dotted, lacks_argument_names
-from inspector.analysis.memory.contents import Content, Describer, bytes_by
+from inspector.analysis.memory.contents import Content, bytes_by, describer_of
 from inspector.analysis.memory.live_ranges import timeline_of
 from inspector.analysis.memory.liveness import BufferKind
 from inspector.base.formatting import dot_separated, format_bytes, format_share, plural
@@ -19,28 +19,19 @@ from inspector.session.document import Document
 from inspector.views.blocks import Block, BlockPath, Exact, grouped
 from inspector.views.findings import Finding
 from inspector.views.report import Line, Piece, Report
-from inspector.views.table import Row, Spot, Subject, lazily
+from inspector.views.table import Row, Spot, Subject
 from inspector.views.topics.memory import memory_plot
 from inspector.views.topics.memory_tables import (
     KIND_TITLES,
     REST,
     alike_buffers,
+    buffer_subjects,
     buffer_table,
     content_name,
     part_of_kind,
 )
 
 _LEVEL = re.compile(r"""(?:\[(?:'[^']*+'|[^\]])*+\]|[^.\[])++""")
-
-
-def buffer_subjects(document: Document, contents: Sequence[Content]) -> Sequence[Subject]:
-    def subject(content: Content) -> Subject:
-        buffer = content.buffer
-        figures = [("bytes", format_bytes(buffer.bytes)), ("shape", buffer.shape.plain), ("buffer", buffer.instruction)]
-        site = document.site_named(buffer.computation, buffer.instruction)
-        return Subject(content_name(content), figures, content.source, site)
-
-    return lazily(contents, subject)
 
 
 class Grouping(StrEnum):
@@ -58,7 +49,7 @@ class MemoryChart:
         self.plot = memory_plot(document)
         self.fit = fit_of(document.index, document.chip)
         earliest = document.earliest if lacks_argument_names(document.module) else None
-        self.describer = Describer(document.index, earliest.module if earliest else None)
+        self.describer = describer_of(document.index, earliest.module if earliest else None)
         self._steps = {site.instruction: range(step, step + 1) for step, site in enumerate(self.plot.schedule)}
         for one in sorted(timeline_of(document.index).ranges, key=lambda one: one.bytes):
             self._steps[one.op.inst] = range(one.start, one.end + 1)

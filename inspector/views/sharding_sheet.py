@@ -24,7 +24,7 @@ from inspector.program.alike_names import folded_name, without_numbers
 from inspector.program.ops import Value
 from inspector.session.document import Document
 from inspector.session.planning import predictor_of
-from inspector.views.table import group_by
+from inspector.views.table import BYTES, Column, Row, Table, group_by
 from inspector.views.tiles import Tiles, array_tiles, tiles_under
 
 _NUMBERED = re.compile(r"[A-Za-z]++[][_.0-9*]++")
@@ -140,6 +140,27 @@ def reading_of(model: Model, setting: Setting, change: Change, outcome: Outcome)
     whole_dims = ["None"] * (value.shape.rank - len(trimmed(spec)))
     entries = filter(None, [spec_text(spec).removeprefix("P(").removesuffix(")"), *whole_dims])
     return Reading(f"P({', '.join(entries)})", tiles)
+
+
+def changed_shardings(document: Document, change: Change, base: Outcome, changed: Outcome) -> Table:
+    """Returns the constraints and the arguments whose sharding or whose share of one device changes."""
+    model, rows = predictor_of(document).model, []
+    for setting in _settings(document, model):
+        if setting.kind in (Kind.CONSTRAINT, Kind.ARGUMENT):
+            before, after = reading_of(model, setting, Change(), base), reading_of(model, setting, change, changed)
+            specs = [one.text + (" (inferred)" if one.is_inferred else "") for one in (before, after)]
+            sizes = [one.tiles.bytes * setting.count if one.tiles else None for one in (before, after)]
+            if specs[0] != specs[1] or sizes[0] != sizes[1]:
+                name = f"constraint in {setting.name}" if setting.kind is Kind.CONSTRAINT else setting.name
+                rows.append(Row([name, *specs, *sizes], next(iter(setting.sites), None)))
+    columns = [
+        Column("array"),
+        Column("base"),
+        Column("changed"),
+        Column("base, on a device", BYTES),
+        Column("changed, on a device", BYTES),
+    ]
+    return Table(columns, rows, empty="No argument and no constraint is sharded differently.")
 
 
 def _fixed_readings(document: Document) -> dict[Setting, Reading]:

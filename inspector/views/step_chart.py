@@ -52,6 +52,10 @@ def site_of(one: Drawn) -> Site:
     return Site(call.computation, inst)
 
 
+def _is_kernel(one: Drawn) -> bool:
+    return one.lane in (COMPUTE, MEMORY) and one.is_critical
+
+
 def _at(track: Sequence[Drawn], time: float) -> Drawn | None:
     """Returns the one that runs at that time, of those that run one after another."""
     position = bisect_right(track, time, key=_START) - 1
@@ -105,13 +109,11 @@ class DrawnStep:
         return self._marks.get(owner_of(one.op)[0])
 
     def _doing(self, one: Drawn) -> str:
-        seconds = format_seconds(one.seconds)
-        if one.lane in (COMPUTE, MEMORY) and one.is_critical:
-            return f"{seconds}, {one.lane}-bound"
-        transfer = transfer_kind(self._index, one.op) + {HOST: " to or from the host", "": ""}.get(
-            one.lane, f" over {one.lane}"
-        )
-        return f"{seconds} of waiting for the {transfer}" if one.is_critical else f"{seconds} of {transfer}, in flight"
+        if _is_kernel(one):
+            return f"{one.lane}-bound"
+        way = {HOST: " to or from the host", "": ""}.get(one.lane, f" over {one.lane}")
+        transfer = transfer_kind(self._index, one.op) + way
+        return f"waiting for the {transfer}" if one.is_critical else f"{transfer}, in flight"
 
     def _in_step(self, one: Drawn) -> str:
         total, times = one.seconds * one.times, round(one.times)
@@ -137,10 +139,11 @@ class DrawnStep:
 
     def explanation(self, one: Drawn) -> list[Line]:
         """Returns what the operation costs, where it is in the model, and any finding on it."""
+        cost = f"{format_seconds(one.seconds)}{',' if _is_kernel(one) else ' of'} {self._doing(one)}"
         lines: list[Line] = [
             [
                 Piece(f"{site_of(one).instruction.name}  ", "strong"),
-                Piece(dot_separated(self._doing(one), self._in_step(one))),
+                Piece(dot_separated(cost, self._in_step(one))),
             ],
             [Piece(dot_separated(self._line(one), self._where(one)), "faint")],
         ]
@@ -152,9 +155,13 @@ class DrawnStep:
         """Returns the same as `explanation`, under a name that starts with its scope or its kind of transfer."""
         site, finding = site_of(one), self.finding_on(one)
         name, scope = site.instruction.name, place_of_op(one.op).scope
-        is_kernel = one.lane in (COMPUTE, MEMORY) and one.is_critical
-        word = "".join(scope[-1:]) if is_kernel else transfer_kind(self._index, one.op)
-        figures = [("time", self._doing(one)), ("in all", self._in_step(one)), ("where", self._where(one))]
+        word = "".join(scope[-1:]) if _is_kernel(one) else transfer_kind(self._index, one.op)
+        figures = [
+            ("time", format_seconds(one.seconds)),
+            ("in all", self._in_step(one)),
+            ("what", self._doing(one)),
+            ("where", self._where(one)),
+        ]
         return Subject(
             name if name.startswith(word) else f"{word} ({name})",
             [figure for figure in figures if figure[1]],

@@ -27,7 +27,6 @@ from inspector.views.topics.out_of_memory import out_of_memory_report
 from inspector.views.topics.outline import OutlineRows, outline_report
 from inspector.views.topics.problems import problems_report
 from inspector.views.topics.shardings import shardings_report
-from inspector.views.topics.step_time import step_headline
 from inspector.views.topics.summary import summary_report
 
 HINTS = {
@@ -96,7 +95,7 @@ def _details(summary: Report) -> Report:
     return Report(facts=summary.facts, tables=tables)
 
 
-def _origin(document: Document, old: Document | None) -> list[str]:
+def origin_of(document: Document, old: Document | None) -> list[str]:
     origin = [f"Read from {file_name(document.module.source.path)}."]
     if conversion := document.module.conversion:
         origin.append(f"It was converted from {conversion.origin}, so line numbers are those of the converted text.")
@@ -115,7 +114,7 @@ def _all_chapters(document: Document) -> list[Chapter]:
         Chapter("advice", "What to change", partial(advice_report, document)),
         Chapter("outline", "Outline", partial(_outline, document)),
         Chapter("model", "Model graph", partial(Graph, document, default_picture), "graph"),
-        *([timeline_chapter(document)] if step_headline(document) else []),
+        *([timeline_chapter(document)] if document.chip or document.index.measured else []),
         Chapter("cost", "Cost", partial(cost_report, document, all_rows=True)),
         Chapter("memory", "Memory", partial(memory_page, document), "memory"),
         Chapter("collectives", "Collectives", partial(collectives_report, document)),
@@ -158,7 +157,7 @@ def module_contents(document: Document, old: Document | None = None, *, is_short
         chapters.append(Chapter("summary", "Summary", lambda: _details(summary())))
     return Contents(
         title=document.module.name,
-        origin=_origin(document, old),
+        origin=origin_of(document, old),
         chapters=chapters,
         description=lambda: description(document, summary()),
         figures=partial(key_figures, document, old),

@@ -35,6 +35,12 @@ def _finalize(paths: Paths, width: int, value: object) -> str:
     return value if isinstance(value, Markup) else escaped(shortened(paths.shortened_in(str(value)), width))
 
 
+def _fenced(paths: Paths, code: str) -> Markup:
+    """Returns a block of the whole code, within a fence that nothing in it can end."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", code)))
+    return Markup("\n".join([fence, *(printable(paths.shortened_in(line)) for line in code.splitlines()), fence]))
+
+
 def _main_table(tables: Sequence[Table]) -> list[Table]:
     """The first that has something to say. Totals of a single row are in the sentences above it."""
     telling = [table for table in tables if table.rows or table.empty]
@@ -42,7 +48,9 @@ def _main_table(tables: Sequence[Table]) -> list[Table]:
 
 
 def _text(contents: Contents, attempts: Attempts, built: dict[Chapter, object], rows: int, width: int) -> str:
-    templates = environment(autoescape=False, finalize=partial(_finalize, Paths(contents.documents), width))
+    paths = Paths(contents.documents)
+    templates = environment(autoescape=False, finalize=partial(_finalize, paths, width))
+    templates.filters.update(fenced=partial(_fenced, paths))
     templates.filters.update(main_table=_main_table, first_of=lambda items, most: items[:most])
     render: Callable[..., str] = templates.get_template("chapter.md.j2").render
 

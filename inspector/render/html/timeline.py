@@ -19,10 +19,12 @@ from inspector.views.step_lanes import Drawn
 from inspector.views.table import Subject, lazily
 from inspector.views.topics.timeline import timeline_report
 
-MAX_BARS = 480  # of all the states together
+STEP_BARS = 240  # at most, in the whole step
+_LOOP_BARS = 360  # in all its loops together
 _MAX_LOOPS = 7  # that open
 _MAX_DEPTH = 3  # of the loops that are marked in one state
-_COLUMNS = (120, 90, 60, 40, 24, 12, 6, 3, 1)  # tried in turn; what is narrower than a column shares a bar
+_COLUMNS = (120, 96, 72, 56, 44, 32, 24, 12, 6, 3, 1)  # tried in turn; what is narrower than a column shares a bar
+_FLIGHT_COLUMN = 4  # times as wide, since those transfers take none of the step's time
 _BAND_COLUMNS = 72
 _MAX_TICKS = 5
 _LEAST_HEIGHT = 12
@@ -64,6 +66,10 @@ class _Window(NamedTuple):
 
 def _holds(outer: Repeat, inner: Repeat) -> bool:
     return outer.depth < inner.depth and outer.start <= (inner.start + inner.end) / 2 < outer.end
+
+
+def _count(repeat: Repeat) -> str:
+    return "×?" if repeat.times is None else f"×{repeat.times:,}"
 
 
 def _ticks(seconds: float) -> list[Tick]:
@@ -136,10 +142,14 @@ class _Chart:
 
     def _lanes(self, lanes: list[Lane], window: _Window) -> Iterator[LaneBars]:
         tracks = [self._tracks(lane, window.repeat) for lane in lanes]
+        most = STEP_BARS if window.repeat is self._whole else _LOOP_BARS / max(2, len(self.ids) - 1)
         for columns in _COLUMNS:
-            column = window.axis / columns
-            groups = [[_gathered(track, window.repeat.start, column) for track in both] for both in tracks]
-            if sum(len(track) for both in groups for track in both) <= MAX_BARS / max(3, len(self.ids)):
+            start, column = window.repeat.start, window.axis / columns
+            groups = [
+                (_gathered(critical, start, column), _gathered(flights, start, _FLIGHT_COLUMN * column))
+                for critical, flights in tracks
+            ]
+            if sum(len(track) for both in groups for track in both) <= most:
                 break
         for lane, both in zip(lanes, groups):
             share = round(lane.seconds / (window.repeat.end - window.repeat.start), 9)
@@ -148,17 +158,14 @@ class _Chart:
             yield LaneBars(_lane_title(lane), figure, bars, flights)
 
     def _name(self, repeat: Repeat) -> str:
-        if repeat is self._whole:
-            return "The step"
-        return f"{repeat.name} ×{'?' if repeat.times is None else format(repeat.times, ',')}"
+        return "The step" if repeat is self._whole else f"{repeat.name} {_count(repeat)}"
 
     def _loops(self, window: _Window) -> list[list[Bar]]:
         rows: list[list[Bar]] = [[] for _ in range(_MAX_DEPTH)]
         for one in self._step.figure.repeats:
             if _holds(window.repeat, one) and (depth := one.depth - window.repeat.depth - 1) < _MAX_DEPTH:
-                rows[depth].append(
-                    Bar(*window.percent(one.start, one.end), self._name(one), opens=self.ids.get(one, ""))
-                )
+                left, width = window.percent(one.start, one.end)
+                rows[depth].append(Bar(left, width, one.name, _count(one), opens=self.ids.get(one, "")))
         return list(filter(None, rows))
 
     def _caption(self, window: _Window, phase: str) -> str:

@@ -87,10 +87,11 @@ def plan_report(answer: Plans, chip: str, largest: str | None, all_rows: bool) -
         if plan.flags:
             code.append((f"Plan {number} as flags of what-if", " ".join(map(shell_word, plan.flags))))
         code.append((f"Plan {number} in JAX{more}", plan.code or "# It is the plan that you have."))
+    headline = list(_headline(answer, chip, largest))
     return Report(
-        lines=[*_headline(answer, chip, largest), *map(sentence, answer.caveats)],
+        lines=[*headline, *map(sentence, answer.caveats)],
+        answer=headline,
         tables=list(_tables(answer)),
         code=code,
         data=lambda: _data(answer, chip),
-        listed=("collectives", "others"),
     )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from inspector.analysis.collectives.collectives import step_bytes
@@ -23,14 +24,15 @@ from inspector.planning.outcome import Outcome, Working
 from inspector.program.alike_names import folded_name, without_numbers
 from inspector.program.sources import short_source, short_source_of
 from inspector.views.report import JsonObject, Report
-from inspector.views.table import BYTES, Column, Kind, Row, Table, group_by
+from inspector.views.table import BYTES, Column, Kind, Row, Table, depth_first, group_by
+from inspector.views.topics.diff import verdict
 from inspector.views.topics.forecast import forecast_data
 from inspector.views.topics.step_time import time_parts
 
 _MOST_DIFFERENCES = 8
 _LEAST_DIFFERENCE = 0.01  # of the larger total
 _FIGURE = Kind("figure", is_numeric=True)
-_FITS = {True: "yes", False: "no", None: "unknown"}
+FITS = {True: "yes", False: "no", None: "unknown"}
 
 
 class _Item(NamedTuple):
@@ -105,7 +107,11 @@ def changed_collectives(answer: WhatIf) -> list[Difference]:
     return _differences(answer, _collectives)
 
 
-def _difference_table(title: str, differences: list[Difference], all_rows: bool) -> Table:
+def changed_buffers(answer: WhatIf) -> list[Difference]:
+    return _differences(answer, _buffers)
+
+
+def difference_table(title: str, differences: list[Difference], all_rows: bool) -> Table:
     rows = [
         Row(
             [one.what, one.base_bytes or "none", one.changed_bytes or "none"],
@@ -130,31 +136,59 @@ def ratio_text(base: float, changed: float) -> str:
     return f"×{changed / base:.1f}" if changed >= 2 * base else f"{changed / base - 1:+.0%}".replace("-", "−")
 
 
-def _comparison(base: Outcome, changed: Outcome) -> Iterator[Row]:
-    def row(label: str, before: float, after: float, text: Callable[[float], str]) -> Row:
-        return Row([label, *(text(value) if value else "none" for value in (before, after)), ratio_text(before, after)])
+def judged(base: float, changed: float) -> str:
+    """Returns "better" or "worse" for a figure of which less is better, or nothing if it hardly changes."""
+    return verdict(changed - base) if ratio_text(base, changed) or not base else ""
 
-    def parts(before: Mapping[str, float], after: Mapping[str, float], text: Callable[[float], str]) -> Iterator[Row]:
-        least = max(sum(before.values()), sum(after.values())) / 1000
-        for name in {**before, **after}:
-            if max(before.get(name, 0), after.get(name, 0)) > least:
-                yield row(f"  {name}", before.get(name, 0), after.get(name, 0), text)._replace(role="faint")
+
+def work_verdict(answer: WhatIf, base: float, changed: float) -> str:
+    """Returns nothing if the sizes change, since a step of another size does other work."""
+    return "" if "resize" in answer.change else judged(base, changed)
+
+
+def fit_verdict(answer: WhatIf) -> str:
+    order = [True, None, False]
+    return verdict(order.index(answer.changed.fits) - order.index(answer.base.fits))
+
+
+def _comparison(answer: WhatIf) -> Iterator[Row]:
+    base, changed = answer.base, answer.changed
+    judged_as_work = partial(work_verdict, answer)
+
+    def row(
+        label: str,
+        figures: tuple[float, float],
+        text: Callable[[float], str],
+        parts: tuple[Mapping[str, float], Mapping[str, float]] = ({}, {}),
+        judge: Callable[[float, float], str] = judged_as_work,
+    ) -> Row:
+        least = max(sum(one.values()) for one in parts) / 1000
+        pairs = {name: (parts[0].get(name, 0), parts[1].get(name, 0)) for name in {**parts[0], **parts[1]}}
+        children = [row(name, pair, text, judge=judge) for name, pair in pairs.items() if max(pair) > least]
+        cells = [label, *(text(value) if value else "none" for value in figures), ratio_text(*figures)]
+        return Row(cells, role=judge(*figures), children=children)
 
     yield Row(["mesh", mesh_text(base.mesh), mesh_text(changed.mesh), ""])
     if base.parts and changed.parts:
-        yield row("step time", base.seconds or 0, changed.seconds or 0, format_seconds)
-        yield from parts(dict(time_parts(base.parts)), dict(time_parts(changed.parts)), format_seconds)
-    yield row("peak memory", base.peak_bytes, changed.peak_bytes, BYTES.format_number)
-    yield from parts({"arguments": base.argument_bytes}, {"arguments": changed.argument_bytes}, BYTES.format_number)
+        times = dict(time_parts(base.parts)), dict(time_parts(changed.parts))
+        yield row("step time", (base.seconds or 0, changed.seconds or 0), format_seconds, times)
+    arguments = {"arguments": base.argument_bytes}, {"arguments": changed.argument_bytes}
+    yield row("peak memory", (base.peak_bytes, changed.peak_bytes), BYTES.format_number, arguments, judged)
     if base.fit:
-        yield Row([f"fits in {format_bytes(base.fit.capacity_bytes)}", _FITS[base.fits], _FITS[changed.fits], ""])
-    yield row("sent", base.bytes_sent, changed.bytes_sent, BYTES.format_number)
-    by_axes = ({f"over {axes}": size for axes, size in one.bytes_sent_by_axes.items()} for one in (base, changed))
-    yield from parts(next(by_axes), next(by_axes), BYTES.format_number)
-    yield row("matmuls", base.matmul_flops, changed.matmul_flops, format_flops)
+        label = f"fits in {format_bytes(base.fit.capacity_bytes)}"
+        yield Row([label, FITS[base.fits], FITS[changed.fits], ""], role=fit_verdict(answer))
+    before, after = ({f"over {axes}": size for axes, size in one.bytes_sent_by_axes.items()} for one in (base, changed))
+    yield row("sent", (base.bytes_sent, changed.bytes_sent), BYTES.format_number, (before, after))
+    yield row("matmuls", (base.matmul_flops, changed.matmul_flops), format_flops)
 
 
-def _headline(answer: WhatIf, chip: str | None) -> Iterator[str]:
+def comparison_table(answer: WhatIf) -> Table:
+    """Returns the totals with their parts as children, each with the role "better" or "worse" if it changes."""
+    columns = [Column("each device"), Column("base", _FIGURE), Column("changed", _FIGURE), Column("", _FIGURE)]
+    return Table(columns, list(_comparison(answer)), is_totals=True)
+
+
+def headline(answer: WhatIf, chip: str | None) -> Iterator[str]:
     base, changed = answer.base, answer.changed
     memory = f"peaks at {format_bytes(changed.peak_bytes)}"
     if answer.change:
@@ -183,14 +217,18 @@ def outcome_data(outcome: Outcome) -> JsonObject:
 
 
 def what_if_report(answer: WhatIf, chip: str | None, all_rows: bool) -> Report:
-    sent, held = changed_collectives(answer), _differences(answer, _buffers)
-    columns = [Column("each device"), Column("base", _FIGURE), Column("changed", _FIGURE), Column("", _FIGURE)]
+    sent, held = changed_collectives(answer), changed_buffers(answer)
+    comparison = comparison_table(answer)
+    flat = [
+        Row(["  " * depth + str(row.cells[0]), *row.cells[1:]], role="faint" if depth else "")
+        for depth, row in depth_first(comparison.rows)
+    ]
     return Report(
-        lines=[*_headline(answer, chip), *map(sentence, answer.caveats)],
+        lines=[*headline(answer, chip), *map(sentence, answer.caveats)],
         tables=[
-            Table(columns, list(_comparison(answer.base, answer.changed))),
-            _difference_table("Collectives that change", sent, all_rows),
-            _difference_table("Memory that changes at the peak", held, all_rows),
+            comparison._replace(rows=flat),
+            difference_table("Collectives that change", sent, all_rows),
+            difference_table("Memory that changes at the peak", held, all_rows),
         ],
         code=[("In JAX", answer.code)] if answer.code else [],
         data=lambda: {
@@ -202,5 +240,4 @@ def what_if_report(answer: WhatIf, chip: str | None, all_rows: bool) -> Report:
             "code": answer.code,
             "caveats": answer.caveats,
         },
-        listed=("collectives", "buffers"),
     )

@@ -1,0 +1,118 @@
+"""The report's timeline and memory chart: their figures and budgets, and their use in Chromium."""
+
+import re
+
+import pytest
+from helpers import ROOT, module_of
+from pytest import approx
+
+import inspector
+from inspector.api import document_of
+from inspector.chips.chip_files import load_chip
+from inspector.render.html import memory, timeline
+from inspector.session.document import LoadOptions
+from inspector.views.table import Subject
+
+
+def on_h100(module):
+    return document_of(module).with_options(LoadOptions(chip=load_chip("h100")))
+
+
+@pytest.fixture(scope="module")
+def sample():
+    return on_h100(inspector.load(ROOT / "sample_modules" / "tiny_lm"))
+
+
+@pytest.fixture(scope="module")
+def unlike():
+    """A chain of 1,500 kernels of which no two are alike, and which all stay live."""
+    lines = [f"x{n} = f32[{n + 1},512] iota(), iota_dimension=0" for n in range(1500)]
+    operands = ", ".join(f"x{n}" for n in range(1500))
+    root = f"ROOT all = f32[{1500 * 1501 // 2},512] concatenate({operands}), dimensions={{0}}"
+    return on_h100(module_of("  ".join([*lines, root]), "is_scheduled=true"))
+
+
+def bars_in(stretch):
+    return [bar for lane in stretch.lanes for bar in lane.bars]
+
+
+def test_the_bars_of_the_step_and_of_each_trip_fill_its_width(sample):
+    step, forward, backward = timeline.timeline_page(sample).stretches
+    assert [crumb.name for crumb in forward.crumbs] == ["The step", "layers ×12"]
+    assert "forward" in forward.caption and "backward" in backward.caption
+    assert [bar.opens for bar in step.loops[0]] == [forward.crumbs[-1].id, backward.crumbs[-1].id]
+    for stretch in (step, forward, backward):
+        assert sum(bar.width * bar.height / 100 for bar in bars_in(stretch)) == approx(100, abs=1)
+
+
+def test_a_wait_has_one_time_and_its_causes_line_in_the_step_and_in_a_trip(sample):
+    step, forward, _ = timeline.timeline_page(sample).stretches
+    whole, once = (next(bar for bar in bars_in(one) if bar.name == "all-gather-start.3") for one in (step, forward))
+    assert (whole.times, once.times, whole.figure, whole.opens) == (12, 1, once.figure, once.opens)
+    assert (once.meaning, once.mark, once.opens.source) == ("network", "◆", "tiny_lm.py:52")
+
+
+def test_narrow_kernels_share_bars_and_none_is_lost(unlike):
+    (step,) = timeline.timeline_page(unlike).stretches
+    bars = bars_in(step)
+    names = [one.name for bar in bars for one in bar.opens.members or [bar.opens]]
+    assert len(bars) <= timeline.STEP_BARS and len(names) == len(set(names)) == 1501
+    assert all(bar.name == f"{len(bar.opens.members)} kernels" for bar in bars if bar.opens.members)
+
+
+def test_each_box_opens_on_its_own_name_and_size(sample):
+    page = memory.memory_page(sample)
+    states = {one.crumbs[-1].id: one for one in page.insides}
+    assert next(iter(states)) == "memory-peak" and 1 < len(page.curve.zones) <= memory.MAX_MOMENTS
+    bars = [bar for one in page.insides for row in one.rows for bar in row]
+    assert memory.MAX_BOXES / 4 < len(bars) < 1.2 * memory.MAX_BOXES
+    for bar in bars + [zone for zone, _ in page.curve.zones]:
+        if isinstance(bar.opens, Subject):
+            assert (bar.opens.name, bar.opens.figures[0][1]) == (bar.name, bar.figure)
+        else:
+            inside = states[bar.opens]
+            assert inside.crumbs[-1].name == bar.name and inside.caption.startswith(f"{bar.figure} in ")
+    assert all(one.up in states for one in page.insides[1:])
+
+
+@pytest.mark.parametrize("line", ["ROOT x = f32[0] parameter(0)", "ROOT x = f32[8] parameter(0)"])
+def test_a_module_that_does_nothing_has_no_timeline_and_at_most_one_moment(line):
+    document = on_h100(module_of(line))
+    assert len(memory.memory_page(document).insides) <= 2 * ("8" in line)
+    assert timeline.timeline_page(document).stretches == []
+
+
+def test_the_memory_plots_peak_shows_what_is_live_there_and_a_block_opens_and_closes(visit, tiny_lm):
+    page = visit(tiny_lm)
+    state = page.locator("#memory .state:visible")
+    page.locator("#memory .curve a").first.click()
+    assert state.locator("header").inner_text().startswith("Step ")
+    label = page.locator("#memory text.peak").bounding_box()
+    page.mouse.click(label["x"] + label["width"] / 2, label["y"] + 25)
+    assert re.match(r"The peak\s+2.16 GiB in \d\d buffers", state.locator("header").inner_text())
+    assert re.match(
+        r"layers add\s+saved\s+384 MiB.*tiny_lm.py:60", state.locator("tbody tr").first.inner_text(), re.DOTALL
+    )
+
+    state.locator("svg a", has_text="saved for backward").click()
+    assert re.match(r"The peak › saved for backward\s+504 MiB", state.locator("header").inner_text())
+    state.locator("svg a", has_text="layers/add").click()
+    panel = page.locator("aside:visible").inner_text()
+    assert all(shown in panel for shown in ("layers/add", "384 MiB", "tiny_lm.py:60"))
+    page.keyboard.press("Escape")
+    page.keyboard.press("Escape")
+    assert state.get_attribute("id") == "memory-peak"
+
+
+def test_a_loop_opens_into_one_trip_and_is_left_by_its_breadcrumb_or_back(visit, tiny_lm):
+    page = visit(tiny_lm, viewport={"width": 390, "height": 844})
+    state = page.locator("#timeline .state:visible")
+    for leave in (page.go_back, state.get_by_role("link", name="The step").click):
+        state.locator(".loops a").first.click()
+        assert re.match(r"The step › layers ×12\s+One of 12 repeats of layers", state.locator("header").inner_text())
+        leave()
+        page.locator("#timeline-0").wait_for()
+    assert state.locator(".lane").first.bounding_box()["width"] > 340
+    state.locator(".bars a", has_text="all-gather-start.3").click()
+    panel = page.locator("aside:visible").inner_text()
+    assert all(shown in panel for shown in ("all-gather-start.3", "waiting for the all-gather", "tiny_lm.py:52"))
