@@ -66,16 +66,25 @@ def _unknown_header(old: Module, new: Module) -> set[str]:
     return {key for key in keys if key not in old.attributes or key not in new.attributes}
 
 
+def _sites_outside(module: Module, paired: Container[Instruction]) -> list[Site]:
+    return [Site(c, inst) for c in module.computations for inst in c.instructions if inst not in paired]
+
+
 class _Differ:
-    def __init__(self, old: ModuleIndex, new: ModuleIndex) -> None:
+    def __init__(self, old: ModuleIndex, new: ModuleIndex, compares_text: bool) -> None:
         self._old, self._new = old.module, new.module
         self._numbering = Numbering()
-        self._prints = Fingerprints(old, self._numbering), Fingerprints(new, self._numbering)
+        before = Fingerprints(old, self._numbering)
+        self._prints = before, Fingerprints(new, self._numbering, before if compares_text else None)
         self._computations: dict[Computation, Computation] = {}
         self._taken: set[Computation] = set()
         self._pairs: dict[Instruction, Instruction] = {}
         self._retargeted: set[Instruction] = set()
-        self._communicating = communicating(old) | communicating(new)
+        self._indexes = old, new
+
+    @cached_property
+    def _communicating(self) -> set[Instruction]:
+        return communicating(self._indexes[0]) | communicating(self._indexes[1])
 
     def _callees(self, old: Instruction, new: Instruction) -> tuple[list[Computation], list[Computation]]:
         return callees_by_role(self._old.by_name, old), callees_by_role(self._new.by_name, new)
@@ -149,8 +158,7 @@ class _Differ:
 
         return Change("operands", prefix + _names(old), prefix + (", ".join(map(described, new)) or _NONE))
 
-    def _changes(self, old: Site, new: Site) -> Iterator[Change]:
-        a, b = old.instruction, new.instruction
+    def _changes(self, a: Instruction, b: Instruction) -> Iterator[Change]:
         if self._prints[0].own[a] != self._prints[1].own[b]:
             if a.opcode != b.opcode:
                 yield Change("opcode", a.opcode, b.opcode)
@@ -163,28 +171,30 @@ class _Differ:
             yield from self._attribute_changes(a.attributes, b.attributes)
         if len(a.operands) != len(b.operands) or not all(map(self._is_same_input, a.operands, b.operands)):
             yield self._inputs_change(a.operands, b.operands)
-        if {self._pairs.get(earlier) for earlier in a.control_predecessors} != set(b.control_predecessors):
-            yield self._inputs_change(a.control_predecessors, b.control_predecessors, "after ")
+        if a.control_predecessors or b.control_predecessors:
+            if set(map(self._pairs.get, a.control_predecessors)) != set(b.control_predecessors):
+                yield self._inputs_change(a.control_predecessors, b.control_predecessors, "after ")
         if a in self._retargeted:
             was, now = (f"calls {_names(callees)}" for callees in self._callees(a, b))
             yield Change("attributes", was, now if now != was else f"{now}, with other contents")
-        if b is new.computation.root and a is not old.computation.root:
-            yield Change("attributes", "not the root", "the root")
 
     def _changed_in(self, old: Computation, new: Computation) -> Iterator[Changed]:
+        if self._prints[1].copies.get(new) is old:
+            return
         is_same = self._prints[0].of_computation[old] == self._prints[1].of_computation[new]
         shared = [self._pairs[a] for a in old.instructions if a in self._communicating and a in self._pairs]
         overtaken = swapped([b for b in shared if b in self._communicating], new, self._prints[1].upward)
         if is_same and not overtaken:
             return
         for inst in old.instructions:
-            if inst in self._pairs:
-                before, after = Site(old, inst), Site(new, self._pairs[inst])
-                changes = [] if is_same else list(self._changes(before, after))
-                if other := overtaken.get(after.instruction):
+            if counterpart := self._pairs.get(inst):
+                changes = [] if is_same else list(self._changes(inst, counterpart))
+                if counterpart is new.root and inst is not old.root and not is_same:
+                    changes.append(Change("attributes", "not the root", "the root"))
+                if other := overtaken.get(counterpart):
                     changes.append(Change(ORDER, f"after {other.name}", f"before {other.name}"))
                 if changes:
-                    yield Changed(before, after, changes)
+                    yield Changed(Site(old, inst), Site(new, counterpart), changes)
 
     def run(self) -> Diff:
         if self._old.computations and self._new.computations:
@@ -194,8 +204,8 @@ class _Differ:
         kept = set(self._pairs.values())
         unknown = _unknown_header(self._old, self._new)
         return Diff(
-            added=[site for site in self._new.sites() if site.instruction not in kept],
-            removed=[site for site in self._old.sites() if site.instruction not in self._pairs],
+            added=_sites_outside(self._new, kept),
+            removed=_sites_outside(self._old, self._pairs),
             changed=sorted(changed, key=lambda one: self._new.span_of(one.new)),
             header=list(self._attribute_changes(self._old.attributes, self._new.attributes, unknown)),
             counterparts=self._pairs,
@@ -205,7 +215,7 @@ class _Differ:
 def _diff_of_reduced(old: Module, new: Module) -> Diff:
     omissions = omissions_of([old, new])
     before, after = Reduced(old, omissions), Reduced(new, omissions)
-    found = _Differ(ModuleIndex(before.module), ModuleIndex(after.module)).run()
+    found = _Differ(ModuleIndex(before.module), ModuleIndex(after.module), compares_text=False).run()
     was, now = before.original_of, after.original_of
     return Diff(
         added=[now[site.instruction] for site in found.added],
@@ -216,7 +226,16 @@ def _diff_of_reduced(old: Module, new: Module) -> Diff:
     )
 
 
+def _is_as_written(module: Module) -> bool:
+    """Whether its text alone says what each computation is, as it may not if there was a problem in reading it."""
+    return module.fully_parsed and not any(computation.faults for computation in module.computations)
+
+
 def diff_of(old: ModuleIndex, new: ModuleIndex) -> Diff:
     if old.module.conversion or new.module.conversion:
         return _diff_of_reduced(old.module, new.module)
-    return _Differ(old, new).run()
+    before, after = old.module, new.module
+    compares_text = _is_as_written(before) and _is_as_written(after)
+    if compares_text and before.span == after.span and before.source.text == after.source.text:
+        return Diff([], [], [], [], dict(zip(old.parent, new.parent, strict=True)))
+    return _Differ(old, new, compares_text).run()

@@ -1,7 +1,7 @@
 """Numbers that are equal exactly when instructions or computations are the same but for names and metadata."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 
 from inspector.base import limits
@@ -49,7 +49,7 @@ class Numbering:
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
         self._by_text: dict[tuple[str, str], int] = {}
-        self._by_identity: dict[int, tuple[int, object]] = {}  # the objects are kept, so that their ids stay theirs
+        self._by_spelling: dict[Hashable, int] = {}
 
     def number(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
@@ -66,20 +66,30 @@ class Numbering:
                 found[attribute.key] = self._by_text[attribute[:2]]
         return found
 
+    def of_instruction(self, inst: Instruction) -> int:
+        """Returns the number of its opcode, shape, literal and attributes."""
+        attributes = inst.attributes
+        key: Hashable = inst.opcode, inst.shape.identity, inst.literal, attributes.cache_key
+        if attributes:  # what `cache_key` leaves out, as far as it counts here
+            key = key, attributes.get("backend_config"), attributes.get("frontend_attributes"), len(attributes.callees)
+        if (number := self._by_spelling.get(key)) is None:
+            literal = self.of_literal(inst) if inst.literal else None
+            parts = inst.opcode, self.of_shape(inst.shape), self.of_attributes(attributes), literal
+            number = self._by_spelling[key] = self.number(parts)
+        return number
+
     def of_attributes(self, attributes: Attributes) -> int:
-        if id(attributes) not in self._by_identity:
-            self._by_identity[id(attributes)] = self.number(frozenset(self.meanings(attributes).items())), attributes
-        return self._by_identity[id(attributes)][0]
+        return self.number(frozenset(self.meanings(attributes).items()))
 
     def of_shape(self, shape: Shape) -> int:
-        if id(shape) not in self._by_identity:
+        if shape.identity not in self._by_spelling:
             parts = (
                 tuple(map(self.of_shape, shape.elements))
                 if isinstance(shape, TupleShape)
                 else (shape.plain, layouts_of(shape))
             )
-            self._by_identity[id(shape)] = self.number(("shape", parts)), shape
-        return self._by_identity[id(shape)][0]
+            self._by_spelling[shape.identity] = self.number(("shape", parts))
+        return self._by_spelling[shape.identity]
 
     def of_literal(self, inst: Instruction) -> int:
         key = inst.literal, inst.opcode if inst.opcode != "constant" else inst.shape.plain
@@ -95,34 +105,57 @@ class Numbering:
 
 
 class Fingerprints:
-    def __init__(self, index: ModuleIndex, numbering: Numbering) -> None:
+    def __init__(self, index: ModuleIndex, numbering: Numbering, other: "Fingerprints | None" = None) -> None:
+        """The numbers of a computation that `other` has letter for letter, with equal callees, are taken from it."""
         self.module = index.module
         self._numbering = numbering
         self.own: dict[Instruction, int] = {}  # opcode, shape and attributes
         self.upward: dict[Instruction, int] = {}  # with all that it is computed from
         self.of_computation: dict[Computation, int] = {}
+        self.copies: dict[Computation, Computation] = {}  # to those of `other`
         for computation in index.callees_first:
-            self._add(computation)
+            if other and (original := self._original_in(other, computation, index)):
+                self.copies[computation] = original
+                self.of_computation[computation] = other.of_computation[original]
+                for ours, theirs in ((self.own, other.own), (self.upward, other.upward)):
+                    ours.update(zip(computation.instructions, map(theirs.__getitem__, original.instructions)))
+            else:
+                self._add(computation)
+
+    def _original_in(self, other: "Fingerprints", computation: Computation, index: ModuleIndex) -> Computation | None:
+        original = other.module.by_name.get(computation.name)
+        if (
+            original is None
+            or original.length != computation.length
+            or len(original.instructions) != len(computation.instructions)
+        ):
+            return None
+        start = self.module.starts[computation]
+        text = self.module.source.text[start : start + computation.length]
+        if not other.module.source.text.startswith(text, other.module.starts[original]):
+            return None
+        names = (name for inst in index.calls[computation] for name in inst.attributes.callees)
+        return original if all(self.module.by_name.get(name) in self.copies for name in names) else None
 
     def _add(self, computation: Computation) -> None:
-        numbering = self._numbering
-        number = numbering.number
+        number, of_instruction = self._numbering.number, self._numbering.of_instruction
         own, upward = self.own, self.upward
+        uses = dict.fromkeys(computation.instructions, 0)
         for inst in execution_order(computation):
-            attributes = inst.attributes
-            literal = numbering.of_literal(inst) if inst.literal else None
+            itself = of_instruction(inst)
             if inst.opcode == UNREADABLE:
-                literal = number(self.module.source.text[slice(*self.module.span_of(Site(computation, inst)))])
-            own[inst] = itself = number(
-                (inst.opcode, numbering.of_shape(inst.shape), numbering.of_attributes(attributes), literal)
-            )
-            key: Hashable = (itself, *map(upward.get, inst.operands))
-            if attributes.callees or inst.control_predecessors:
+                itself = number((itself, self.module.source.text[slice(*self.module.span_of(Site(computation, inst)))]))
+            own[inst] = itself
+            key: list[Hashable] = [itself]
+            for operand in inst.operands:
+                key.append(upward.get(operand))
+                if operand in uses:
+                    uses[operand] += 1
+            if inst.attributes.callees or inst.control_predecessors:
                 called = map(self.of_computation.get, callees_by_role(self.module.by_name, inst))
-                key = key, tuple(called), frozenset(map(upward.get, inst.control_predecessors))
-            upward[inst] = number(key)
-        uses = Counter([operand for inst in computation.instructions for operand in inst.operands])
-        members = sorted([(upward[inst], uses.get(inst, 0)) for inst in computation.instructions])
+                key += tuple(called), frozenset(map(upward.get, inst.control_predecessors))
+            upward[inst] = number(tuple(key))
+        members = sorted(zip(map(upward.__getitem__, uses), uses.values()))
         self.of_computation[computation] = number(("computation", upward[computation.root], *members))
 
     @cached_property
@@ -146,5 +179,8 @@ class Fingerprints:
 
 def callees_by_role(by_name: dict[str, Computation], inst: Instruction) -> list[Computation]:
     """In an order that does not depend on that of the attributes."""
-    by_key = inst.attributes.callees_by_key()
-    return [by_name[name] for key in sorted(by_key) for name in by_key[key] if name in by_name]
+    names: Sequence[str] = inst.attributes.callees
+    if len(names) > 1:
+        by_key = inst.attributes.callees_by_key()
+        names = [name for key in sorted(by_key) for name in by_key[key]]
+    return [by_name[name] for name in names if name in by_name]

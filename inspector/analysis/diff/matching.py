@@ -18,6 +18,16 @@ def _provenance(inst: Instruction) -> Hashable:
     return (inst.opcode, *marks) if any(marks) else inst
 
 
+def _by_unique_key(instructions: list[Instruction], key: _Key) -> dict[Hashable, Instruction]:
+    keys = list(map(key, instructions))
+    found = dict(zip(keys, instructions))
+    if len(found) < len(keys):
+        for value, count in Counter(keys).items():
+            if count > 1:
+                del found[value]
+    return found
+
+
 class _Matcher:
     def __init__(self, old: Computation, new: Computation, prints: tuple[Fingerprints, Fingerprints]) -> None:
         self._old, self._new = old, new
@@ -44,17 +54,12 @@ class _Matcher:
         """Pairing these says that a value changed, which only the same place under the same user can show."""
         return old.opcode == new.opcode == "constant" and self._value(old) != self._value(new)
 
-    def _by_key(self, key: _Key, only_unique: bool = True) -> None:
-        sides: list[dict[Hashable, list[Instruction]]] = [{}, {}]
-        for groups, instructions in zip(sides, self._unpaired()):
-            for inst in instructions:
-                groups.setdefault(key(inst), []).append(inst)
-        for value, olds in sides[0].items():
-            news = sides[1].get(value, ())
-            if not only_unique or len(olds) == len(news) == 1:
-                for old, new in zip(olds, news):
-                    if not self._are_unlike_constants(old, new):
-                        self._pair(old, new)
+    def _by_key(self, key: _Key) -> None:
+        """Pairs those whose key no other on either side has."""
+        olds, news = (_by_unique_key(instructions, key) for instructions in self._unpaired())
+        for value, old in olds.items():
+            if (new := news.get(value)) and not self._are_unlike_constants(old, new):
+                self._pair(old, new)
 
     def _resembles(self, old: Instruction, new: Instruction) -> bool:
         """One edit leaves two of these three alone."""
@@ -67,7 +72,10 @@ class _Matcher:
         if not all(self._unpaired()):
             return
         votes: dict[Instruction, Counter[Instruction]] = {self._old.root: Counter([self._new.root])}
+        unpaired = set(self._left[0])
         for inst in reversed(execution_order(self._old)):
+            if inst not in unpaired and unpaired.isdisjoint(inst.operands) and not inst.control_predecessors:
+                continue
             if inst not in self.pairs and inst in votes:
                 free = (new for new, _ in votes[inst].most_common() if new in self._own and new not in self._taken)
                 if chosen := next((new for new in free if is_alike(inst, new)), None):
@@ -123,6 +131,8 @@ class _Matcher:
 def match_instructions(
     old: Computation, new: Computation, prints: tuple[Fingerprints, Fingerprints]
 ) -> dict[Instruction, Instruction]:
+    if prints[1].copies.get(new) is old:
+        return dict(zip(old.instructions, new.instructions))
     if prints[0].of_computation[old] == prints[1].of_computation[new]:
         return dict(zip(*(sorted(c.instructions, key=side.upward.__getitem__) for side, c in zip(prints, (old, new)))))
     return _Matcher(old, new, prints).run()

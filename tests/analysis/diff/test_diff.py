@@ -244,3 +244,12 @@ def test_a_new_opcode_is_recognised_by_its_users_although_its_operand_changed_to
     old = X + "k = f32[4] negate(x)  a = f32[4] tanh(k)  ROOT r = () tuple(a)"
     new = X + "k = f32[4] negate(x)  again = f32[4] negate(k)  b = f32[4] sine(again)  ROOT r = () tuple(b)"
     assert differences(old, new) == (["again"], [], {"b": ["opcode", "operands"]})
+
+
+def test_a_caller_with_the_same_text_is_not_taken_for_the_same():
+    old, new = (
+        module_of("x = f32[] parameter(0)  y = f32[] call(x), to_apply=f", callees=callees)
+        for callees in (f"f {{\n  p = f32[] parameter(0)\n  ROOT q = f32[] {op}(p)\n}}" for op in ("tanh", "sign"))
+    )
+    assert [str(one.new) for one in inspector.diff(old, new).changed] == ["f/q"]
+    assert not inspector.diff(old, old)
