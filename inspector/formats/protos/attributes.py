@@ -7,7 +7,7 @@ from typing import TypeAlias
 from inspector.formats.protos.devices import groups_text, sharding_text
 from inspector.formats.protos.literals import f32_text, f64_text, literal_text
 from inspector.formats.protos.schema import Message, enum_word
-from inspector.formats.protos.shapes import element_name, shape_text, shapes_text
+from inspector.formats.protos.shapes import element_name, shape_text
 from inspector.formats.protos.spelling import braces, identifier, numbers, quoted
 from inspector.ir.opcodes import OPCODES
 
@@ -183,7 +183,7 @@ def _api_version(inst: Message) -> str:
 
 
 def _layout_constraints(inst: Message) -> str:
-    return f"{{{shapes_text(inst.operand_shapes_with_layout)}}}" if inst.constrain_layout else ""
+    return f"{{{', '.join(map(shape_text, inst.operand_shapes_with_layout))}}}" if inst.constrain_layout else ""
 
 
 def _thread(inst: Message) -> str:
@@ -283,7 +283,8 @@ def has_attributes(inst: Message) -> bool:
 
 
 def frontend_attributes(owner: Message) -> Iterator[str]:
-    if entries := sorted((identifier(entry.key), quoted(entry.value)) for entry in owner.frontend_attributes.map):
+    if given := owner.frontend_attributes.map[:]:
+        entries = sorted((identifier(entry.key), quoted(entry.value)) for entry in given)
         yield f"frontend_attributes={braces(f'{key}={value}' for key, value in dict(entries).items())}"
 
 

@@ -10,7 +10,7 @@ from inspector.formats.protos.literals import ELIDED, literal_text
 from inspector.formats.protos.ordering import defined_first
 from inspector.formats.protos.schema import Message, decoded
 from inspector.formats.protos.shapes import element_name, shape_text
-from inspector.formats.protos.spelling import config, identifier, quoted, unique_identifiers
+from inspector.formats.protos.spelling import are_unique_identifiers, config, identifier, quoted, unique_identifiers
 from inspector.ir.opcodes import OPCODES
 
 _LATER_STEPS = ("async-update", "async-done")
@@ -36,7 +36,8 @@ class ComputationWriter:
     ) -> None:
         self._payloads = payloads
         self._computations = computations
-        self._names = dict(zip(computations, unique_identifiers([one.name for one in computations.values()])))
+        self._names = dict(zip(computations, unique_identifiers(one.name for one in computations.values())))
+        self._keeps_names = are_unique_identifiers([name for one in computations.values() for name in one.names])
         has_steps = any(shared.opcode in _LATER_STEPS for shared in distinct)
         self._has_short_forms = not has_steps or all(map(_steps_follow_their_starts, computations.values()))
         self._definitions: dict[Form, tuple[str, str, str]] = {}
@@ -70,9 +71,8 @@ class ComputationWriter:
     def _computation_text(self, number: int, is_entry: bool) -> str:
         computation = self._computations[number]
         unique = computation.names
-        if not all(unique):
-            unique = [name or form.opcode for name, form in zip(unique, computation.forms)]
-        unique = unique_identifiers(unique)
+        if not self._keeps_names:
+            unique = unique_identifiers(name or form.opcode for name, form in zip(unique, computation.forms))
         names = dict(zip(computation.ids, unique))
         rows: Iterable[_Row] = zip(
             computation.ids, unique, computation.operands, computation.metadata, computation.forms
@@ -162,7 +162,7 @@ class ComputationWriter:
             return [f"called_computations={{{', '.join(names)}}}"]
         if len(keys) != len(names):
             raise InputError(f"the proto is damaged: {inst.name!r} has the wrong number of called computations")
-        return [f"{key}={name}" for key, name in zip(keys, names)]
+        return list(map("=".join, zip(keys, names)))
 
     def _spell(self, inst: Instruction) -> _Spelled:
         """Each distinct combination of opcode, shape and attributes is spelled once."""

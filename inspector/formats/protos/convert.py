@@ -15,7 +15,7 @@ from inspector.formats.protos.device_counts import implied_counts
 from inspector.formats.protos.instructions import Computation, ComputationReader
 from inspector.formats.protos.reserved import reserved_by_proto
 from inspector.formats.protos.schema import Message, decoded, enum_word, message_class
-from inspector.formats.protos.shapes import shape_text, shapes_text
+from inspector.formats.protos.shapes import shape_text
 from inspector.formats.protos.spelling import braces, config, identifier, quoted
 from inspector.ir.replica_groups import Topology
 from inspector.ir.source import Conversion
@@ -47,7 +47,8 @@ def _header(module: Message, topology: Topology) -> Iterator[str]:
         yield f"buffer_donor={{ {', '.join(donors)} }}"
     program = module.host_program_shape
     if program.HasField("result"):
-        yield f"entry_computation_layout={{({shapes_text(program.parameters)})->{shape_text(program.result)}}}"
+        parameters = ", ".join(map(shape_text, program.parameters[:]))
+        yield f"entry_computation_layout={{({parameters})->{shape_text(program.result)}}}"
     if topology.replicas > 1:
         yield f"replica_count={topology.replicas}"
     if topology.partitions > 1:

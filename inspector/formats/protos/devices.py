@@ -2,7 +2,7 @@
 
 from inspector.base.errors import InputError
 from inspector.formats.protos.schema import Message, enum_word
-from inspector.formats.protos.spelling import braces, each_once, iota, numbers, quoted
+from inspector.formats.protos.spelling import braces, iota, numbers, quoted, spelled_once
 
 
 def _axis_name(name: str) -> str:
@@ -68,12 +68,13 @@ def _tiles(sharding: Message) -> str:
     return text
 
 
+@spelled_once
 def sharding_text(sharding: Message) -> str:
     if sharding.HasField("named_sharding"):
         return _named_sharding(sharding.named_sharding)
     kind = enum_word(sharding, "type").lower()
     if kind == "tuple":
-        return f"{{{', '.join(each_once(sharding_text, sharding.tuple_shardings))}}}"
+        return f"{{{', '.join(map(sharding_text, sharding.tuple_shardings))}}}"
     text = kind
     if kind == "maximal" or (kind == "other" and len(sharding.tile_assignment_devices) == 1):
         text = f"maximal device={numbers(sharding.tile_assignment_devices)}"

@@ -1,10 +1,8 @@
 """Shapes and layouts as text."""
 
-from collections.abc import Iterable
-
 from inspector.base.errors import InputError
 from inspector.formats.protos.schema import Message, enum_word
-from inspector.formats.protos.spelling import each_once, numbers
+from inspector.formats.protos.spelling import numbers, spelled_once
 
 _UNBOUNDED = -(1 << 63)  # as a dimension's size, and as a tile's `*`
 
@@ -49,13 +47,14 @@ def _dimension(size: int, is_dynamic: bool) -> str:
     return f"<={size}" if is_dynamic else str(size)
 
 
+@spelled_once
 def shape_text(shape: Message) -> str:
     """Protobuf bounds how deeply messages nest, and so this recursion."""
     element = element_name(shape)
     if element == "tuple":
-        return f"({shapes_text(shape.tuple_shapes)})"
+        return f"({', '.join(map(shape_text, shape.tuple_shapes))})"
     if element == "buffer":
-        return f"b({shapes_text(shape.tuple_shapes)})"
+        return f"b({', '.join(map(shape_text, shape.tuple_shapes))})"
     if element == "opaque_type":
         return "opaque[]"
     if not shape.element_type:
@@ -63,7 +62,3 @@ def shape_text(shape: Message) -> str:
     sizes = shape.dimensions[:]
     dynamic = shape.is_dynamic_dimension[:] + [False] * len(sizes)
     return f"{element}[{numbers(map(_dimension, sizes, dynamic))}]{_layout(shape)}"
-
-
-def shapes_text(shapes: Iterable[Message]) -> str:
-    return ", ".join(each_once(shape_text, shapes))

@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from inspector.formats.protos.schema import Message
 from inspector.text.instructions import TYPE_NAMES
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*+")
-_NO_LETTER_FIRST = re.compile(r" (?![A-Za-z])")
+_UNUSUAL_START = re.compile(r" (?![A-Za-z]|_[^_ ])")
 _NOT_OF_A_NAME = re.compile(r"[^A-Za-z0-9_.-]")
-_NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
+_NEEDS_ESCAPE = re.compile(rb"[^ !#-\[\]-~]")  # all but printable ASCII without `"` and `\`
 _ESCAPES = {b'"': b'\\"', b"\\": b"\\\\", b"\n": b"\\n"}
 
 
@@ -28,18 +29,20 @@ def unreserved(name: str) -> str:
     return f"a{name[1:]}" if name.startswith("__") and not name.startswith("__xla_") else name
 
 
-def _are_usual(names: list[str]) -> bool:
+def are_unique_identifiers(names: list[str]) -> bool:
     """Whether none of the names needs a change, which is far quicker to ask of them all at once."""
+    distinct = set(names)
     return (
-        not _NOT_OF_A_NAME.search("".join(names))
-        and not _NO_LETTER_FIRST.search(" " + " ".join(names))
-        and TYPE_NAMES.isdisjoint(names)
+        len(distinct) == len(names)
+        and distinct.isdisjoint(TYPE_NAMES)
+        and not _NOT_OF_A_NAME.search("".join(names))
+        and not _UNUSUAL_START.search(" " + " ".join(names))
     )
 
 
-def unique_identifiers(names: list[str]) -> list[str]:
+def unique_identifiers(names: Iterable[str]) -> list[str]:
     """Some producers leave names empty or repeat them, since XLA itself goes by ids."""
-    wanted = names if _are_usual(names) else [unreserved(identifier(name)) for name in names]
+    wanted = [unreserved(identifier(name)) for name in names]
     taken = set(wanted)
     if len(taken) == len(wanted):
         return wanted
@@ -74,14 +77,14 @@ def config(data: bytes) -> str:
     return quoted(data)
 
 
-def each_once(spell: Callable[[Message], str], messages: Iterable[Message]) -> Iterator[str]:
-    """Yields the text of each message, and spells equal ones only once."""
-    texts: dict[bytes, str] = {}
-    for message in messages:
-        key = message.SerializeToString()
-        if key not in texts:
-            texts[key] = spell(message)
-        yield texts[key]
+def spelled_once(spell: Callable[[Message], str]) -> Callable[[Message], str]:
+    """Returns `spell` with a memory of recent messages, for those that a module repeats."""
+
+    @lru_cache(maxsize=1000)
+    def of_encoded(kind: type[Message], data: bytes) -> str:
+        return spell(kind.FromString(data))
+
+    return lambda message: of_encoded(type(message), message.SerializeToString())
 
 
 def numbers(values: Iterable[object], separator: str = ",") -> str:
