@@ -26,6 +26,8 @@
       return { texts: [link.textContent, ...textsOf(row)], cells };
     }
     if (link.matches(".heading")) return { texts: [link, link.nextElementSibling].flatMap(textsOf), cells: [] };
+    const caption = link.closest("header")?.querySelector("[aria-current]"); // a link to all about the open box
+    if (caption) return { texts: [caption.textContent, ...textsOf(link.parentElement)], cells: [] };
     const written = [...link.querySelectorAll("text")].map((text) => text.textContent.trim()).filter(Boolean);
     const title = link.querySelector("title")?.textContent ?? link.title;
     return { texts: written.length ? written : (title || link.textContent).split(/ · |\n/), cells: [] };
@@ -74,7 +76,7 @@
   const faults = [];
   const checked = {};
   let count = 0;
-  for (const link of document.querySelectorAll("main a[href], .members a")) {
+  for (const link of document.querySelectorAll("main a[href], aside .members a")) {
     const targets = link.getAttribute("href").slice(1).split("&").map((id) => document.getElementById(id));
     const chapter = link.closest("section")?.id ?? "members";
     const report = (fault) => faults.push(`${chapter}: "${shownBy(link).texts[0]}" (${link.getAttribute("href")}): ${fault}`);

@@ -92,7 +92,7 @@ def test_the_headline_qualifies_the_time_and_the_advice(cli):
     compiled = shutil.copy(next((ROOT / "tests/data/cpu_dump").glob("*after_optimizations.txt.gz")), "step.hlo.gz")
     for text in headline(cli, compiled, "--chip", "h100"):
         assert "Compiled for the CPU" in text
-        assert "from the rules that could be checked" in text
+        assert "by the rules that could be checked" in text
         assert "forced-reshard" in text
         assert "None" not in text
 

@@ -128,6 +128,8 @@ def _flops(document: Document) -> Iterator[KeyFigure]:
 def _time(document: Document) -> Iterator[KeyFigure]:
     headline = step_headline(document)
     if headline is None:
+        if not document.verification.is_broken:
+            yield KeyFigure("Step time", "unknown", "until the report is made with --chip", "cost")
         return
     chip = document.chip
     caveats = list(dict.fromkeys([*([chip.note] if chip and chip.note else []), *document.cost.caveats]))
@@ -175,10 +177,10 @@ def _advice(document: Document) -> Iterator[KeyFigure]:
     if document.verification.is_broken:
         return
     advice = document.advice
-    remark = "from the rules that could be checked" if unchecked_rules(document) else "from the performance rules"
+    remark = "by the rules that could be checked" if unchecked_rules(document) else "by the performance rules"
     if advice:
         largest = f"{'the largest is ' if advice[1:] else ''}{next(advice_entries(document, advice, True)).heading}"
-        remark = f"{remark}: {largest}" if unchecked_rules(document) else largest
+        remark = f"{remark}, {largest}" if unchecked_rules(document) else largest
     value = f"{plural(len(advice), 'thing')} to change" if advice else "nothing large to change"
     role = "warning" if advice else ""
     yield KeyFigure("Advice", value, remark, "advice", advice_caveats(document), role, amount=len(advice))

@@ -73,7 +73,9 @@ def page_table(table: Table, max_rows: int) -> PageTable:
     def page_row(depth: int, row: Row) -> PageRow:
         cells = [(table.columns[at], row.cells[at]) for at in kept]
         subject = subject_of(table.columns, row)
-        return PageRow(cells, subject, row.role, depth, bool(row.children), id(row) in opened, row.notes)
+        return PageRow(
+            cells, subject, row.role, depth, bool(row.children), table.is_totals or id(row) in opened, row.notes
+        )
 
     rows = [page_row(depth, row) for depth, row in shown]
     return PageTable(table.title, [table.columns[at] for at in kept], rows, count - len(rows), table.empty)

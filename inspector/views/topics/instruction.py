@@ -39,7 +39,8 @@ from inspector.views.report import (
     site_data,
 )
 from inspector.views.topics.attribute_text import attribute_words, layout_words
-from inspector.views.topics.collectives import blamed_source, cause_at, cause_data
+from inspector.views.topics.collectives import blamed_source, cause_at
+from inspector.views.topics.forecast import cause_data
 from inspector.views.topics.measured import instruction_time_text
 from inspector.views.topics.operation_text import brief_text, headline, main_operation
 from inspector.views.topics.origin_text import origin_lines, origin_steps, with_steps

@@ -302,7 +302,7 @@ def tiles_report(document: Document, site: Site, device: int | None = None, infe
         notes=[*notes, _shapes_line(document)],
     )
     tables = [_tiles_table(array, array.tiles(), device) for array in shown]
-    return Report(figure=figure, tables=tables, hints=hints, data=data, listed=["tiles"])
+    return Report(figure=figure, tables=tables, hints=hints, data=data)
 
 
 def sharding_view(document: Document, site: Site, device: int | None, part: Part | None = None) -> Report:
