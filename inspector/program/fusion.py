@@ -148,14 +148,17 @@ class _Fuser:
         """Returns how many fewer bytes move if it is fused into all of its readers."""
         (value,) = producer.writes
         size = producer.size or 1
-        saving = _LAUNCH_BYTES + size + sum(producer.reads.values()) + producer.arithmetic
+        own = producer.reads
+        cost = sum(own.values()) + producer.arithmetic
+        saving = _LAUNCH_BYTES + size + cost
         for reader in self._readers[value]:
             reads = reader.reads
-            share = reads[value] / size if reads[value] < size else 1
-            saving += reads[value] - share * producer.arithmetic
-            for operand, count in producer.reads.items():
-                if (more := count * share - reads.get(operand, 0)) > 0:
-                    saving -= more
+            read = reads[value]
+            share = read / size if read < size else 1
+            saving += read - share * cost
+            for operand in own if len(own) < len(reads) else reads:  # what the reader reads anyway costs no more
+                if operand in own and operand in reads:
+                    saving += min(own[operand] * share, reads[operand])
         return saving
 
     def _remove(self, kernel: Kernel) -> None:

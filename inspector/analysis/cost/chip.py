@@ -83,6 +83,10 @@ class Chip:
     most_memory_gib: float | None = None  # if it stands for several chips, of which `memory_gib` is the smallest's
     is_target: bool = False  # the module was compiled for it, so the dump's slice is a slice of it
 
+    def __hash__(self) -> int:
+        """Returns that of its name, since it is a key of caches and hashing all its rates is slow."""
+        return hash(self.name)
+
     @property
     def backend(self) -> Backend | None:
         """None for a chip file that does not tell."""
