@@ -15,6 +15,7 @@ from inspector.analysis.timing.timeline import Timeline, place_of_op
 from inspector.index.trip_count import trip_count
 from inspector.ir.control_flow import CallKind
 from inspector.ir.shape import arrays
+from inspector.program.alike_names import without_numbers
 from inspector.program.op_name import Phase
 from inspector.program.ops import Op, Region
 from inspector.views.figures import Lane, Repeat, Span, StepLanes
@@ -72,7 +73,9 @@ def part_paths(root: Part) -> Callable[[Op], PartPath]:
 
 
 def _signature(op: Op) -> Hashable:
-    return op.kind, *(array.dims for value in op.results[:1] for _, array in arrays(value.local_shape))
+    """Has the innermost scope, since a layer's unlike matmuls may all give one shape."""
+    scope = without_numbers("".join(place_of_op(op).scope[-1:]))
+    return op.kind, scope, *(array.dims for value in op.results[:1] for _, array in arrays(value.local_shape))
 
 
 def _is_length_known(body: Region) -> bool:

@@ -110,6 +110,16 @@ def test_layers_are_drawn_once_and_each_lane_is_as_full_as_its_share(cli, saved,
     assert out.splitlines()[-1].split()[:3] == ["all-reduce", "model", "12"] and "model.py:7" in out
 
 
+@pytest.mark.parametrize(("scopes", "is_block"), [("0 1 2 3", True), ("query key value out", False)])
+def test_matmuls_of_one_shape_are_a_block_only_if_their_scopes_are_alike(cli, saved, scopes, is_block):
+    dots = (
+        f'x{n + 1} = {SQUARE} dot(x{n}, x0), {DOT}, metadata={{op_name="jit(f)/part_{scope}/dot_general"}}'
+        for n, scope in enumerate(scopes.split())
+    )
+    path = saved(text_of("  ".join([f"x0 = {SQUARE} parameter(0)", *dots]), COMPILED))
+    assert ("×4" in cli("timeline", path, *FLAGS).out) == is_block
+
+
 def test_a_hidden_transfer_takes_none_of_the_time(cli, saved):
     body = f"""x = bf16[8192,8192] parameter(0)  g = {SQUARE} parameter(1)
       start = {SQUARE} all-reduce-start(g), {REDUCED.format(1)}  product = bf16[8192,8192] dot(x, x), {DOT}
