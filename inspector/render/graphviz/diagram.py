@@ -1,7 +1,7 @@
 """A diagram as DOT: the forward pass runs down, and the backward pass back up beside it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from graphlib import TopologicalSorter
 from itertools import pairwise
 
@@ -26,7 +26,7 @@ from inspector.views.graph.boxes import Box, Cluster, Kind
 from inspector.views.graph.captions import inputs_text
 from inspector.views.graph.cards import Card, Groups, Share, Tiles
 from inspector.views.graph.diagram import AxisTraffic, Diagram
-from inspector.views.graph.edges import Edge, Reach
+from inspector.views.graph.edges import Edge, Reach, Vertex
 from inspector.views.graph.folding import Folded
 
 _HALF_ROW = 3  # boxes
@@ -34,7 +34,7 @@ _WHOLE_ROW = 5
 _MAX_AXES = 6
 _FEW_BOXES = 20
 _EDGE_OPACITY = "b8"  # so that a cluster's label shows through a thick edge
-_HALF = {"style": "invis", "label": "", "margin": "4"}
+_HALF = {"style": "invis", "label": "", "margin": "6"}
 _WIDTH = 48  # characters
 
 
@@ -127,15 +127,15 @@ def _stacked(links: list[tuple[Box, Box]], is_crowded: bool) -> list[tuple[Box, 
     return [*links, *added]
 
 
-def _rows(links: list[tuple[Box, Box]], width: int) -> dict[Box, int]:
-    """Each box gets a row below those that link to it, and no row has more than `width`."""
-    above: dict[Box, list[Box]] = {box: [] for link in links for box in link}
+def rows_of(links: list[tuple[Vertex, Vertex]], width: int, loose: Iterable[Vertex] = ()) -> dict[Vertex, int]:
+    """Each box gets a row below those that link to it, and no row has more than `width`. `loose` ones have no link."""
+    above: dict[Vertex, list[Vertex]] = {box: [] for link in links for box in link}
     for upper, lower in links:
         above[lower].append(upper)
-    rows: dict[Box, int] = {}
+    rows: dict[Vertex, int] = {}
     filled: Counter[int] = Counter()
 
-    def place(box: Box, row: int, step: int) -> None:
+    def place(box: Vertex, row: int, step: int) -> None:
         while filled[row] >= width:
             row += step
         rows[box] = row
@@ -147,6 +147,8 @@ def _rows(links: list[tuple[Box, Box]], width: int) -> dict[Box, int]:
     for box in above:
         if not above[box]:
             place(box, min(rows[lower] for upper, lower in links if upper is box) - 1, -1)
+    for box in loose:
+        place(box, min(rows.values(), default=0), 1)
     return rows
 
 
@@ -213,6 +215,8 @@ def draw_diagram(diagram: Diagram, page: Page | None = None) -> str:
     rising = _rising(model)
     legend = [_traffic_table(diagram.traffic)] if diagram.traffic else []
     lines = [*diagram.lines, *_key(diagram, bool(rising))]
+    if page:  # where they run on
+        lines = [f"{line.removesuffix('.')}." for line in lines]
     graph = new_graph(diagram.title, lines, legend, diagram.headline, page, newrank="true")
     for number, card in enumerate(diagram.loose_cards):
         graph.node(f"c{number}", **card_node(card, page))
@@ -233,7 +237,7 @@ def draw_diagram(diagram: Diagram, page: Page | None = None) -> str:
         graph.subgraph(half)
         edges = [edge for edge in model.edges if edge not in crossing and (edge.source in rising) == is_rising]
         links = [(edge.target, edge.source) if is_rising else (edge.source, edge.target) for edge in edges]
-        rows = _rows(_stacked(links, len(model.boxes) > _FEW_BOXES), width)
+        rows = rows_of(_stacked(links, len(model.boxes) > _FEW_BOXES), width)
         halves.append(rows)
         for edge, (upper, lower) in zip(edges, links):
             style = {"dir": "back" if is_rising else "forward", **_edge_style(edge, largest, diagram)}
