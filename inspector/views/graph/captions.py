@@ -3,7 +3,6 @@
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from os.path import commonprefix
 
 from inspector.analysis.collectives.causes import CauseKind
@@ -40,9 +39,8 @@ from inspector.text.frames import is_telling
 from inspector.text.metadata import source_line
 from inspector.views.graph.boxes import Box, Cluster, Kind, computing
 from inspector.views.graph.cards import Card, Groups, Share, Tiles, Tone
-from inspector.views.graph.members import array_members, collective_subject, work_members
+from inspector.views.graph.members import array_members, collective_members, work_members
 from inspector.views.graph.nodes import local_size
-from inspector.views.table import lazily
 from inspector.views.topics.collectives import cause_in
 
 _NAME_WIDTH = 30  # characters
@@ -359,7 +357,7 @@ class Captions:
         heaviest_first = sorted(collectives, key=lambda one: -step_bytes(one))
         first = heaviest_first[0]
         kind = kind_name(first) if self.is_forecast else first.opcode
-        members = lazily(heaviest_first, partial(collective_subject, self.document))
+        members = collective_members(self.document, heaviest_first)
         card = Card(kind, is_forecast=self.is_forecast, site=first.site, members=members)
         total = total_of(collectives)
         share = total.bytes_sent / max(1, self.bytes_sent)

@@ -135,11 +135,6 @@ class Tree:
     def _model(self) -> "_Model":
         return _Model(self)
 
-    @cached_property
-    def measure(self) -> str:
-        """What the shares are shares of."""
-        return measure_of(self.document.outline.root)[0]
-
     def of_nodes(self, id: str, nodes: Sequence[Node]) -> Element | None:
         """The element holds just those nodes, in their parts. It is None if all of them are hidden."""
         members = self._model.members(id, nodes)

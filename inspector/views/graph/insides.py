@@ -1,5 +1,6 @@
 """The pictures that the boxes of a graph open into, down to the bodies of fusions, the costliest first."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from heapq import heappop, heappush
@@ -7,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from inspector.analysis.memory.argument_names import dotted, named_arguments
-from inspector.base.formatting import dot_separated, format_share, plural
+from inspector.base.formatting import dot_separated, format_seconds, format_share, plural
 from inspector.ir.module import Instruction, Site
 from inspector.ir.opcodes import COLLECTIVE_KIND, CONTROL_FLOW
 from inspector.ir.shape import ArrayShape
@@ -47,6 +48,13 @@ class _Closed(NamedTuple):
     element: Callable[[], Element | None]  # is made only if the card's turn comes
 
 
+def _short(name: str) -> str:
+    """A long path loses whole names at its front."""
+    while len(name) > _NAME_WIDTH and (rest := re.search(r"[./](?=\D)(.+)", name)):
+        name = f"…{rest[1]}"
+    return ending(name, _NAME_WIDTH)
+
+
 class _Cards:
     """Says what each element of a tree is."""
 
@@ -65,19 +73,27 @@ class _Cards:
         members = lazily(steps, lambda step: self._member(step.site)) if len(steps) > 1 else ()
         if element.is_instruction:
             card = self._describer.describe(inst).card(site)
-            card = card._replace(details=[*card.details, f"one of {len(steps):,} alike" if members else ""])
+            scope = _short(element.name) if element.name != inst.name else ""
+            card = card._replace(details=[scope, *card.details, f"one of {len(steps):,} alike" if members else ""])
         else:
             source = line_of(self._index, inst)
             held = dot_separated(plural(len(steps), "instruction"), source)
-            card = Card(ending(element.name, _NAME_WIDTH), element.remark, [held], site=site, source=source)
+            card = Card(_short(element.name), element.remark, [held], site=site, source=source)
         if mark := next((self._tree.marks[step.site.instruction] for step in steps if self._is_marked(step)), None):
             details = card.details if mark.text in card.details else [*card.details, mark.text]
             card = card._replace(details=details, tone=Tone.FINDING)
         elif card.tone is Tone.PLAIN or element.meaning == "recompute":
             card = card._replace(tone=TONES.get(element.meaning, Tone.PLAIN))
         if element.share:
-            card = card._replace(aside=Share(element.share, f"{format_share(element.share)} of {self._tree.measure}"))
+            card = card._replace(aside=Share(element.share, self._amount(element.share)))
         return card._replace(members=members, key=element, drawn_by=self._command(element))
+
+    def _amount(self, share: float) -> str:
+        root = self._tree.document.outline.root
+        measure, cost = measure_of(root)
+        if measure.endswith("time"):
+            return f"{format_seconds(share * cost(root))} · {format_share(share)} of the step"
+        return f"{format_share(share)} of {measure}"
 
     def _is_marked(self, step: Step) -> bool:
         return step.site.instruction in self._tree.marks
@@ -96,9 +112,9 @@ class _Cards:
         is_named_for_work = inst.opcode.removesuffix("-start") not in COLLECTIVE_KIND  # a combined one has many scopes
         scope = place_of(self._index, inst).path if is_named_for_work else inst.opcode.removesuffix("-start")
         name = dotted(named_arguments(self._index).get(inst, "")) or scope or inst.name
-        shape = step.shape.plain if isinstance(step.shape, ArrayShape) else ""
+        shape = inst.shape.plain if isinstance(inst.shape, ArrayShape) else ""
         details = [shape, "" if inst.opcode == "parameter" else f"from %{inst.name}"]
-        return Card(ending(name, _NAME_WIDTH), "", details, Tone.ARRAY, site=step.site)
+        return Card(_short(name), "", details, Tone.ARRAY, site=step.site)
 
 
 def _opens(element: Element) -> bool:

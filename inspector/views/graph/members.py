@@ -7,16 +7,14 @@ from inspector.analysis.collectives.forecast import kind_name, moved_name
 from inspector.analysis.memory.argument_names import dotted
 from inspector.analysis.outline.items import Item
 from inspector.analysis.outline.operations import matmul_sizes
-from inspector.base.formatting import format_bytes, format_flops, format_seconds
-from inspector.index.devices.sharded_arrays import partition_spec
+from inspector.base.formatting import format_bytes, format_flops, format_seconds, sentence
 from inspector.index.module_index import ModuleIndex
 from inspector.ir.module import Instruction
 from inspector.ir.shape import byte_size
-from inspector.program.ops import Op, Value
+from inspector.program.ops import Value
 from inspector.program.scopes import scopes_of
-from inspector.program.sources import short_source, short_source_of
+from inspector.program.sources import short_source_of
 from inspector.session.document import Document
-from inspector.sharding.grids import sharding_from
 from inspector.views.table import Subject, lazily
 from inspector.views.topics.collectives import cause_in
 
@@ -36,7 +34,7 @@ def work_members(index: ModuleIndex, items: Sequence[Item]) -> Sequence[Subject]
     def member(item: Item) -> Subject:
         seconds = item.measured_seconds if index.measured else item.predicted_seconds
         figures = {
-            "took" if index.measured else "takes": seconds and format_seconds(seconds),
+            "took" if index.measured else "predicted": seconds and format_seconds(seconds),
             "flops": item.flops and format_flops(item.flops),
             "moves": item.bytes_accessed and format_bytes(item.bytes_accessed),
         }
@@ -57,29 +55,17 @@ def array_members(index: ModuleIndex, values: Sequence[Value], names: Mapping[In
     return lazily(sorted(values, key=lambda value: -(byte_size(value.shape) or 0)), member)
 
 
-def _forecast_cause(document: Document, op: Op) -> str:
-    """Returns why partitioning adds the operation."""
-    mesh, what = document.forecast.mesh, moved_name(op)
-    if op.kind in ("all-reduce", "reduce-scatter"):
-        return f"{what} is reduced over a dimension that is split, so each device has only a partial result"
-    tilings = (value.tiling for value in (op.operands[0], op.results[0]))
-    shardings = [sharding_from(one._replace(manual=()), mesh.devices.size) for one in tilings if one]
-    specs = list(dict.fromkeys(partition_spec(one, mesh) or str(one) for one in shardings))
-    if len(specs) < 2:
-        return f"{op.inst.name} needs parts of {what} that other devices hold"
-    return f"{what} lies as {specs[0]}, and has to become {specs[1]} for {op.inst.name}"
+def collective_members(document: Document, collectives: Sequence[Collective]) -> Sequence[Subject]:
+    """Returns the collectives, compiled or forecast, each with its cause and the line to blame."""
 
+    def member(one: Collective) -> Subject:
+        name = f"{kind_name(one)} of {moved_name(one.op)}" if one.op and one.op.exchange else one.instruction
+        cause = cause_in(document, one)
+        figures = {
+            "sent": "unknown" if one.bytes_sent is None else format_bytes(step_bytes(one)),
+            "cause": cause.kind,
+            "runs": "unknown" if one.executions is None else f"{one.executions:,}",
+        }
+        return Subject(name, _known(figures), cause.source or one.source, one.site, notes=[sentence(cause.text)])
 
-def collective_subject(document: Document, collective: Collective) -> Subject:
-    """Returns a collective, compiled or forecast, with its cause and the line to blame."""
-    op, source = collective.op, collective.source
-    if op and op.exchange:
-        name, why = f"{kind_name(collective)} of {moved_name(op)}", _forecast_cause(document, op)
-    else:
-        cause = cause_in(document, collective)
-        name, why, source = collective.site.instruction.name, f"{cause.kind}: {cause.text}", cause.source or source
-    figures = {
-        "sends": "unknown" if collective.bytes_sent is None else format_bytes(step_bytes(collective)),
-        "runs": "unknown" if collective.executions is None else f"{collective.executions:,}",
-    }
-    return Subject(name, _known(figures), short_source(document.index, source), collective.site, notes=[why])
+    return lazily(collectives, member)

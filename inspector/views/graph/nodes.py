@@ -145,7 +145,7 @@ class _Dataflow:
         """The record counts the runs of all calls, and a node stands for one call."""
         if collective is None or len(self._program.ops_of(op.inst)) == 1:
             return collective
-        return replace(collective, runs=op.runs, executions=op.runs.times if op.runs.known else None, op=op)
+        return replace(collective, runs=op.runs, executions=op.runs.times if op.runs.known else None)
 
     def _nodes_of(self, op: Op, operands: Sequence[Value]) -> Sequence[Node]:
         nodes: list[Node] = []
