@@ -167,7 +167,7 @@ class DrawnStep:
             [figure for figure in figures if figure[1]],
             self._line(one) or None,
             site,
-            notes=[f"{finding.sign} {finding.message}"] if finding else [],
+            notes=[f"{finding.sign} A finding names it: {finding.rule}."] if finding else [],
         )
 
 

@@ -127,6 +127,7 @@ class _Chart:
                 plural(len(members), noun),
                 [("time", f"{figure} {span}"), ("lane", _lane_title(lane))],
                 members=lazily(members, self._step.subject),
+                notes=[f"{finding.sign} A finding names one of them: {finding.rule}."] if finding else [],
             )
         busy = min(1.0, sum(one.end - one.start for one in members) / (end - start))
         return Bar(
