@@ -5,13 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from reference import CORPUS, OURS, TESTS, measured
+from reference import CORPUS, ORACLE, OURS, TESTS, large_module, measured
 
 sys.path.append(str(TESTS))
 
 TOLERANCE = 0.005
 LARGE_BYTES = 100 << 20
-MAX_MEMORY_RATIO = 10
+MAX_TIME_RATIO = 2.2  # to XLA's time for the 29 MB module; release 1.1 took 11 times that
+MAX_MEMORY_RATIO = 4  # to the size of the file
 
 
 def total_seconds(profile, program_id):
@@ -23,6 +24,8 @@ def total_seconds(profile, program_id):
 
 def worst_difference(folder):
     rows = json.loads((folder / "xprof-hlo-stats.json").read_text())
+    if isinstance(rows, dict):  # with a summary beside them
+        rows = rows["rows"]
     rows = [row for row in rows if row["total_self_time"] and row["hlo_op_name"] != "IDLE"]
     ours = {key: total_seconds(folder / "profile.xplane.pb.gz", key) for key in {row["program_id"] for row in rows}}
     ratios = [ours[row["program_id"]].get(row["hlo_op_name"], 0) * 1e6 / row["total_self_time"] for row in rows]
@@ -47,14 +50,24 @@ def write_large_profile(path):
             file.write(piece.replace(b"/device:TPU:0", b"/device:TPU:%d" % (device % 10)))
 
 
-def main():
+def large_profile_ratios(runs=3):
+    """The best time of `cost` on 100 MB over XLA's for the 29 MB module, and its peak memory over the file's size."""
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "large.xplane.pb")
-        write_large_profile(path)
-        seconds, peak, status = measured(OURS, "cost", path)
-        ratio = peak / path.stat().st_size
-    print(f"a profile of 100 MB opens in {seconds:.0f} s, and in {ratio:.1f} times its size")
-    has_failed = status != 0 or ratio > MAX_MEMORY_RATIO
+        profile, module = Path(scratch, "large.xplane.pb"), large_module(scratch)
+        write_large_profile(profile)
+        ours, xla = zip(*[(measured(OURS, "cost", profile), measured(ORACLE, "verify", module)) for _ in range(runs)])
+        assert all(status == 0 for _, _, status in ours)
+        (seconds, peak, _), (xla_seconds, _, _) = min(ours), min(xla)
+        return seconds / xla_seconds, peak / profile.stat().st_size
+
+
+def main():
+    time_ratio, memory_ratio = large_profile_ratios()
+    print(
+        f"a profile of 100 MB opens in {time_ratio:.2f} times XLA's time for the 29 MB module"
+        f" (at most {MAX_TIME_RATIO}), and in {memory_ratio:.1f} times its size (at most {MAX_MEMORY_RATIO})"
+    )
+    has_failed = time_ratio > MAX_TIME_RATIO or memory_ratio > MAX_MEMORY_RATIO
     for folder in sorted(path.parent for path in CORPUS.glob("profiles/*/xprof-hlo-stats.json")):
         count, worst = worst_difference(folder)
         print(f"{folder.name}: {count} rows of XProf, at worst {worst:.3%} apart")

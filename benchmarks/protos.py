@@ -18,7 +18,7 @@ from reference import CORPUS, LLAMA, SHARED
 import inspector
 from inspector.text.metadata import source_line
 
-MAX_TIME_RATIO = 4
+MAX_TIME_RATIO = 2
 # XLA aborts on some modules, so each gets a process of its own.
 SERIALIZE = """
 import os, sys
@@ -91,9 +91,17 @@ def seconds_to_load(path):
     return time.process_time() - start
 
 
-def time_ratio(proto, text):
-    """Of the best CPU times. The two take turns, so that a busy machine slows both."""
-    protos, texts = zip(*[(seconds_to_load(proto), seconds_to_load(text)) for _ in range(7)])
+def serialize(texts, scratch, python):
+    """Returns the path of each text's proto, which is not there if jaxlib could not parse the text."""
+    subprocess.run([python, "-c", SERIALIZE, scratch, *texts], stderr=subprocess.DEVNULL, check=True)
+    return {path: Path(scratch, f"{number}.pb") for number, path in enumerate(texts)}
+
+
+def llama_ratio(python=sys.executable, runs=15):
+    """The best CPU time to load Llama as a proto over that as text. They take turns, so that noise hits both."""
+    with tempfile.TemporaryDirectory() as scratch:
+        proto = serialize([LLAMA], scratch, python)[LLAMA]
+        protos, texts = zip(*[(seconds_to_load(proto), seconds_to_load(LLAMA)) for _ in range(runs)])
     return min(protos) / min(texts)
 
 
@@ -102,13 +110,12 @@ def main():
     found = [*CORPUS.rglob("*.hlo"), *CORPUS.glob("[pf]*/*/*_optimizations.txt"), *(SHARED / "cases").rglob("*.hlo")]
     texts = sorted(path for path in found if path.stat().st_size < 10 << 20)
     with tempfile.TemporaryDirectory() as scratch:
-        subprocess.run([python, "-c", SERIALIZE, scratch, *texts], stderr=subprocess.DEVNULL, check=True)
-        protos = {path: Path(scratch, f"{number}.pb") for number, path in enumerate(texts)}
+        protos = serialize(texts, scratch, python)
         # Against jaxlib's own printing, since it respells what it reads.
         made = [(path, proto.with_suffix(".txt"), proto) for path, proto in protos.items() if proto.exists()]
         wrong = count_equal("made by jaxlib", made) + count_equal("of the corpus", list(corpus_pairs()))
-        ratio = time_ratio(protos[LLAMA], LLAMA)
-    print(f"Llama loads from a proto in {ratio:.1f} times the time of its text")
+    ratio = llama_ratio(python)
+    print(f"Llama loads from a proto in {ratio:.2f} times the time of its text (at most {MAX_TIME_RATIO})")
     raise SystemExit(wrong > 0 or ratio > MAX_TIME_RATIO)
 
 
