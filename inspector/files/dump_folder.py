@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -48,6 +49,11 @@ _SECONDS_BETWEEN_RUNS = 1.0
 _SLOWEST_COPY = 1 << 20  # bytes a second
 
 
+@lru_cache
+def _rank(stage_name: str) -> int:
+    return next((rank for pattern, rank in _RANKS.items() if re.fullmatch(pattern, stage_name)), _OTHER_STAGE)
+
+
 class Stage(NamedTuple):
     path: str
     name: str
@@ -60,9 +66,7 @@ class Stage(NamedTuple):
 
     @property
     def rank(self) -> float:
-        if self.step is not None:
-            return 0.5
-        return next((rank for pattern, rank in _RANKS.items() if re.fullmatch(pattern, self.name)), _OTHER_STAGE)
+        return _rank(self.name) if self.step is None else 0.5
 
     @property
     def is_amid_passes(self) -> bool:
@@ -161,10 +165,10 @@ def _split_runs(module: DumpedModule) -> list[DumpedModule]:
 def _in_order_of_choice(modules: Sequence[DumpedModule]) -> list[DumpedModule]:
     """Largest first, but the newest first among those of one name, and last those whose number a later run took."""
     largest: dict[str, int] = {}
-    last_with_number: dict[tuple[Path, int | None], float] = {}
+    last_with_number: dict[tuple[str, int | None], float] = {}
 
-    def slot(module: DumpedModule) -> tuple[Path, int | None]:
-        return Path(module.stages[0].path).parent, module.number
+    def slot(module: DumpedModule) -> tuple[str, int | None]:
+        return os.path.dirname(module.stages[0].path), module.number
 
     for module in modules:
         largest[module.name] = max(largest.get(module.name, 0), *(stage.bytes for stage in module.stages))
@@ -182,23 +186,27 @@ def _in_order_of_choice(modules: Sequence[DumpedModule]) -> list[DumpedModule]:
 
 def dumped_modules(folder: str) -> list[DumpedModule]:
     """Its modules, the default first. A file that XLA did not name is a stage of the module in its header."""
-    grouped: dict[tuple[Path, int | None, str, str], list[Stage]] = {}
-    for path in map(Path, hlo_files(folder) or filter(os.path.isfile, folder_contents(folder).files)):
-        _, size, nanoseconds = stamp_of(str(path)) or (0, 0, 0)
-        stem = Path(path.name.removesuffix(".gz")).stem.removesuffix(".hlo")
-        stage = Stage(path=str(path), name=stem, bytes=size, written=nanoseconds / 1e9)
-        if found := _DUMP_NAME.fullmatch(path.name):
-            stage = stage._replace(
+    grouped: dict[tuple[str, int | None, str, str], list[Stage]] = {}
+    for path in hlo_files(folder) or filter(os.path.isfile, folder_contents(folder).files):
+        _, size, nanoseconds = stamp_of(path) or (0, 0, 0)
+        parent, name = os.path.split(path)
+        if found := _DUMP_NAME.fullmatch(name):
+            stage = Stage(
+                path=path,
                 name=found["stage"],
+                bytes=size,
+                written=nanoseconds / 1e9,
                 step=int(found["step"]) if found["step"] else None,
                 pipeline=found["pipeline"] or "",
                 after=found["after"] or "",
                 before=found["before"] or "",
             )
-            key = (path.parent, int(found["number"]), found["name"], found["timestamp"] or "")
+            key = (parent, int(found["number"]), found["name"], found["timestamp"] or "")
             grouped.setdefault(key, []).append(stage)
         else:
-            grouped.setdefault((path.parent, None, module_name_in(path) or stem, ""), []).append(stage)
+            stem = Path(name.removesuffix(".gz")).stem.removesuffix(".hlo")
+            stage = Stage(path=path, name=stem, bytes=size, written=nanoseconds / 1e9)
+            grouped.setdefault((parent, None, module_name_in(Path(path)) or stem, ""), []).append(stage)
     if not grouped:
         raise InputError("there is no HLO file in this folder")
     modules = []

@@ -6,8 +6,9 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from inspector.base import limits
 from inspector.files.file_stamp import Stamp, stamp_of
@@ -82,11 +83,6 @@ def module_name_in(path: Path) -> str:
     return proto_module_name(opening) or ""
 
 
-def _is_proto(path: Path) -> bool:
-    """Whether it is a proto with a module: a dump folder has `.pb` files with none."""
-    return bool(_PROTO_NAME.fullmatch(path.name)) or proto_module_name(opening_of(path)) is not None
-
-
 def _module_key(path: Path | str) -> str:
     """What the paths of one module in several formats have in common."""
     return _FORMAT_SUFFIXES.sub("", str(path))
@@ -94,30 +90,43 @@ def _module_key(path: Path | str) -> str:
 
 def _modules_among(paths: list[Path]) -> dict[Path, bool]:
     """The files that hold nothing but a module, each with whether it is the one to read: text before a proto."""
-    modules = {path: True for path in paths if _is_hlo_text(path)}
-    keys = set(map(_module_key, modules))
-    protos = [path for path in paths if path not in modules and _is_proto(path)]
-    # A snapshot repeats the optimized module for each time that it ran.
+    formats = {path: _module_format(path) for path in paths}
+    modules = {path: True for path, format_ in formats.items() if format_ == "text"}
+    protos = [path for path, format_ in formats.items() if format_ == "proto"]
+    keys = set(map(_module_key, modules)) if protos else set()
+    snapshots = []
     for path in sorted(protos, key=lambda path: ("snapshot" in path.name, ".pbtxt" in path.name)):
         key = _module_key(path)
         if snapshot := _SNAPSHOT.fullmatch(key):
-            key = f"{snapshot[1]}after_optimizations"
-            modules[path] = not any(k.startswith(snapshot[1]) and k.endswith("after_optimizations") for k in keys)
+            snapshots.append((path, snapshot[1]))
         else:
             modules[path] = key not in keys
-        keys.add(key)
+            keys.add(key)
+    # A snapshot repeats the optimized module for each time that it ran.
+    optimized = {
+        key[: dot.end()] for key in keys if key.endswith("after_optimizations") for dot in re.finditer(r"\.", key)
+    }
+    for path, stem in snapshots:
+        modules[path] = stem not in optimized
+        optimized.add(stem)
     return modules
 
 
-def _is_hlo_text(path: Path) -> bool:
-    """Whether its name, or else its first words, say so: a dump folder has many `.txt` files that are not HLO."""
-    if _HLO_NAME.fullmatch(path.name):
-        return True
+def _module_format(path: Path) -> Literal["text", "proto", None]:
+    """What its name, or else its opening, says it is: many `.txt` and `.pb` files of a dump hold no module."""
+    name = path.name
+    if _HLO_NAME.fullmatch(name):
+        return "text"
     try:
-        opening = _without_nuls(next(_pieces(path)))
+        opening = next(_pieces(path))
     except _UNREADABLE:
-        return path.name.endswith((".txt", ".txt.gz"))  # so that reading it gives the reason
-    return bool(_HEADER.match(opening) or (not _is_written_by_xla(path) and _NO_HEADER.match(opening)))
+        if name.endswith((".txt", ".txt.gz")):
+            return "text"  # so that reading it gives the reason
+        opening = b""
+    text = _without_nuls(opening)
+    if _HEADER.match(text) or (not _is_written_by_xla(path) and _NO_HEADER.match(text)):
+        return "text"
+    return "proto" if _PROTO_NAME.fullmatch(name) or proto_module_name(opening) is not None else None
 
 
 class _Traces(NamedTuple):
@@ -141,15 +150,40 @@ def _traces_of_hlo(path: Path, stamp: Stamp) -> _Traces:
     return _Traces(has_module, has_instruction)
 
 
-def _walk(folder: str, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
+def _is_hidden_folder(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _is_listed(entry: os.DirEntry[str]) -> bool:
+    """Whether it is a file, or a link to a file, to a folder or to nothing. Opening a pipe would block."""
+    if entry.name.startswith("._"):
+        return False
+    if not entry.is_symlink():
+        return entry.is_file()
+    if os.path.isdir(entry):
+        return not _is_hidden_folder(entry.name)
+    return os.path.isfile(entry) or not os.path.exists(entry)
+
+
+def _walk(
+    folder: str, on_error: Callable[[OSError], None] | None = None, endings: tuple[str, ...] = ("",)
+) -> Iterator[Path]:
     """Files and links at any depth, in the order of their names, but not hidden folders or what macOS adds."""
-    for parent, folders, names in os.walk(folder, onerror=on_error):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        links = [name for name in folders if Path(parent, name).is_symlink()]
-        for name in sorted(name for name in names + links if not name.startswith("._")):
-            path = Path(parent, name)
-            if os.path.isfile(path) or name in links or not os.path.exists(path):  # opening a pipe would block
-                yield path.absolute() if str(path) == STANDARD_INPUT else path
+    pending = [folder]
+    while pending:
+        parent = pending.pop()
+        try:
+            with os.scandir(parent) as listing:  # whose entries know their kind without a call for each
+                entries = sorted(listing, key=attrgetter("name"))
+            folders = [one for one in entries if one.is_dir(follow_symlinks=False) and not _is_hidden_folder(one.name)]
+            names = [one.name for one in entries if one.name.endswith(endings) and _is_listed(one)]
+        except OSError as error:
+            if on_error:
+                on_error(error)
+            continue
+        for path in map(Path(parent).joinpath, names):
+            yield path.absolute() if str(path) == STANDARD_INPUT else path
+        pending += [one.path for one in reversed(folders)]
 
 
 def hlo_files(folder: str) -> list[str]:
@@ -161,13 +195,12 @@ def hlo_files(folder: str) -> list[str]:
 
 def xla_files(folder: str) -> list[str]:
     """The paths of the texts and protos that XLA dumped, its reports among them."""
-    dumped = filter(_is_written_by_xla, _walk(folder))
-    return [str(path) for path in dumped if path.suffix in (".txt", ".pb", ".pbtxt", ".gz")]
+    return list(map(str, filter(_is_written_by_xla, _walk(folder, endings=(".txt", ".pb", ".pbtxt", ".gz")))))
 
 
 def profile_files(folder: str) -> list[str]:
     """Each host's file of the newest recording, whose folder is named for its time."""
-    found = [path for path in _walk(folder) if path.name.endswith((".xplane.pb", ".xplane.pb.gz"))]
+    found = list(_walk(folder, endings=(".xplane.pb", ".xplane.pb.gz")))
     newest = max((path.parent for path in found), key=lambda parent: parent.name, default=None)
     return list({_module_key(path): str(path) for path in found if path.parent == newest}.values())
 
