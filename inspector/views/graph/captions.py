@@ -54,7 +54,7 @@ def repeats_text(count: int | None) -> str:
     return "×?" if count is None else f"×{count:,}"
 
 
-def _wrapped(first: str, second: str) -> list[str]:
+def wrapped(first: str, second: str) -> list[str]:
     """The two share a line if that is short."""
     together = dot_separated(first, second)
     return [together] if len(together) <= _LINE_WIDTH else [first, second]
@@ -214,7 +214,7 @@ class Captions:
         if sharding is None:
             is_local = value.tiling or not self.document.needs_forecast
             return [which + (f"{value.local_shape.plain} on each device" if is_local else shape.plain)], None
-        lines = _wrapped(which + shape.plain, self._spec(sharding))
+        lines = wrapped(which + shape.plain, self._spec(sharding))
         if sharding.placement is Placement.TILED and len(sharding.counts) == shape.rank:
             if self.device is not None and sharding.uses_device(self.device):
                 tile = sharding.tile(shape, self.device)
@@ -282,7 +282,7 @@ class Captions:
             details = [dot_separated(held if name else "", source), "" if is_terse else sizes]
         elif box.kind is Kind.STRETCH:
             held = self._operations(box)
-            details = _wrapped(held if name else "", source)
+            details = wrapped(held if name else "", source)
         else:
             held = plural(sum(item.instructions for item in box.items), "instruction")
             moved = f"{format_share(box.bytes_accessed / max(1, root.bytes_accessed))} of bytes moved"
@@ -345,7 +345,7 @@ class Captions:
         causes = (cause_in(self.document, one) for one in distinct.values())
         if self.is_forecast or (first := next(causes)).kind is CauseKind.UNKNOWN:
             source = short_source(index, heaviest_first[0].source)
-            return _wrapped(scopes, source), source
+            return wrapped(scopes, source), source
         source = short_source(index, first.source or heaviest_first[0].source)
         text = f"{first.kind} at {source}" if source else str(first.kind)
         if all(cause.kind is first.kind for cause in causes):

@@ -2,13 +2,15 @@
 
 from collections.abc import Hashable, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from inspector.base.formatting import dot_separated
 from inspector.ir.devices import Mesh
 from inspector.ir.module import Site
 from inspector.ir.sharding import Sharding
-from inspector.views.table import Subject
+
+if TYPE_CHECKING:
+    from inspector.views.table import Subject
 
 MAX_NODES = 150  # in a picture, unless the user asks for more
 
@@ -72,7 +74,7 @@ class Card(NamedTuple):
     is_forecast: bool = False
     site: Site | None = None  # its main instruction
     source: str = ""  # the Python line among its details
-    members: Sequence[Subject] = ()  # the largest first
+    members: "Sequence[Subject]" = ()  # the largest first
     key: Hashable = None  # what it is the card of, if that may have an inside
     drawn_by: Sequence[str] = ()  # the flags of `graph` that draw that inside
 

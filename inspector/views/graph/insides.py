@@ -7,8 +7,8 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
-from inspector.analysis.memory.argument_names import dotted, named_arguments
-from inspector.base.formatting import dot_separated, format_seconds, format_share, plural
+from inspector.analysis.memory.argument_names import argument_group, dotted, named_arguments
+from inspector.base.formatting import format_seconds, format_share, plural
 from inspector.ir.module import Instruction, Site
 from inspector.ir.opcodes import COLLECTIVE_KIND, CONTROL_FLOW
 from inspector.ir.shape import ArrayShape
@@ -17,6 +17,7 @@ from inspector.program.scopes import place_of
 from inspector.session.document import Document
 from inspector.views.findings import findings_by_instruction, findings_of
 from inspector.views.graph.boxes import SCALARS_BYTES, Kind
+from inspector.views.graph.captions import wrapped
 from inspector.views.graph.cards import TONES, Card, Share, Tone
 from inspector.views.graph.diagram import Diagram
 from inspector.views.graph.elements import Element, Step, Tree, measure_of
@@ -77,8 +78,8 @@ class _Cards:
             card = card._replace(details=[scope, *card.details, f"one of {len(steps):,} alike" if members else ""])
         else:
             source = line_of(self._index, inst)
-            held = dot_separated(plural(len(steps), "instruction"), source)
-            card = Card(_short(element.name), element.remark, [held], site=site, source=source)
+            held = wrapped(plural(len(steps), "instruction"), source)
+            card = Card(_short(element.name), element.remark, held, site=site, source=source)
         if mark := next((self._tree.marks[step.site.instruction] for step in steps if self._is_marked(step)), None):
             details = card.details if mark.text in card.details else [*card.details, mark.text]
             card = card._replace(details=details, tone=Tone.FINDING)
@@ -111,9 +112,10 @@ class _Cards:
         inst = step.site.instruction
         is_named_for_work = inst.opcode.removesuffix("-start") not in COLLECTIVE_KIND  # a combined one has many scopes
         scope = place_of(self._index, inst).path if is_named_for_work else inst.opcode.removesuffix("-start")
-        name = dotted(named_arguments(self._index).get(inst, "")) or scope or inst.name
+        argument = named_arguments(self._index).get(inst, "")
+        name = dotted(argument) or scope or inst.name
         shape = inst.shape.plain if isinstance(inst.shape, ArrayShape) else ""
-        details = [shape, "" if inst.opcode == "parameter" else f"from %{inst.name}"]
+        details = [shape, f"from {dotted(argument_group(argument)) or f'%{inst.name}'}"]
         return Card(_short(name), "", details, Tone.ARRAY, site=step.site)
 
 
