@@ -67,6 +67,7 @@ class _ThisThread(threading.local):
 
 _collector = _Collector()
 _this_thread = _ThisThread()
+_not_yet_freed: list[object] = []
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_collector.renew_lock)  # the thread that holds it may not be in the child
 
@@ -92,6 +93,11 @@ def collector_off_until_exit() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+
+
+def free_late(garbage: object) -> None:
+    """Keeps it until the next call. Freeing a large module takes long, and the exit of the process frees all at once."""
+    _not_yet_freed[:] = [garbage]
 
 
 def collect_between_runs() -> None:

@@ -1,5 +1,6 @@
 """The entry point, and how every failure ends."""
 
+import atexit
 import io
 import os
 import re
@@ -105,7 +106,15 @@ def run(arguments: list[str]) -> int:
     return FAILED
 
 
+def _leave(statuses: list[int]) -> None:
+    """Ends the process without taking its modules apart, which would add a twentieth to a short run."""
+    for status in statuses:
+        os._exit(status)
+
+
 def main() -> None:
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # before any library's handler, so that it runs after them
     prepare_streams()
     with collector_off_until_exit():
         status = run(sys.argv[1:])
@@ -114,4 +123,5 @@ def main() -> None:
     except OSError:  # what click could not write, such as --help; `run` has said so
         abandon(sys.stdout)
         status = FAILED
+    statuses.append(status)
     sys.exit(status)

@@ -165,9 +165,9 @@ class TupleShape(_Identified):
     def __str__(self) -> str:
         return f"({', '.join(map(str, self.elements))})"
 
-    @property
+    @cached_property
     def plain(self) -> str:
-        return f"({', '.join(element.plain for element in self.elements)})"
+        return f"({', '.join([element.plain for element in self.elements])})"
 
 
 @dataclass(frozen=True, slots=True)

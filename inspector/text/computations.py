@@ -240,7 +240,7 @@ class ComputationReader:
         match = (_CRLF_LINE if text.startswith("\r", at) else _LF_LINE).match
         while found := match(text, at):
             root, name, head, names, inside, tail = found.groups()
-            if name in scope or name in RESERVED_NAMES or (root and builder.root):
+            if name in RESERVED_NAMES or (root and builder.root):
                 break
             after: tuple[Instruction, ...] | None = ()
             attributes = by_tail.get(tail)
@@ -275,7 +275,7 @@ class ComputationReader:
                     operands = self._link_operands(names)
             if operands is None or after is None:
                 break
-            start, at = found.start(1), found.end()
+            start, end = found.start(1), found.end()
             offset = start - base
             inst = new(Instruction)  # calling the class would add a tenth to the time of this loop
             inst.name = name
@@ -284,15 +284,17 @@ class ComputationReader:
             inst.operands = operands
             inst.attributes = attributes
             inst.start = _OFFSETS[offset] if offset < _SHARED_OFFSETS else offset
-            inst.length = at - start
+            inst.length = end - start
             inst.literal = literal
             inst.control_predecessors = after
+            if scope.setdefault(name, inst) is not inst:
+                break
             if opcode == "parameter":
                 builder.parameters.append(inst)
             if root:
                 builder.root = inst
-            scope[name] = inst
             instructions.append(inst)
+            at = end
         return at
 
     def _defined(self, names: Iterable[str]) -> tuple[Instruction, ...] | None:
@@ -304,8 +306,10 @@ class ComputationReader:
 
     def _link_operands(self, inside: str) -> tuple[Instruction, ...] | None:
         """Returns any number of operands, which may have shapes and comments. None if any is in doubt."""
-        if "[" not in inside and (named := self._defined(_BETWEEN_OPERANDS.split(inside))):
-            return named
+        if "[" not in inside:
+            names = _BETWEEN_OPERANDS.split(inside) if "/" in inside else inside.replace(", %", ", ").split(", ")
+            if named := self._defined(names):
+                return named
         if "\n" in inside:
             return None
         state = self._state

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from inspector.analysis.deadlock.hazards import Outcome
 from inspector.base.errors import HloError, LimitError
 from inspector.base.formatting import printable
-from inspector.base.gc_policy import collector_paused
+from inspector.base.gc_policy import collector_paused, free_late
 from inspector.files.read import display_name
 from inspector.formats.artifacts import LoadedModule
 from inspector.index.module_index import ModuleIndex
@@ -127,7 +127,10 @@ def verify_file(
         options = options._replace(has_later_stage=True)
     try:
         with collector_paused():
-            return [result_of(Verifier(options).verify(one.module, ModuleIndex(*one))) for one in read(path)]
+            free_late(None)
+            verified = [Verifier(options).verify(one.module, ModuleIndex(*one)) for one in read(path)]
+            free_late(verified)
+            return list(map(result_of, verified))
     except Exception as error:  # the other files of a batch are still checked
         return [failure(path, error, options)]
 

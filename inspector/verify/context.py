@@ -1,6 +1,6 @@
 """What the user asked for, and what a rule is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from inspector.index.module_index import ModuleIndex
@@ -56,6 +56,7 @@ class RuleContext:
         )
         self.invalid: set[Instruction] = set()  # with an error of their own, or too malformed to check
         self.misdeclared: dict[Instruction, Shape] = {}  # and the shape that each should have
+        self.shapes: Collection[Shape] = ()  # of all instructions, with few repeats, and some that edits have removed
         self.broken_rules: set[str] = set()  # whose errors stop further analysis, among the checks that have run
         self.verify_embedded = verify_embedded  # for a module that is written inside an attribute
         self._check_instruction = check_instruction

@@ -204,6 +204,7 @@ class Verifier:
             )
             findings = self._check_computations(signatures, context)
             findings += [_from_parser(error, None) for error in module.faults]
+            context.shapes = list(self._instructions.shapes.values())
             context.broken_rules = _broken_rules(findings, context.profile)
             if module.computations:
                 findings += self._check_module(context)

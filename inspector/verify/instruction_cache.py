@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from inspector.ir.module import UNREADABLE, Computation, Instruction, Module
+from inspector.ir.shape import Shape
 from inspector.verify.checks import Check, Schedule, run_checks
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding
@@ -29,6 +30,7 @@ class InstructionCache:
 
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
+        self.shapes: dict[object, Shape] = {}  # of the instructions that have been met, by identity
         self._passed: set[Signature] = set()
         # Where a rule of the opcode declares `reads`, a pass holds for the other rules alone.
         self._passed_other_rules: set[Signature] = set()
@@ -72,6 +74,7 @@ class InstructionCache:
                 yield inst, findings
 
     def _check(self, signature: Signature, inst: Instruction, context: RuleContext) -> list[Finding]:
+        self.shapes[inst.shape.identity] = inst.shape
         with_reads = self._schedule.for_opcode(inst.opcode).with_reads
         if with_reads:
             return self._check_with_reads(with_reads, signature, inst, context)

@@ -109,7 +109,7 @@ class Values:
     def _all(self, children: Children) -> tuple[Any, ...]:
         return tuple(children)
 
-    lists = shapes = ranges = donors = _all
+    lists = ranges = donors = _all
 
     def pairs(self, children: Children) -> tuple[tuple[int, int], ...]:
         if any(isinstance(pair, int) or len(pair) != 2 for pair in children[0]):

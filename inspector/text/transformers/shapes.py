@@ -74,8 +74,11 @@ class Shapes(Values):
             shapes.append(known[text])
         return shapes
 
+    def shapes(self, children: Children) -> tuple[Shape, ...]:
+        return tuple(chain.from_iterable(children))
+
     def tuple_shape(self, children: Children) -> Shape:
-        return TupleShape(tuple(chain.from_iterable(children)))
+        return TupleShape(self.shapes(children))
 
     def buffer_shape(self, children: Children) -> Shape:
         if isinstance(children[0], AtomShape) and children[0].problem:

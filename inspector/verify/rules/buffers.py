@@ -27,10 +27,6 @@ def _buffers(shape: Shape) -> list[ShapeIndex]:
     return [index for index, leaf in leaves(shape) if isinstance(leaf, BufferShape)]
 
 
-def _non_arrays(computation: Computation) -> list[Shape]:
-    return [inst.shape for inst in computation.instructions if type(inst.shape) is not ArrayShape]
-
-
 def _may_hold_buffers(inst: Instruction, context: RuleContext) -> bool:
     parent = context.index.parent[inst]
     if inst.opcode in ("custom-call", "tuple", "get-tuple-element", "while") or async_step(inst):
@@ -96,8 +92,7 @@ def buffer(context: RuleContext) -> Findings:
         made = b(f32[4]) custom-call(), custom_call_target="CreateBuffer"
         twin = b(f32[4]) copy(made)
     """
-    shapes = {shape.identity: shape for found in context.index.per_computation(_non_arrays).values() for shape in found}
-    with_buffers = {key for key, shape in shapes.items() if _buffers(shape)}
+    with_buffers = {shape.identity for shape in context.shapes if not isinstance(shape, ArrayShape) and _buffers(shape)}
     for inst in context.valid_instructions("custom-call"):
         if not with_buffers and role_of(inst) not in (Role.CREATE_BUFFER, Role.PIN, Role.UNPIN):
             continue

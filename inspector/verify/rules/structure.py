@@ -6,7 +6,7 @@ from inspector.base.formatting import did_you_mean, plural
 from inspector.index.dependence import dependence_graph
 from inspector.index.digraph import Digraph
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.shape import ProgramShape, is_known
+from inspector.ir.shape import ProgramShape
 from inspector.ir.shape_equality import same
 from inspector.ir.source import LITERAL, NAME, Part
 from inspector.verify.checks import (
@@ -126,10 +126,9 @@ def _is_plainly_right(declared: ProgramShape, computation: Computation) -> bool:
     if len(declared.parameters) != len(computation.parameters):
         return False
     for written, parameter in zip(declared.parameters, computation.parameters):
-        if written is not parameter.shape and not (same(written, parameter.shape) and is_known(written)):
+        if written is not parameter.shape and written.plain != parameter.shape.plain:
             return False
-    written, given = declared.result, computation.root.shape
-    return written is given or (same(written, given) and is_known(written))
+    return declared.result.plain == computation.root.shape.plain
 
 
 @computation_rule("signature", Level.ERROR, Phase.STRUCTURE)
