@@ -96,7 +96,7 @@ def collector_off_until_exit() -> Iterator[None]:
 
 
 def free_late(garbage: object) -> None:
-    """Keeps it until the next call. Freeing a large module takes long, and the exit of the process frees all at once."""
+    """Keeps it until the next call. Freeing a large module takes long, and an exit frees all at once."""
     _not_yet_freed[:] = [garbage]
 
 

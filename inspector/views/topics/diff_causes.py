@@ -144,12 +144,27 @@ def _collective_difference(group: _Group) -> Difference:
     return Difference(topic="collectives", text=text, scope=scope, source=largest.source, site=site, growth=growth)
 
 
+def _traffic(collective: Collective) -> Hashable:
+    return (
+        collective.opcode,
+        axes_text(collective),
+        collective.group_size,
+        collective.result_bytes,
+        collective.executions,
+    )
+
+
 def _collective_differences(old: Document, new: Document) -> Iterator[Difference]:
     def traffic(one: _Explained) -> Hashable:
-        c = one.collective
-        return c.opcode, axes_text(c), c.group_size, c.result_bytes, c.executions
+        return _traffic(one.collective)
 
-    sides = [[_explained(document, c) for c in document.traffic.collectives] for document in (old, new)]
+    # Finding causes is slow, and collectives that are as common in one module as in the other all cancel anyway.
+    before, after = (Counter(map(_traffic, document.traffic.collectives)) for document in (old, new))
+    changed_traffic = {key for key, _ in before.items() ^ after.items()}
+    sides = [
+        [_explained(document, c) for c in document.traffic.collectives if _traffic(c) in changed_traffic]
+        for document in (old, new)
+    ]
     gone, added = _unmatched(
         sides[0],
         sides[1],
