@@ -38,7 +38,7 @@ def bars_in(stretch):
 
 def test_the_bars_of_the_step_and_of_each_trip_fill_its_width(sample):
     step, forward, backward = timeline.timeline_page(sample).stretches
-    assert [crumb.name for crumb in forward.crumbs] == ["The step", "layers ×12"]
+    assert [crumb[1:] for crumb in forward.crumbs] == [("The step", ""), ("layers", "×12")]
     assert "forward" in forward.caption and "backward" in backward.caption
     assert [bar.opens for bar in step.loops[0]] == [forward.crumbs[-1].id, backward.crumbs[-1].id]
     for stretch in (step, forward, backward):

@@ -19,7 +19,8 @@ from inspector.views.topics.memory_tables import KIND_TITLES, alike_buffers, buf
 
 MAX_BOXES = 600  # of all the states together, beyond which no more blocks open
 MAX_MOMENTS = 8
-_MAX_BUFFERS = 12_000  # of all the moments together, since each is sorted into its tree
+_BUFFERS_AS_A_BOX = 20  # in that budget, since a state's table takes time for each
+_MAX_BUFFERS = 9_000  # of all the moments together, since each is sorted into its tree
 _CURVE_COLUMNS = 200
 _BOX_COLUMNS = 120
 _DEPTH = 4
@@ -131,7 +132,8 @@ def _opened(moments: list[Moment]) -> dict[tuple[int, BlockPath], list[list[Box]
             break
         if (at, path) not in opened:
             rows = opened[at, path] = box_rows(moments[at].root, _BOX_COLUMNS, _DEPTH, path)
-            room -= _ROWS + sum(map(len, rows))
+            buffers = len(Moment.contents_of(moments[at].root.at(path))) if path else 0
+            room -= _ROWS + sum(map(len, rows)) + buffers // _BUFFERS_AS_A_BOX
             for box in (box for row in rows for box in row if box.block.children):
                 heappush(waiting, (-box.block.size * (_OTHER_MOMENT if at else 1), at, box.path))
     return opened

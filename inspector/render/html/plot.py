@@ -44,6 +44,7 @@ class Crumb(NamedTuple):
 
     id: str
     name: str
+    count: str = ""  # of a loop's trips
 
 
 def band(names: Sequence[str], width: float = 100) -> list[Bar]:

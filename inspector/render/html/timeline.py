@@ -19,12 +19,12 @@ from inspector.views.step_lanes import Drawn
 from inspector.views.table import Subject, lazily
 from inspector.views.topics.timeline import timeline_report
 
-STEP_BARS = 240  # at most, in the whole step
-_LOOP_BARS = 360  # in all its loops together
+STEP_BARS = 180  # at most, in the whole step
+_LOOP_BARS = 260  # in all its loops together
 _MAX_LOOPS = 7  # that open
 _MAX_DEPTH = 3  # of the loops that are marked in one state
 _COLUMNS = (120, 96, 72, 56, 44, 32, 24, 12, 6, 3, 1)  # tried in turn; what is narrower than a column shares a bar
-_FLIGHT_COLUMN = 4  # times as wide, since those transfers take none of the step's time
+_FLIGHT_COLUMN = 6  # times as wide, since those transfers take none of the step's time
 _BAND_COLUMNS = 72
 _MAX_TICKS = 5
 _LEAST_HEIGHT = 12
@@ -99,7 +99,7 @@ def _lane_title(lane: Lane) -> str:
 class _Chart:
     def __init__(self, step: DrawnStep, key: str, axis: float, shows_memory: bool) -> None:
         self._step, self._axis, self._shows_memory = step, axis, shows_memory
-        self._whole = Repeat(0.0, step.figure.seconds, 1, depth=-1)
+        self._whole = Repeat(0.0, step.figure.seconds, 1, "The step", depth=-1)
         longest = sorted(step.figure.repeats, key=lambda one: (one.start - one.end, one.depth))[:_MAX_LOOPS]
         self.ids = {one: f"{key}-{number}" for number, one in enumerate([self._whole, *sorted(longest)])}
 
@@ -158,9 +158,6 @@ class _Chart:
             bars, flights = ([self._bar(members, lane, window) for members in track] for track in both)
             yield LaneBars(_lane_title(lane), figure, bars, flights)
 
-    def _name(self, repeat: Repeat) -> str:
-        return "The step" if repeat is self._whole else f"{repeat.name} {_count(repeat)}"
-
     def _loops(self, window: _Window) -> list[list[Bar]]:
         rows: list[list[Bar]] = [[] for _ in range(_MAX_DEPTH)]
         for one in self._step.figure.repeats:
@@ -182,13 +179,15 @@ class _Chart:
         path = [*sorted((one for one in self.ids if _holds(one, repeat)), key=lambda one: one.depth), repeat]
         length = repeat.end - repeat.start
         window = _Window(repeat, prod(one.times or 1 for one in path), self._axis if len(path) == 1 else length)
-        figure, columns = self._step.figure.between(repeat.start, repeat.end), _BAND_COLUMNS
+        figure, columns = self._step.figure, _BAND_COLUMNS
+        if repeat is not self._whole:
+            figure = figure.between(repeat.start, repeat.end)
         phases, width = figure.main_names(figure.phases, columns), 100 * length / window.axis
         in_use = figure.most_in_use(_COLUMNS[0]) if self._shows_memory else [0]
         lanes = list(self._lanes(figure.visible_lanes, window))
         meanings = {bar.meaning for lane in lanes for bar in lane.bars}
         return Stretch(
-            crumbs=[Crumb(self.ids[one], self._name(one)) for one in path],
+            crumbs=[Crumb(self.ids[one], one.name, "" if one is self._whole else _count(one)) for one in path],
             caption=self._caption(window, phases[-1]),
             phases=band(phases, width),
             loops=self._loops(window),
