@@ -29,6 +29,7 @@ Axes: TypeAlias = tuple[
 Dims: TypeAlias = tuple[Axes, ...]  # for each dimension of an array
 
 
+@lru_cache(maxsize=1 << 12)
 def size_of(axes: Axes) -> int:
     return prod([axis.size for axis in axes])
 
@@ -81,6 +82,7 @@ def split(axes: Axes, count: int) -> tuple[Axes, Axes]:
     return axes, ()
 
 
+@lru_cache(maxsize=1 << 12)
 def common_prefix(first: Axes, second: Axes) -> Axes:
     for position, (one, other) in enumerate(zip(first, second)):
         if one != other:

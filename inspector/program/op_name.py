@@ -38,16 +38,19 @@ class OpName(NamedTuple):
 
 def _split(text: str, separator: str) -> list[str]:
     """At each separator outside brackets."""
+    if separator not in text:
+        return [text]
     pieces = []
     depth = start = 0
     for mark in _BRACKET_OR_SEPARATOR.finditer(text):
-        if mark[0] in "([{":
+        if (letter := mark[0]) == separator:
+            if not depth:
+                pieces.append(text[start : mark.start()])
+                start = mark.end()
+        elif letter in "([{":
             depth += 1
-        elif mark[0] in ")]}":
-            depth = max(0, depth - 1)
-        elif mark[0] == separator and not depth:
-            pieces.append(text[start : mark.start()])
-            start = mark.end()
+        elif letter in ")]}" and depth:
+            depth -= 1
     return [*pieces, text[start:]]
 
 
@@ -72,7 +75,7 @@ def _unwrapped(pieces: list[str], transforms: set[str]) -> Iterator[str]:
     waiting = pieces[::-1]
     while waiting:
         piece = waiting.pop()
-        if wrapped := _WRAPPED.fullmatch(piece):
+        if piece.endswith(")") and (wrapped := _WRAPPED.fullmatch(piece)):
             transforms.add(wrapped[1])
             waiting += reversed(_split(wrapped[2], "/"))
         elif piece:

@@ -105,11 +105,19 @@ def _shared_trips(items: Sequence[Item], depth: int) -> tuple[int | None, ...]:
     deepest = depth - 1 if len(inner) == 1 and inner != {()} else depth
     shares: Counter[tuple[int | None, ...]] = Counter()
     for alike in grouped(weights, lambda pair: id(pair[0].loops)).values():  # the items of a call share their loops
-        trips = tuple(loop.trips for loop in alike[0][0].loops if len(loop.scope) <= deepest)
-        total = sum(weight for _, weight in alike)
-        shares.update(dict.fromkeys((trips[:length] for length in range(len(trips) + 1)), total))
-    needed = shares[()] * (1 if weights[0][0].flops else _MOSTLY)
-    return max((trips for trips, share in shares.items() if share >= needed and share), key=len, default=())
+        trips = tuple([loop.trips for loop in alike[0][0].loops if len(loop.scope) <= deepest])
+        shares[trips] += sum(weight for _, weight in alike)
+    needed = shares.total() * (1 if weights[0][0].flops else _MOSTLY)
+    shared: list[int | None] = []
+    inside = list(shares.items())
+    while inside := [(trips, share) for trips, share in inside if share and len(trips) > len(shared)]:
+        by_count = grouped(inside, lambda pair: pair[0][len(shared)])
+        most = [count for count, alike in by_count.items() if sum(share for _, share in alike) >= needed]
+        if not most:
+            break
+        inside = by_count[most[0]]
+        shared.append(most[0])
+    return tuple(shared)
 
 
 def _product(counts: Sequence[int | None]) -> int | None:

@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from inspector.analysis.timing.tasks import COMPUTE, MEMORY, Tasks, Transfer, is_sync
@@ -199,6 +200,7 @@ class _Scheduler:
         self._queues: defaultdict[Hashable, list[int]] = defaultdict(list)  # of transfers, by their links
         self._flying: list[tuple[float, int, _Flight]] = []
         self._queued: defaultdict[Hashable, dict[int, float]] = defaultdict(dict)  # since when, by what they can join
+        self._least: dict[Hashable, float] = {}  # none of those is smaller
         for number, count in enumerate(self._missing):
             if not count:
                 self._make_ready(number, 0.0)
@@ -208,6 +210,7 @@ class _Scheduler:
         if transfer and not transfer.blocks and self._ops[number].kind != "fusion":
             heapq.heappush(self._queues[transfer.links], number)
             self._queued[transfer.combines_with][number] = time
+            self._least[transfer.combines_with] = min(transfer.size, self._least.get(transfer.combines_with, inf))
         else:
             heapq.heappush(self._ready, number)
 
@@ -222,15 +225,29 @@ class _Scheduler:
         transfer = self._transfers[self._ops[number]]
         alike = self._queued[transfer.combines_with]
         flight = self._clock.send(transfer, alike.pop(number))
-        start, size, joined = flight.end - transfer.time.seconds, transfer.size, [number]
-        for other, since in list(alike.items()) if transfer.combines_with and size < _COMBINED_BYTES else ():
-            small = self._transfers[self._ops[other]]
-            if since <= start + transfer.time.latency and size + small.size <= _COMBINED_BYTES:
-                flight = self._clock.send(small, alike.pop(other), is_combined=True)
-                size += small.size
-                joined.append(other)
-        for one in joined:
+        is_small = transfer.combines_with and transfer.size < _COMBINED_BYTES
+        joined = self._joining(transfer, flight.end - transfer.time.seconds) if is_small else []
+        for other in joined:
+            flight = self._clock.send(self._transfers[self._ops[other]], alike.pop(other), is_combined=True)
+        for one in (number, *joined):
             heapq.heappush(self._flying, (flight.end, one, flight))
+
+    def _joining(self, transfer: Transfer, start: float) -> list[int]:
+        """Returns the queued transfers that are ready in time and fit beside it."""
+        room, least = _COMBINED_BYTES - transfer.size, self._least[transfer.combines_with]
+        joined: list[int] = []
+        least_left = inf
+        for other, since in self._queued[transfer.combines_with].items():
+            if room < least:
+                return joined
+            size = self._transfers[self._ops[other]].size
+            if since <= start + transfer.time.latency and size <= room:
+                room -= size
+                joined.append(other)
+            else:
+                least_left = min(least_left, size)
+        self._least[transfer.combines_with] = least_left
+        return joined
 
     def _catch_up(self) -> None:
         """Starts and ends the transfers that could do so while the last kernel ran."""

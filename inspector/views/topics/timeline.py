@@ -161,7 +161,6 @@ def timeline_report(
         else (),
         hints=[Hint.AXES_CAN_BE_NAMED] if is_unnamed else [],
         tables=[_waits_table(document, waits, seconds, limit)],
-        listed=["events", "waits"],
         data=lambda: {
             "seconds": timeline.seconds,
             "measured": timeline.measured,
