@@ -38,6 +38,17 @@ def test_a_loss_that_names_no_pass_is_forward_and_no_part_of_the_update():
     assert {"shifted", "weighted"} <= passes["forward"]
 
 
+def test_the_update_opens_on_the_optimizer_even_if_a_norm_moves_as_much(tmp_path):
+    unnamed = 'sub" source_file="optimizer.py"'
+    text = UNNAMED_LOSS.read_text().replace(unnamed, 'norm/sub" source_file="norm.py"', 1)
+    path = tmp_path / "step.hlo"
+    path.write_text(text.replace(unnamed, f"optimizer/{unnamed}"))
+    [update] = (
+        card for card in of_model(Document(inspector.load(path))).cards.values() if card.name == "weight update"
+    )
+    assert (update.source, len(update.members)) == ("optimizer.py:1", 2)
+
+
 def test_an_inside_shows_every_matmul_of_its_box_and_only_its_own_work(tiny_lm):
     diagram = of_model(tiny_lm)
     found = insides.insides_of(tiny_lm, diagram)

@@ -265,7 +265,9 @@ class Captions:
 
     def _work(self, box: Box) -> Card:
         index, root = self.document.index, self.document.outline.root
-        costliest = max(box.items, key=lambda item: (item.flops, item.bytes_accessed))
+        # A fusion that updates a weight and also sums its norm is named for the norm.
+        telling = [item for item in box.items if "optimizer" in item.scope] if box.kind is Kind.UPDATE else []
+        costliest = max(telling or box.items, key=lambda item: (item.flops, item.bytes_accessed))
         frame = source_line(index.module, scopes_of(index).naming(costliest.inst))
         source = short_source(index, str(frame)) if frame and is_telling(frame) else ""
         lead = next((node.value for node in box.nodes if node.item is costliest), None)
