@@ -87,7 +87,6 @@ class Report(NamedTuple):
     below: Sequence["Report"] = ()
     answer: Sequence[str] = ()  # if given, a panel begins with it and the main tables, and puts the lines below them
     caveats: Sequence[str] = ()  # those of the lines that qualify the answer
-    listed: Sequence[str] = ()  # the keys, at any depth, of the lists in the data that a limit shortens
 
     def limited_data(self, limit: int | None) -> JsonObject:
         """Returns the data with at most `limit` rows in each list, and how many are `omitted`."""
