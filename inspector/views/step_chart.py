@@ -105,6 +105,14 @@ class DrawnStep:
         for one in shown:
             self.tracks[lane_name(one.lane), one.is_critical].append(one)
 
+    def show_typical(self) -> None:
+        """Shows the block of median length of each run of alike blocks, since the first often waits longer."""
+        shares: defaultdict[int, list[tuple[float, int]]] = defaultdict(list)
+        for one in (group[0] for group in self._by_blocks):
+            if len(one.blocks) == 1:
+                shares[one.blocks[0][0]].append((one.weight, one.blocks[0][1]))
+        self._show({run: sorted(blocks)[len(blocks) // 2][1] for run, blocks in shares.items()})
+
     def finding_on(self, one: Drawn) -> Finding | None:
         return self._marks.get(owner_of(one.op)[0])
 

@@ -116,3 +116,16 @@ def test_a_loop_opens_into_one_trip_and_is_left_by_its_breadcrumb_or_back(visit,
     state.locator(".bars a", has_text="all-gather-start.3").click()
     panel = page.locator("aside:visible").inner_text()
     assert all(shown in panel for shown in ("all-gather-start.3", "waiting for the all-gather", "tiny_lm.py:52"))
+
+
+def test_of_alike_blocks_one_of_the_usual_length_is_drawn():
+    lines = ["x0 = bf16[4096,4096] parameter(0)"]
+    for n in range(6):
+        lines.append(
+            f"x{n + 1} = bf16[4096,4096] dot(x{n}, x{n}), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}"
+        )
+        lines += ["extra = f32[8192,8192] iota(), iota_dimension=0"] if n == 0 else []
+    lines.append("ROOT all = (bf16[4096,4096], f32[8192,8192]) tuple(x6, extra)")
+    step, block = timeline.timeline_page(on_h100(module_of("  ".join(lines), "is_scheduled=true"))).stretches
+    assert [(bar.meaning, bar.times) for bar in bars_in(step)] == [("compute", 6)]
+    assert block.caption.startswith("One of 6 alike blocks")

@@ -22,6 +22,7 @@ MAX_MOMENTS = 8
 _BUFFERS_AS_A_BOX = 20  # in that budget, since a state's table takes time for each
 _MAX_BUFFERS = 9_000  # of all the moments together, since each is sorted into its tree
 _CURVE_COLUMNS = 200
+_BAND_COLUMNS = 50
 _BOX_COLUMNS = 120
 _DEPTH = 4
 _ROWS = 8  # of each table but the peak's
@@ -112,7 +113,7 @@ def _curve(chart: MemoryChart, moments: int) -> Curve:
         columns=len(steps),
         ticks=list(map(tick, range(0, peak + 1, 1 << (peak // _MAX_TICKS).bit_length()))),
         capacity=tick(chart.fit.capacity_bytes) if chart.fit and chart.fit.capacity_bytes < most else None,
-        phases=band(plot.phases_of(spans)) if plot.phases else [],
+        phases=band(plot.phases_of(plot.spans(min(len(live), _BAND_COLUMNS)))) if plot.phases else [],
         peak=next(dot for dot in dots if dot.step == plot.marked_step),
         zones=list(zip(zones, dots)),
     )

@@ -202,6 +202,7 @@ class _Chart:
 
 def stretches(step: DrawnStep, key: str, axis_seconds: float | None = None) -> list[Stretch]:
     """Returns the step and then its loops. One that is to be compared is given the axis, and shows no memory."""
+    step.show_typical()
     chart = _Chart(step, key, axis_seconds or step.figure.seconds, shows_memory=axis_seconds is None)
     return list(map(chart.stretch, chart.ids))
 
