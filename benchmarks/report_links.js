@@ -35,7 +35,7 @@
 
   function hasName(heading, name) {
     const pieces = name.trim().split("…").map((piece) => piece.replace(/[^\w\s]/g, (sign) => `\\u{${sign.codePointAt(0).toString(16)}}`));
-    return new RegExp(`^${pieces.join(".*")}$`, "su").test(heading.trim());
+    return new RegExp(`^${pieces.join(".*")}( ×\\S+)?$`, "su").test(heading.trim());
   }
 
   function* groupFaults(name, panel) {

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, partial
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from inspector.analysis.collectives.cause import CauseKind
@@ -27,7 +28,7 @@ _MAX_LEADS = 3
 _MAX_CALLERS = 6
 _MEMBER_COLUMNS = 2
 # How many members all panels together list, and how many of those open a panel of their own, at each depth.
-_MEMBER_BUDGETS = ((8000, 500), (1000, 60), (300, 0))
+_MEMBER_BUDGETS = ((8000, 500), (2000, 50), (300, 0))
 
 
 class PythonLine(NamedTuple):
@@ -129,15 +130,24 @@ class Mentions:
         return self.link(Subject(entry.heading, (), entry.source, entry.target, entry.members, [sentence(entry.text)]))
 
     def panels(self) -> Iterator[tuple[str, Callable[[], Panel]]]:
-        """Yields each panel's id and what builds it. Building one may add those of its members."""
+        """Yields each panel's id and what builds it."""
         done = 0
         for rows, links in _MEMBER_BUDGETS:
             subjects = list(map(_unwrapped, self._subjects[done:]))
-            lengths = [len(subject.members) for subject in subjects if subject.members]
-            most_rows, most_links = _fair_share(lengths, rows), _fair_share(lengths, links)
-            for subject in subjects:
-                yield f"p{done}", partial(self._panel, subject, max(1, most_rows), most_links)
+            most = max(1, _fair_share([len(one.members) for one in subjects if one.members], rows))
+            lists = [one.members[:most] for one in subjects]
+            self._link_members(lists, links)
+            for subject, listed in zip(subjects, lists):
+                yield f"p{done}", partial(self._panel, subject, listed)
                 done += 1
+
+    def _link_members(self, lists: Sequence[Sequence[Subject]], budget: int) -> None:
+        """Adds that many panels: for members that are groups themselves, and then for the first of each list."""
+        members = filter(None, chain.from_iterable(zip_longest(*filter(None, lists))))
+        limit = len(self._subjects) + budget
+        for member in sorted(members, key=lambda member: len(member.members) < 2):
+            if len(self._subjects) < limit:
+                self.link(member)
 
     def _document_of(self, target: Target) -> Document:
         if not isinstance(target, Site):
@@ -173,17 +183,17 @@ class Mentions:
         suspect = target.instruction if isinstance(target, Site) else None
         return self._python_line(document, lead or blamed_lead(document, "", source, [suspect]))
 
-    def _member(self, member: Subject, columns: Sequence[str], may_link: bool) -> Member:
+    def _member(self, member: Subject, columns: Sequence[str]) -> Member:
         figures = dict(reversed(member.figures))
         source = member.source and short_source(self._document_of(member.target).index, member.source)
-        link = self.link(member) if may_link else self._links.get(_key(member), "")
+        link = self._links.get(_key(member), "")
         return Member(member.name, [figures.get(column, "") for column in columns], source or "", link)
 
-    def _panel(self, subject: Subject, most_rows: int, most_links: int) -> Panel:
-        target, listed = subject.target, subject.members[:most_rows]
+    def _panel(self, subject: Subject, listed: Sequence[Subject]) -> Panel:
+        target = subject.target
         labels = dict.fromkeys(label for member in listed for label, _ in member.figures)
         columns = list(labels)[:_MEMBER_COLUMNS]
-        members = [self._member(member, columns, at < most_links) for at, member in enumerate(listed)]
+        members = [self._member(member, columns) for member in listed]
         line = self.python_line(subject.source, target)
         if not isinstance(target, Site | int):
             return Panel(subject, line, columns, members, "", ())

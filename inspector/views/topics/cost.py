@@ -10,6 +10,7 @@ from inspector.analysis.caveats import expected_traffic
 from inspector.analysis.collectives.collectives import total_of
 from inspector.analysis.cost.cost import Cost, CostTotal, InstructionCost, summed
 from inspector.analysis.cost.ideal_fusion import awaits_fusion
+from inspector.analysis.cost.measured import start_of
 from inspector.analysis.cost.mixed_fusions import what_is_mixed
 from inspector.analysis.cost.roofline import Resource
 from inspector.analysis.memory.origins import copied_argument
@@ -209,8 +210,10 @@ def _totals(
 ) -> list[_Total]:
     """Returns the totals that are not nothing, largest first, each with the instructions that have its name."""
     instructions = defaultdict(list)
+    by_instruction = {one.site.instruction: one for one in cost.instructions} if cost.measured else {}
     for one in filter(_does_work, cost.instructions):
-        instructions[name(one)].append(one)
+        start = by_instruction.get(start_of(one.site.instruction), one) if one.measured else one  # which has its wait
+        instructions[name(start)].append(one)
     return [_Total(key, total, instructions[key]) for key, total in _largest_first(totals)]
 
 
@@ -314,6 +317,10 @@ def _group_key(one: InstructionCost) -> Hashable:
     return one.kind, one.site.instruction.opcode, _flops(one), one.fused_bytes, one.bound, place
 
 
+def _group_name(group: list[InstructionCost]) -> str:
+    return f"{group[0].instruction} +{len(group) - 1:,}" if group[1:] else group[0].instruction
+
+
 def _where(document: Document, group: list[InstructionCost]) -> str:
     """Its line, scope and phase, or its shape if it has no line or scope. A copy of an argument names that."""
     first = group[0]
@@ -373,7 +380,7 @@ def _instructions_table(
     shown = len(groups) if most is None else most
     rows = [
         Row(
-            [group[0].instruction, _runs(group), *_instruction_totals(cost, group), _where(document, group)],
+            [_group_name(group), _runs(group), *_instruction_totals(cost, group), _where(document, group)],
             group[0].site,
             members=_members(cost, group),
             source=group[0].source,
@@ -430,7 +437,7 @@ def _misses_table(document: Document, misses: list[_Miss]) -> Table:
     rows = []
     for group, measured, predicted, each in misses:
         difference = f"{'+' if measured > predicted else '-'}{format_seconds(abs(measured - predicted))}"
-        cells: list[Cell] = [group[0].instruction, measured, predicted, difference, _where(document, group)]
+        cells: list[Cell] = [_group_name(group), measured, predicted, difference, _where(document, group)]
         rows.append(Row(cells, group[0].site, members=lazily(each, member), source=group[0].source))
     columns = [
         Column("instruction", keep=Keep.START),

@@ -178,7 +178,7 @@ def test_the_text_leads_with_the_answer_and_folds_alike_rows(cli, saved):
     lines = cli("cost", saved(LAYERS), "--chip", "h100").out.splitlines()
     assert lines[0] == "On h100 a step takes a predicted 739 µs, at 75% of peak flops."
     assert "Lower bound 556 µs bound by compute" in " ".join(" ".join(lines).split())
-    assert "a 2 370 µs compute model.py:7 layer_* forward" in [" ".join(line.split()) for line in lines]
+    assert "a +1 2 370 µs compute model.py:7 layer_* forward" in [" ".join(line.split()) for line in lines]
 
 
 def test_the_text_says_what_is_not_known(cli, saved):
