@@ -194,7 +194,10 @@ def _repeated_blocks(landmarks: Sequence[_Landmark], least_seconds: float) -> It
             # The last block ends as long after its last landmark as the one before it does.
             end = some[after - 1].end + edges[-1] - some[after - period - 1].end
             edges.append(min(end, some[after].start) if after < len(some) else some[-1].end)
-            if edges[-1] - edges[0] >= least_seconds and all(a < b for a, b in pairwise(edges)):
+            lengths = sorted(b - a for a, b in pairwise(edges))
+            whole = edges[-1] - edges[0]
+            are_alike = lengths[0] > 0 and 2 * lengths[count // 2] >= whole / count  # no few take most of the time
+            if whole >= least_seconds and are_alike:
                 yield edges
                 waiting += [some[:first], some[after:]]
 

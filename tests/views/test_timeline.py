@@ -120,6 +120,14 @@ def test_matmuls_of_one_shape_are_a_block_only_if_their_scopes_are_alike(cli, sa
     assert ("×4" in cli("timeline", path, *FLAGS).out) == is_block
 
 
+@pytest.mark.parametrize(("width", "is_block"), [(1, True), (1 << 20, False)])
+def test_blocks_are_not_overlaid_if_one_takes_most_of_their_time(cli, saved, width, is_block):
+    lines = [f"x0 = {SQUARE} parameter(0)", f"wide = f32[4096,{width}] parameter(1)"]
+    lines += [f"x{n + 1} = {SQUARE} dot(x{n}, x0), {DOT}" for n in range(5)]
+    lines.insert(4, f"between = f32[4096,{width}] negate(wide)")
+    assert ("×5" in cli("timeline", saved(text_of("  ".join(lines), COMPILED)), *FLAGS).out) == is_block
+
+
 def test_a_hidden_transfer_takes_none_of_the_time(cli, saved):
     body = f"""x = bf16[8192,8192] parameter(0)  g = {SQUARE} parameter(1)
       start = {SQUARE} all-reduce-start(g), {REDUCED.format(1)}  product = bf16[8192,8192] dot(x, x), {DOT}
