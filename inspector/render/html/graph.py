@@ -16,7 +16,7 @@ from inspector.views.lanes.cells import Lanes
 from inspector.views.pictures import Picture
 from inspector.views.table import Subject
 
-_INSIDE_NOTE = "Grey boxes come from outside. Operations that only move or cast data are drawn only if they are costly."
+_INSIDE_NOTE = "Grey boxes are the largest inputs. Operations that only move or cast data are drawn if they are costly."
 
 
 class State(NamedTuple):

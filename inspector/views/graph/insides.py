@@ -75,7 +75,7 @@ class _Cards:
         if element.is_instruction:
             card = self._describer.describe(inst).card(site)
             scope = _short(element.name) if element.name != inst.name else ""
-            card = card._replace(details=[scope, *card.details, f"one of {len(steps):,} alike" if members else ""])
+            card = card._replace(details=[scope, *card.details, f"and {len(steps) - 1:,} alike" if members else ""])
         else:
             source = line_of(self._index, inst)
             held = wrapped(plural(len(steps), "instruction"), source)
@@ -113,7 +113,7 @@ class _Cards:
         is_named_for_work = inst.opcode.removesuffix("-start") not in COLLECTIVE_KIND  # a combined one has many scopes
         scope = place_of(self._index, inst).path if is_named_for_work else inst.opcode.removesuffix("-start")
         argument = named_arguments(self._index).get(inst, "")
-        name = dotted(argument) or scope or inst.name
+        name = dotted(argument) or scope or inst.opcode
         shape = inst.shape.plain if isinstance(inst.shape, ArrayShape) else ""
         details = [shape, f"from {dotted(argument_group(argument)) or f'%{inst.name}'}"]
         return Card(_short(name), "", details, Tone.ARRAY, site=step.site)
