@@ -93,7 +93,9 @@ class Source:
         self._pieces = pieces  # (offset in text, offset in file_text) where each piece starts
 
     def edited(self, span: Span, text: str) -> "Source":
-        changed = "".join((self.text[: span.start], text, self.text[span.end :]))
+        changed = self.text[: span.start]
+        changed += text  # which grows in place, where joining would copy a large text once more
+        changed += self.text[span.end :]
         if not self.unwrapped:
             source = Source(changed, self.path)
             if "file_lines" in vars(self):  # found already, and quicker to move than to find again
