@@ -52,6 +52,12 @@ def test_a_wait_has_one_time_and_its_causes_line_in_the_step_and_in_a_trip(sampl
     assert (once.meaning, once.mark, once.opens.source) == ("network", "◆", "tiny_lm.py:52")
 
 
+def test_a_row_of_alike_waits_has_its_line_and_its_members(sample):
+    row = timeline.timeline_page(sample).report.tables[0].rows[0]
+    assert row.source.endswith("tiny_lm.py:52")
+    assert [(one.name, one.figures[1]) for one in row.members] == [("all-gather-start.3", ("times", "12"))]
+
+
 def test_narrow_kernels_share_bars_and_none_is_lost(unlike):
     (step,) = timeline.timeline_page(unlike).stretches
     bars = bars_in(step)

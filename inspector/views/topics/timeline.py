@@ -20,7 +20,7 @@ from inspector.program.sources import short_source
 from inspector.session.document import Document
 from inspector.views.report import Hint, JsonObject, Report
 from inspector.views.step_lanes import lane_name, part_paths, step_lanes
-from inspector.views.table import COUNT, SECONDS, SHARE, Cell, Column, Keep, Row, Table, group_by
+from inspector.views.table import COUNT, SECONDS, SHARE, Cell, Column, Keep, Row, Subject, Table, group_by, lazily
 from inspector.views.topics.step_time import step_headline, time_parts
 
 _MOST = 0.5
@@ -75,15 +75,18 @@ def timeline_caveats(document: Document) -> Iterator[str]:
         yield f"the step takes longer than this: {left_out}"
 
 
+def _line(document: Document, wait: TimelineEvent) -> str | None:
+    if source := wait.source:
+        return source
+    from inspector.advice.context import AdviceContext
+
+    return AdviceContext(document.index).reader_source(wait.op.inst)
+
+
 def _where(document: Document, group: list[TimelineEvent]) -> str:
     """Returns the line, the scope and the phase of alike waits, or their shape if they have no line or scope."""
     first = group[0]
-    source = first.source
-    if not source:
-        from inspector.advice.context import AdviceContext
-
-        source = AdviceContext(document.index).reader_source(first.op.inst)
-    start = short_source(document.index, source)
+    start = short_source(document.index, _line(document, first))
     if not start and not first.scope:
         start = next((array.plain for _, array in arrays(first.op.inst.shape)), "")
     phase = "" if first.phase in (None, Phase.OTHER) else str(first.phase)
@@ -99,6 +102,11 @@ def _waits_table(document: Document, waits: list[TimelineEvent], seconds: float,
 
     def waited(one: TimelineEvent) -> float:
         return one.seconds * one.repeats
+
+    def member(one: TimelineEvent) -> Subject:
+        figures = [("waited", format_seconds(waited(one))), ("times", f"{one.repeats:,}")]
+        site = document.site_named(one.computation, one.instruction)
+        return Subject(one.instruction, figures, _line(document, one), site)
 
     groups = [sorted(group, key=waited, reverse=True) for group in group_by(waits, alike)]
     groups.sort(key=lambda group: -sum(map(waited, group)))
@@ -117,7 +125,8 @@ def _waits_table(document: Document, waits: list[TimelineEvent], seconds: float,
             first.instruction,
             _where(document, group),
         ]
-        rows.append(Row(cells, document.site_named(first.computation, first.instruction)))
+        longest = member(first)
+        rows.append(Row(cells, longest.target, members=lazily(group, member), source=longest.source))
     columns = [
         Column("for"),
         Column("lane"),
