@@ -45,6 +45,13 @@ def _nested_like(tree: Tree, values: Iterator[Value]) -> Tree:
     return next(values) if isinstance(tree, Value) else tuple([_nested_like(element, values) for element in tree])
 
 
+def _copied(tree: Tree, producer: Op, index: tuple[int, ...] = ()) -> Tree:
+    """Returns new values of the same shapes."""
+    if isinstance(tree, Value):
+        return Value(tree.shape, tree.shape, producer, index)
+    return tuple([_copied(element, producer, (*index, position)) for position, element in enumerate(tree)])
+
+
 def indexed(tree: Tree, index: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Value]]:
     if isinstance(tree, Value):
         yield index, tree
@@ -191,10 +198,10 @@ class _Inliner:
             trees = []
             for inst, argument in zip(call.computation.parameters, arguments):
                 op = Op(inst, "parameter", call, region, ())
-                op.results = tuple([Value(one.shape, one.shape, op, index) for index, one in indexed(argument)])
                 region.ops.append(op)
-                trees.append(_nested_like(argument, iter(op.results)))
-            region.arguments = values_in(arguments[: len(trees)])
+                trees.append(_copied(argument, op))
+                op.results = values_in(trees[-1:])
+            region.arguments = call.arguments if len(trees) == len(arguments) else values_in(arguments[: len(trees)])
             region.parameters = values_in(trees)
             arguments = trees
         region.results = values_in([(yield self._walk(call, region, arguments))])

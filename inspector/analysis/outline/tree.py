@@ -19,6 +19,7 @@ from inspector.analysis.outline.structure import structure_drafts
 from inspector.analysis.outline.weights import copies_of, layers_of, name_by_paths, name_matmuls
 from inspector.base.errors import HloError
 from inspector.base.formatting import did_you_mean, listed
+from inspector.base.gc_policy import collector_paused
 from inspector.index.devices.annotations import awaits_partitioning
 from inspector.index.module_index import ModuleIndex, cached
 from inspector.ir.devices import Mesh
@@ -98,6 +99,7 @@ def _caveats(index: ModuleIndex, mesh: Mesh | None, chip: Chip | None) -> Iterat
 
 
 @cached
+@collector_paused()
 def outline_of(index: ModuleIndex, mesh: Mesh | None, chip: Chip | None) -> Outline:
     """Returns the outline of a module without errors."""
     items = items_of(index, mesh, chip)

@@ -98,6 +98,7 @@ def predict(
 
 
 @cached
+@collector_paused()
 def prediction_of(index: ModuleIndex, chip: Chip, mesh: Mesh | None = None) -> Prediction:
     """Returns the prediction for a module without errors. Raises `HloError` if `mesh` does not fit it."""
     traffic = expected_traffic(index, mesh)
@@ -108,6 +109,7 @@ def prediction_of(index: ModuleIndex, chip: Chip, mesh: Mesh | None = None) -> P
 
 
 @cached
+@collector_paused()
 def timed_cost(index: ModuleIndex, chip: Chip | None, mesh: Mesh | None) -> Cost:
     """Returns the cost of a module without errors, with its predicted time if there is a chip."""
     return cost_of(index, chip, mesh, prediction_of(index, chip, mesh) if chip else None)
