@@ -53,13 +53,13 @@ class ComputationWriter:
         implied, named = set(), {entry_id}
         for number, computation in self._computations.items():
             callees[number] = []
-            for at, form in enumerate(computation.forms):
+            for at, form in zip(computation.positions, computation.forms):
                 if form.callees:
                     callees[number] += form.callees
                     if not self._computations.keys() >= set(form.callees):
-                        name = computation.names[at]
+                        name = computation[at].name
                         raise InputError(f"the proto is damaged: {name!r} calls a computation that is not there")
-                    if form.opcode == "async-start" and self._wrapped_root(computation[computation.ids[at]]):
+                    if form.opcode == "async-start" and self._wrapped_root(computation[at]):
                         implied.update(form.callees)
                     elif form.opcode not in _LATER_STEPS:
                         named.update(form.callees)
@@ -70,28 +70,23 @@ class ComputationWriter:
 
     def _computation_text(self, number: int, is_entry: bool) -> str:
         computation = self._computations[number]
-        unique = computation.names
+        names, positions = computation.names, computation.positions
         if not self._keeps_names:
-            unique = unique_identifiers(name or form.opcode for name, form in zip(unique, computation.forms))
-        names = dict(zip(computation.ids, unique))
-        rows: Iterable[_Row] = zip(
-            computation.ids, unique, computation.operands, computation.metadata, computation.forms
-        )
+            names = unique_identifiers(name or form.opcode for name, form in zip(names, computation.forms))
+        rows: Iterable[_Row] = zip(positions, names, computation.operands, computation.metadata, computation.forms)
         if computation.order:
             rows = map(list(rows).__getitem__, computation.order)
         lines = [f"ENTRY %{self._names[number]} {{" if is_entry else f"%{self._names[number]} {{"]
         root, known = computation.root, self._definitions.get
         for at, name, operands, metadata, form in rows:
-            before, inside, after = known(form) or self._definition(
-                Instruction(name, operands, form), names, computation
-            )
+            before, inside, after = known(form) or self._definition(computation[at], names, computation)
             if operands and not inside:
-                if len(operands) == 1:  # as most have, and joining takes several times as long
-                    inside = f"%{names[operands[0]]}"
-                elif len(operands) == 2:
-                    inside = f"%{names[operands[0]]}, %{names[operands[1]]}"
+                if len(operands) == 2:  # joining takes several times as long
+                    inside = f"%{names[positions[operands[0]]]}, %{names[positions[operands[1]]]}"
+                elif len(operands) == 1:
+                    inside = f"%{names[positions[operands[0]]]}"
                 else:
-                    inside = ", ".join([f"%{names[operand]}" for operand in operands])
+                    inside = ", ".join([f"%{names[positions[operand]]}" for operand in operands])
             if metadata:
                 after += self._metadata_text(metadata)
             lines.append(f"{'  ROOT %' if at == root else '  %'}{name}{before}{inside}{after}")
@@ -114,10 +109,10 @@ class ComputationWriter:
             return None
         operands = [wrapper[at].form for at in root.operands]
         parameters = [one.parameter_number for one in operands if one.opcode == "parameter"]
-        is_plain = parameters == list(range(len(wrapper.ids) - 1)) == list(range(len(operands)))
+        is_plain = parameters == list(range(len(wrapper.forms) - 1)) == list(range(len(operands)))
         return root if is_plain and len(operands) == len(inst.operands) else None
 
-    def _definition(self, inst: Instruction, names: dict[int, str], computation: Computation) -> tuple[str, str, str]:
+    def _definition(self, inst: Instruction, names: list[str], computation: Computation) -> tuple[str, str, str]:
         """Returns the text between its name and its operands, what stands in their place, and its attributes."""
         form = inst.form
         opcode, shape, literal, attributes, common = self._spell(inst)
@@ -138,7 +133,8 @@ class ComputationWriter:
             literal = str(form.parameter_number)
         parts += common
         if form.predecessors:
-            parts.append(f"control-predecessors={{{', '.join(f'%{names[at]}' for at in form.predecessors)}}}")
+            predecessors = ", ".join(f"%{names[computation.positions[at]]}" for at in form.predecessors)
+            parts.append(f"control-predecessors={{{predecessors}}}")
         definition = f" = {shape} {opcode}(", literal, ", ".join([")", *parts])
         if not reads_operand and not form.predecessors:
             self._definitions[form] = definition
@@ -217,7 +213,7 @@ def _with_channel(attributes: list[str], form: Form) -> list[str]:
 
 
 def _start_of(inst: Instruction, computation: Computation) -> Instruction:
-    for _ in computation.ids:  # a damaged chain may be a circle
+    for _ in computation.forms:  # a damaged chain may be a circle
         if inst.form.opcode not in _LATER_STEPS or not inst.operands:
             break
         inst = computation[inst.operands[0]]

@@ -7,7 +7,7 @@ A separator after each instruction marks where its operands end, and where the f
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, count, islice, pairwise
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from inspector.base.errors import InputError
 from inspector.formats.protos.ordering import defined_first
@@ -40,7 +40,8 @@ class Form:
     opcode: str
 
 
-class Instruction(NamedTuple):
+@dataclass(slots=True)
+class Instruction:
     name: str
     operands: list[int]
     form: Form
@@ -48,33 +49,25 @@ class Instruction(NamedTuple):
 
 @dataclass(slots=True)
 class Computation:
-    """Each of the lists from `ids` to `forms` has an element for each instruction."""
+    """Each of the lists from `names` to `forms` has an element for each instruction."""
 
     name: str
     root: int
     execution_thread: str
     backend_config: bytes
-    ids: list[int]
+    positions: dict[int, int]  # each instruction's place in the lists, by id
     names: list[str]
     operands: list[list[int]]
     metadata: list[bytes]  # each an `OpMetadata`
     forms: list[Form]
     order: list[int] | None = None  # the positions in the order of writing, if that is not their own
-    _positions: dict[int, int] | None = None
-
-    @property
-    def positions(self) -> dict[int, int]:
-        """Each instruction's place in the lists, by id."""
-        if self._positions is None:
-            self._positions = dict(zip(self.ids, count()))
-        return self._positions
 
     def __getitem__(self, number: int) -> Instruction:
         at = self.positions[number]
         return Instruction(self.names[at], self.operands[at], self.forms[at])
 
     def with_opcode(self, opcodes: Sequence[str]) -> list[Instruction]:
-        return [self[number] for number, form in zip(self.ids, self.forms) if form.opcode in opcodes]
+        return [self[number] for number, form in zip(self.positions, self.forms) if form.opcode in opcodes]
 
 
 def _values(columns: Message, field: str, batch: list[bytes], default: Value) -> list[Value]:
@@ -122,12 +115,14 @@ class ComputationReader:
                 outline.root_id,
                 outline.execution_thread,
                 outline.backend_config,
-                ids[own],
+                dict(zip(ids[own], count())),
                 names[own],
                 operands[own],
                 metadata[own],
                 forms[own],
             )
+            if len(computation.positions) < end - start:
+                raise InputError(f"the proto is damaged: two instructions of {outline.name!r} have the same id")
             if number in schedules or not self._is_in_order(computation):
                 computation.order = _order(computation, schedules.get(number, ()))
         if len(computations) < len(outlines):
@@ -175,15 +170,13 @@ class ComputationReader:
         return form
 
     def _is_in_order(self, computation: Computation) -> bool:
-        """Whether it can be written as it is: its ids are distinct, and each is defined before it is used."""
-        seen: set[int] = set()
-        for number, operands in zip(computation.ids, computation.operands):
+        """Whether it can be written as it is, since each id is defined before it is used."""
+        position_of = computation.positions.get
+        for at, operands in enumerate(computation.operands):
             for operand in operands:
-                if operand not in seen:
+                if position_of(operand, at) >= at:
                     return False
-            seen.add(number)
-        is_whole = len(seen) == len(computation.ids) and computation.root in seen
-        return is_whole and self._with_predecessors.isdisjoint(computation.forms)
+        return computation.root in computation.positions and self._with_predecessors.isdisjoint(computation.forms)
 
     def _decoded(self, data: bytes, name: str) -> Message:
         inst = decoded("HloInstructionProto", data)
@@ -204,11 +197,9 @@ class ComputationReader:
 def _order(computation: Computation, schedule: Iterable[int]) -> list[int]:
     """Returns the positions in the order of the schedule, but each after those that it uses. Raises `InputError`."""
     positions = computation.positions
-    if len(positions) < len(computation.ids):
-        raise InputError(f"the proto is damaged: two instructions of {computation.name!r} have the same id")
     scheduled = [number & _LOCAL_BITS for number in schedule]
-    rows = zip(computation.ids, computation.operands, computation.forms)
+    rows = zip(positions, computation.operands, computation.forms)
     inputs = {number: operands + form.predecessors for number, operands, form in rows}
     if not positions.keys() >= {computation.root}.union(scheduled, *inputs.values()):
         raise InputError(f"the proto is damaged: {computation.name!r} refers to an instruction that is not there")
-    return [positions[number] for number in defined_first(scheduled + computation.ids, inputs.__getitem__)]
+    return [positions[number] for number in defined_first([*scheduled, *positions], inputs.__getitem__)]
