@@ -50,13 +50,13 @@ class ComputationWriter:
     def texts(self, entry_id: int) -> Iterator[str]:
         """Yields the text of every computation, callees first."""
         callees: dict[int, list[int]] = {}
-        implied, named = set(), {entry_id}
+        present, implied, named = set(self._computations), set(), {entry_id}
         for number, computation in self._computations.items():
             callees[number] = []
             for at, form in zip(computation.positions, computation.forms):
                 if form.callees:
                     callees[number] += form.callees
-                    if not self._computations.keys() >= set(form.callees):
+                    if not present.issuperset(form.callees):
                         name = computation[at].name
                         raise InputError(f"the proto is damaged: {name!r} calls a computation that is not there")
                     if form.opcode == "async-start" and self._wrapped_root(computation[at]):
@@ -90,12 +90,12 @@ class ComputationWriter:
             if metadata:
                 after += self._metadata_text(metadata)
             lines.append(f"{'  ROOT %' if at == root else '  %'}{name}{before}{inside}{after}")
-        closing = ["}"]
+        closing = "}"
         if computation.execution_thread not in ("", "main"):
-            closing.append(f"execution_thread={quoted(computation.execution_thread)}")
+            closing += f", execution_thread={quoted(computation.execution_thread)}"
         if computation.backend_config:
-            closing.append(f"backend_config={config(computation.backend_config)}")
-        lines.append(", ".join(closing) + "\n")
+            closing += f", backend_config={config(computation.backend_config)}"
+        lines += closing, ""
         return "\n".join(lines)
 
     def _wrapped_root(self, inst: Instruction) -> Instruction | None:
@@ -173,7 +173,7 @@ class ComputationWriter:
                 opcode=identifier(shared.opcode),
                 shape=shape_text(shared.shape),
                 literal=self._literal(inst),
-                attributes=list(own_attributes(shared)),
+                attributes=sorted(own_attributes(shared), key=_ANY_CHANNEL.__ne__),  # XLA prints the channel first
                 common=common,
             )
         return self._spelled[inst.form.key]
@@ -206,10 +206,9 @@ class ComputationWriter:
 
 def _with_channel(attributes: list[str], form: Form) -> list[str]:
     """Returns a copy of the attributes that alike instructions share, with the channel id of this one."""
-    attributes = attributes.copy()
-    if form.channel_id and _ANY_CHANNEL in attributes:
-        attributes[attributes.index(_ANY_CHANNEL)] = f"channel_id={form.channel_id}"
-    return attributes
+    if form.channel_id and attributes and attributes[0] == _ANY_CHANNEL:
+        return [f"channel_id={form.channel_id}", *attributes[1:]]
+    return attributes[:]
 
 
 def _start_of(inst: Instruction, computation: Computation) -> Instruction:

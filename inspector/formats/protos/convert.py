@@ -138,14 +138,15 @@ def _module_outline(data: bytes) -> Message | None:
 
 def convert_binary(data: bytes, origin: str = "a proto", notes: tuple[str, ...] = ()) -> Converted:
     """Of any of the three messages. Raises `HloError`."""
-    for depth in (2, 1, 0):  # of the module: in an HloSnapshot, in an HloProto, and alone
-        try:
-            hlo = decoded("SnapshotOutline", data).hlo if depth == 2 else data
-            proto = decoded("ProtoOutline", hlo) if depth else None
-        except InputError:
-            continue
-        if outline := _module_outline(proto.hlo_module if proto else data):
-            return _converted(outline, reserved_by_proto(proto) if proto else None, origin, notes)
+    layers = [data]  # field 1 leads from an HloSnapshot to its HloProto, and from that to its module
+    with suppress(InputError):
+        for _ in range(2):
+            layers.append(decoded("FirstField", layers[-1]).content)
+    while layers:
+        if outline := _module_outline(layers.pop()):
+            reserved = reserved_by_proto(decoded("ProtoOutline", layers[-1])) if layers else None
+            del layers
+            return _converted(outline, reserved, origin, notes)
     raise InputError("it begins as a proto does, but is cut off, damaged, or holds no HLO module")
 
 

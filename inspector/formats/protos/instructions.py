@@ -156,10 +156,14 @@ class ComputationReader:
         outline = decoded("FormOutline", data)
         predecessors, callees = outline.control_predecessor_ids[:], outline.called_computation_ids[:]
         parameter_number, channel_id = outline.parameter_number, outline.channel_id
-        outline.ClearField("control_predecessor_ids")
-        outline.ClearField("called_computation_ids")
-        outline.parameter_number = 0
-        outline.channel_id = channel_id and ANY_CHANNEL
+        if predecessors:
+            outline.ClearField("control_predecessor_ids")
+        if callees:
+            outline.ClearField("called_computation_ids")
+        if parameter_number:
+            outline.parameter_number = 0
+        if channel_id:
+            outline.channel_id = ANY_CHANNEL
         key = outline.SerializeToString()  # with the fields that an outline does not declare
         if key not in self._shared:
             self._shared[key] = self._decoded(key, name)
