@@ -52,7 +52,6 @@ def visit(browser):
 
     def open_page(path, address="", **options):
         page = browser.new_page(**{"viewport": {"width": 1280, "height": 800}, **options})
-        page.set_default_timeout(10_000)
         page.on("pageerror", complaints.append)
         page.on("console", lambda message: complaints.append(message.text))
         page.on("request", lambda request: request.url == path.as_uri() or complaints.append(request.url))

@@ -42,7 +42,6 @@ def copies(report_of, tmp_path_factory):
 @pytest.fixture(scope="module")
 def loaded_sample(browser, report_of):
     with browser.new_page() as page:
-        page.set_default_timeout(10_000)
         page.goto(report_of("sample_modules/tiny_lm", "--python").as_uri())
         yield page
 

@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import isclose
 from typing import NamedTuple
 
-from inspector.analysis.caveats import expected_traffic
+from inspector.analysis.caveats import expected_traffic, has_forecast
 from inspector.analysis.collectives.collectives import total_of
 from inspector.analysis.cost.cost import Cost, CostTotal, InstructionCost, summed
 from inspector.analysis.cost.ideal_fusion import awaits_fusion
 from inspector.analysis.cost.measured import start_of
 from inspector.analysis.cost.mixed_fusions import what_is_mixed
+from inspector.analysis.cost.op_work import owner_of
 from inspector.analysis.cost.roofline import Resource
 from inspector.analysis.memory.origins import copied_argument
 from inspector.analysis.outline.parts import Part
@@ -206,12 +207,12 @@ class _Total(NamedTuple):
 
 
 def _totals(
-    cost: Cost, totals: Iterable[tuple[str, CostTotal]], name: Callable[[InstructionCost], str]
+    costs: Sequence[InstructionCost], totals: Iterable[tuple[str, CostTotal]], name: Callable[[InstructionCost], str]
 ) -> list[_Total]:
     """Returns the totals that are not nothing, largest first, each with the instructions that have its name."""
     instructions = defaultdict(list)
-    by_instruction = {one.site.instruction: one for one in cost.instructions} if cost.measured else {}
-    for one in filter(_does_work, cost.instructions):
+    by_instruction = {one.site.instruction: one for one in costs} if any(one.measured for one in costs) else {}
+    for one in filter(_does_work, costs):
         start = by_instruction.get(start_of(one.site.instruction), one) if one.measured else one  # which has its wait
         instructions[name(start)].append(one)
     return [_Total(key, total, instructions[key]) for key, total in _largest_first(totals)]
@@ -222,7 +223,7 @@ def _main_scopes(cost: Cost) -> list[_Total]:
     tops = list(_top_scopes(cost, cost.by_scope))
     top_of = {path: name for name, paths in tops for path in paths}
     totals = ((name, summed(cost.by_scope[path] for path in paths)) for name, paths in tops)
-    scopes = _totals(cost, totals, lambda one: top_of.get(one.scope or "", ""))
+    scopes = _totals(cost.instructions, totals, lambda one: top_of.get(one.scope or "", ""))
     main = [one for one in scopes if _share(cost, one.total) >= _MIN_SHARE][:_MAX_SCOPES]
     names = {one.name for one in main}
     if names <= {_NO_SCOPE}:
@@ -259,12 +260,30 @@ def _totals_table(cost: Cost, title: str, totals: Sequence[_Total], with_bound: 
     return tabulate(totals, cells, site, members=members)._replace(is_main=title == "scope")
 
 
-def _totals_tables(cost: Cost, with_bound: bool) -> Iterator[Table]:
+def _by_kind(document: Document, cost: Cost) -> Sequence[InstructionCost]:
+    """Returns the instructions, with the time of the collectives that a forecast adds for each set apart."""
+    if not (cost.chip and has_forecast(document.index)):
+        return cost.instructions
+    waits = defaultdict[Instruction, float](float)
+    for op, seconds in prediction_of(document.index, cost.chip, document.load_options.mesh).shares.items():
+        if op.exchange and seconds:
+            waits[owner_of(op)[0]] += seconds
+    apart = []
+    for one in cost.instructions:
+        if wait := waits.get(one.site.instruction):
+            apart.append(replace(one, kind="collective", predicted_share=wait, bound=Resource.NETWORK))
+            one = replace(one, predicted_share=one.predicted_share - wait)
+        if not wait or one.predicted_share:
+            apart.append(one)
+    return sorted(apart, key=lambda one: -one.predicted_share)
+
+
+def _totals_tables(document: Document, cost: Cost, with_bound: bool) -> Iterator[Table]:
     """A table of one row would only repeat the total."""
     groups = {
-        "phase": _totals(cost, cost.by_phase.items(), lambda one: str(one.phase or Phase.OTHER)),
+        "phase": _totals(cost.instructions, cost.by_phase.items(), lambda one: str(one.phase or Phase.OTHER)),
         "scope": _main_scopes(cost),
-        "kind": _totals(cost, cost.by_kind.items(), lambda one: one.kind),
+        "kind": _totals(_by_kind(document, cost), cost.by_kind.items(), lambda one: one.kind),
     }
     groups = {title: totals for title, totals in groups.items() if len(totals) > 1}
     groups["operand type"] = [_Total(*pair) for pair in _largest_first(cost.by_operand_type.items())]
@@ -529,6 +548,6 @@ def cost_report(
         caveats=caveats,
         facts=list(_facts(document, cost, with_bound)),
         hints=[] if cost.chip else [Hint.CHIP_CAN_BE_CHOSEN],
-        tables=[_unknown_table(cost), *_totals_tables(cost, with_bound), instructions, misses],
+        tables=[_unknown_table(cost), *_totals_tables(document, cost, with_bound), instructions, misses],
         data=lambda: _data(document, cost),
     )
