@@ -12,7 +12,7 @@ from inspector.analysis.cost.roofline import collective_seconds
 from inspector.analysis.memory.liveness import memory_of
 from inspector.analysis.timing.prediction import prediction_of
 from inspector.base.errors import HloError
-from inspector.index.devices.annotations import awaits_partitioning, partitioned_reason
+from inspector.index.devices.annotations import awaits_partitioning, is_first_stage
 from inspector.index.execution_counts import computation_runs
 from inspector.index.module_index import ModuleIndex
 from inspector.ir.devices import Mesh
@@ -41,7 +41,7 @@ class AdviceContext:
     def first_stage(self) -> ModuleIndex | None:
         """The module as it was lowered, which may be `index` itself, or None if there is only a compiled one."""
         first = self.index.earliest or self.index
-        return None if partitioned_reason(first.module) or first.module.is_scheduled else first
+        return first if is_first_stage(first.module) else None
 
     @cached_property
     def predictor(self) -> Predictor | None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from inspector.analysis.memory.live_ranges import LiveRange, Timeline
-from inspector.analysis.memory.reservation import main_memory_blocks
+from inspector.analysis.memory.live_ranges import Timeline
+from inspector.analysis.memory.reservation import Span, main_memory_spans
 from inspector.index.trip_count import trip_count
 from inspector.ir.shape import ArrayShape, byte_size
 from inspector.planning.attention import Attention
@@ -16,34 +16,13 @@ from inspector.program.op_name import Phase
 from inspector.program.ops import Op
 
 
-class Span(NamedTuple):
-    """Memory at one address, from one step of the schedule to another."""
-
-    bytes: int
-    start: int
-    end: int
-    buffers: list[LiveRange]  # that it holds in turn
-
-    @property
-    def shape(self) -> ArrayShape:
-        return self.buffers[0].shape
-
-    @property
-    def is_argument(self) -> bool:
-        return self.buffers[0].op.kind == "parameter"
-
-
 class Footprint(NamedTuple):
     timeline: Timeline
     spans: list[Span]
 
     @classmethod
     def of(cls, timeline: Timeline) -> "Footprint":
-        spans = [
-            Span(max(one.bytes for one in block), min(one.start for one in block), max(one.end for one in block), block)
-            for block in main_memory_blocks(timeline)
-        ]
-        return cls(timeline, spans)
+        return cls(timeline, main_memory_spans(timeline))
 
     @property
     def peak_bytes(self) -> int:

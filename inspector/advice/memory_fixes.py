@@ -6,10 +6,11 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 from inspector.advice.context import AdviceContext
-from inspector.advice.footprint import Footprint, Span
+from inspector.advice.footprint import Footprint
 from inspector.advice.saving import Saving
 from inspector.analysis.cost.op_work import device_work, work_by_op
 from inspector.analysis.memory.live_ranges import live_ranges, timeline_of
+from inspector.analysis.memory.reservation import Span
 from inspector.analysis.timing.prediction import Prediction, prediction_of
 from inspector.base.errors import HloError
 from inspector.index.module_index import ModuleIndex

@@ -7,7 +7,7 @@ from functools import partial
 from math import gcd
 
 from inspector.advice.context import SMALL_BYTES, AdviceContext
-from inspector.advice.footprint import Footprint, Span
+from inspector.advice.footprint import Footprint
 from inspector.advice.memory_fixes import Fix, MemoryFixes, merged
 from inspector.advice.saving import Saving
 from inspector.analysis.cost.chip import Chip
@@ -15,6 +15,7 @@ from inspector.analysis.cost.fit import predicted_fit
 from inspector.analysis.cost.roofline import network_seconds
 from inspector.analysis.memory.arguments import Argument, arguments_of, names_of
 from inspector.analysis.memory.donation import Donation
+from inspector.analysis.memory.reservation import Span
 from inspector.base.formatting import listed
 from inspector.index.devices.annotations import device_count
 from inspector.index.module_index import ModuleIndex, cached

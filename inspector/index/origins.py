@@ -87,6 +87,11 @@ class _OriginTracer(Tracer):
         return []
 
 
+def is_argument(index: ModuleIndex, inst: Instruction) -> bool:
+    """Returns whether it is a parameter of the entry."""
+    return inst.opcode == "parameter" and index.parent[inst] is index.module.entry
+
+
 def _is_in_fusion(value: TracedValue) -> bool:
     return any(caller.opcode in ("fusion", "fusion-start") for caller in value.entered)
 

@@ -16,8 +16,7 @@ from inspector.analysis.cost.fit import Fit, predicted_fit
 from inspector.analysis.cost.measured import step_time_of
 from inspector.analysis.cost.network import axes_name
 from inspector.analysis.cost.op_work import work_by_op
-from inspector.analysis.memory.donation import donations_of
-from inspector.analysis.memory.reservation import Reservation, predicted_reservation
+from inspector.analysis.memory.reservation import Reservation, predicted_reservation, reservation_of
 from inspector.analysis.memory.xla_figures import xla_figures_of
 from inspector.analysis.timing.prediction import Prediction, predict, prediction_of
 from inspector.base.formatting import format_bytes
@@ -29,7 +28,7 @@ from inspector.planning.checkpointing import checkpointed
 from inspector.planning.layers import layers_named, likely_layers
 from inspector.planning.model import Model, model_of
 from inspector.planning.variant import Variant, variant_of
-from inspector.sharding.local_program import Partitioning, partition, partitioning_of, program_of
+from inspector.sharding.local_program import Partitioning, partition, partitioning_of
 from inspector.sharding.obstacles import checked_partitioning
 
 _TRAFFIC_TOLERANCE = 0.1
@@ -88,7 +87,7 @@ class _Calibration(NamedTuple):
 def _reserved_bytes(compiled: ModuleIndex) -> int:
     if xla := xla_figures_of(compiled).memory:
         return xla.total_bytes
-    return predicted_reservation(program_of(compiled), donations_of(compiled.module)).total_bytes
+    return reservation_of(compiled).total_bytes
 
 
 def _kernel_seconds(prediction: Prediction) -> float:

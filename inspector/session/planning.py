@@ -1,7 +1,7 @@
 """From a document to what predicts changes to it."""
 
 from inspector.base.errors import HloError
-from inspector.index.devices.annotations import partitioned_reason
+from inspector.index.devices.annotations import is_first_stage
 from inspector.planning.outcome import Predictor, predictor_for
 from inspector.session.document import Document
 
@@ -9,7 +9,7 @@ from inspector.session.document import Document
 def predictor_of(document: Document) -> Predictor:
     """Raises `HloError` unless the document or its dump has the module from before compiling, without errors."""
     first = document.earliest or document
-    if partitioned_reason(first.module) or first.module.is_scheduled:
+    if not is_first_stage(first.module):
         raise HloError(
             f"{first.module.source.path} is compiled already, and its first stage is not beside it or has errors;"
             " give the dump folder with its before_optimizations file, or the text of jax.jit(step).lower(...)"

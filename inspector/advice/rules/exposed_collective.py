@@ -9,7 +9,7 @@ from inspector.advice.registry import Advice, Unchecked, Verdicts, advice_rule
 from inspector.advice.saving import Saving
 from inspector.advice.traffic import costliest_first, large_traffic, over_axes, unless_repeated
 from inspector.analysis.collectives.collectives import Collective, step_bytes
-from inspector.analysis.collectives.overlap import markers_in
+from inspector.analysis.collectives.overlap import is_marked
 from inspector.analysis.cost.work import NO_WORK, work_of
 from inspector.base.formatting import format_bytes, plural
 from inspector.index.dependence import execution_order
@@ -37,7 +37,7 @@ def _scheduled(index: ModuleIndex, inst: Instruction) -> Instruction:
 
 def _is_asynchronous(index: ModuleIndex, inst: Instruction) -> bool:
     scheduled = _scheduled(index, inst)
-    return awaits_done(inst) or awaits_done(scheduled) or any(map(markers_in, index.module.callees(scheduled)))
+    return awaits_done(inst) or awaits_done(scheduled) or is_marked(index, scheduled)
 
 
 def _ordered_with(computation: Computation, bits: dict[Instruction, int]) -> dict[Instruction, int]:

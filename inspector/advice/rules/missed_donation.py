@@ -10,7 +10,7 @@ from inspector.analysis.memory.alias_config import entry_shapes
 from inspector.analysis.memory.argument_names import is_from_pytorch
 from inspector.analysis.memory.arguments import Argument, arguments_of, names_of, total_bytes
 from inspector.analysis.memory.donation import Donation, argument_name, donations_of
-from inspector.analysis.memory.reservation import predicted_reservation
+from inspector.analysis.memory.reservation import predicted_reservation, reservation_of
 from inspector.base.formatting import format_bytes, listed
 from inspector.index.devices.annotations import awaits_partitioning
 from inspector.ir.aliases import Alias
@@ -80,8 +80,8 @@ def _peak_saved(context: AdviceContext, leaves: list[Argument]) -> int:
     module, program = context.index.module, program_of(context.index)
     inputs = [leaf.input for leaf in leaves]
     aliases = [Alias(one.output_index or (), one.parameter, one.parameter_index) for one in inputs]
-    now, fixed = (predicted_reservation(program, donations_of(module, more)).total_bytes for more in ([], aliases))
-    return max(0, now - fixed)
+    fixed = predicted_reservation(program, donations_of(module, aliases))
+    return max(0, reservation_of(context.index).total_bytes - fixed.total_bytes)
 
 
 def _globs(context: AdviceContext, trees: list[list[Argument]]) -> list[str]:

@@ -31,7 +31,7 @@ class CollectivePlaces:
     def __init__(self, index: ModuleIndex) -> None:
         self._index = index
         self._scopes = scopes_of(index)
-        self._has_metadata = any(attributes.metadata for attributes in index.distinct_attributes)
+        self._has_metadata = any(inst.attributes.metadata for inst in index.parent)
 
     def _is_named(self, inst: Instruction) -> bool:
         return self._scopes.place_in(Context(), inst).phase is not None
@@ -67,9 +67,8 @@ class CollectivePlaces:
         """`copies` are the collective wherever it is written, and `wrappers` what stands for each in a schedule."""
         if not self._has_metadata:
             return Attribution(Place(), None)
-        spellings = list(self._spellings(copies, wrappers))
-        line = next(filter(None, map(self._line, spellings)), None)
-        if named := next(filter(self._is_named, spellings), None):
+        line = next(filter(None, map(self._line, self._spellings(copies, wrappers))), None)
+        if named := next(filter(self._is_named, self._spellings(copies, wrappers)), None):
             own = self._place(named)
             is_combined = len(copies[0].operands) > 1  # it has kept the name of just one of its parts
             places = list(map(self._place, filter(self._is_named, self._served(copies[-1])))) if is_combined else []

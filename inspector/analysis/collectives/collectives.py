@@ -9,7 +9,7 @@ from inspector.analysis.collectives.between_slices import slice_collective
 from inspector.analysis.collectives.cause import Cause
 from inspector.analysis.collectives.collective_axes import Route, routes_of
 from inspector.analysis.collectives.collective_places import CollectivePlaces
-from inspector.analysis.collectives.overlap import Overlap, Overlaps, markers_in
+from inspector.analysis.collectives.overlap import Overlap, Overlaps, collective_markers
 from inspector.index.devices.mesh_axes import named_mesh
 from inspector.index.devices.participants import (
     begins_collective,
@@ -157,6 +157,7 @@ def _distinct(index: ModuleIndex, found: list[Instruction]) -> list[list[_Copy]]
     """The copies of each collective, in the order of the schedule."""
     collectives: list[list[_Copy]] = []
     unfinished: dict[Hashable, list[_Copy]] = {}
+    marked = collective_markers(index)
     every_copy = [_Copy(inst, _outermost(index, inst)) for inst in found]
     for copy in sorted(every_copy, key=lambda copy: index.offset(copy.scheduled)):
         inst, fusion = copy
@@ -164,7 +165,7 @@ def _distinct(index: ModuleIndex, found: list[Instruction]) -> list[list[_Copy]]
             collectives.append([copy])
             continue
         chain = inst.attributes.frontend("chain_id")
-        markers = markers_in(index.parent[inst])
+        markers = marked.get(index.parent[inst], ())
         key = index.parent[fusion], inst.opcode, inst.channel_id, chain, inst.shape.plain, groups_of(inst)
         copies = unfinished.get(key)
         if copies and Role.BEGIN_COLLECTIVE not in markers and (chain or _carries_on(fusion, copies[-1].scheduled)):
@@ -269,7 +270,8 @@ def _traffic(index: ModuleIndex, mesh: Mesh | None) -> Traffic:
         topology = topology._replace(partitions=mesh.devices.size)
     sending = [inst for inst in found if inst.opcode != "recv"]
     sending += filter(slice_collective, index.instructions("send"))
-    distinct = _distinct(index, [inst for inst in sending if index.parent[inst] in computation_runs(index)])
+    runs = computation_runs(index)
+    distinct = _distinct(index, [inst for inst in sending if index.parent[inst] in runs])
     used, routes = routes_of(index, [copies[0].inst for copies in distinct], topology, mesh, named_mesh(index))
     overlaps = Overlaps(index)
     places = CollectivePlaces(index)

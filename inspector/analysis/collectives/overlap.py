@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
-from inspector.index.module_index import ModuleIndex
+from inspector.index.module_index import ModuleIndex, cached
 from inspector.ir.custom_calls import COLLECTIVE_MARKERS, Role, role_of
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.opcodes import DONE_OF, START_OF, Family
+from inspector.ir.opcodes import DONE_OF, OPCODES, START_OF, Family
 from inspector.ir.shape import byte_size
-from inspector.ir.traits import async_step, awaits_done, family_of, follows_start
+from inspector.ir.traits import awaits_done, follows_start
 
-_FREE = frozenset({"parameter", "constant", "bitcast", "partition-id", "replica-id", *DONE_OF, *START_OF})
+_FREE = frozenset({"parameter", "constant", "bitcast", "partition-id", "replica-id", *DONE_OF, *START_OF}) | {
+    opcode for opcode, row in OPCODES.items() if row.step or row.family in (Family.TUPLE, Family.COMMUNICATION)
+}
 
 
 class Overlap(NamedTuple):
@@ -19,20 +21,25 @@ class Overlap(NamedTuple):
     bytes_written: int
 
 
-def markers_in(computation: Computation) -> frozenset[Role]:
-    """Whether a fused computation begins a collective, ends one, both or neither."""
-    return COLLECTIVE_MARKERS.intersection(map(role_of, computation.instructions))
+@cached
+def collective_markers(index: ModuleIndex) -> dict[Computation, set[Role]]:
+    """Returns the fused computations that begin a collective or end one, with which of the two each does."""
+    found: dict[Computation, set[Role]] = {}
+    for inst in index.by_opcode.get("custom-call", ()):
+        if (role := role_of(inst)) in COLLECTIVE_MARKERS:
+            found.setdefault(index.parent[inst], set()).add(role)
+    return found
+
+
+def is_marked(index: ModuleIndex, inst: Instruction) -> bool:
+    """Returns whether it runs a computation that begins or ends a collective."""
+    return not collective_markers(index).keys().isdisjoint(index.module.callees(inst))
 
 
 class Overlaps:
     def __init__(self, index: ModuleIndex) -> None:
         self._index = index
-        self._work_before: dict[Instruction, Overlap] = {}
-
-    def _computes(self, inst: Instruction) -> bool:
-        if inst.opcode in _FREE or async_step(inst) or family_of(inst) in (Family.TUPLE, Family.COMMUNICATION):
-            return False
-        return inst.attributes.kind != "kCustom" or not any(map(markers_in, self._index.module.callees(inst)))
+        self._work_before: dict[Instruction, tuple[int, int]] = {}
 
     def _done_of(self, start: Instruction) -> Instruction | None:
         steps = [start]
@@ -49,8 +56,8 @@ class Overlaps:
     def _add_schedule(self, computation: Computation) -> None:
         count = written = 0
         for inst in computation.instructions:
-            self._work_before[inst] = Overlap(count, written)
-            if self._computes(inst):
+            self._work_before[inst] = count, written
+            if inst.opcode not in _FREE and not (inst.attributes.kind == "kCustom" and is_marked(self._index, inst)):
                 count += 1
                 written += byte_size(inst.shape) or 0
 
@@ -65,8 +72,5 @@ class Overlaps:
             return None
         if start not in self._work_before:
             self._add_schedule(self._index.parent[start])
-        before, after = self._work_before[start], self._work_before[done]
-        return Overlap(
-            instructions=max(0, after.instructions - before.instructions),
-            bytes_written=max(0, after.bytes_written - before.bytes_written),
-        )
+        (count, written), (count_at_end, written_at_end) = self._work_before[start], self._work_before[done]
+        return Overlap(instructions=max(0, count_at_end - count), bytes_written=max(0, written_at_end - written))

@@ -1,11 +1,13 @@
 """Which results may be written over one of their operands."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from inspector.index.alike import form_of
 from inspector.index.dependence import execution_order
-from inspector.index.devices.backend import Backend
+from inspector.index.devices.backend import Backend, backend_of
+from inspector.index.module_index import ModuleIndex
 from inspector.ir.control_flow import unwrapped
 from inspector.ir.module import Computation, Instruction, Module
 from inspector.ir.opcodes import COLLECTIVE_KIND
@@ -118,10 +120,9 @@ def _read_in_step_on_a_gpu(body: Computation, reduction: Instruction | None) -> 
                     yield Overwrite(index, int(parameter.literal), is_update=False)
 
 
-def overwrites(module: Module, inst: Instruction, backend: Backend | None) -> Iterator[Overwrite]:
-    """Each holds only if nothing reads the operand later."""
+def _overwrites(module: Module, inst: Instruction, backend: Backend | None) -> Iterator[Overwrite]:
     if (inner := unwrapped(inst)) is not inst:
-        for overwrite in overwrites(module, inner, backend):
+        for overwrite in _overwrites(module, inner, backend):
             yield overwrite._replace(output_index=(*result_index(inst), *overwrite.output_index))
         return
     yield from _updated(inst)
@@ -137,3 +138,18 @@ def overwrites(module: Module, inst: Instruction, backend: Backend | None) -> It
         for number, operand in enumerate(inst.operands):
             if operand.shape == inst.shape:
                 yield Overwrite((), number, is_update=False)
+
+
+class Overwrites:
+    """Tells what each instruction may overwrite. Each holds only if nothing reads the operand later."""
+
+    def __init__(self, index: ModuleIndex) -> None:
+        self._index, self._backend = index, backend_of(index)
+        self._known: dict[Hashable, list[Overwrite]] = {}
+
+    def of(self, inst: Instruction) -> list[Overwrite]:
+        key = inst if inst.opcode in ("fusion", "fusion-start") else form_of(inst)
+        if key not in self._known:
+            is_sound = self._index.is_well_formed(inst)
+            self._known[key] = list(_overwrites(self._index.module, inst, self._backend)) if is_sound else []
+        return self._known[key]

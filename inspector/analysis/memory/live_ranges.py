@@ -1,16 +1,15 @@
 """When each buffer is live as a program runs, with each loop and branch taken once."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
-from inspector.analysis.memory.buffer_reuse import overwrites
+from inspector.analysis.memory.buffer_reuse import Overwrites
 from inspector.analysis.memory.donation import donations_of
 from inspector.analysis.memory.scheduling import scheduled, transposed_stacks
 from inspector.base.gc_policy import collector_paused
-from inspector.index.devices.backend import backend_of
 from inspector.index.module_index import ModuleIndex, cached
 from inspector.index.trampoline import Walk, finish
 from inspector.ir.control_flow import CallKind
@@ -18,7 +17,7 @@ from inspector.ir.custom_calls import Role, role_of
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import ASYNC_HANDLE, ELEMENTWISE, HANDLE_LAYOUT, Family
 from inspector.ir.shape import HOST_MEMORY, ArrayShape, BufferShape, Shape, ShapeIndex, is_known, leaves
-from inspector.ir.traits import async_step, awaits_done, family_of, follows_start, result_index
+from inspector.ir.traits import AWAITING_DONE, FOLLOWING_START, async_step, awaits_done, family_of, result_index
 from inspector.program.dilation import dilated_input
 from inspector.program.fusion import REARRANGING, Fusion, awaits_fusion, predicted_fusion, shares_operand
 from inspector.program.ops import REDUCE_COPIES, REPEAT, Op, Program, Region, Value
@@ -63,7 +62,7 @@ class Timeline:
 
 def live_at_peak(ranges: Sequence[LiveRange]) -> list[LiveRange]:
     """Returns those that are live at the first step where together they hold the most."""
-    changes: Counter[int] = Counter()
+    changes: defaultdict[int, int] = defaultdict(int)
     for buffer in ranges:
         changes[buffer.start] += buffer.bytes
         changes[buffer.end + 1] -= buffer.bytes
@@ -80,10 +79,30 @@ def _is_offloaded(buffer: LiveRange) -> bool:
     return buffer.space != buffer.shape.memory_space
 
 
+def _stored_as(shape: Shape) -> tuple[ArrayShape, int, int] | None:
+    """Returns its array, with the bytes and the space that it takes, or None if it takes no known memory."""
+    array = shape.array if isinstance(shape, BufferShape) else shape
+    return (
+        (array, array.padded_bytes, array.memory_space) if isinstance(array, ArrayShape) and is_known(array) else None
+    )
+
+
+class _HandleParts(NamedTuple):
+    holds_operands: bool
+    own: list[tuple[ShapeIndex, Shape, bool]]  # what the start allocates, and whether its done gives that
+
+
+def _parts_of_handle(start: Instruction, shape: Shape) -> _HandleParts:
+    layout = ASYNC_HANDLE if async_step(start) == "start" else HANDLE_LAYOUT.get(start.opcode)
+    operands_at, at = layout.operands if layout else None, result_index(start)
+    own = [(index, leaf, index[: len(at)] == at) for index, leaf in leaves(shape) if index[:1] != (operands_at,)]
+    return _HandleParts(operands_at is not None, own)
+
+
 class _Walker:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._backend = backend_of(program.index)
+        self._overwrites = Overwrites(program.index)
         self._fusion = predicted_fusion(program) if awaits_fusion(program) else None
         kernels = self._fusion.kernels.values() if self._fusion else ()
         self._side_results = {value.producer for one in kernels for value in one.writes[len(one.root.results) :]}
@@ -92,7 +111,8 @@ class _Walker:
         self._timeline = Timeline(program)
         self._steps, self._ranges = self._timeline.steps, self._timeline.ranges
         self._memory: dict[Value, _Memory] = {}
-        self._padded_bytes: dict[object, int] = {}  # by a shape's identity
+        self._stored: dict[object, tuple[ArrayShape, int, int] | None] = {}  # by a shape's identity
+        self._handle_parts: dict[tuple[str, object], _HandleParts] = {}  # by the opcode and the shape's identity
         self._handovers: list[tuple[LiveRange, LiveRange]] = []  # an operand, and a result that may take its place
         self._through_views: list[tuple[LiveRange, LiveRange]] = []  # the same, past a bitcast or a tuple
         self._first_peaks: dict[Computation, tuple[bool, list[LiveRange]]] = {}
@@ -131,27 +151,27 @@ class _Walker:
         return buffers
 
     def _read(self, values: Iterable[Value]) -> None:
-        for buffer in self._keep(values):
-            buffer.reads.append(buffer.end)
+        now = len(self._steps)
+        for buffer in self._buffers(values):
+            buffer.end = now
+            buffer.reads.append(now)
 
     def _allocate(self, value: Value, shape: Shape, index: ShapeIndex) -> LiveRange | None:
-        if not is_known(shape):
-            self._timeline.is_complete = False
+        if shape.identity not in self._stored:
+            self._timeline.is_complete &= is_known(shape)
+            self._stored[shape.identity] = _stored_as(shape)
+        if (stored := self._stored[shape.identity]) is None:
             return None
-        if isinstance(shape, BufferShape):
-            shape = shape.array
-        if not isinstance(shape, ArrayShape):
-            return None
-        if shape.identity not in self._padded_bytes:
-            self._padded_bytes[shape.identity] = shape.padded_bytes
-        size, now = self._padded_bytes[shape.identity], len(self._steps)
-        buffer = LiveRange(value.producer, value, index, shape, size, shape.memory_space, start=now, end=now)
+        array, size, space = stored
+        now = len(self._steps)
+        buffer = LiveRange(value.producer, value, index, array, size, space, now, now, False, [])
         self._ranges.append(buffer)
         return buffer
 
     def _allocate_results(self, op: Op) -> dict[ShapeIndex, LiveRange | None]:
-        made = {value.index: self._allocate(value, value.local_shape, value.index) for value in op.results}
-        self._memory.update(zip(op.results, made.values()))
+        made = {}
+        for value in op.results:
+            made[value.index] = self._memory[value] = self._allocate(value, value.local_shape, value.index)
         return made
 
     def _allocate_once(self, op: Op) -> None:
@@ -161,8 +181,10 @@ class _Walker:
     def _operand(self, op: Op, number: int, index: ShapeIndex) -> _Memory:
         if not 0 <= number < len(op.inst.operands):
             return None
-        indices = (at for at, _ in leaves(op.inst.operands[number].shape))
-        return next((self._memory.get(value) for at, value in zip(indices, op.values_of(number)) if at == index), None)
+        for (at, _), value in zip(leaves(op.inst.operands[number].shape), op.values_of(number)):
+            if at == index:
+                return self._memory.get(value)
+        return None
 
     def _note_overwrites(self, op: Op, made: Mapping[ShapeIndex, LiveRange | None]) -> None:
         if op.kind == REDUCE_COPIES or (op.exchange and op.kind == "all-reduce"):
@@ -173,17 +195,17 @@ class _Walker:
             if not self._fusion.is_normalization(kernel):  # which Triton compiles, and never in place
                 pairs = product(self._buffers(kernel.reads), self._buffers(kernel.writes))
                 self._handovers += [pair for pair in pairs if _are_alike(*pair)]
-        elif op.is_written and op.inst not in self._program.index.malformed:
-            for overwrite in overwrites(self._program.index.module, op.inst, self._backend):
-                target = self._operand(op, overwrite.operand, overwrite.operand_index)
-                new = made.get(overwrite.output_index)
-                if not isinstance(target, LiveRange) or not new:
+        elif op.is_written:
+            for output_index, operand, operand_index, is_update in self._overwrites.of(op.inst):
+                new = made.get(output_index)
+                target = new and self._operand(op, operand, operand_index)
+                if not new or not isinstance(target, LiveRange):
                     continue
-                if overwrite.is_update:
+                if is_update:
                     self._handovers.append((target, new))
                     self._timeline.updates.setdefault(target, new)
                 elif new.bytes == target.bytes:
-                    is_direct = target.op.inst is op.inst.operands[overwrite.operand]
+                    is_direct = target.op.inst is op.inst.operands[operand]
                     (self._handovers if is_direct else self._through_views).append((target, new))
 
     def _note_offloading(self, op: Op) -> None:
@@ -199,26 +221,31 @@ class _Walker:
         for buffer in moved:
             buffer.space = HOST_MEMORY
 
-    def _not_overwritten(self, buffers: Iterable[LiveRange], first_handover: int) -> list[LiveRange]:
+    def _not_overwritten(self, buffers: list[LiveRange], first_handover: int) -> list[LiveRange]:
+        if first_handover == len(self._handovers):
+            return buffers
         overwritten = {old for old, _ in self._handovers[first_handover:]}
         return [buffer for buffer in buffers if buffer not in overwritten]
 
     def _start(self, op: Op) -> None:
         """A start keeps its operands live until its done, but for those that its results have taken over."""
         (handle,) = op.results
-        layout = ASYNC_HANDLE if async_step(op.inst) == "start" else HANDLE_LAYOUT.get(op.inst.opcode)
-        operands_at = layout.operands if layout else None
-        made = {
-            index: self._allocate(handle, shape, index)
-            for index, shape in leaves(handle.local_shape)
-            if index[:1] != (operands_at,)
-        }
+        key = op.inst.opcode, handle.local_shape.identity
+        if key not in self._handle_parts:
+            self._handle_parts[key] = _parts_of_handle(op.inst, handle.local_shape)
+        holds_operands, parts = self._handle_parts[key]
+        made, held = {}, []
+        results: list[_Memory] = []
+        for index, shape, is_result in parts:
+            buffer = made[index] = self._allocate(handle, shape, index)
+            if buffer:
+                held.append(buffer)
+            if is_result:
+                results.append(buffer)
         first_handover = len(self._handovers)
         self._note_overwrites(op, made)
-        held = [] if operands_at is None else self._not_overwritten(self._buffers(op.operands), first_handover)
-        at = result_index(op.inst)
-        results: list[_Memory] = [buffer for index, buffer in made.items() if index[: len(at)] == at]
-        self._memory[handle] = _Handle([*held, *filter(None, made.values())], results)
+        operands = self._not_overwritten(self._buffers(op.operands), first_handover) if holds_operands else []
+        self._memory[handle] = _Handle(operands + held, results)
 
     def _continue(self, op: Op) -> None:
         """An update passes the handle on, and a done gives the results."""
@@ -276,9 +303,9 @@ class _Walker:
             if op in self._side_results:  # which a view may present before its kernel writes them
                 self._allocate_once(op)
             return
-        if op.is_written and op.operands and follows_start(op.inst):
+        if op.kind in FOLLOWING_START and op.is_written and op.operands:
             self._continue(op)
-        elif op.is_written and awaits_done(op.inst):
+        elif op.kind in AWAITING_DONE and op.is_written:
             self._start(op)
         else:
             self._note_overwrites(op, self._allocate_results(op))
@@ -373,7 +400,8 @@ class _Walker:
                     taken.add(new)
         timeline.updates = {old: new for old, new in timeline.updates.items() if old.end < new.start}
         for buffer in self._ranges:
-            buffer.end = min(buffer.end, last)
+            if buffer.end > last:
+                buffer.end = last
 
 
 def _are_alike(first: LiveRange, second: LiveRange) -> bool:

@@ -3,12 +3,13 @@
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from operator import itemgetter
 from typing import NamedTuple
 
 from inspector.analysis.memory.live_ranges import LiveRange, Timeline, live_at_peak, live_ranges, timeline_of
 from inspector.analysis.memory.xla_figures import spaces_within_main
 from inspector.index.module_index import ModuleIndex, cached
-from inspector.ir.shape import byte_size
+from inspector.ir.shape import ArrayShape, byte_size
 from inspector.program.ops import Program
 
 _MOST_PACKED = 500  # of the largest temporaries; the rest are taken to fit in the gaps
@@ -40,19 +41,24 @@ class Reservation(NamedTuple):
         return self._replace(temp_bytes=min(self.temp_bytes, int(max(limit, _LEAST_KEPT * self.temp_bytes))))
 
 
-class _Block(NamedTuple):
-    """Buffers that have one address, since each is the last one updated in place, or on a loop's next trip."""
+class Span(NamedTuple):
+    """Memory at one address, from one step of the schedule to another."""
 
     bytes: int
-    steps: int  # a bit for each at which it is in use
-    buffers: list[LiveRange]
+    start: int
+    end: int  # both included
+    buffers: list[LiveRange]  # each is the last one updated in place, or on a loop's next trip
+
+    @property
+    def shape(self) -> ArrayShape:
+        return self.buffers[0].shape
+
+    @property
+    def is_argument(self) -> bool:
+        return self.buffers[0].op.kind == "parameter"
 
 
-def _steps(start: int, end: int) -> int:
-    return (1 << end + 1) - (1 << start) if start <= end else 0
-
-
-def _blocks(timeline: Timeline, ranges: list[LiveRange]) -> Iterator[_Block]:
+def _spans(timeline: Timeline, ranges: list[LiveRange]) -> Iterator[Span]:
     linked = defaultdict(list)
     for old, new in (*timeline.updates.items(), *timeline.carried.items()):
         if not old.is_kept:
@@ -60,77 +66,117 @@ def _blocks(timeline: Timeline, ranges: list[LiveRange]) -> Iterator[_Block]:
             linked[new].append(old)
     seen = set()
     for first in ranges:
-        if first not in seen:
+        if first not in linked:
+            yield Span(first.bytes, first.start, first.end, [first])
+        elif first not in seen:
             seen.add(first)
             buffers = [first]
             for buffer in buffers:
-                found = [one for one in dict.fromkeys(linked.get(buffer, ())) if one not in seen]
+                found = [one for one in dict.fromkeys(linked[buffer]) if one not in seen]
                 seen.update(found)
                 buffers += found
             start, end = min(one.start for one in buffers), max(one.end for one in buffers)
-            yield _Block(max(one.bytes for one in buffers), _steps(start, end), buffers)
+            yield Span(max(one.bytes for one in buffers), start, end, buffers)
 
 
-def _not_lent(temporaries: list[_Block], outputs: list[_Block]) -> Iterator[_Block]:
-    """Yields the temporaries that no output has room for. Each takes the smallest that is idle for its whole life."""
-    outputs = sorted(outputs, key=lambda block: block.bytes)
-    sizes = [block.bytes for block in outputs]
-    busy = [block.steps for block in outputs]
-    for block in temporaries:
-        for number in range(bisect_left(sizes, block.bytes), len(sizes)):
-            if not busy[number] & block.steps:
-                busy[number] |= block.steps
-                break
+class _Bookings:
+    """When each of some outputs is in use. It is a segment tree over the steps, with a bit for each output."""
+
+    def __init__(self, steps: int) -> None:
+        self._first_leaf = steps
+        self._throughout = [0] * (2 * steps)  # those booked for every step under a node
+        self._from_within = [0] * (2 * steps)  # those with a booking that starts under it
+
+    def _covering(self, span: Span) -> list[int]:
+        nodes = []
+        low, high = self._first_leaf + span.start, self._first_leaf + span.end + 1
+        while low < high:
+            if low % 2:
+                nodes.append(low)
+            if high % 2:
+                nodes.append(high - 1)
+            low, high = (low + 1) // 2, high // 2
+        return nodes
+
+    def book(self, output: int, span: Span) -> None:
+        for node in self._covering(span):
+            self._throughout[node] |= output
+        node = self._first_leaf + span.start
+        while node and not self._from_within[node] & output:
+            self._from_within[node] |= output
+            node //= 2
+
+    def during(self, span: Span) -> int:
+        busy = 0
+        for node in self._covering(span):
+            busy |= self._from_within[node]
+        node = self._first_leaf + span.start
+        while node:
+            busy |= self._throughout[node]
+            node //= 2
+        return busy
+
+
+def _not_lent(temporaries: list[Span], outputs: list[tuple[int, list[Span]]], steps: int) -> Iterator[Span]:
+    """Yields the temporaries that no output has room for. Each takes the smallest that is idle for its whole life.
+
+    An output is given as its size and its own uses.
+    """
+    outputs = sorted(outputs, key=itemgetter(0))
+    sizes = [size for size, _ in outputs]
+    bookings = _Bookings(steps)
+    for number, (_, uses) in enumerate(outputs):
+        for span in uses:
+            bookings.book(1 << number, span)
+    for span in temporaries:
+        large_enough = (1 << len(sizes)) - (1 << bisect_left(sizes, span.bytes))
+        if idle := large_enough and large_enough & ~bookings.during(span):
+            bookings.book(idle & -idle, span)  # the lowest bit
         else:
-            yield block
+            yield span
 
 
-def _heap_bytes(blocks: list[_Block]) -> int:
-    """Returns the size of a heap in which each block, largest first, takes the smallest gap that it fits."""
-    placed: list[tuple[int, int, int]] = []  # where each starts and ends, and its steps
-    for size, steps, _ in blocks[:_MOST_PACKED]:
+def _heap_bytes(spans: list[Span]) -> int:
+    """Returns the size of a heap in which each span, largest first, takes the smallest gap that it fits."""
+    placed: list[tuple[int, int, int, int]] = []  # the addresses and the steps at which each starts and ends
+    for size, start, end, _ in spans[:_MOST_PACKED]:
         gaps, free = [], 0
-        for start, end, busy in placed:
-            if busy & steps:
-                if start - free >= size:
-                    gaps.append((start - free, free))
-                if end > free:
-                    free = end
+        for low, high, first, last in placed:
+            if first <= end and start <= last:
+                if low - free >= size:
+                    gaps.append((low - free, free))
+                if high > free:
+                    free = high
         offset = min(gaps)[1] if gaps else free
-        insort(placed, (offset, offset + size, steps))
-    live = live_at_peak([block.buffers[0] for block in blocks])
-    return max([sum(buffer.bytes for buffer in live), *(end for _, end, _ in placed)])
+        insort(placed, (offset, offset + size, start, end))
+    live = live_at_peak([span.buffers[0] for span in spans])
+    return max([sum(buffer.bytes for buffer in live), *(high for _, high, _, _ in placed)])
 
 
 def _main_spaces(timeline: Timeline) -> tuple[int, ...]:
     return 0, *spaces_within_main(timeline.program.index)
 
 
-def main_memory_blocks(timeline: Timeline) -> list[list[LiveRange]]:
-    """Returns the buffers in main memory, with those together that have one address."""
+def main_memory_spans(timeline: Timeline) -> list[Span]:
     spaces = _main_spaces(timeline)
-    return [block.buffers for block in _blocks(timeline, [one for one in timeline.ranges if one.space in spaces])]
+    return list(_spans(timeline, [one for one in timeline.ranges if one.space in spaces]))
 
 
 def _reservation(timeline: Timeline) -> Reservation:
-    spaces = _main_spaces(timeline)
-    ranges = [buffer for buffer in timeline.ranges if buffer.space in spaces]
-    blocks = list(_blocks(timeline, ranges))
-    steps_of = {buffer: block.steps for block in blocks for buffer in block.buffers}
-    arguments = {buffer for buffer in ranges if buffer.op.kind == "parameter"}
+    spaces, spans = _main_spaces(timeline), main_memory_spans(timeline)
+    span_of = {buffer: span for span in spans for buffer in span.buffers}
+    arguments = {buffer for buffer in span_of if buffer.op.kind == "parameter" and buffer.space in spaces}
     outputs = {new: old for new, old in timeline.outputs.items() if new.space in spaces}
-    lenders = [
-        _Block(new.bytes, steps_of[new] | (steps_of.get(old, 0) if old else 0), [new]) for new, old in outputs.items()
-    ]
+    lenders = [(new.bytes, [span_of[one] for one in (new, old) if one in span_of]) for new, old in outputs.items()]
     passed_through = arguments if timeline.program.index.module.is_scheduled else set()  # or XLA will copy them
     lasting = arguments | outputs.keys()
-    temporaries = [block for block in blocks if lasting.isdisjoint(block.buffers)]
-    temporaries.sort(key=lambda block: -block.bytes)
+    temporaries = [span for span in spans if lasting.isdisjoint(span.buffers)]
+    temporaries.sort(key=lambda span: -span.bytes)
     return Reservation(
         argument_bytes=sum(buffer.bytes for buffer in arguments),
         output_bytes=sum(buffer.bytes for buffer in outputs),
         alias_bytes=sum(new.bytes for new, old in outputs.items() if old or new in passed_through),
-        temp_bytes=_heap_bytes(list(_not_lent(temporaries, lenders))),
+        temp_bytes=_heap_bytes(list(_not_lent(temporaries, lenders, len(timeline.steps)))),
         constant_bytes=sum(byte_size(inst.shape) or 0 for inst in timeline.constants),
     )
 
@@ -145,7 +191,12 @@ def predicted_reservation(program: Program, donated: Mapping[int, int]) -> Reser
 
 
 @cached
+def reservation_of(index: ModuleIndex) -> Reservation:
+    """Returns `predicted_reservation` for a module without errors, as it is."""
+    return _reservation(timeline_of(index))
+
+
 def most_reserved_bytes(index: ModuleIndex) -> int:
     """Returns a cautious total for the main memory of a module without errors."""
-    reservation = _reservation(timeline_of(index))
+    reservation = reservation_of(index)
     return reservation.total_bytes + int((_MARGIN - 1) * reservation.temp_bytes)

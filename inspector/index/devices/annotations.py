@@ -19,6 +19,11 @@ def partitioned_reason(module: Module) -> str:
     return "it is scheduled for several partitions" if module.is_scheduled and module.topology.partitions > 1 else ""
 
 
+def is_first_stage(module: Module) -> bool:
+    """Returns whether it may be as it was lowered, since it is neither partitioned nor scheduled."""
+    return not partitioned_reason(module) and not module.is_scheduled
+
+
 def shapes_are_local(module: Module) -> bool:
     return bool(partitioned_reason(module))
 

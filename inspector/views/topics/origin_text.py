@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from inspector.base.formatting import braced, shortened
 from inspector.index.module_index import ModuleIndex
-from inspector.index.origins import Origin, origin_of
+from inspector.index.origins import Origin, is_argument, origin_of
 from inspector.index.value_tracing import TracedValue, moves_value
 from inspector.ir.control_flow import loop_of, unwrapped
 from inspector.ir.module import Instruction, Site
@@ -20,13 +20,9 @@ _LEAST_ROOM = 20
 _INDENT = 2  # of a section's lines
 
 
-def _is_argument(index: ModuleIndex, inst: Instruction) -> bool:
-    return inst.opcode == "parameter" and index.parent[inst] is index.module.entry
-
-
 def _end_text(index: ModuleIndex, value: TracedValue) -> str:
     inst = value.inst
-    if _is_argument(index, inst):
+    if is_argument(index, inst):
         name = shortened(metadata_of(inst).op_name, 80) or f"argument {inst.literal}"
         return name + braced(value.path) if value.path else name
     if inst.opcode == "constant" and isinstance(inst.shape, ArrayShape) and not inst.shape.rank:
@@ -59,7 +55,7 @@ def _steps(index: ModuleIndex, origin: Origin) -> list[Piece]:
         text = f"%{end.name} ({text})"
     if len(steps) >= _MAX_STEPS:
         steps[_MAX_STEPS // 2 : 2 - _MAX_STEPS // 2] = [Piece("…")]
-    return [*steps, Piece(text, "strong" if _is_argument(index, end) else "", index.site(end))]
+    return [*steps, Piece(text, "strong" if is_argument(index, end) else "", index.site(end))]
 
 
 def origin_steps(index: ModuleIndex, inst: Instruction) -> list[Piece]:
@@ -101,7 +97,7 @@ def origin_lines(index: ModuleIndex, inst: Instruction) -> Iterator[Line]:
     """A step to a line, so that each can be followed. Nothing for an instruction that computes its own value."""
     origin = origin_of(index, inst, through_moves=True)
     if len(origin.chain) == 1 or origin.end.inst.opcode == "tuple":
-        if _is_argument(index, inst):
+        if is_argument(index, inst):
             yield [Piece(_end_text(index, origin.end), "strong"), Piece(", an input of the module", "faint")]
         return
     *steps, _ = _steps(index, origin)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from inspector.analysis.collectives.collectives import Collective
 from inspector.index.devices.participants import collective_kind
-from inspector.index.module_index import ModuleIndex
-from inspector.index.origins import RealUsers, origin_of, real_users
+from inspector.index.module_index import ModuleIndex, cached
+from inspector.index.origins import RealUsers, is_argument, origin_of, real_users
 from inspector.index.value_tracing import TracedValue
 from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.custom_calls import Role, role_of
@@ -58,6 +58,7 @@ def _joined_piece(index: ModuleIndex, inst: Instruction) -> Instruction | None:
     return None
 
 
+@cached
 def producer_of(index: ModuleIndex, value: Instruction) -> Producer:
     chain: list[Instruction] = []
     others: list[Instruction] = []
@@ -69,10 +70,6 @@ def producer_of(index: ModuleIndex, value: Instruction) -> Producer:
         if value is chain[-1]:
             break
     return Producer(chain, others)
-
-
-def _is_argument(index: ModuleIndex, inst: Instruction) -> bool:
-    return inst.opcode == "parameter" and index.parent[inst] is index.module.entry
 
 
 def _is_quantised(inst: Instruction) -> bool:
@@ -93,7 +90,7 @@ def argument_behind(index: ModuleIndex, producer: Producer) -> Instruction | Non
     is_quantised = False
     for hop in range(_MAX_HOPS):
         is_quantised = is_quantised or any(map(_is_quantised, producer.chain))
-        if all(_is_argument(index, end) for end in (producer.inst, *producer.others)):
+        if all(is_argument(index, end) for end in (producer.inst, *producer.others)):
             return producer.inst if is_quantised or not hop else None
         scaled = _scaled(index, producer.inst)
         if scaled is None:
@@ -128,6 +125,7 @@ def parts_of(index: ModuleIndex, collective: Collective) -> list[tuple[Instructi
     return [(operand, elements.get(number, result)) for number, operand in enumerate(operands)]
 
 
+@cached
 def consumers_of(index: ModuleIndex, value: Instruction) -> RealUsers:
     """What computes with it, inside fusions and past casts, slices and further collectives."""
     users = real_users(index, value, through_moves=True)
