@@ -21,6 +21,7 @@ from inspector.ir.traits import awaits_done, follows_start
 _MAX_STEPS_BACK = 2000
 _MAX_STEPS_ON = 20_000  # looks at a user, so that a wide loop state counts for its width
 _FEW_OPERANDS = 64
+_FUSIONS = ("fusion", "fusion-start")
 _ARITHMETIC = frozenset(
     {"add", "subtract", "multiply", "divide", "sqrt", "select", "dot", "constant"}
 )  # need no search
@@ -47,15 +48,11 @@ class _OriginTracer(Tracer):
         super().__init__(index, Through.EVERYTHING, keeps_value)
         self._through_moves = through_moves
 
-    def sources(self, value: TracedValue) -> list[TracedValue]:
-        index = self._index
-        return [source for source in self._steps_back(value) if source.inst in index.parent]
-
     def _steps_back(self, value: TracedValue) -> list[TracedValue]:
         inst, path, entered = value
         index = self._index
-        if not index.is_well_formed(inst):
-            return []
+        if inst.opcode == "parameter":
+            return self._arguments(value)
         if follows_start(inst):
             return [TracedValue(operand, path, entered) for operand in inst.operands[:1]]
         if inst.opcode == "get-tuple-element" and awaits_done(inst.operands[0]):
@@ -64,7 +61,7 @@ class _OriginTracer(Tracer):
             return [TracedValue(wrapped.root, path, (*entered, inst))]
         if self._through_moves and inst.operands and (moved := self._moved(value)):
             return moved
-        sources = super().sources(value)
+        sources = super()._steps_back(value)
         if inst.opcode == "while" and (trips := trip_count(index, inst)) is not None:
             return sources[:1] if trips else sources[1:]
         return sources
@@ -92,17 +89,15 @@ def is_argument(index: ModuleIndex, inst: Instruction) -> bool:
     return inst.opcode == "parameter" and index.parent[inst] is index.module.entry
 
 
-def _is_in_fusion(value: TracedValue) -> bool:
-    return any(caller.opcode in ("fusion", "fusion-start") for caller in value.entered)
-
-
 def _chain_to(end: TracedValue, reached_from: dict[TracedValue, TracedValue | None]) -> list[TracedValue]:
     """What is computed inside a fusion counts as computed by the fusion."""
-    chain = [end]
-    while later := reached_from[chain[-1]]:
-        chain.append(later)
-    start = next(at for at, value in enumerate(chain) if not _is_in_fusion(value))
-    return chain[start:][::-1]
+    chain: list[TracedValue] = []
+    value: TracedValue | None = end
+    while value:
+        if chain or not value.entered or all(caller.opcode not in _FUSIONS for caller in value.entered):
+            chain.append(value)
+        value = reached_from[value]
+    return chain[::-1]
 
 
 def origin_of(index: ModuleIndex, inst: Instruction, *, through_moves: bool = False) -> Origin:
@@ -110,7 +105,7 @@ def origin_of(index: ModuleIndex, inst: Instruction, *, through_moves: bool = Fa
     first = TracedValue(inst)
     if inst.opcode in _ARITHMETIC:
         return Origin([first], [])
-    tracer = _OriginTracer(index, through_moves)
+    tracer, defined = _OriginTracer(index, through_moves), index.parent
     reached_from: dict[TracedValue, TracedValue | None] = {}
     waiting: list[tuple[TracedValue, TracedValue | None]] = [(first, None)]
     chains = []
@@ -119,12 +114,16 @@ def origin_of(index: ModuleIndex, inst: Instruction, *, through_moves: bool = Fa
         if value in reached_from:
             continue
         reached_from[value] = later
-        sources = tracer.sources(value)
-        waiting += [(source, value) for source in reversed(sources)]
-        if not sources:
+        count = len(waiting)
+        for source in reversed(tracer.sources(value)):
+            if source.inst in defined:
+                waiting.append((source, value))
+        if len(waiting) == count:
             chains.append(_chain_to(value, reached_from))
     if not chains:  # the way is too long, or is a cycle
         return Origin([first], [], is_complete=False)
+    if len(chains) == 1:
+        return Origin(chains[0], [], not waiting)
     ends = {(chain[-1].inst, chain[-1].path): chain[-1] for chain in chains}
     return Origin(chains[0], list(ends.values())[1:], is_complete=not waiting)
 
@@ -162,7 +161,7 @@ class _Search:
     def into(self, value: TracedValue, user: Instruction) -> list[TracedValue] | None:
         """What `value` becomes in `user`. None if `user` computes with it."""
         inst, path, entered = value
-        if not self._index.is_well_formed(user) or len(path) >= limits.NESTING:
+        if user.opcode in _ARITHMETIC or not self._index.is_well_formed(user) or len(path) >= limits.NESTING:
             return None
         if len(user.operands) > _FEW_OPERANDS:
             numbers = _operand_numbers(self._index, user)[inst]
@@ -189,8 +188,10 @@ class _Search:
         for kind, callee, operands in calls:
             if kind is CallKind.APPLIED or (kind is CallKind.FUSION and not self._through_moves):
                 return None
-            for number, parameter in zip(range(len(caller.operands))[operands], callee.parameters):
-                if number in numbers:
+            taken = range(len(caller.operands))[operands][: len(callee.parameters)]
+            for number in numbers:
+                if number in taken:
+                    parameter = callee.parameters[taken.index(number)]
                     found.append(TracedValue(parameter, value.path, (*value.entered, caller)))
         if caller.opcode == "while" and not trip_count(self._index, caller):  # it may not run at all
             found.append(value._replace(inst=caller))

@@ -7,27 +7,30 @@ from typing import NamedTuple
 
 from inspector.base import limits
 from inspector.index.module_index import ModuleIndex
-from inspector.ir.control_flow import CallKind, calls_of, loop_of, unwrapped
+from inspector.ir.control_flow import CallKind, calls_of, loop_of
 from inspector.ir.custom_calls import MANUAL_BOUNDARIES, Role, role_of
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND, OPCODES
 from inspector.ir.shape import ShapeIndex
-from inspector.ir.traits import carries_handles, forwards_buffer, forwards_value
+from inspector.ir.traits import carries_handles, forwards, forwards_value
 
 _MOVES = frozenset(
     "convert bitcast-convert reduce-precision reshape transpose reverse broadcast slice dynamic-slice pad".split()
 )
+_MOVING_STARTS = {opcode for opcode, row in OPCODES.items() if row.step == "start" and row.wraps in _MOVES}
+_MOVING_OPCODES = {*_MOVES, *_MOVING_STARTS, *COLLECTIVE_KIND}
+_KEEPING_OPCODES = {"copy-start", *(opcode for opcode, row in OPCODES.items() if row.forwards)}
 _MOVING_ROLES = MANUAL_BOUNDARIES | {Role.MOVE_TO_HOST, Role.MOVE_TO_DEVICE}
 
 
 def keeps_value(inst: Instruction) -> bool:
     """Returns whether the result is the operand again, perhaps in another place or layout."""
-    return forwards_value(inst) or forwards_buffer(inst) or inst.opcode == "copy-start"
+    return bool(forwards(inst)) if inst.opcode == "custom-call" else inst.opcode in _KEEPING_OPCODES
 
 
 def moves_value(inst: Instruction) -> bool:
     """Returns whether the instruction only casts, rearranges, slices or communicates its operand."""
-    return unwrapped(inst).opcode in _MOVES or inst.opcode in COLLECTIVE_KIND or role_of(inst) in _MOVING_ROLES
+    return role_of(inst) in _MOVING_ROLES if inst.opcode == "custom-call" else inst.opcode in _MOVING_OPCODES
 
 
 class TracedValue(NamedTuple):
@@ -80,9 +83,10 @@ class Tracer:
 
     def sources(self, value: TracedValue) -> list[TracedValue]:
         """One step back: the values that it may be. Empty if it is computed here, or cannot be followed."""
+        return self._steps_back(value) if self._index.is_well_formed(value.inst) else []
+
+    def _steps_back(self, value: TracedValue) -> list[TracedValue]:
         inst, path, entered = value
-        if not self._index.is_well_formed(inst):
-            return []
         if inst.opcode == "get-tuple-element":
             if len(path) >= limits.NESTING:
                 return []

@@ -11,6 +11,8 @@ from inspector.analysis.cost.roofline import matmul_seconds
 from inspector.analysis.cost.work import work_counter
 from inspector.analysis.memory.origins import passes_on
 from inspector.analysis.timing.prediction import Prediction
+from inspector.index.module_index import ModuleIndex, cached
+from inspector.ir.module import Instruction
 from inspector.ir.shape import ArrayShape, Shape, arrays
 from inspector.planning.layers import is_backward
 from inspector.program.inline import fused_body
@@ -60,9 +62,18 @@ def _is_about(value: Value, size: int) -> bool:
     return size / _MOST_PADDING < _elements(value.local_shape) < size * _MOST_PADDING
 
 
-def _inner_ops(program: Program, op: Op) -> Iterator[Op]:
-    for one in ops_in(fused_body(program.index, op)) if is_fusion(op) else [op]:
-        yield from _inner_ops(program, one) if one is not op and is_fusion(one) else [one]
+@cached
+def _holding(index: ModuleIndex, opcodes: tuple[str, ...]) -> set[Instruction]:
+    return index.transitive_callers(inst for opcode in opcodes for inst in index.by_opcode.get(opcode, ()))
+
+
+def _inner_ops(program: Program, op: Op, kinds: tuple[str, ...]) -> Iterator[Op]:
+    """Yields the operation or what it fuses, if of those kinds. Only a fusion that has one is opened."""
+    if op.kind in kinds:
+        yield op
+    elif is_fusion(op) and op.inst in _holding(program.index, kinds):
+        for one in ops_in(fused_body(program.index, op)):
+            yield from _inner_ops(program, one, kinds)
 
 
 def _scores_of(program: Program, op: Op, matmul: Matmul) -> Value | None:
@@ -88,10 +99,10 @@ def _spread(
     values = list(seeds)
     seen, readers = set(values), set()
     for value in islice(values, most):
+        size = _elements(value.local_shape)
         for user in program.users(value):
             if not user.regions:
                 readers.add(user)
-                size = _elements(value.local_shape)
                 found = [one for one in user.results if one not in seen and _is_about(one, size)]
                 if user in matmuls:
                     found = [one for one in found if _lengths(one.local_shape) == _lengths(value.local_shape)]
@@ -102,8 +113,6 @@ def _spread(
 
 def _sums_exponentials(program: Program, op: Op) -> bool:
     """A softmax does, and a sigmoid beside a norm does not."""
-    if op.kind not in ("reduce", "reduce-window"):
-        return False
     origins = back(program, op.operands[0], lambda one: passes_on(one) or one.kind in ("select", "pad"))
     return any(value.producer.kind == "exponential" for value in origins.ends)
 
@@ -113,8 +122,7 @@ def _is_attention(program: Program, scores: Value, matmuls: Collection[Op]) -> b
     size = _elements(scores.local_shape)
 
     def exponentiates(op: Op) -> bool:
-        inner = (one for one in _inner_ops(program, op) if one.kind == "exponential")
-        return any(_is_about(one.operands[0], size) for one in inner)
+        return any(_is_about(one.operands[0], size) for one in _inner_ops(program, op, ("exponential",)))
 
     forward = [op for op in (scores.producer, *_spread(program, [scores], (), _MOST_STEPS)[1]) if not is_backward(op)]
     exponentials = [op for op in forward if exponentiates(op)]
@@ -125,7 +133,7 @@ def _is_attention(program: Program, scores: Value, matmuls: Collection[Op]) -> b
         if op in matmuls and not is_backward(op)
     ]
     is_summed = any(not any(_is_about(value, size) for value in op.results) for op in later)
-    inner = (one for op in forward for one in _inner_ops(program, op))
+    inner = (one for op in forward for one in _inner_ops(program, op, ("reduce", "reduce-window")))
     return is_summed and any(_sums_exponentials(program, one) for one in inner)
 
 
@@ -146,8 +154,9 @@ def unfused_attention(program: Program, works: Callable[[], list[OpWork]]) -> At
     lengths.discard(())  # of the handle of a copy, and of every scalar
     # The backward pass may split the heads otherwise, but keeps both sequences.
     forms = {(form[-2:], prod(form)) for form in lengths}
-    shapes = ((value, _lengths(value.local_shape)) for op in program.ops for value in op.results)
-    values = [value for value, form in shapes if (form[-2:], prod(form)) in forms]
+    shapes = {value.local_shape.identity: value.local_shape for op in program.ops for value in op.results}
+    alike = {key for key, shape in shapes.items() if (_lengths(shape)[-2:], prod(_lengths(shape))) in forms}
+    values = [value for op in program.ops for value in op.results if value.local_shape.identity in alike]
     readers = {user for value in values for user in (value.producer, *program.users(value)) if not user.regions}
     largest = sorted(first, key=lambda op: -first[op].elements)
     return Attention(

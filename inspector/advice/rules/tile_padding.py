@@ -14,8 +14,8 @@ from inspector.base.formatting import format_bytes, plural
 from inspector.index.devices.backend import Backend, backend_of
 from inspector.index.execution_counts import computation_runs
 from inspector.index.module_index import ModuleIndex
-from inspector.ir.module import Instruction
-from inspector.ir.shape import ArrayShape, arrays, is_known
+from inspector.ir.module import Computation, Instruction
+from inspector.ir.shape import ArrayShape, arrays, distinct_arrays, is_known
 from inspector.ir.traits import awaits_done, forwards_buffer
 
 _LEAST_SHARE = 0.05
@@ -28,16 +28,25 @@ class _Made(NamedTuple):
     times: int
 
 
+def _running(index: ModuleIndex) -> list[Computation]:
+    return [computation for computation in computation_runs(index) if computation not in index.fused]
+
+
+def _is_mostly_padding(shape: ArrayShape) -> bool:
+    padding = shape.padded_bytes - shape.bytes if shape.memory_space == 0 and is_known(shape) else 0
+    return padding >= SMALL_BYTES and padding > shape.bytes and bool(padded_dimensions(shape))
+
+
 def _arrays_made(index: ModuleIndex) -> Iterator[_Made]:
     """The arguments, and the arrays that instructions write to the device's main memory."""
     makers = [(parameter, 1) for parameter in index.module.entry.parameters]
-    for computation, runs in computation_runs(index).items():
-        if computation not in index.fused:
-            makers += [
-                (inst, runs.times)
-                for inst in computation.instructions
-                if inst.opcode not in _HOLD_OTHERS_ARRAYS and not forwards_buffer(inst) and not awaits_done(inst)
-            ]
+    for computation in _running(index):
+        times = computation_runs(index)[computation].times
+        makers += [
+            (inst, times)
+            for inst in computation.instructions
+            if inst.opcode not in _HOLD_OTHERS_ARRAYS and not forwards_buffer(inst) and not awaits_done(inst)
+        ]
     for inst, times in makers:
         for _, shape in arrays(inst.shape):
             if times and shape.memory_space == 0 and is_known(shape):
@@ -101,6 +110,9 @@ def tile_padding(context: AdviceContext) -> Verdicts:
         if backend_of(index) is Backend.TPU and not index.module.is_scheduled:
             yield Unchecked.NOT_COMPILED
         return
+    results = {inst.shape.identity: inst.shape for c in _running(index) for inst in c.instructions}
+    if not any(_is_mostly_padding(array) for shape in results.values() for array in distinct_arrays(shape)):
+        return
     by_shape: dict[ArrayShape, list[_Made]] = defaultdict(list)
     for made in _arrays_made(index):
         if _is_updated_in_place(index, made.inst):  # each run writes only a part
@@ -109,9 +121,9 @@ def tile_padding(context: AdviceContext) -> Verdicts:
     written = {shape: sum(made.times for made in alike) for shape, alike in by_shape.items()}
     total = sum(shape.padded_bytes * times for shape, times in written.items())
     for shape, alike in by_shape.items():
-        padding = shape.padded_bytes - shape.bytes
-        if padding <= shape.bytes or padding < SMALL_BYTES or not padded_dimensions(shape):
+        if not _is_mostly_padding(shape):
             continue
+        padding = shape.padded_bytes - shape.bytes
         wasted = padding * written[shape]
         if padding >= _LEAST_SHARE * context.argument_bytes or wasted >= _LEAST_SHARE * total:
             yield _advice(context, alike, wasted)

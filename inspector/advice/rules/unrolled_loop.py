@@ -26,19 +26,23 @@ def _is_a_librarys_own(inst: Instruction, frame: Frame) -> bool:
 def _repeated(index: ModuleIndex) -> tuple[list[list[Instruction]], int]:
     """Returns the copies of each operation in a loop that made most of the instructions, and the number of all."""
     copies: defaultdict[tuple[str, str], list[Instruction]] = defaultdict(list)
-    for inst in index.parent:
-        # Reading all metadata would be slow. The place in Python comes last in it.
-        text = inst.attributes.metadata
-        start = max(text.rfind("stack_frame_id="), text.rfind("source_file="))
-        if start >= 0 and inst.opcode != "parameter":
-            copies[text[start:].partition(" scheduling_name=")[0], inst.opcode].append(inst)
+    for opcode, instructions in index.by_opcode.items():
+        by_text = defaultdict(list)
+        for inst in instructions if opcode != "parameter" else ():
+            by_text[inst.attributes.metadata].append(inst)
+        for text, alike in by_text.items():
+            # Reading all metadata would be slow. The place in Python comes last in it.
+            if (start := max(text.rfind("stack_frame_id="), text.rfind("source_file="))) >= 0:
+                copies[text[start:].partition(" scheduling_name=")[0], opcode] += alike
     total = sum(map(len, copies.values()))
     by_function: defaultdict[object, list[list[Instruction]]] = defaultdict(list)
     for alike in copies.values():
         stack = python_stack(index.module, alike[0]) if len(alike) >= _LEAST_TRIPS else []
         if stack and not _is_a_librarys_own(alike[0], stack[0]):
             by_function[None if len(alike) >= _MANY_TRIPS else (stack[0].file, stack[0].function)].append(alike)
-    return next((loop for loop in by_function.values() if 2 * sum(map(len, loop)) > total), []), total
+    loop = next((loop for loop in by_function.values() if 2 * sum(map(len, loop)) > total), [])
+    loop = [sorted(alike, key=index.offset) for alike in loop]
+    return sorted(loop, key=lambda alike: index.offset(alike[0])), total
 
 
 @advice_rule("unrolled-loop")

@@ -82,9 +82,9 @@ def _is_offloaded(buffer: LiveRange) -> bool:
 def _stored_as(shape: Shape) -> tuple[ArrayShape, int, int] | None:
     """Returns its array, with the bytes and the space that it takes, or None if it takes no known memory."""
     array = shape.array if isinstance(shape, BufferShape) else shape
-    return (
-        (array, array.padded_bytes, array.memory_space) if isinstance(array, ArrayShape) and is_known(array) else None
-    )
+    if not isinstance(array, ArrayShape) or not is_known(array):
+        return None
+    return array, array.padded_bytes, array.memory_space
 
 
 class _HandleParts(NamedTuple):

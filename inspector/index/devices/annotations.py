@@ -1,9 +1,10 @@
 """The shardings of a module, whether written for GSPMD or for Shardy, and the shapes that they describe."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from inspector.base.errors import HloError
-from inspector.index.devices.mesh_axes import shardy_meshes
+from inspector.index.devices.mesh_axes import MESHES_KEY, read_meshes
 from inspector.ir.custom_calls import MANUAL_BOUNDARIES, role_of
 from inspector.ir.module import Instruction, Module, Site
 from inspector.ir.shape import TupleShape
@@ -30,7 +31,12 @@ def shapes_are_local(module: Module) -> bool:
 
 def shardy_shardings(module: Module, text: str) -> list[Sharding] | None:
     """One for each value that a Shardy attribute lists. None if it cannot be read."""
-    meshes = shardy_meshes(module)
+    return _on_meshes(module.attributes.frontend(MESHES_KEY) or "", text)
+
+
+@lru_cache(maxsize=1 << 10)
+def _on_meshes(written_meshes: str, text: str) -> list[Sharding] | None:
+    meshes = read_meshes(written_meshes)
     try:
         return [on_mesh(meshes[value.mesh], value.dims, value.options) for value in parse_phrase("shardy", text)]
     except (HloError, KeyError):

@@ -15,13 +15,19 @@ from inspector.ir.replica_groups import ReplicaGroups
 from inspector.ir.sharding import Placement, Sharding
 from inspector.text.phrases import parse_phrase
 
+MESHES_KEY = "xla.sdy.meshes"
+
 Stride = tuple[int, int]  # an axis as (size, distance between neighbours)
 
 
-def shardy_meshes(module: Module) -> dict[str, Mesh]:
+def read_meshes(text: str) -> dict[str, Mesh]:
     with suppress(HloError):
-        return dict(parse_phrase("shardy_meshes", module.attributes.frontend("xla.sdy.meshes") or ""))
+        return dict(parse_phrase("shardy_meshes", text))
     return {}
+
+
+def shardy_meshes(module: Module) -> dict[str, Mesh]:
+    return read_meshes(module.attributes.frontend(MESHES_KEY) or "")
 
 
 def has_real_names(mesh: Mesh) -> bool:

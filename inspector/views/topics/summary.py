@@ -1,5 +1,6 @@
 """What a module is, at a glance."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from heapq import nlargest
 from typing import NamedTuple
@@ -30,7 +31,7 @@ from inspector.base.formatting import (
 from inspector.index.devices.annotations import partitioned_reason
 from inspector.index.devices.backend import backend_of
 from inspector.ir.devices import Mesh
-from inspector.ir.module import Instruction, Site
+from inspector.ir.module import Computation, Instruction, Site
 from inspector.ir.shape import ArrayShape, ShapeIndex, TupleShape, arrays, byte_size
 from inspector.ir.traits import follows_start, forwards_buffer, result_index
 from inspector.program.sources import short_source_of
@@ -73,11 +74,10 @@ class _Array(NamedTuple):
     shape: ArrayShape
 
 
-def _is_stored(document: Document, site: Site) -> bool:
+def _is_stored(document: Document, computation: Computation, inst: Instruction) -> bool:
     """Whether its result is a buffer of its own, and not a view of another instruction's."""
-    inst = site.instruction
     if inst.opcode == "parameter":
-        return site.computation is document.module.entry
+        return computation is document.module.entry
     if forwards_buffer(inst) or follows_start(inst):
         return False
     if isinstance(inst.shape, TupleShape):
@@ -86,16 +86,20 @@ def _is_stored(document: Document, site: Site) -> bool:
 
 
 def _stored_arrays(document: Document) -> Iterator[_Array]:
+    """Yields them in order, but no more of one opcode and shape than could be shown."""
+    counts = Counter[tuple[str, object]]()
+    fused = document.index.fused
     for computation in document.module.computations:
-        if computation in document.index.fused:
+        if computation in fused:
             continue
         for inst in computation.instructions:
-            site = Site(computation, inst)
-            if _is_stored(document, site):
+            key = inst.opcode, inst.shape.identity
+            if counts.get(key) != _LARGEST_SHOWN and _is_stored(document, computation, inst):
+                counts[key] += 1
                 result = result_index(inst)
                 for index, array in arrays(inst.shape):
                     if index[: len(result)] == result:
-                        yield _Array(site, index, array)
+                        yield _Array(Site(computation, inst), index, array)
 
 
 def _largest_arrays(document: Document) -> list[_Array]:

@@ -15,6 +15,7 @@ from inspector.ir.traits import follows_start, is_elementwise
 
 _MAX_HOPS = 8  # nested fusions, wrappers, or the steps of one quantisation; also ends a cycle
 _QUANTISED_BITS = 8
+_SCALING = frozenset({"multiply", "divide", "clamp", "maximum", "minimum", "round-nearest-even"})
 
 
 class Producer(NamedTuple):
@@ -76,23 +77,23 @@ def _is_quantised(inst: Instruction) -> bool:
     return isinstance(inst.shape, ArrayShape) and inst.shape.element.bits <= _QUANTISED_BITS
 
 
+@cached
 def _scaled(index: ModuleIndex, inst: Instruction) -> Producer | None:
-    """Of the one operand that is not a scale or a bound, if `inst` only scales or clamps it."""
-    if inst.opcode not in ("multiply", "divide", "clamp", "maximum", "minimum", "round-nearest-even"):
-        return None
+    """Returns the producer of the one operand that is not a scale or a bound, if there is just one."""
+    size = elements_of(inst)
     producers = [producer_of(index, operand) for operand in defined_operands(index, inst)]
-    whole = [one for one in producers if all(elements_of(step) >= elements_of(inst) for step in one.chain)]
+    whole = [one for one in producers if min(map(elements_of, one.chain)) >= size]
     return whole[0] if len(whole) == 1 else None
 
 
 def argument_behind(index: ModuleIndex, producer: Producer) -> Instruction | None:
     """The entry's parameter that the value is a slice or a cast of. Quantising counts as a cast."""
-    is_quantised = False
+    way: list[Instruction] = []
     for hop in range(_MAX_HOPS):
-        is_quantised = is_quantised or any(map(_is_quantised, producer.chain))
-        if all(is_argument(index, end) for end in (producer.inst, *producer.others)):
-            return producer.inst if is_quantised or not hop else None
-        scaled = _scaled(index, producer.inst)
+        way += producer.chain
+        if is_argument(index, way[-1]) and all(is_argument(index, end) for end in producer.others):
+            return way[-1] if not hop or any(map(_is_quantised, way)) else None
+        scaled = _scaled(index, way[-1]) if way[-1].opcode in _SCALING else None
         if scaled is None:
             break
         producer = scaled
@@ -125,7 +126,6 @@ def parts_of(index: ModuleIndex, collective: Collective) -> list[tuple[Instructi
     return [(operand, elements.get(number, result)) for number, operand in enumerate(operands)]
 
 
-@cached
 def consumers_of(index: ModuleIndex, value: Instruction) -> RealUsers:
     """What computes with it, inside fusions and past casts, slices and further collectives."""
     users = real_users(index, value, through_moves=True)
