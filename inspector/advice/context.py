@@ -103,7 +103,7 @@ class AdviceContext:
         """Returns how much of the predicted step goes to running them or waiting for them, or None without a chip."""
         if self.chip is None:
             return None
-        return sum(self.seconds_by_instruction.get(inst, 0.0) for inst in set(instructions))
+        return sum(self.seconds_by_instruction.get(inst, 0.0) for inst in dict.fromkeys(instructions))
 
     @property
     def traffic(self) -> Traffic:

@@ -149,8 +149,7 @@ class Tracer:
         for _ in range(_MAX_DEFINITION_STEPS):
             if not self._index.is_well_formed(value.inst):
                 return None
-            sources = self.sources(value)
-            if len(sources) != 1 or self._has_several_callers(value):
+            if self._has_several_callers(value) or len(sources := self._steps_back(value)) != 1:
                 return value
             value = sources[0]
         return None

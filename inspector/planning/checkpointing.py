@@ -15,10 +15,6 @@ _SLICE, _UPDATE = "dynamic-slice", "dynamic-update-slice"
 _RESHAPING = ("reshape", "broadcast")  # by which JAX gives a slice of a stack its leading 1
 
 
-def elements_of(value: Value) -> int:
-    return value.local_shape.elements if isinstance(value.local_shape, ArrayShape) else 0
-
-
 def _copy(op: Op, region: Region, values: dict[Value, Value]) -> Op:
     """Returns a copy for that region, which reads what `values` maps its operands to. Its results join `values`."""
 
@@ -64,7 +60,9 @@ def _stacks(loop: Op) -> dict[Value, _Stack]:
         update = result.producer
         if update.kind == _UPDATE and update.operands[0] is parameter:
             piece = update.operands[1]
-            while piece.producer.kind in _RESHAPING and elements_of(piece.producer.operands[0]) == elements_of(piece):
+            while (
+                piece.producer.kind in _RESHAPING and piece.producer.operands[0].local_elements == piece.local_elements
+            ):
                 piece = piece.producer.operands[0]
             found[loop.results[number]] = _Stack(number, update, piece)
     return found
@@ -145,7 +143,7 @@ class _Recomputer:
         joined: defaultdict[Op, list[Op]] = defaultdict(list)
         for op in self._order:
             for value in filter(self.computes, op.operands):
-                if elements_of(value) > 1 and value.producer.kind != "broadcast":  # layers may share a constant
+                if value.local_elements > 1 and value.producer.kind != "broadcast":  # layers may share a constant
                     joined[op].append(value.producer)
                     joined[value.producer].append(op)
         calls: dict[Op, list[Value]] = {}
@@ -183,7 +181,7 @@ class _Scan:
         self._stacks = _stacks(loop)
         self._by_piece = {stack.piece: result for result, stack in self._stacks.items()}
         # What depends on no array of the state, such as a slice of the weights, is never saved.
-        own, varying = set(ops), {value for value in self._body.parameters if elements_of(value) > 1}
+        own, varying = set(ops), {value for value in self._body.parameters if value.local_elements > 1}
         for op in self._body.ops:
             if not varying.isdisjoint(op.operands):
                 varying.update(op.results)
@@ -220,7 +218,7 @@ class _Scan:
         """Returns an input of the layer as the backward pass has it. `like` reads a slice of some stack there."""
         if value.producer.region is not self._body:
             return value
-        if elements_of(value) <= 1:  # the counter
+        if value.local_elements <= 1:  # the counter
             return like.operands[1]
         stack = self._by_piece.get(value) or self._new_stack(value, self._stacks[like.operands[0]])
         op = replace(like, operands=(stack, *like.operands[1:]), suffix=f"{like.suffix}#input")
@@ -271,7 +269,7 @@ def _inputs(region: Region, layers: Layers, ops: list[Op]) -> tuple[set[Value], 
         for number, value in enumerate(op.operands):
             earliest = first.setdefault((_line(op), number, value.shape.plain), value)
             was_given = earliest.producer not in scopes and earliest.producer.kind != "broadcast"
-            if value.producer in scopes and was_given and elements_of(value) > 1:
+            if value.producer in scopes and was_given and value.local_elements > 1:
                 between.add(value)
     return handed | between, bool(between)
 

@@ -73,7 +73,7 @@ def _joins_slices(op: Op) -> bool:
     return custom_call_target(op.inst) == "ConcatBitcast"
 
 
-def _is_handle(value: Value) -> bool:
+def is_handle(value: Value) -> bool:
     return value.producer.is_written and awaits_done(value.producer.inst)
 
 
@@ -119,7 +119,7 @@ def _earlier(program: Program, part: _Part, through: Through) -> list[_Part]:
         return found if trips is None else found[:1] if trips else found[1:]
     if op.kind == "conditional":
         return [(branch.results[position], number) for branch in op.regions]
-    if _is_handle(value):
+    if is_handle(value):
         position = number
     if op.is_written and follows_start(op.inst):
         return [(op.operands[0], position)]
@@ -133,6 +133,14 @@ def sources(program: Program, value: Value, through: Through = keeps) -> list[Va
     return [source for source, _ in _earlier(program, (value, 0), through)]
 
 
+def first_way_back(program: Program, value: Value, through: Through = keeps) -> Iterator[Value]:
+    """Yields the value and each that it comes from in turn, on a loop's first trip and in the first branch."""
+    parts = [(value, 0)]
+    while parts:
+        yield parts[0][0]
+        parts = _earlier(program, parts[0], through)
+
+
 def _way(last: _Part | None, reached_from: dict[_Part, _Part | None]) -> list[Value]:
     found = []
     while last:
@@ -143,24 +151,23 @@ def _way(last: _Part | None, reached_from: dict[_Part, _Part | None]) -> list[Va
 
 class Origins(NamedTuple):
     ends: list[Value]  # where the ways back end; the first is that of a loop's first trip and of the first branch
-    chain: list[Value]  # from the value itself to the first end
     passed: list[Value]  # on any of the ways, with the ends
 
 
 def back(program: Program, value: Value, through: Through = keeps) -> Origins:
     """Returns the values that this one may come from, which are arguments or results of operations not passed."""
-    reached_from: dict[_Part, _Part | None] = {}
-    waiting: list[tuple[_Part, _Part | None]] = [((value, 0), None)]
+    passed: dict[_Part, None] = {}
+    waiting = [(value, 0)]
     ends = []
     while waiting:
-        part, later = waiting.pop()
-        if part not in reached_from:
-            reached_from[part] = later
+        part = waiting.pop()
+        if part not in passed:
+            passed[part] = None
             earlier = _earlier(program, part, through)
-            waiting += [(source, part) for source in reversed(earlier)]
+            waiting += reversed(earlier)
             if not earlier:
-                ends.append(part)
-    return Origins([end for end, _ in ends], _way(ends[0], reached_from), [one for one, _ in reached_from])
+                ends.append(part[0])
+    return Origins(ends, [one for one, _ in passed])
 
 
 class _Edges:
@@ -212,7 +219,7 @@ def _later(program: Program, part: _Part, user: Op, through: Through) -> list[_P
         return _entering(body, part, body.parameters)
     if not user.results or not through(user):
         return None
-    if _is_handle(user.results[0]):
+    if is_handle(user.results[0]):
         count = len(user.operands) if user.kind in COLLECTIVE_KIND else 1
         return [(user.results[0], n) for n in range(count) if value in _carried(user, n)] or None
     found = [(result, 0) for n, result in enumerate(user.results) if value in _carried(user, n)]
@@ -250,9 +257,9 @@ def forward_from(program: Program, op: Op, result: int, through: Through = keeps
 
     The search ends early at a user for which `until` holds.
     """
-    if not op.results or (result >= len(op.results) and not _is_handle(op.results[0])):
+    if not op.results or (result >= len(op.results) and not is_handle(op.results[0])):
         return Uses([], False, {}, {})  # a ragged all-to-all, for one, has more operands than results
-    first = (op.results[0], result) if _is_handle(op.results[0]) else (op.results[result], 0)
+    first = (op.results[0], result) if is_handle(op.results[0]) else (op.results[result], 0)
     return _forward(program, first, through, until)
 
 

@@ -14,7 +14,7 @@ from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.shape import ArrayShape, arrays, byte_size
 from inspector.program.inline import inlined
 from inspector.program.ops import Op, Program
-from inspector.program.trace import back, is_fusion, keeps, loop_around, owners_of
+from inspector.program.trace import first_way_back, is_fusion, keeps, loop_around, owners_of
 
 _LEAST_BYTES = 4 * SMALL_BYTES
 _LEAST_SHARE = 0.1  # of the arguments, for one copy
@@ -54,7 +54,7 @@ def _source(context: AdviceContext, copy: Instruction) -> str | None:
 
 def _maker(program: Program, copy: Op) -> Instruction:
     """Returns what computed the array that is copied. What is computed inside a fusion counts as the fusion's."""
-    chain = back(program, copy.results[0], lambda op: keeps(op) or is_fusion(op)).chain
+    chain = list(first_way_back(program, copy.results[0], lambda op: keeps(op) or is_fusion(op)))
     return next(value.producer.inst for value in reversed(chain) if not any(map(is_fusion, owners_of(value.producer))))
 
 

@@ -20,7 +20,7 @@ from inspector.ir.shape import ArrayShape, byte_size
 from inspector.program.op_name import Phase
 from inspector.program.ops import TAKE_TILE, Op, Program, Value
 from inspector.program.sources import short_source
-from inspector.program.trace import back, forward_from, loop_around, moves_or_fuses, owners_of
+from inspector.program.trace import first_way_back, forward_from, loop_around, moves_or_fuses, owners_of
 from inspector.sharding.local_program import program_of
 from inspector.sharding.obstacles import why_no_forecast
 from inspector.sharding.splits import combining_opcode
@@ -46,7 +46,7 @@ class _Accumulated(NamedTuple):
 
 
 def _is_scalar(program: Program, value: Value) -> bool:
-    passed = back(program, value, moves_or_fuses).chain
+    passed = list(first_way_back(program, value, moves_or_fuses))
     return any(isinstance(one.shape, ArrayShape) and one.shape.elements == 1 for one in passed)
 
 

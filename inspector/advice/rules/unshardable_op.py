@@ -29,7 +29,7 @@ from inspector.ir.shape import arrays, byte_size
 from inspector.program.op_name import parse_op_name
 from inspector.program.ops import Op
 from inspector.program.sources import short_source
-from inspector.program.trace import back, forward_from, keeps, moves
+from inspector.program.trace import first_way_back, forward_from, keeps, moves
 from inspector.sharding.local_program import partitioning_of, program_of
 from inspector.sharding.rules import rule_of
 from inspector.text.metadata import metadata_of
@@ -197,7 +197,7 @@ def _sharded_operand(context: AdviceContext, user: Op) -> str | None:
         return None
     for operand, factors in zip(op.operands, rule.operands):
         # A cast before it may already run on the gathered array.
-        casts = back(partitioning.whole, operand, lambda one: keeps(one) or one.kind == "convert").chain
+        casts = first_way_back(partitioning.whole, operand, lambda one: keeps(one) or one.kind == "convert")
         for tiling in map(partitioning.tiling_of, casts):
             if any(axes and rule.kept_whole.issuperset(parts) for axes, parts in zip(tiling.dims, factors)):
                 return f"{format_bytes(byte_size(operand.shape))}, sharded as {spec_of(context, context.index, tiling)}"

@@ -158,8 +158,3 @@ def channels_of(index: ModuleIndex) -> list[Channel]:
         )
         found.append(channel)
     return found
-
-
-def channels(module: Module) -> list[Channel]:
-    """Each channel id in use, in ascending order."""
-    return channels_of(ModuleIndex(module))

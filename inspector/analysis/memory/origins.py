@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from inspector.analysis.memory.argument_names import dotted, named_arguments
 from inspector.index.module_index import ModuleIndex
-from inspector.ir.control_flow import CallKind, unwrapped
+from inspector.ir.control_flow import CallKind
 from inspector.ir.custom_calls import Role, role_of
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.shape import ArrayShape
 from inspector.program.inline import inlined
 from inspector.program.ops import Op, Program, Value
-from inspector.program.trace import back, is_argument, moves_or_fuses
+from inspector.program.trace import first_way_back, is_argument, is_handle, moves_or_fuses
 
 _UPDATE = "dynamic-update-slice"
 _MOVING_ROLES = (Role.MOVE_TO_HOST, Role.MOVE_TO_DEVICE, Role.BOOKKEEPING)
@@ -47,7 +47,7 @@ def passes_on(op: Op) -> bool:
 
 
 def _gathers(op: Op) -> bool:
-    return COLLECTIVE_KIND.get(unwrapped(op.inst).opcode if op.is_written else op.kind) == "all-gather"
+    return COLLECTIVE_KIND.get(op.kind) == "all-gather"
 
 
 def _order_in_memory(shape: ArrayShape, dimensions: Sequence[int]) -> list[int]:
@@ -56,7 +56,7 @@ def _order_in_memory(shape: ArrayShape, dimensions: Sequence[int]) -> list[int]:
 
 def _transposes(op: Op) -> bool:
     """Returns whether it puts the elements in another order in memory."""
-    if not op.is_written or op.kind not in ("transpose", "copy"):
+    if op.kind not in ("transpose", "copy") or not op.is_written:
         return False
     source, result = op.operands[0].shape, op.results[0].shape
     if not isinstance(source, ArrayShape) or not isinstance(result, ArrayShape):
@@ -85,7 +85,7 @@ def copied_argument(index: ModuleIndex, inst: Instruction) -> str:
         return ""
     program = inlined(index)
     value = program.array_of(inst)
-    chain = back(program, value, passes_on).chain if value else []
+    chain = list(first_way_back(program, value, passes_on)) if value else []
     if not chain or not is_argument(chain[-1]) or any(map(_next_trip, chain)):
         return ""
     parameter = chain[-1].producer.inst
@@ -99,24 +99,34 @@ def copied_argument(index: ModuleIndex, inst: Instruction) -> str:
 class Origins:
     def __init__(self, program: Program) -> None:
         self._program = program
+        self._moves: dict[Value, Origin] = {}
         self._first_trips: dict[Value, Origin] = {}
+
+    def _is_blank(self, op: Op) -> bool:
+        if op.kind == "broadcast":
+            return self._moved_from(op.operands[0]).is_blank
+        return op.kind == "constant" or (not op.operands and role_of(op.inst) in (Role.BOOKKEEPING, Role.CREATE_BUFFER))
 
     def _moved_from(self, value: Value) -> Origin:
         """Returns where the moves that give the value on a loop's first trip begin."""
-        chain = back(self._program, value, passes_on).chain
-        op = chain[-1].producer
-        if op.kind == "broadcast":
-            is_blank = self._moved_from(op.operands[0]).is_blank
+        chain = []
+        for earlier in first_way_back(self._program, value, passes_on):
+            if origin := self._moves.get(earlier):
+                break
+            chain.append(earlier)
         else:
-            is_unwritten = not op.operands and role_of(op.inst) in (Role.BOOKKEEPING, Role.CREATE_BUFFER)
-            is_blank = op.kind == "constant" or is_unwritten
-        return Origin(
-            value=chain[-1],
-            is_blank=is_blank,
-            is_gathered=any(_gathers(one.producer) for one in chain),
-            is_transposed=any(_transposes(one.producer) for one in chain),
-            next_trip=next(filter(None, map(_next_trip, chain)), None),
-        )
+            origin = Origin(chain[-1], self._is_blank(chain[-1].producer))
+        for one in reversed(chain):
+            gathers, transposes, next_trip = _gathers(one.producer), _transposes(one.producer), _next_trip(one)
+            if gathers or transposes or next_trip:
+                origin = origin._replace(
+                    is_gathered=gathers or origin.is_gathered,
+                    is_transposed=transposes or origin.is_transposed,
+                    next_trip=next_trip or origin.next_trip,
+                )
+            if not is_handle(one):  # where one leads depends on which of its results is meant
+                self._moves[one] = origin
+        return origin
 
     def _updated_argument(self, update: Op) -> Origin | None:
         """Returns the argument that an update writes a part of, as it does of a cache of keys."""
