@@ -73,7 +73,7 @@ def _joins_slices(op: Op) -> bool:
     return custom_call_target(op.inst) == "ConcatBitcast"
 
 
-def is_handle(value: Value) -> bool:
+def _is_handle(value: Value) -> bool:
     return value.producer.is_written and awaits_done(value.producer.inst)
 
 
@@ -119,7 +119,7 @@ def _earlier(program: Program, part: _Part, through: Through) -> list[_Part]:
         return found if trips is None else found[:1] if trips else found[1:]
     if op.kind == "conditional":
         return [(branch.results[position], number) for branch in op.regions]
-    if is_handle(value):
+    if _is_handle(value):
         position = number
     if op.is_written and follows_start(op.inst):
         return [(op.operands[0], position)]
@@ -219,7 +219,7 @@ def _later(program: Program, part: _Part, user: Op, through: Through) -> list[_P
         return _entering(body, part, body.parameters)
     if not user.results or not through(user):
         return None
-    if is_handle(user.results[0]):
+    if _is_handle(user.results[0]):
         count = len(user.operands) if user.kind in COLLECTIVE_KIND else 1
         return [(user.results[0], n) for n in range(count) if value in _carried(user, n)] or None
     found = [(result, 0) for n, result in enumerate(user.results) if value in _carried(user, n)]
@@ -257,9 +257,9 @@ def forward_from(program: Program, op: Op, result: int, through: Through = keeps
 
     The search ends early at a user for which `until` holds.
     """
-    if not op.results or (result >= len(op.results) and not is_handle(op.results[0])):
+    if not op.results or (result >= len(op.results) and not _is_handle(op.results[0])):
         return Uses([], False, {}, {})  # a ragged all-to-all, for one, has more operands than results
-    first = (op.results[0], result) if is_handle(op.results[0]) else (op.results[result], 0)
+    first = (op.results[0], result) if _is_handle(op.results[0]) else (op.results[result], 0)
     return _forward(program, first, through, until)
 
 

@@ -3,7 +3,7 @@
 from inspector import parse
 from inspector.index.module_index import ModuleIndex
 from inspector.program.inline import inlined
-from inspector.program.trace import back, forward, forward_from, moves, moves_or_fuses
+from inspector.program.trace import back, first_way_back, forward, forward_from, moves, moves_or_fuses
 
 TEXT = """HloModule m, replica_count=2
 sum { x = f32[] parameter(0)  y = f32[] parameter(1)  ROOT s = f32[] add(x, y) }
@@ -53,7 +53,7 @@ def test_the_way_back_forks_at_branches_and_loops_and_keeps_to_its_part_of_a_han
     program, values = program_and_values(TEXT)
     assert names(back(program, values["ended"]).ends) == ["turned"]
     assert names(back(program, values["ended"], moves).ends) == ["next", "b", "other"]
-    assert names(back(program, values["second"], moves).chain) == ["done", "start", "b"]
+    assert names(first_way_back(program, values["second"], moves)) == ["done", "start", "b"]
 
 
 def test_a_fusion_is_opened_on_demand():

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from inspector.index.alike import form_of
+from inspector.index.alike import first_alike, form_of
 from inspector.index.dependence import execution_order
 from inspector.index.devices.backend import Backend, backend_of
 from inspector.index.module_index import ModuleIndex
@@ -148,7 +148,11 @@ class Overwrites:
         self._known: dict[Hashable, list[Overwrite]] = {}
 
     def of(self, inst: Instruction) -> list[Overwrite]:
-        key = inst if inst.opcode in ("fusion", "fusion-start") else form_of(inst)
+        if inst.opcode in ("fusion", "fusion-start"):
+            bodies = map(first_alike(self._index).get, self._index.module.callees(inst))
+            key: Hashable = (inst.opcode, inst.attributes.cache_key, len(inst.operands), *bodies)
+        else:
+            key = form_of(inst)
         if key not in self._known:
             is_sound = self._index.is_well_formed(inst)
             self._known[key] = list(_overwrites(self._index.module, inst, self._backend)) if is_sound else []

@@ -10,10 +10,10 @@ from inspector.ir.control_flow import CallKind
 from inspector.ir.custom_calls import Role, role_of
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND
-from inspector.ir.shape import ArrayShape
+from inspector.ir.shape import ArrayShape, TupleShape
 from inspector.program.inline import inlined
 from inspector.program.ops import Op, Program, Value
-from inspector.program.trace import first_way_back, is_argument, is_handle, moves_or_fuses
+from inspector.program.trace import first_way_back, is_argument, moves_or_fuses
 
 _UPDATE = "dynamic-update-slice"
 _MOVING_ROLES = (Role.MOVE_TO_HOST, Role.MOVE_TO_DEVICE, Role.BOOKKEEPING)
@@ -124,7 +124,7 @@ class Origins:
                     is_transposed=transposes or origin.is_transposed,
                     next_trip=next_trip or origin.next_trip,
                 )
-            if not is_handle(one):  # where one leads depends on which of its results is meant
+            if not isinstance(one.shape, TupleShape):  # where a handle leads depends on which of its results is meant
                 self._moves[one] = origin
         return origin
 

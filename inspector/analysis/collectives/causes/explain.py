@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import TypeAlias
 
 from inspector.analysis.collectives.cause import Cause, CauseKind
 from inspector.analysis.collectives.causes.flow import consumers_of, parts_of, result_of
@@ -23,6 +24,8 @@ from inspector.program.op_name import Phase
 from inspector.program.scopes import place_of
 from inspector.program.sources import short_source
 from inspector.text.metadata import metadata_of
+
+_Part: TypeAlias = tuple[Instruction, Instruction]  # an operand and its result
 
 _UNKNOWN = Cause(kind=CauseKind.UNKNOWN, source=None, text="the module does not show why it is there")
 _REDUCTIONS = ("all-reduce", "reduce-scatter")
@@ -84,23 +87,15 @@ def _explicit_cause(index: ModuleIndex, collective: Collective) -> Cause | None:
     return Cause(kind=CauseKind.EXPLICIT, source=source, text=text, culprit=user)
 
 
-def _part_cause(index: ModuleIndex, collective: Collective, mesh: Mesh, part: tuple[Instruction, Instruction]) -> Cause:
-    if collective.opcode in _REDUCTIONS:
-        return reduction_cause(index, collective, *part) or _UNKNOWN
-    return movement_cause(index, movement_of(index, collective, *part), mesh) or _UNKNOWN
-
-
-def _prevailing(sized: list[tuple[int, Cause]]) -> Cause:
-    """Of the kind with the most bytes, the largest part that has a line."""
+def _prevailing(parts: list[_Part], causes: list[Cause]) -> _Part:
+    """Returns, of the kind with the most bytes, the largest part that has a line."""
+    sizes = [byte_size(operand.shape) or 0 for operand, _ in parts]
     bytes_by_kind: Counter[CauseKind] = Counter()
-    for size, cause in sized:
+    for size, cause in zip(sizes, causes):
         bytes_by_kind[cause.kind] += size
     kind = bytes_by_kind.most_common(1)[0][0]
-    alike = [(size, cause) for size, cause in sized if cause.kind is kind]
-    _, cause = max(alike, key=lambda pair: (pair[1].source is not None, pair[0]))
-    if len(sized) == 1 or kind is CauseKind.UNKNOWN:
-        return cause
-    return replace(cause, text=f"{cause.text}; XLA sends {plural(len(sized) - 1, 'more array')} with it")
+    alike = (number for number, cause in enumerate(causes) if cause.kind is kind)
+    return parts[max(alike, key=lambda number: (causes[number].source is not None, sizes[number]))]
 
 
 @cached
@@ -129,10 +124,19 @@ def cause_of(index: ModuleIndex, inst: Instruction, mesh: Mesh | None = None) ->
         return _UNKNOWN
     if explicit := _explicit_cause(index, collective):
         return explicit
-    used_mesh = traffic_of(index, mesh).mesh
+
+    def cause_for(part: _Part, is_told: bool) -> Cause:
+        if collective.opcode in _REDUCTIONS:
+            return reduction_cause(index, collective, *part, names_weight=is_told) or _UNKNOWN
+        return movement_cause(index, movement_of(index, collective, *part), traffic_of(index, mesh).mesh) or _UNKNOWN
+
     parts = parts_of(index, collective)
-    sized = [(byte_size(part[0].shape) or 0, _part_cause(index, collective, used_mesh, part)) for part in parts]
-    return _prevailing(sized) if sized else _UNKNOWN
+    if len(parts) < 2:
+        return cause_for(parts[0], True) if parts else _UNKNOWN
+    cause = cause_for(_prevailing(parts, [cause_for(part, False) for part in parts]), True)
+    if cause.kind is CauseKind.UNKNOWN:
+        return cause
+    return replace(cause, text=f"{cause.text}; XLA sends {plural(len(parts) - 1, 'more array')} with it")
 
 
 def explained(index: ModuleIndex, collective: Collective, mesh: Mesh | None = None) -> Collective:

@@ -133,9 +133,9 @@ def _gradient_text(index: ModuleIndex, steps: list[Instruction], operation: str)
 
 
 def reduction_cause(
-    index: ModuleIndex, collective: Collective, operand: Instruction, result: Instruction
+    index: ModuleIndex, collective: Collective, operand: Instruction, result: Instruction, names_weight: bool = True
 ) -> Cause | None:
-    """None if it finishes no sum. XLA also moves data by adding zeros to it."""
+    """None if it finishes no sum. XLA also moves data by adding zeros to it. Naming a gradient's weight is slow."""
     inst = collective.site.instruction
     producer = summing_behind(index, operand)
     if producer is None:
@@ -152,7 +152,8 @@ def reduction_cause(
         text = f"{operation_text(index, summing)} runs on one device, whose result is then sent to all over {axes}"
         return Cause(kind=CauseKind.RESHARD, source=source_of(index, summing), text=text, culprit=summing)
     if steps := _gradient_steps(index, summing, result):
-        text = f"{_gradient_text(index, steps, operation)} is summed over {axes}, whose devices share the argument"
+        gradient = _gradient_text(index, steps if names_weight else [], operation)
+        text = f"{gradient} is summed over {axes}, whose devices share the argument"
         return Cause(kind=CauseKind.GRADIENT_SUM, source=source, text=text, culprit=summing)
     verb = "reads along" if summing.opcode == "gather" else "reduces"
     text = f"{operation} {verb} a dimension that is sharded over {axes}, so each device has a partial result"
