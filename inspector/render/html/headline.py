@@ -174,7 +174,7 @@ def _traffic(document: Document) -> Iterator[KeyFigure]:
 
 
 def _advice(document: Document) -> Iterator[KeyFigure]:
-    if document.verification.is_broken:
+    if document.verification.is_broken or (document.verification.count(Severity.ERROR) and not document.advice):
         return
     advice = document.advice
     remark = "by the rules that could be checked" if unchecked_rules(document) else "by the performance rules"
@@ -190,7 +190,10 @@ def _problems(document: Document) -> Iterator[KeyFigure]:
     """A module that is valid may still be slow, so the lack of problems is no headline."""
     verification = document.verification
     if gravest := next((severity for severity in Severity if verification.count(severity)), None):
-        remark, errors = f"by the {verification.profile} profile", verification.count(Severity.ERROR)
+        first = next(one for one in verification.diagnostics if one.severity is gravest)
+        others = " and others" if len(verification.diagnostics) > 1 else ""
+        remark = f"{first.rule} at line {first.line:,}{others}, by the {verification.profile} profile"
+        errors = verification.count(Severity.ERROR)
         yield KeyFigure("Problems", problem_tally(document), remark, "problems", role=gravest, amount=errors)
 
 
