@@ -31,6 +31,10 @@ _STRING = lazy_pattern(STRING)
 _DEPTH_CHANGE = dict.fromkeys(b"([{", 1) | dict.fromkeys(b")]}", -1)
 _ALL_BUT_BRACKETS = bytes(byte for byte in range(256) if byte not in _DEPTH_CHANGE)
 _TUPLE_SHARDING = lazy_pattern(r"\s*+\{\s*+[{}]")
+# Most phrases are arrays, and the parser takes five times as long to find these three tokens.
+_PRINTED_ARRAY = lazy_pattern(
+    r"(?P<WORD>[a-z][a-z0-9]*+)\[(?P<DIMS>[0-9]{1,18}+(?:,[0-9]{1,18}+)*+)?\](?P<LAYOUT>\{[^{}]*+\})?"
+)
 _LARGEST_SHARED = 1 << 20  # characters; anything longer is a literal, and not worth keeping
 
 _TERMINAL_WORDS = {
@@ -69,7 +73,7 @@ def _parser() -> Lark:
         grammar.read_text("utf-8"),
         parser="lalr",
         start=_RULES,
-        transformer=Meaning(_nested),
+        transformer=_MEANING,
         g_regex_flags=re.ASCII,
         cache=str(tables),
     )
@@ -82,6 +86,9 @@ def _nested(rule: str, token: Token, part: re.Match[str] | None = None) -> Any:
     except PhraseError as error:
         error.offset += (token.start_pos or 0) + (part.start() if part else 0)
         raise
+
+
+_MEANING = Meaning(_nested)
 
 
 def _complaint(error: UnexpectedInput, text: str) -> PhraseError:
@@ -118,6 +125,9 @@ def _parse(rule: str, text: str) -> Any:
         rule = "tuple_sharding" if _TUPLE_SHARDING.match(text) else "single_sharding"
     _require_shallow(text)
     try:
+        if rule == "array" and (found := _PRINTED_ARRAY.fullmatch(text)):
+            parts = found.groupdict().items()
+            return _MEANING.array([Token(kind, part, found.start(kind)) for kind, part in parts if part])
         return _parser().parse(text, start=rule)
     except UnexpectedInput as error:
         require_short_numbers(text)

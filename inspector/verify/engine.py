@@ -1,7 +1,7 @@
 """Runs the rules. What an edit leaves alone is not checked again."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -61,12 +61,14 @@ class VerifyResult(NamedTuple):
         return sum(diagnostic.severity is severity for diagnostic in self.diagnostics)
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class _CheckedComputation:
+class _CheckedComputation(NamedTuple):
     dependencies: Hashable  # all that the rest follows from, besides its text, its callees' signatures and the header
     findings: list[Finding]
     invalid: list[Instruction]
     misdeclared: dict[Instruction, Shape]
+
+
+_PLAINLY_VALID = _CheckedComputation(dependencies=False, findings=[], invalid=[], misdeclared={})  # as nearly all are
 
 
 def register_advice() -> None:
@@ -263,6 +265,8 @@ class Verifier:
             if error.rule != "operand-shape" or error.other not in misdeclared:
                 findings.append(_from_parser(error, computation))
         findings += run_checks(self._schedule.computation, computation, context)
+        if not findings and not invalid and not dependencies:
+            return _PLAINLY_VALID
         return _CheckedComputation(dependencies, findings, invalid, misdeclared)
 
     def _check_implied(self, signatures: CalleeSignatures, inst: Instruction, context: RuleContext) -> list[Finding]:
