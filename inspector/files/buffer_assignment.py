@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import replace
 from typing import Any
 
 from inspector.base.errors import HloError, InputError
@@ -65,7 +64,7 @@ def _reserved_by_serialized(data: bytes) -> Reserved | None:
     if reserved is None:
         return None
     instructions = (inst for computation in proto.hlo_module.computations for inst in computation.instructions)
-    return replace(reserved, dims_by_instruction={inst.name: tuple(inst.shape.dimensions) for inst in instructions})
+    return reserved._replace(dims_by_instruction={inst.name: tuple(inst.shape.dimensions) for inst in instructions})
 
 
 def reserved_by_analysis(analysis: Any) -> Reserved | None:
@@ -108,7 +107,7 @@ def reserved_beside(path: str) -> Reserved | None:
         name = os.path.basename(beside)
         try:
             if reserved := _reserved_in(beside, suffix):
-                return replace(reserved, file_name=name)
+                return reserved._replace(file_name=name)
         except HloError as error:
             damage = damage or f"{name} cannot be used: {error}"
     if damage:

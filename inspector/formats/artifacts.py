@@ -34,8 +34,7 @@ class Target(NamedTuple):
 COMMAND_BUFFER = "command_buffer"  # a GPU's runtime gives this name to several instructions that it launches together
 
 
-@dataclass(frozen=True, kw_only=True)
-class Timing:
+class Timing(NamedTuple):
     """Of one instruction."""
 
     self_seconds: float  # without the instructions that it calls
@@ -45,8 +44,7 @@ class Timing:
     transfers: int = 0  # how many of those were recorded, which may be on one device only
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Measured:
+class Measured(NamedTuple):
     program_id: str
     device: Device
     devices: int
@@ -90,8 +88,7 @@ class ReservedBytes:
     total_bytes: int  # of every allocation, thread-local scratch included
 
 
-@dataclass(frozen=True)
-class Reserved:
+class Reserved(NamedTuple):
     allocations: tuple[Allocation, ...]
     source: ReservedSource = ReservedSource.ASSIGNMENT
     # These are for one that was read from another file than its module, and so may be of another program.

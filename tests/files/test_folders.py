@@ -2,9 +2,11 @@ import os
 from pathlib import Path
 
 import pytest
+from building_protos import entry_with, instruction
 from helpers import sample, text_of
 
 from inspector.files.dump_folder import dumped_modules
+from inspector.files.find_files import hlo_files
 
 GOOD = text_of("x = f32[8] parameter(0)\n ROOT y = f32[8] negate(x)")
 LARGER = text_of("x = f32[8] parameter(0)\n t = f32[8] tanh(x)\n ROOT y = f32[8] negate(t)")
@@ -149,3 +151,11 @@ def test_graph_ranks_reports_a_folder_with_no_hlo(cli, saved):
     outcome = cli("graph", "--ranks", "ranks", "empty", "-o", "out.dot")
     assert outcome.status == 2
     assert "empty: there is no HLO file in this folder" in outcome.err
+
+
+def test_snapshots_stand_in_only_for_an_optimized_module_that_is_not_there(tmp_path):
+    proto = entry_with(instruction(2, "negate", 1)).SerializeToString()
+    kept = ["module_0001.jit_f.cpu_after_optimizations.hlo.pb", "module_0002.jit_f.snapshot.1.pb"]
+    for name in (*kept, "module_0001.jit_f.snapshot.1.pb", "module_0002.jit_f.snapshot.2.pb"):
+        (tmp_path / name).write_bytes(proto)
+    assert hlo_files(str(tmp_path)) == [str(tmp_path / name) for name in kept]

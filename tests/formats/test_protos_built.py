@@ -1,11 +1,14 @@
 """Protos of other builders and of other years."""
 
+import re
+
 import pytest
 from building_protos import SUM, array, computation, entry_with, instruction, module, tuple_of
 from google.protobuf import text_format
 from helpers import module_of, names, rules_of
 
 import inspector
+from inspector.formats.protos import instructions
 from inspector.formats.protos.constant_limit import MAX_ELEMENTS
 
 NEGATE = instruction(2, "negate", 1)
@@ -214,3 +217,25 @@ def test_async_is_spelled_out_if_the_short_form_would_lose_something(loaded):
     found = loaded(asynchronous(backend_config=b'{"a":1}'))
     assert found.entry.root.opcode == "async-done"
     assert found.by_name["wrapper"].root.attributes.backend_config == '{"a":1}'
+
+
+def test_fields_that_only_some_instructions_have_stay_with_their_own(loaded, monkeypatch):
+    monkeypatch.setattr(instructions, "_INSTRUCTIONS_AT_ONCE", 3)
+    negations = [instruction(at, "negate", at - 1, name="" if at == 3 else f"n{at}") for at in range(1, 5)]
+    negations[1]["metadata"] = {"op_name": "second"}
+    found = loaded(module(computation(9, "main", instruction(0, "parameter", name="x"), *negations)))
+    assert found.source.text.splitlines()[-5:-1] == [
+        "  %n1 = f32[4] negate(%x)",
+        '  %n2 = f32[4] negate(%n1), metadata={op_name="second"}',
+        "  %negate = f32[4] negate(%n2)",
+        "  ROOT %n4 = f32[4] negate(%negate)",
+    ]
+
+
+def test_alike_collectives_keep_their_own_channels(loaded):
+    sums = [
+        instruction(at, "all-reduce", at - 1, channel_id=channel, called_computation_ids=[5])
+        for at, channel in enumerate((7, 0, 1), 2)
+    ]
+    entry = loaded(entry_with(*sums, callees=[SUM])).source.text.partition("ENTRY")[2]
+    assert re.findall(r"all-reduce\(.*?\), (?:channel_id=(\d+))?", entry) == ["7", "", "1"]

@@ -81,10 +81,10 @@ def spelled_once(spell: Callable[[Message], str]) -> Callable[[Message], str]:
     """Returns `spell` with a memory of recent messages, for those that a module repeats."""
 
     @lru_cache(maxsize=1000)
-    def of_encoded(kind: type[Message], data: bytes) -> str:
+    def of_encoded(kind: Message, data: bytes) -> str:
         return spell(kind.FromString(data))
 
-    return lambda message: of_encoded(type(message), message.SerializeToString())
+    return lambda message: of_encoded(message.__class__, message.SerializeToString())
 
 
 def numbers(values: Iterable[object], separator: str = ",") -> str:
