@@ -124,14 +124,21 @@ def test_a_loop_opens_into_one_trip_and_is_left_by_its_breadcrumb_or_back(visit,
     assert all(shown in panel for shown in ("all-gather-start.3", "waiting for the all-gather", "tiny_lm.py:52"))
 
 
+def six_blocks(extra):
+    """Returns the states of six matmuls, of which the first is followed by a kernel that writes that shape."""
+    dims = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    lines = [f"x{n + 1} = bf16[4096,4096] dot(x{n}, x{n}), {dims}" for n in range(6)]
+    lines.insert(1, f"extra = {extra} iota(), iota_dimension=0")
+    lines = ["x0 = bf16[4096,4096] parameter(0)", *lines, f"ROOT all = (bf16[4096,4096], {extra}) tuple(x6, extra)"]
+    return timeline.timeline_page(on_h100(module_of("  ".join(lines), "is_scheduled=true"))).stretches
+
+
 def test_of_alike_blocks_one_of_the_usual_length_is_drawn():
-    lines = ["x0 = bf16[4096,4096] parameter(0)"]
-    for n in range(6):
-        lines.append(
-            f"x{n + 1} = bf16[4096,4096] dot(x{n}, x{n}), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}"
-        )
-        lines += ["extra = f32[8192,8192] iota(), iota_dimension=0"] if n == 0 else []
-    lines.append("ROOT all = (bf16[4096,4096], f32[8192,8192]) tuple(x6, extra)")
-    step, block = timeline.timeline_page(on_h100(module_of("  ".join(lines), "is_scheduled=true"))).stretches
+    step, block = six_blocks("f32[8192,8192]")
     assert [(bar.meaning, bar.times) for bar in bars_in(step)] == [("compute", 6)]
     assert block.caption.startswith("One of 6 alike blocks")
+
+
+def test_blocks_of_very_unlike_lengths_are_each_drawn():
+    (step,) = six_blocks("f32[65536,65536]")
+    assert [bar.times for bar in bars_in(step)] == [1] * 7
