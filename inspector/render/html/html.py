@@ -3,7 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Callable, Hashable, Iterator
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
 from html import escape, unescape
 from importlib.resources import files
@@ -20,10 +20,19 @@ from inspector.render.html.templating import Attempts, Failure, Rendered, enviro
 from inspector.session.python_quotes import PythonQuotes
 
 
-def _finalize(paths: Paths, value: object) -> object:
-    if isinstance(value, float):
-        return round(value, 12)
-    return value if isinstance(value, Markup) else printable(paths.shortened_in(str(value)))
+def _finalizer(paths: Paths) -> Callable[[object], object]:
+    """Returns what makes a value fit to print. Most texts of a page come many times."""
+
+    @cache
+    def shown(text: str) -> Markup:
+        return Markup.escape(printable(paths.shortened_in(text)))
+
+    def finalize(value: object) -> object:
+        if isinstance(value, float):
+            return round(value, 12)
+        return value if isinstance(value, Markup) else shown(str(value))
+
+    return finalize
 
 
 def _with_short_paths(svg: str, paths: Paths) -> Markup:
@@ -62,7 +71,7 @@ class _Page:
         self._blocks: dict[Hashable, str] = {}
         self._paths = Paths(contents.documents)
         self._mentions = Mentions(contents.documents, self._paths, quotes)
-        self._templates = environment(autoescape=True, finalize=partial(_finalize, self._paths))
+        self._templates = environment(autoescape=True, finalize=_finalizer(self._paths))
         self._templates.globals.update(mentions=self._mentions, max_rows=MAX_ROWS)
         self._templates.globals.update(link=self._mentions.link, once=self._once)
         self._templates.filters.update(short_frame=_short_frame, svg=partial(_with_short_paths, paths=self._paths))
@@ -73,9 +82,9 @@ class _Page:
     def _once(self, key: Hashable, words: str, caller: Callable[[], Markup]) -> Markup:
         """Returns a block that many panels may have. After the first it is a link, where the script puts a copy."""
         if key in self._blocks:
-            return Markup('<a class="copy" href="#{}">{}</a>').format(self._blocks[key], words)
+            return Markup(f'<a class="copy" href="#{self._blocks[key]}">{escape(words)}</a>')
         name = self._blocks[key] = f"b{len(self._blocks)}"
-        return Markup('<div id="{}">{}</div>').format(name, caller())
+        return Markup(f'<div id="{name}">{caller()}</div>')
 
     def _chapter(self, chapter: Chapter) -> Markup:
         return self._render(chapter.template, key=chapter.key, title=chapter.title, data=chapter.build())

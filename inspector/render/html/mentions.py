@@ -1,7 +1,7 @@
 """The panels that a page's rows, boxes and bars open. The rest of the module stays out of the page."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain, zip_longest
 from typing import NamedTuple
@@ -100,7 +100,7 @@ def _unwrapped(subject: Subject) -> Subject:
     return subject
 
 
-def _key(subject: Subject) -> Hashable:
+def _key(subject: Subject) -> tuple[object, ...]:
     first = next((member.name for member in subject.members), None)
     return subject.name, *subject.figures, *subject.notes, subject.source, subject.target, len(subject.members), first
 
@@ -110,7 +110,7 @@ class Mentions:
 
     def __init__(self, documents: Sequence[Document], paths: Paths, quotes: PythonQuotes | None) -> None:
         self._subjects: list[Subject] = []
-        self._links: dict[Hashable, str] = {}
+        self._links: dict[tuple[object, ...], str] = {}
         self._documents = documents
         self._paths = paths
         self._quotes = quotes
