@@ -162,10 +162,11 @@ def parse(text: str, *, module: str | int | None = None) -> Module:
 def load(
     source: object, *, module: str | int | None = None, stage: str | int | None = None, trace: FilePath | None = None
 ) -> Module:
-    """From a file, a dump folder, a profile, HLO text, or JAX's `Lowered` or `Compiled`. Raises `HloError`.
+    """Returns the module of a file, a dump folder, a profile, HLO text, or JAX's `Lowered` or `Compiled`.
 
     With `stage="after_optimizations"` a `Lowered` is compiled, and keeps its first stage as a dump folder does.
     `trace` is a profile of this module, or its folder. `cost`, `outline` and `advise` then give measured times too.
+    Raises `HloError` if it cannot be read.
     """
     module, stage, trace = _as_text(module), _as_text(stage), None if trace is None else os.fspath(trace)
     is_text = isinstance(source, str) and ("\n" in source or ("{" in source and not os.path.exists(source)))
@@ -241,8 +242,9 @@ def _collectives_view(document: Document) -> Report:
 def collectives(
     module: Module, *, mesh: AnyMesh | None = None, axis: str | None = None, chip: FilePath | Chip | None = None
 ) -> list[Collective]:
-    """Each collective once, with a warning for each caveat. `mesh` names the axes, major first.
+    """Each collective once, with a warning for each caveat.
 
+    `mesh` is a dict, a string or JAX's `Mesh`. It names the axes, major first, if the module has lost their names.
     With `axis`, only those that cross it, and it raises `HloError` where that cannot be told, so that no test passes
     wrongly. For a chip of another backend than the dump's, they are the forecast, and have no `cause`.
     """
@@ -268,7 +270,10 @@ def channels(module: Module) -> list[Channel]:
 
 @checked
 def donation_audit(module: Module) -> list[donation.Input]:
-    """Every input array. A fit is a hint: only the caller knows whether it still needs the input."""
+    """Returns each input array, with whether it is donated and which output could take its memory.
+
+    That an output fits is only a hint, since only the caller knows whether it still needs the input.
+    """
     document = document_of(module)
     return shown_list(donation.donation_audit(module), partial(aliases_report, document), document)
 
@@ -504,6 +509,7 @@ def extract(module: Module, instruction: str, *, depth: int = 1, strip_metadata:
 def outline(module: Module, *, chip: FilePath | Chip | None = None, mesh: AnyMesh | None = None) -> Outline:
     """The model as a tree, with each part's figures.
 
+    `find("layers/mlp")` on the result gives one part, and `root.walk()` gives them all.
     Warns of each of its `caveats`. Raises `HloError` if the module has errors.
     """
     document = _document(module, mesh, chip)

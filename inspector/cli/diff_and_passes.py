@@ -29,7 +29,11 @@ def diff(
     all_: bool,
     ui: bool,
 ) -> None:
-    """Compare the structure of two modules. The exit status is 1 if they differ."""
+    """Compare the structure of two modules.
+
+    The effects come first, and then the changed instructions, without tuples and the insides of fusions unless you give
+    --all. The exit status is 1 if the modules differ.
+    """
     if old == new == "-":
         raise click.UsageError("standard input can be only one of the two")
     old_module = old_module or module
@@ -66,7 +70,10 @@ def diff(
 def passes(
     folder: str, module: str | None, profile: str, first: str | None, instruction: str | None, format_: str, all_: bool
 ) -> None:
-    """What each compiler pass in a dump folder did."""
+    """What each compiler pass in a dump folder did.
+
+    Dump with --xla_dump_hlo_pass_re=.* to get a file after each pass that changes something.
+    """
     from inspector.base.formatting import did_you_mean
     from inspector.ir.opcodes import OPCODES
     from inspector.session.open import notes_on_runs, resolve

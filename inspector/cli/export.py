@@ -80,7 +80,10 @@ def write_report(contents: "Contents", output: str, quotes_python: bool) -> None
 @quoting
 @shared.together(shared.path, shared.chip, shared.trace, shared.mesh, shared.loading)
 def report(path: str, output: str, against: str | None, python: bool, **flags: Any) -> None:
-    """Write one file to send to a colleague, as HTML or Markdown."""
+    """Write one file to send to a colleague, as HTML or Markdown.
+
+    A table in the HTML has at most 500 rows.
+    """
     is_short = is_markdown(output)
     if path == against == "-":
         raise click.UsageError("standard input can be only one of PATH and OLD")
@@ -94,7 +97,10 @@ def report(path: str, output: str, against: str | None, python: bool, **flags: A
 @click.command()
 @shared.together(shared.path, shared.module_output, shared.loading)
 def convert(path: str, output: str | None, **loading: Any) -> None:
-    """Print a proto, a profile's module, StableHLO or pasted HLO as HLO text."""
+    """Print a module of any input format as HLO text.
+
+    The line numbers that other commands give for a proto, a profile or StableHLO refer to this text.
+    """
     with every_constant_kept():
         module = document_at(path, **loading).module
     text = module.source.text[module.span.start : module.span.end].rstrip()

@@ -24,14 +24,18 @@ from inspector.cli.output import tell
 @click.option("--scope", metavar="PATH", help="Open this part of the model, as named by outline.")
 @click.option("--computation", metavar="NAME", help="Draw the instructions of this computation.")
 @click.option("--around", metavar="NAME", help="Draw the neighbourhood of this instruction.")
-@click.option("--depth", type=shared.NUMBER, help="How far --around reaches.  [default: 2]")
+@click.option("--depth", type=shared.NUMBER, help="How far --around reaches. The default is 2.")
 @click.option("--between", nargs=2, metavar="A B", help="Draw the paths between two instructions.")
 @click.option("--expand", metavar="NAME", multiple=True, help="Draw this fusion, call or loop's body in place.")
 @click.option("--device-graph", is_flag=True, help="Draw the devices and what moves between them.")
 @click.option("--device", type=shared.NUMBER, help="Draw the devices as this one sees them.")
 @click.option("--lanes", is_flag=True, help="Draw a lane for each device, with time running down.")
 @click.option("--ranks", is_flag=True, help="Take the modules for one rank each, and draw a lane for each.")
-@click.option("--max-nodes", type=shared.COUNT, help="Draw no more than this.  [default: 150]")
+@click.option(
+    "--max-nodes",
+    type=shared.COUNT,
+    help="Draw at most N nodes (by default 150): those nearest what you named, or else the errors or the root.",
+)
 @shared.together(shared.devices, shared.mesh, shared.chip, shared.trace, shared.loading)
 def graph(paths: Sequence[str], output: str, **flags: Any) -> None:
     """Draw the model, some of its instructions, or the devices."""

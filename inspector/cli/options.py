@@ -7,11 +7,25 @@ import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+
+class _Number(click.types.IntParamType):
+    """A whole number from `least` up. Click's own range would print its huge upper bound in `--help`."""
+
+    def __init__(self, least: int) -> None:
+        self._range = click.IntRange(least, 1 << 40)
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return "N"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        return self._range.convert(super().convert(value, param, ctx), param, ctx)
+
+
 PATH = click.Path(allow_dash=True, readable=False)
 FILE = click.Path(readable=False)
 OUTPUT = click.Path(readable=False)  # loading a module refuses an option of this type that names one of the inputs
-COUNT = click.IntRange(1, 1 << 40)
-NUMBER = click.IntRange(0, 1 << 40)
+COUNT = _Number(1)
+NUMBER = _Number(0)
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -32,7 +46,7 @@ profile = click.option(
     "--profile",
     type=click.Choice(["auto", "strict", "compiler", "xla"]),
     default="auto",
-    help="Which findings are errors. auto is compiler for a compiler's dump, and strict otherwise.",
+    help="How strict the verifier is. The default, auto, is compiler for a compiler's dump, and strict otherwise.",
 )
 ignore = click.option(
     "--ignore",
@@ -59,13 +73,23 @@ path = click.argument("path", type=PATH)
 module = click.option(
     "--module",
     metavar="NAME",
-    help="Which module of a dump folder or file: its name or number. Of a profile, its name or program id.",
+    help="Which module of a dump folder or file: its name or number, or a profile's program id. Of several runs in a"
+    " folder the newest is read; choose another by its timestamp, or with `earlier`.",
 )
 choice_of_module = together(
-    module, click.option("--stage", metavar="STAGE", help="Which stage of a dump folder, such as before_optimizations.")
+    module,
+    click.option(
+        "--stage",
+        metavar="STAGE",
+        help="Which stage of a dump folder: a name such as before_optimizations, a step's number, or a pass.",
+    ),
 )
 loading = together(choice_of_module, profile)
-mesh = click.option("--mesh", metavar="data=2,model=4", help="The names and sizes of the mesh axes, major first.")
+mesh = click.option(
+    "--mesh",
+    metavar="data=2,model=4",
+    help="Name the mesh axes, major first. It may split or join the module's axes, but not resize or reorder them.",
+)
 chip = click.option("--chip", metavar="CHIP", help="A chip such as h100 or tpu-v5e, or a TOML file of its figures.")
 trace = click.option(
     "--trace", type=FILE, metavar="FILE", help="Show measured times from this profile: a .xplane.pb file or its folder."
@@ -74,9 +98,19 @@ shapes = click.option(
     "--shapes", type=click.Choice(["global", "local"]), help="Read printed shapes as whole arrays, or as one device's."
 )
 module_output = click.option(
-    "-o", "--output", type=OUTPUT, metavar="OUT.hlo", help="Write the module here, and not to standard output."
+    "-o",
+    "--output",
+    type=OUTPUT,
+    metavar="OUT.hlo",
+    help="Write the module here, and not to standard output. A name that ends in .gz is compressed.",
 )
-text_or_json = click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text")
+text_or_json = click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Print text, which is the default, or one JSON object.",
+)
 
 
 def _remember_limit(context: click.Context, _option: click.Parameter, rows: int | None) -> None:
@@ -92,7 +126,6 @@ def row_limit() -> int | None:
 limit = click.option(
     "--limit",
     type=NUMBER,
-    metavar="N",
     callback=_remember_limit,
     expose_value=False,
     help="Cut each list to its first N rows, and count the rest. Totals stay whole.",

@@ -9,7 +9,9 @@ from inspector.cli import options as shared
 from inspector.cli.load import document_at
 from inspector.cli.output import print_report, tell
 
-_scope = click.option("--scope", metavar="PATH", help="Show only this part, such as layers/mlp.")
+_scope = click.option(
+    "--scope", metavar="PATH", help="Show only this part, such as layers/mlp. The end of a path is enough."
+)
 
 
 @click.command()
@@ -31,7 +33,11 @@ def outline(path: str, scope: str | None, depth: int | None, all_: bool, format_
 @click.option("-o", "--output", type=shared.OUTPUT, metavar="TRACE.json", help="Also write a trace for Perfetto.")
 @shared.together(shared.path, shared.chip, shared.trace, shared.mesh, shared.loading, shared.text_or_json, shared.limit)
 def timeline(path: str, scope: str | None, output: str | None, format_: str, **flags: Any) -> None:
-    """When a step computes, moves memory and waits, as predicted or as measured."""
+    """When a step computes, moves memory and waits.
+
+    Times are measured if there is a profile, and otherwise predicted for the chip. A bar's height is the share of that
+    moment which its lane takes.
+    """
     from inspector.views.topics.timeline import shown_in, timeline_report
 
     document = document_at(path, **flags)

@@ -49,7 +49,11 @@ def _has_forecast(document: "Document") -> bool:
 @shared.together(
     shared.path, shared.module_output, shared.devices, shared.mesh, shared.loading, shared.text_or_json, shared.all_rows
 )
-@click.option("--check", is_flag=True, help="Run the original and the result on seeded inputs, and compare them.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Run the original and the result on seeded inputs, and write nothing unless they agree.",
+)
 def partition(path: str, output: str | None, check: bool, format_: str, all_: bool, **loading: Any) -> None:
     """Split a sharded module into a computation for each device.
 
@@ -90,11 +94,19 @@ def partition(path: str, output: str | None, check: bool, format_: str, all_: bo
 @click.command()
 @shared.together(shared.path, click.argument("name"), shared.module_output, shared.loading, shared.text_or_json)
 @click.option("--depth", type=shared.NUMBER, default=1, show_default=True, help="How many levels of operands to take.")
-@click.option("--strip-metadata", is_flag=True, help="Leave out file names and scopes.")
+@click.option(
+    "--strip-metadata",
+    is_flag=True,
+    help="Leave out file names and scopes. The code and function names inside kernels stay.",
+)
 def extract(
     path: str, name: str, output: str | None, depth: int, strip_metadata: bool, format_: str, **loading: Any
 ) -> None:
-    """Extract a small module around one instruction, for a bug report."""
+    """Cut out a small module around one instruction.
+
+    Operands past --depth become parameters. The extract grows until XLA would accept it, but keeps the errors of the
+    original.
+    """
     from inspector.session.extraction import extract_around
 
     document = document_at(path, **loading)

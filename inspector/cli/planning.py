@@ -67,7 +67,13 @@ def _progress() -> Iterator[Callable[[str], None]]:
 
 @click.command("what-if")
 @_options
-@click.option("--mesh", "sizes", multiple=True, metavar="AXIS=N,...", help="New sizes for some mesh axes.")
+@click.option(
+    "--mesh",
+    "sizes",
+    multiple=True,
+    metavar="AXIS=N,...",
+    help="New sizes for some mesh axes. A module with no mesh takes any names.",
+)
 @click.option("--axis-order", multiple=True, metavar="A,B", help="The axes, major first: the last lies within a node.")
 @click.option(
     "--shard", multiple=True, metavar="GLOB=SPEC", help="Shard the matching arguments, as in \"params*=P('data')\"."
@@ -78,7 +84,11 @@ def _progress() -> Iterator[Callable[[str], None]]:
 @_resize
 @click.option("--checkpoint", multiple=True, metavar="SCOPE", help="Recompute a part of the outline, or a scan's body.")
 def what_if(path: str, format_: str, all_: bool, output: str | None, python: bool, **flags: Any) -> None:
-    """Time, memory and traffic with another mesh, sharding or batch, without compiling."""
+    """Predict a step under another mesh, sharding or batch.
+
+    It does not compile, and needs the module from before partitioning. A size that Python has turned into a constant,
+    as in a mean, is left as it is.
+    """
     from inspector.planning.answers import compared
     from inspector.planning.change import change_from
     from inspector.session.planning import predictor_of
@@ -123,7 +133,11 @@ def plan(
     top: int,
     **flags: Any,
 ) -> None:
-    """Search for the mesh and shardings that are fastest and fit."""
+    """Search for the mesh and shardings that are fastest and fit.
+
+    A plan also donates the arguments that the step returns anew, and may add constraints to keep the batch split. Only
+    a module with no mesh gets new axes, and no plan uses pipelines or sequence parallelism.
+    """
     from inspector.planning.answers import best_plans
     from inspector.planning.change import change_from
     from inspector.session.planning import predictor_of

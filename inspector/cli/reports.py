@@ -50,10 +50,13 @@ def _refuse_unless_budget(path: str) -> None:
 @_reporting
 @shared.together(shared.chip, shared.mesh, shared.trace)
 @click.option(
-    "--write-budget", type=shared.OUTPUT, metavar="FILE", help="Start a budget file from what this module uses."
+    "--write-budget",
+    type=shared.OUTPUT,
+    metavar="FILE",
+    help="Write a budget of exactly what this module uses. With --chip, it also limits the time.",
 )
 def summary(document: "Document", write_budget: str | None) -> "Report":
-    """What a module is: devices, opcodes, largest arrays, problems."""
+    """The main figures, the costliest parts and the top advice."""
     from inspector.views.topics.summary import summary_report
 
     if write_budget:
@@ -81,7 +84,10 @@ def summary(document: "Document", write_budget: str | None) -> "Report":
 @click.argument("name")
 @shared.together(shared.chip, shared.trace, shared.mesh)
 def show(document: "Document", name: str) -> "Report":
-    """Everything about one instruction, given as NAME or COMPUTATION/NAME."""
+    """Everything about one instruction.
+
+    NAME may be written as name, %name or computation/name, here and in every other command.
+    """
     from inspector.views.topics.instruction import show_report
 
     return show_report(document, document.module.find(name), shared.row_limit())
@@ -104,7 +110,7 @@ def aliases(document: "Document") -> "Report":
 
 
 @_reporting
-@click.option("--instruction", metavar="NAME", help="Show the tiles of this one.")
+@click.option("--instruction", metavar="NAME", help="Show the tiles of this instruction.")
 @click.option("--device", type=shared.NUMBER, help="Show only what this device holds.")
 @shared.together(shared.devices, shared.mesh, shared.shapes)
 def shardings(document: "Document", instruction: str | None, device: int | None) -> "Report":
@@ -123,7 +129,10 @@ def shardings(document: "Document", instruction: str | None, device: int | None)
     "--channel-edges", is_flag=True, help="Also follow a send to its recv, and join all-reduces that share an id."
 )
 def reach(document: "Document", a: str, b: str, channel_edges: bool) -> "Report":
-    """Whether B depends on A, and whether fusing them makes a cycle."""
+    """Whether instruction B depends on instruction A.
+
+    It also says whether fusing the two would make a cycle.
+    """
     from inspector.views.topics.reach import reach_report
 
     return reach_report(document, *document.module.find_together(a, b), channel_edges)
@@ -146,7 +155,10 @@ def tasks(document: "Document", max_parallelism: int, host_cores: int) -> "Repor
 @_reporting
 @shared.together(shared.chip, shared.mesh)
 def collectives(document: "Document") -> "Report":
-    """What is communicated, over which axes, and from which Python line."""
+    """What is sent, over which axes, and because of which line.
+
+    Before partitioning, the collectives are a forecast. Alike ones share a row unless you give --all.
+    """
     from inspector.views.topics.collectives import collectives_report
 
     return collectives_report(document, is_folded=not click.get_current_context().params["all_"])
@@ -156,7 +168,10 @@ def collectives(document: "Document") -> "Report":
 @_report_options
 @shared.together(shared.chip, shared.trace)
 def memory(path: str, format_: str, all_: bool, **flags: Any) -> None:
-    """Peak memory and the buffers live at the peak, or what an out-of-memory report lists."""
+    """Peak memory, and the buffers that are live at the peak.
+
+    Under the plot, > marks the forward pass and < the backward pass. PATH may also hold an out-of-memory message.
+    """
     from inspector.session.document import Document
     from inspector.views.topics.memory import memory_report
 
@@ -172,7 +187,12 @@ def memory(path: str, format_: str, all_: bool, **flags: Any) -> None:
 @_reporting
 @shared.together(shared.chip, shared.trace, shared.mesh)
 def cost(document: "Document") -> "Report":
-    """Flops and bytes and, for a chip, the predicted time of a step."""
+    """A step's flops and bytes, and its time on a chip.
+
+    With a profile, it also lists the instructions that are furthest from their prediction. A part whose transfers are
+    overlapped can exceed 100% of its roofline. On a CPU, a collective's measured time includes waiting for other
+    threads.
+    """
     from inspector.views.topics.cost import cost_report
 
     all_rows = click.get_current_context().params["all_"] or shared.row_limit() is not None
@@ -182,7 +202,11 @@ def cost(document: "Document") -> "Report":
 @_reporting
 @shared.together(shared.chip, shared.trace, shared.mesh, shared.ignore)
 def advise(document: "Document") -> "Report":
-    """What to change to make it faster or smaller, and what that saves."""
+    """What to change to save time or memory, and on which line.
+
+    The largest saving comes first, and --all adds what saves under 2%. Some rules need the module both before and after
+    compiling, so give the whole dump folder.
+    """
     from inspector.views.topics.advice import advice_report
 
     return advice_report(document, with_minor=click.get_current_context().params["all_"])

@@ -16,7 +16,12 @@ PANELS = (
 
 @click.command("open")
 @shared.path
-@click.option("--panel", type=click.Choice(PANELS, case_sensitive=False), help="The panel to start with.")
+@click.option(
+    "--panel",
+    type=click.Choice(PANELS, case_sensitive=False),
+    metavar="NAME",
+    help=f"Where to start: {', '.join(PANELS)}.",
+)
 @shared.together(shared.verifier, shared.mesh, shared.chip, shared.trace, shared.shapes, shared.choice_of_module)
 def open_(
     path: str,

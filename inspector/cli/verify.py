@@ -170,18 +170,34 @@ def _watch(paths: Sequence[str], run: Callable[[], int]) -> None:
 @click.argument("paths", nargs=-1, required=True, type=shared.PATH)
 @shared.together(shared.verifier, shared.limit)
 @click.option("--deny-warnings", is_flag=True, help="Fail on warnings too.")
-@click.option("--ranks", is_flag=True, help="Take the modules for one rank each, and compare their communication.")
-@click.option("--budget", type=shared.FILE, metavar="FILE", help="Fail if a limit in this TOML file is passed.")
+@click.option(
+    "--ranks",
+    is_flag=True,
+    help="Take each module as one rank's or host's, and find where their communication disagrees.",
+)
+@click.option(
+    "--budget",
+    type=shared.FILE,
+    metavar="FILE",
+    help="Fail if a limit in this TOML file is exceeded, or cannot be checked.",
+)
 @click.option("--watch", is_flag=True, help="Check again whenever a file changes.")
 @click.option(
-    "--format", "format_", type=click.Choice(["text", "concise", "json", "sarif", "github", "junit"]), default="text"
+    "--format",
+    "format_",
+    type=click.Choice(["text", "concise", "json", "sarif", "github", "junit"]),
+    default="text",
+    help="The default, text, quotes the source, and concise has a line for each diagnostic. The others are JSON, SARIF"
+    " 2.1.0 for code scanning, annotations for GitHub Actions, and a JUnit test case for each module.",
 )
 def verify(
     paths: Sequence[str], deny_warnings: bool, ranks: bool, watch: bool, budget: str | None, format_: str, **flags: Any
 ) -> None:
     """Check modules, and report every error.
 
-    A path is a file, a folder or -. The exit status is 1 for errors, and 2 if a file could not be checked.
+    A path is a file, a folder or -. In a folder, modules in .txt, .log, .out and .err files are checked too, hidden
+    folders are skipped, and any other file that seems to hold HLO gets a note. The exit status is 1 for errors, and 2
+    if a file could not be checked.
     """
     if shared.row_limit() is not None and format_ in ("sarif", "github", "junit"):
         raise click.UsageError("--limit goes with the formats text, concise and json")

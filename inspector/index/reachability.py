@@ -104,6 +104,7 @@ class Reachability:
         return _visible(leaving + self._graph.path_to_any(outsider, fused)[1:])
 
     def fusion_creates_cycle(self, *instructions: Named) -> bool:
+        """Returns whether making one instruction of these would close a cycle."""
         return bool(self.fusion_cycle(*instructions))
 
     def _find(self, named: Named) -> Instruction:

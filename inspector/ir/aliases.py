@@ -8,7 +8,7 @@ from inspector.ir.shape import ShapeIndex
 
 
 class AliasKind(StrEnum):
-    """`USER` and `SYSTEM` are the older names of the same two kinds."""
+    """Whether an output may or must reuse its input. `SYSTEM` and `USER` are the older names of `MAY` and `MUST`."""
 
     MAY = "may-alias"
     MUST = "must-alias"

@@ -50,7 +50,7 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sharding:
-    """Build one with the static methods or `parse_sharding`. Equality ignores the spelling."""
+    """How a value lies on devices. Build one with the static methods or `parse_sharding`. Equality ignores spelling."""
 
     placement: Placement
     counts: tuple[int, ...] = ()  # tiles along each dimension of the array
@@ -63,18 +63,22 @@ class Sharding:
 
     @staticmethod
     def replicated() -> "Sharding":
+        """Returns the sharding by which every device holds the whole value."""
         return Sharding(Placement.REPLICATED)
 
     @staticmethod
     def manual() -> "Sharding":
+        """Returns the sharding by which each device has a value of its own, as inside a `shard_map`."""
         return Sharding(Placement.MANUAL)
 
     @staticmethod
     def unreduced() -> "Sharding":
+        """Returns the sharding by which each device holds one term of a sum."""
         return Sharding(Placement.UNREDUCED)
 
     @staticmethod
     def on_device(device: int) -> "Sharding":
+        """Returns the sharding by which that device alone holds the value."""
         return Sharding(Placement.MAXIMAL, order=DeviceOrder.of([device]))
 
     @staticmethod
@@ -156,6 +160,7 @@ class Sharding:
 
     @property
     def is_replicated(self) -> bool:
+        """Whether every device holds the whole value."""
         return all(part.placement is Placement.REPLICATED for part in self.parts)
 
     @property
@@ -173,6 +178,7 @@ class Sharding:
         return self.placement is Placement.MANUAL or self.subgroup(Placement.MANUAL) > 1
 
     def uses_device(self, device: int) -> bool:
+        """Returns whether the device holds any of the value."""
         if self.is_tuple:
             return any(element.uses_device(device) for element in self.elements)
         if self.order.listed is not None:
@@ -249,7 +255,10 @@ class Sharding:
         return [(index, leaf, s) for (index, leaf), s in zip(parts, shardings, strict=False)]
 
     def validate(self, shape: Shape, devices: int | None = None) -> None:
-        """Raises `HloError` unless this suits `shape`, on that many `devices` if given."""
+        """Raises `HloError` unless this suits `shape`, on that many `devices` if given.
+
+        A sharding with a `tile_shape` is judged by XLA's rules of 2017, when tile shapes were written out.
+        """
         if shape is TOKEN or not is_known(shape):
             return
         if self.is_tuple:

@@ -7,7 +7,7 @@ from inspector.ir.source import Position
 
 
 class Severity(StrEnum):
-    """Only an error fails a module."""
+    """How grave a diagnostic is. Only an error fails a module."""
 
     ERROR = "error"
     WARNING = "warning"
@@ -26,7 +26,7 @@ class Related(NamedTuple):
 
 
 class Diagnostic(NamedTuple):
-    """Positions are in the user's own file, count from 1, and end just past the last character."""
+    """An error, warning or note. Positions are in the user's file, count from 1, and end past the last character."""
 
     rule: str
     severity: Severity

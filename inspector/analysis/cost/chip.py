@@ -63,7 +63,7 @@ class Rates:
 
 @dataclass(frozen=True)
 class Chip:
-    """The first fields are the keys of a chip file. Figures are for a whole chip, and None if they are not known."""
+    """An accelerator's figures, for a whole chip and None if unknown. The first fields are the keys of a chip file."""
 
     name: str
     teraflops: Mapping[str, float] = FrozenDict()  # dense peaks, by number format

@@ -43,7 +43,7 @@ _FLOPS_PER_BYTE = 300  # about what today's accelerators do in the time that one
 
 @dataclass
 class CostTotal:
-    """Of a part of the step, over all of its executions."""
+    """The figures of a part of the step, over all of its executions."""
 
     matmul_flops: int = 0
     attention_flops: int = 0
@@ -96,7 +96,7 @@ class Uncounted:
 
 @dataclass(slots=True)
 class InstructionCost:
-    """Figures are for one execution."""
+    """The flops, bytes and time of one execution of an instruction."""
 
     computation: str
     instruction: str

@@ -16,7 +16,7 @@ from inspector.program.ops import Call
 
 @dataclass(frozen=True, kw_only=True)
 class InstructionTime:
-    """Self time, which leaves out the instructions that it calls."""
+    """An instruction's measured self time, which leaves out the instructions that it calls."""
 
     seconds: float  # of one execution on one device
     step_seconds: float  # of all its executions in one run
