@@ -39,7 +39,7 @@ class Changed(NamedTuple):
 
 @dataclass(frozen=True)
 class Diff:
-    """True if there is any difference."""
+    """What differs between two modules. It is true if there is any difference."""
 
     added: list[Site]
     removed: list[Site]

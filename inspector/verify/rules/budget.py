@@ -13,7 +13,9 @@ _UNDECIDED = describe(
     """With `--budget`, each limit must be one that the text can decide.
 
     It cannot if a trip count is unknown, an axis has no such name, or the module is not yet partitioned or scheduled.
-    `reserved_bytes` needs XLA's own total, from the proto or the files beside the module.
+    Nor can it if `cost` lists an instruction as not counted, or a limit by axis meets irregular replica groups.
+    `reserved_bytes` needs XLA's own total, from the proto or the files beside the module. For a chip of another backend
+    than the dump's, a count over a limit other than 0 is undecided, since that chip's compiler may combine collectives.
     """,
     category=Category.BUDGET,
 )
@@ -24,7 +26,9 @@ def within_budget(context: RuleContext) -> Findings:
     """With `--budget`, the module must keep to each limit of the file.
 
     Limits that one cause breaks make one diagnostic, which shows the likeliest culprits.
-    `summary --write-budget` starts a file from a good module.
+    `summary --write-budget` starts a file from a good module. A size is a number of bytes, or a string in B, KB, KiB
+    and so on up to TiB. In a dump folder, the budget is checked on the newest optimized stage of the largest module;
+    for another module, give its file. In other folders it applies to every file but a first stage that has a later one.
     """
     budget = context.options.budget
     if budget is None:
