@@ -59,7 +59,7 @@ class AliasConfig:
     @staticmethod
     @checked
     def of(module: Module) -> "AliasConfig":
-        """As the header has it. A wrong alias is kept, for `verify` to name."""
+        """Returns the aliases of the module's header. A wrong one is kept, for `verify` to name."""
         config = AliasConfig(entry_shapes(module).result)
         config._aliases = {alias.output_index: alias for alias in effective_aliases(module.aliases)}
         return config
@@ -71,7 +71,7 @@ class AliasConfig:
         parameter_index: Iterable[int] = (),
         kind: AliasKind = AliasKind.MAY,
     ) -> None:
-        """Raises `HloError` if the output does not exist or has an alias. The parameter waits for `verify`."""
+        """Adds an alias. Raises `HloError` if the output does not exist or has one; `verify` checks the parameter."""
         if kind not in list(AliasKind):
             raise HloError(f"an alias is may-alias (SYSTEM) or must-alias (USER), not {kind!r}")
         output = self._existing(output_index)
@@ -82,16 +82,20 @@ class AliasConfig:
         self._aliases[output] = Alias(output, parameter, tuple(parameter_index), AliasKind(kind))
 
     def output_has_alias(self, output_index: Iterable[int]) -> bool:
+        """Returns whether the output reuses a parameter."""
         return self._existing(output_index) in self._aliases
 
     def aliased_parameter(self, output_index: Iterable[int]) -> Alias | None:
+        """Returns the output's `Alias`, or None."""
         return self._aliases.get(self._existing(output_index))
 
     def aliased_output(self, parameter: int, parameter_index: Iterable[int] = ()) -> ShapeIndex | None:
+        """Returns the index of the output that reuses this part of the parameter, or None."""
         alias = self._last_of(parameter, parameter_index)
         return alias.output_index if alias else None
 
     def parameter_alias_kind(self, parameter: int, parameter_index: Iterable[int] = ()) -> AliasKind | None:
+        """Returns the kind of the alias on this part of the parameter, or None."""
         alias = self._last_of(parameter, parameter_index)
         return alias.kind if alias else None
 
@@ -134,6 +138,7 @@ class AliasConfig:
 
     @staticmethod
     def from_proto(output_shape: Shape, data: bytes, *, legacy_kinds: bool = False) -> "AliasConfig":
+        """Returns the config that `to_proto` serialized. Give `legacy_kinds` for bytes from before 2020."""
         config = AliasConfig(output_shape)
         kinds = _LEGACY_KIND_OF_NUMBER if legacy_kinds else _KIND_OF_NUMBER
         for output_index, parameter, parameter_index, number in _entries(_ALIAS_PROTO, data):
@@ -160,19 +165,23 @@ class DonorConfig:
     @staticmethod
     @checked
     def of(module: Module) -> "DonorConfig":
+        """Returns the donors of the module's header."""
         config = DonorConfig()
         config._donors.update(module.donors)
         return config
 
     def add(self, parameter: int, parameter_index: Iterable[int] = ()) -> None:
+        """Makes this part of the parameter a donor."""
         if parameter < 0:
             raise HloError(f"a parameter number cannot be {parameter}")
         self._donors.add(Donor(parameter, tuple(parameter_index)))
 
     def remove(self, parameter: int, parameter_index: Iterable[int] = ()) -> None:
+        """Takes this part of the parameter out of the donors, if it is one."""
         self._donors.discard(Donor(parameter, tuple(parameter_index)))
 
     def is_donor(self, parameter: int, parameter_index: Iterable[int] = ()) -> bool:
+        """Returns whether the caller gives up this part of the parameter."""
         return Donor(parameter, tuple(parameter_index)) in self._donors
 
     def __iter__(self) -> Iterator[Donor]:
@@ -197,6 +206,7 @@ class DonorConfig:
 
     @staticmethod
     def from_proto(data: bytes) -> "DonorConfig":
+        """Returns the config that `to_proto` serialized."""
         config = DonorConfig()
         for parameter, parameter_index in _entries(_DONOR_PROTO, data):
             config.add(parameter, parameter_index)
