@@ -170,6 +170,13 @@ def test_back_forward_and_reload_follow_the_panel_and_the_filter(sample):
     assert "chosen" in rows.first.get_attribute("class")
 
 
+def test_an_address_opens_a_panel_over_an_enlarged_graph_and_escape_closes_each_in_turn(visit, copies):
+    page = visit(copies, "#model-large&p0&nothing=%")
+    for count in (2, 1, 0):
+        assert page.locator("aside.open, .layer.open").count() == count
+        page.keyboard.press("Escape")
+
+
 def test_a_page_works_in_a_notebooks_frame_and_without_its_script(visit, copies, tmp_path):
     notebook = tmp_path / "notebook.html"
     framed = html.escape(copies.read_text())

@@ -50,12 +50,11 @@ function openerOf(cover) {
   return openers.get(cover);
 }
 
-function setOpen(element, isOpen) {
-  for (const link of element.querySelectorAll("a.copy")) {
+// A block that many panels have is in the page once.
+function fillCopies(panel) {
+  for (const link of panel.querySelectorAll("a.copy")) {
     link.replaceWith(...document.querySelector(link.hash).cloneNode(true).childNodes);
   }
-  element.classList.toggle("open", isOpen);
-  element.dispatchEvent(new Event(isOpen ? "shown" : "hidden", { bubbles: true }));
 }
 
 // The page is laid out anew beside a panel. What opened it stays where it was, or else comes out from under it.
@@ -76,8 +75,10 @@ function show() {
   }
   const closed = [...document.querySelectorAll(`:is(.state, ${COVERS}).open`)].filter((one) => !wanted.has(one));
   const opened = [...wanted].filter((one) => one && !one.matches(".open"));
-  for (const one of closed) setOpen(one, false);
-  for (const one of opened) setOpen(one, true);
+  opened.forEach(fillCopies);
+  for (const one of [...closed, ...opened]) one.classList.toggle("open");
+  for (const one of closed) one.dispatchEvent(new Event("hidden", { bubbles: true }));
+  for (const one of opened) one.dispatchEvent(new Event("shown", { bubbles: true }));
 
   const [panel] = addressed("aside");
   const left = closed.findLast((one) => one.matches(COVERS));
