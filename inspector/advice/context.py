@@ -14,7 +14,7 @@ from inspector.analysis.timing.prediction import prediction_of
 from inspector.base.errors import HloError
 from inspector.index.devices.annotations import awaits_partitioning, is_first_stage
 from inspector.index.execution_counts import computation_runs
-from inspector.index.module_index import ModuleIndex
+from inspector.index.module_index import ModuleIndex, cached
 from inspector.ir.devices import Mesh
 from inspector.ir.module import Instruction
 from inspector.ir.shape import arrays, byte_size
@@ -153,3 +153,8 @@ class AdviceContext:
                 return None
             total += seconds
         return total
+
+
+@cached
+def context_of(index: ModuleIndex, chip: Chip | None, mesh: Mesh | None) -> AdviceContext:
+    return AdviceContext(index, chip, mesh)

@@ -5,15 +5,17 @@ from dataclasses import replace
 from functools import cached_property, reduce
 from typing import NamedTuple
 
-from inspector.advice.context import AdviceContext
+from inspector.advice.context import AdviceContext, context_of
 from inspector.advice.footprint import Footprint
 from inspector.advice.saving import Saving
+from inspector.analysis.cost.chip import Chip
 from inspector.analysis.cost.op_work import device_work, work_by_op
 from inspector.analysis.memory.live_ranges import live_ranges, timeline_of
 from inspector.analysis.memory.reservation import Span
 from inspector.analysis.timing.prediction import Prediction, prediction_of
 from inspector.base.errors import HloError
-from inspector.index.module_index import ModuleIndex
+from inspector.index.module_index import ModuleIndex, cached
+from inspector.ir.devices import Mesh
 from inspector.planning.attention import Attention, unfused_attention
 from inspector.planning.change import Change
 from inspector.planning.layers import Layers, likely_layers
@@ -160,6 +162,7 @@ class MemoryFixes:
         seconds = min(0.0, sum(sign(op) * time for op, time in prediction.shares.items())) if prediction else None
         return Saving(seconds=seconds, matmul_flops=min(0, flops))
 
+    @cached_property
     def checkpointing(self) -> tuple[Fix, list[Span]] | None:
         """Returns the fix for every kind of layer that is worth it, with all that the step saves now."""
         context = self.context
@@ -181,3 +184,9 @@ class MemoryFixes:
 
         useful = [one for one in likely_layers(index) if self.is_worthwhile(self.saving([fix_for([one])]))]
         return (fix_for(useful), saved) if useful else None
+
+
+@cached
+def memory_fixes_of(index: ModuleIndex, chip: Chip | None, mesh: Mesh | None) -> MemoryFixes:
+    """Returns the one that the rules and the remedies share, so that no fix is predicted twice."""
+    return MemoryFixes(context_of(index, chip, mesh))

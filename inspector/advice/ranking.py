@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from inspector.advice import rules  # noqa: F401  (importing the rules registers them)
-from inspector.advice.context import AdviceContext
+from inspector.advice.context import AdviceContext, context_of
 from inspector.advice.registry import ADVICE_RULES, Advice, Unchecked
 from inspector.advice.weighing import in_order, one_for_each_cause, weighed
 from inspector.analysis.cost.chip import Chip
+from inspector.base.gc_policy import collector_paused
 from inspector.index.module_index import ModuleIndex, cached
 from inspector.ir.devices import Mesh
 from inspector.program.widening import at_own_widths
@@ -27,11 +28,7 @@ def _verdicts_of(name: str, context: AdviceContext) -> list[Advice | Unchecked]:
 
 
 @cached
-def context_of(index: ModuleIndex, chip: Chip | None, mesh: Mesh | None) -> AdviceContext:
-    return AdviceContext(index, chip, mesh)
-
-
-@cached
+@collector_paused()
 def _verdicts(
     index: ModuleIndex, chip: Chip | None, mesh: Mesh | None, ignore: frozenset[str]
 ) -> list[Advice | tuple[str, Unchecked]]:
@@ -61,6 +58,7 @@ def _left_over(context: AdviceContext, generic: Advice, causes: list[Advice]) ->
 
 
 @cached
+@collector_paused()
 def all_advice_of(
     index: ModuleIndex, chip: Chip | None = None, mesh: Mesh | None = None, ignore: frozenset[str] = frozenset()
 ) -> list[Advice]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from math import gcd
 
-from inspector.advice.context import SMALL_BYTES, AdviceContext
+from inspector.advice.context import SMALL_BYTES
 from inspector.advice.footprint import Footprint
-from inspector.advice.memory_fixes import Fix, MemoryFixes, merged
+from inspector.advice.memory_fixes import Fix, MemoryFixes, memory_fixes_of, merged
 from inspector.advice.saving import Saving
 from inspector.analysis.cost.chip import Chip
 from inspector.analysis.cost.fit import predicted_fit
@@ -194,8 +194,9 @@ class _Estimated:
 
 
 class _Finder:
-    def __init__(self, context: AdviceContext) -> None:
-        self._context, self._fixes = context, MemoryFixes(context)
+    def __init__(self, fixes: MemoryFixes) -> None:
+        context = fixes.context
+        self._context, self._fixes = context, fixes
         self._source = _Planned(context.predictor.model) if context.predictor else _Estimated(self._fixes)
 
     def _remedy(self, fixes: Sequence[Fix]) -> Remedy | None:
@@ -237,7 +238,7 @@ class _Finder:
         return self._with_smaller_batch(chosen) or best
 
     def remedies(self) -> list[Remedy]:
-        checkpointing = self._fixes.checkpointing()
+        checkpointing = self._fixes.checkpointing
         # Those that cost the least time come first.
         given = self._source.donation(), self._fixes.fused_attention(), *self._source.sharding()
         fixes = [fix for fix in (*given, checkpointing[0] if checkpointing else None) if fix]
@@ -250,14 +251,15 @@ class _Finder:
 @cached
 def remedies_of(index: ModuleIndex, chip: Chip, mesh: Mesh | None) -> Remedies | None:
     """Returns None unless the step, in a module without errors, needs more memory than the chip has."""
-    context = AdviceContext(index, chip, mesh)
+    fixes = memory_fixes_of(index, chip, mesh)
+    context = fixes.context
     if not chip.memory_bytes or context.peak_bytes <= chip.memory_bytes:
         return None
-    prediction = MemoryFixes(context).prediction
+    prediction = fixes.prediction
     return Remedies(
         needed_bytes=context.peak_bytes,
         capacity_bytes=chip.memory_bytes,
         seconds=prediction.seconds if prediction else None,
         is_rough=context.predictor is None,
-        remedies=_Finder(context).remedies(),
+        remedies=_Finder(fixes).remedies(),
     )

@@ -1,7 +1,7 @@
 """Values that the forward pass keeps for the backward pass."""
 
 from inspector.advice.context import AdviceContext
-from inspector.advice.memory_fixes import MemoryFixes
+from inspector.advice.memory_fixes import memory_fixes_of
 from inspector.advice.registry import Advice, Verdicts, advice_rule
 from inspector.advice.saving import Saving
 from inspector.base.formatting import format_bytes, format_share
@@ -33,8 +33,8 @@ def saved_activations(context: AdviceContext) -> Verdicts:
     has_gradients = any(op.phase is Phase.BACKWARD for op in reversed(program_of(context.index).ops))
     if not has_gradients or not context.is_short_of_memory:
         return
-    fixes = MemoryFixes(context)
-    if found := fixes.checkpointing():
+    fixes = memory_fixes_of(context.index, context.chip, context.mesh)
+    if found := fixes.checkpointing:
         fix, saved = found
         size = fixes.footprint.with_spans(saved).peak_bytes
         writers = [next(one.op for one in reversed(span.buffers) if one.op.phase is Phase.FORWARD) for span in saved]

@@ -1,7 +1,7 @@
 """Attention that writes its scores to memory."""
 
 from inspector.advice.context import AdviceContext
-from inspector.advice.memory_fixes import MemoryFixes
+from inspector.advice.memory_fixes import memory_fixes_of
 from inspector.advice.registry import Advice, Verdicts, advice_rule
 from inspector.advice.saving import Saving
 from inspector.base.formatting import format_bytes, plural
@@ -32,7 +32,7 @@ def unfused_attention(context: AdviceContext) -> Verdicts:
           ROOT y = f32[8,4096,64] dot(p, x), lhs_batch_dims={0}, rhs_batch_dims={0}, lhs_contracting_dims={2}, rhs_contracting_dims={1}
         }
     """  # noqa: E501
-    fixes = MemoryFixes(context)
+    fixes = memory_fixes_of(context.index, context.chip, context.mesh)
     attention, fix = fixes.attention, fixes.fused_attention()
     if attention is None or fix is None:
         return

@@ -10,6 +10,7 @@ from inspector.analysis.collectives.cause import Cause
 from inspector.analysis.collectives.collective_axes import Route, routes_of
 from inspector.analysis.collectives.collective_places import CollectivePlaces
 from inspector.analysis.collectives.overlap import Overlap, Overlaps, collective_markers
+from inspector.base.gc_policy import collector_paused
 from inspector.index.devices.mesh_axes import named_mesh
 from inspector.index.devices.participants import (
     begins_collective,
@@ -263,6 +264,7 @@ def traffic_of(index: ModuleIndex, mesh: Mesh | None = None) -> Traffic:
 
 
 @cached
+@collector_paused()
 def _traffic(index: ModuleIndex, mesh: Mesh | None) -> Traffic:
     found = communication(index)
     topology = implied_topology(index.module.topology, found)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from inspector.analysis.cost.chip import Chip
-from inspector.analysis.memory.donation import donations_of
+from inspector.analysis.memory.live_ranges import timeline_of
 from inspector.analysis.memory.liveness import memory_of
-from inspector.analysis.memory.reservation import most_reserved_bytes, predicted_reservation
+from inspector.analysis.memory.reservation import most_reserved_bytes, reservation_of
 from inspector.base.formatting import format_bytes
 from inspector.index.devices.annotations import awaits_partitioning
 from inspector.index.devices.backend import Backend, backend_of, widens_bf16
@@ -108,11 +108,11 @@ def predicted_fit(needed: int, chip: Chip | None) -> Fit | None:
 @cached
 def predicted_bytes(index: ModuleIndex) -> int | None:
     """Returns what XLA will reserve for a module without errors that is not compiled yet, if that can be predicted."""
-    if not awaits_fusion(program_of(index)) or not memory_of(index).is_complete:
+    if not awaits_fusion(program_of(index)) or not timeline_of(index).is_complete:
         return None
     if awaits_partitioning(index.module) and why_no_forecast(index):
         return None
-    return predicted_reservation(program_of(index), donations_of(index.module)).total_bytes
+    return reservation_of(index).total_bytes
 
 
 def fit_of(index: ModuleIndex, chip: Chip | None) -> Fit | None:

@@ -13,6 +13,7 @@ from inspector.analysis.memory.liveness import BufferKind, LiveBuffer, MemoryEst
 from inspector.analysis.memory.origins import Origins, outside_fusions, passes_on
 from inspector.analysis.memory.step_places import step_phases
 from inspector.base.formatting import braced
+from inspector.base.gc_policy import collector_paused
 from inspector.index.module_index import ModuleIndex, cached
 from inspector.ir.custom_calls import custom_call_target
 from inspector.ir.module import Instruction, Module
@@ -188,6 +189,7 @@ def describer_of(index: ModuleIndex, earliest: Module | None) -> Describer:
 
 
 @cached
+@collector_paused()
 def contents_of(index: ModuleIndex, earliest: Module | None) -> dict[int, list[Content]]:
     """Returns those at the peak of each space, in the order of its live buffers."""
     describer = describer_of(index, earliest)

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from inspector.analysis.memory.live_ranges import LiveRange, timeline_of
 from inspector.analysis.memory.xla_figures import XlaMemory, spaces_within_main, xla_figures_of
+from inspector.base.gc_policy import collector_paused
 from inspector.index.devices.annotations import awaits_partitioning
 from inspector.index.devices.backend import NARROWED, Backend, backend_of, why_predicted, widens_bf16
 from inspector.index.header import unreadable_header
@@ -155,6 +156,7 @@ def ranges_at(index: ModuleIndex, space: int, step: int) -> list[LiveRange]:
 
 
 @cached
+@collector_paused()
 def memory_of(index: ModuleIndex) -> MemoryEstimate:
     """Returns the estimate for a module without errors."""
     timeline = timeline_of(index)
