@@ -26,11 +26,11 @@ class Footprint(NamedTuple):
 
     @property
     def peak_bytes(self) -> int:
-        changes = Counter[int]()
+        changes = [0] * (len(self.timeline.steps) + 1)
         for span in self.spans:
             changes[span.start] += span.bytes
             changes[span.end + 1] -= span.bytes
-        return max(accumulate(changes[step] for step in sorted(changes)), default=0)
+        return max(accumulate(changes))
 
     def with_spans(self, spans: Iterable[Span]) -> "Footprint":
         return self._replace(spans=list(spans))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from inspector.advice.context import AdviceContext
 from inspector.analysis.collectives.collectives import Collective
+from inspector.index.devices.backend import mentions
 
 _FREE_MEMORY = "the scheduler gives up overlap when memory is short, so free some"
 _GPU_FLAG = "compile with --xla_gpu_enable_latency_hiding_scheduler=true in XLA_FLAGS"
@@ -34,10 +35,10 @@ _BETWEEN_SLICES = (
 
 
 def _scheduler_help(context: AdviceContext) -> str:
-    index, module = context.index, context.index.module
+    index = context.index
     device = index.target.device or (index.measured and index.measured.device)
     gpu = (device and device.kind) or (context.chip.model if context.chip else "")
-    is_offloaded = module.source.text.find('_xla_compute_type="host"', *module.span) >= 0
+    is_offloaded = mentions(index, '_xla_compute_type="host"')
     is_estimated = not is_offloaded and all(one.opcode in _ESTIMATED for one in context.traffic.collectives)
     if gpu.startswith(_OTHER_GPUS) or not is_estimated:
         return f"{_GPU_FLAG}; if that is on, {_FREE_MEMORY}"

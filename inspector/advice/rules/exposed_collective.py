@@ -56,7 +56,7 @@ def _ordered_with(computation: Computation, bits: dict[Instruction, int]) -> dic
 
 def _hideable(
     index: ModuleIndex, computation: Computation, collectives: list[Collective]
-) -> Iterator[tuple[Collective, list[Instruction]]]:
+) -> Iterator[tuple[Collective, Iterator[Instruction]]]:
     """Yields those beside which a matmul or an operation on as many bytes could run, with all that could."""
     bits: dict[Instruction, int] = defaultdict(int)
     for number, collective in enumerate(collectives):
@@ -68,13 +68,17 @@ def _hideable(
         if (work := works.get(inst, NO_WORK)).bytes_accessed >= _SHORT_BYTES // 8 and (work.matmuls or work.other_flops)
         if inst not in bits
     ]
+
+    def free_of(number: int) -> Iterator[Instruction]:
+        return (inst for inst, ordered in computing if not ordered >> number & 1)
+
     for number, collective in enumerate(collectives):
-        free = [inst for inst, ordered in computing if not ordered >> number & 1]
-        if any(works[inst].matmuls or works[inst].bytes_accessed >= (collective.bytes_sent or 0) for inst in free):
-            yield collective, free
+        sent = collective.bytes_sent or 0
+        if any(works[inst].matmuls or works[inst].bytes_accessed >= sent for inst in free_of(number)):
+            yield collective, free_of(number)
 
 
-def _hidden_seconds(context: AdviceContext, hideable: list[tuple[Collective, list[Instruction]]]) -> float | None:
+def _hidden_seconds(context: AdviceContext, hideable: list[tuple[Collective, Iterator[Instruction]]]) -> float | None:
     """Returns the most that overlap saves: each wait, for as long as work that hides no other could fill it."""
     if context.chip is None:
         return None
@@ -83,6 +87,8 @@ def _hidden_seconds(context: AdviceContext, hideable: list[tuple[Collective, lis
     for collective, free in hideable:
         wait = waited = spare.pop(_scheduled(context.index, collective.site.instruction), 0.0)
         for inst in free:
+            if not wait:
+                break
             used = min(wait, spare.get(inst, 0.0))
             spare[inst] = spare.get(inst, 0.0) - used
             wait -= used

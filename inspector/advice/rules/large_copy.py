@@ -24,7 +24,7 @@ _FREE = frozenset({"parameter", "bitcast", "reshape"})
 
 
 def _only_copies(index: ModuleIndex, inst: Instruction) -> bool:
-    if len(inst.operands) != 1 or index.parent[inst] in index.fused:
+    if index.parent[inst] in index.fused:
         return False
     if fused := wrapped_computation(index.module, inst):
         opcodes = {one.opcode for one in fused.instructions} - _FREE
@@ -106,8 +106,9 @@ def large_copy(context: AdviceContext) -> Verdicts:
             yield Unchecked.NOT_COMPILED
         return
     least = max(_LEAST_BYTES, _LEAST_SHARE * context.argument_bytes)
-    candidates = (i for i in index.instructions("fusion", *_COPYING) if (byte_size(i.shape) or 0) >= least)
-    copies = [inst for inst in candidates if _only_copies(index, inst) and context.times(inst)]
+    candidates = (inst for opcode in ("fusion", *_COPYING) for inst in index.instructions(opcode))
+    large = (inst for inst in candidates if len(inst.operands) == 1 and (byte_size(inst.shape) or 0) >= least)
+    copies = sorted((inst for inst in large if _only_copies(index, inst) and context.times(inst)), key=index.offset)
     if not copies:
         return
     arguments = {argument.parameter: argument for argument in arguments_of(index)}

@@ -10,7 +10,8 @@ from inspector.advice.saving import Saving
 from inspector.analysis.memory.live_ranges import LiveRange
 from inspector.analysis.timing.kernels import matmul_size
 from inspector.base.formatting import format_bytes
-from inspector.index.module_index import ModuleIndex, cached
+from inspector.index.devices.backend import mentions
+from inspector.index.module_index import cached
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import ELEMENTWISE
 from inspector.ir.shape import Shape, byte_size
@@ -108,10 +109,6 @@ def _gradients(program: Program) -> Iterator[_Gradient]:
                     yield found
 
 
-def _mentions_vmap(index: ModuleIndex) -> bool:
-    return index.module.source.text.find("vmap(", *index.module.span) >= 0
-
-
 def _help(main: _Gradient, is_measured: bool) -> str:
     if is_measured:
         return (
@@ -150,7 +147,7 @@ def per_example_gradient(context: AdviceContext) -> Iterator[Advice]:
     """
     index = context.index
     # A module is partitioned only if it has something to report.
-    if not _mentions_vmap(index) or not any(_gradients(inlined(index))):
+    if not mentions(index, "vmap(") or not any(_gradients(inlined(index))):
         return
     found = list(_gradients(program_of(index)))
     is_measured = any(one.is_measured for one in found)

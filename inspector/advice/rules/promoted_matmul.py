@@ -10,6 +10,7 @@ from inspector.advice.saving import Saving
 from inspector.analysis.cost.op_work import MatmulRun, device_work, matmul_runs
 from inspector.analysis.memory.live_ranges import LiveRange
 from inspector.base.formatting import format_share, plural
+from inspector.index.devices.backend import mentions
 from inspector.ir.element_types import ElementType
 from inspector.ir.module import Instruction
 from inspector.ir.opcodes import ELEMENTWISE
@@ -88,7 +89,7 @@ def promoted_matmul(context: AdviceContext) -> Iterator[Advice]:
         }
     """
     index = context.index
-    if index.module.source.text.find("f64[", *index.module.span) < 0:
+    if not mentions(index, "f64["):
         return
     arguments = (array for one in index.module.entry.parameters for _, array in arrays(one.shape))
     if any(_is_double(array) and (byte_size(array) or 0) >= SMALL_BYTES for array in arguments):

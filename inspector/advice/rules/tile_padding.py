@@ -11,7 +11,7 @@ from inspector.advice.saving import Saving
 from inspector.analysis.memory.argument_names import argument_names, lacks_argument_names
 from inspector.analysis.memory.padding import explain_padding, padded_dimensions
 from inspector.base.formatting import format_bytes, plural
-from inspector.index.devices.backend import Backend, backend_of
+from inspector.index.devices.backend import Backend, backend_of, mentions
 from inspector.index.execution_counts import computation_runs
 from inspector.index.module_index import ModuleIndex
 from inspector.ir.module import Computation, Instruction
@@ -106,7 +106,7 @@ def tile_padding(context: AdviceContext) -> Verdicts:
         }
     """
     index = context.index
-    if index.module.source.text.find(":T(", *index.module.span) < 0:
+    if not mentions(index, ":T("):
         if backend_of(index) is Backend.TPU and not index.module.is_scheduled:
             yield Unchecked.NOT_COMPILED
         return

@@ -41,7 +41,6 @@ def _repeated(index: ModuleIndex) -> tuple[list[list[Instruction]], int]:
         if stack and not _is_a_librarys_own(alike[0], stack[0]):
             by_function[None if len(alike) >= _MANY_TRIPS else (stack[0].file, stack[0].function)].append(alike)
     loop = next((loop for loop in by_function.values() if 2 * sum(map(len, loop)) > total), [])
-    loop = [sorted(alike, key=index.offset) for alike in loop]
     return sorted(loop, key=lambda alike: index.offset(alike[0])), total
 
 

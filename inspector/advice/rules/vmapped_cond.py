@@ -8,6 +8,7 @@ from inspector.advice.registry import Advice, Unchecked, Verdicts, advice_rule
 from inspector.analysis.cost.op_work import device_work, matmul_runs
 from inspector.base.errors import LimitError
 from inspector.base.formatting import format_flops, format_share
+from inspector.index.devices.backend import mentions
 from inspector.ir.module import Instruction
 from inspector.ir.shape import byte_size
 from inspector.program.inline import fully_inlined
@@ -71,7 +72,7 @@ def vmapped_cond(context: AdviceContext) -> Verdicts:
         }
     """
     index = context.index
-    if index.module.source.text.find("vmap(", *index.module.span) < 0:
+    if not mentions(index, "vmap("):
         return
     tests = list(filter(_is_branch_test, index.instructions("compare")))
     if not tests:

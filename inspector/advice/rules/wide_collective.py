@@ -1,6 +1,6 @@
 """Collectives that send f32 where the values are bf16 just before or after."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -83,14 +83,6 @@ def _in_own_types(index: ModuleIndex, collectives: list[Collective]) -> Iterator
         for cast in _casts_beside(index, inst):
             part = (byte_size(cast.operand.shape) or 0) / payload
             yield _Finding(collective, cast, collective.source or _source(index, cast.inst), part * _saved_share(cast))
-
-
-def _may_add_up(collectives: list[Collective], least: int) -> list[Collective]:
-    """Returns those whose line may send that much. One with no line may turn out to be of any."""
-    sent = Counter[str | None]()
-    for one in collectives:
-        sent[one.source] += step_bytes(one) if one.runs.known else least
-    return [one for one in collectives if not one.source or sent[one.source] + sent[None] >= least]
 
 
 def _elements(inst: Instruction) -> int:
@@ -205,8 +197,6 @@ def wide_collective(context: AdviceContext) -> Verdicts:
     if stage is None:
         yield Unchecked.WIDENED
         return
-    if stage is index:
-        wide = _may_add_up(wide, least)
     groups = defaultdict(list)
     for finding in _in_own_types(index, wide) if stage is index else _through_first_stage(index, stage, wide):
         groups[finding.source].append(finding)

@@ -16,7 +16,7 @@ from inspector.advice.casts import (
 from inspector.advice.context import SMALL_BYTES, AdviceContext
 from inspector.advice.registry import Advice, Unchecked, Verdicts, advice_rule
 from inspector.advice.saving import Saving
-from inspector.analysis.cost.op_work import MatmulRun, OpWork, device_work, matmul_runs, whole_work
+from inspector.analysis.cost.op_work import MatmulRun, OpWork, device_work, is_per_device, matmul_runs, whole_work
 from inspector.base.formatting import format_share
 from inspector.index.devices.backend import Backend, backend_of, has_narrow_floats, stage_with_written_types
 from inspector.index.module_index import ModuleIndex
@@ -216,5 +216,5 @@ def wide_matmul(context: AdviceContext) -> Verdicts:
     if backend_of(stage) is Backend.TPU and stage.module.is_scheduled and not _has_written_cast(stage):
         return  # a TPU's compiler narrows parts of an f32 model by itself
     # A module is partitioned only if it has something to report, since that takes far longer than judging it.
-    if any(_findings(context, stage, whole_work(stage))):
+    if is_per_device(stage) or any(_findings(context, stage, whole_work(stage))):
         yield from (one for one in _findings(context, stage, device_work(stage)) if one.bytes >= SMALL_BYTES)

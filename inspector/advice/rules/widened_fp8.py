@@ -10,7 +10,7 @@ from inspector.advice.resized import elements_of, first_array
 from inspector.advice.saving import Saving
 from inspector.analysis.cost.op_work import MatmulRun, device_work, matmul_runs
 from inspector.base.formatting import format_share, plural
-from inspector.index.devices.backend import Backend, backend_of
+from inspector.index.devices.backend import Backend, backend_of, mentions
 from inspector.index.module_index import ModuleIndex
 from inspector.ir.element_types import BF16, ElementType
 from inspector.ir.module import Instruction
@@ -72,7 +72,7 @@ def _factor(program: Program, value: Value) -> _Factor | None:
 
 
 def _widened(index: ModuleIndex, is_compiled_for_fp8: bool) -> Iterator[_Finding]:
-    if index.module.source.text.find("f8e", *index.module.span) < 0:
+    if not mentions(index, "f8e"):
         return
     program = inlined(index)
     for inst in filter(is_matmul, index.instructions(*MATMUL_OPCODES, "custom-call")):

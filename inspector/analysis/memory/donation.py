@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable
 from enum import StrEnum
+from functools import cache, partial
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -70,7 +71,7 @@ def _feeds(module: Module, candidates: list[Input]) -> Callable[[Input, ShapeInd
 def _matches(module: Module, free: list[Input], outputs: dict[ShapeIndex, ArrayShape]) -> dict[Input, ShapeIndex]:
     """Pairs equal sizes within a memory space: donors first, then equal shapes, then an output's own sources."""
     matched: dict[Input, ShapeIndex] = {}
-    feeds = _feeds(module, free)
+    feeds = cache(partial(_feeds, module, free))  # it walks the whole entry, and is seldom needed
     keys: list[Callable[[ArrayShape], Hashable]] = [
         lambda array: (array.memory_space, array.element, array.dims),
         lambda array: (array.memory_space, array.bytes),
@@ -82,7 +83,7 @@ def _matches(module: Module, free: list[Input], outputs: dict[ShapeIndex, ArrayS
                 waiting[key(one.shape)].append(one)
         for index, array in list(outputs.items()):
             alike = waiting[key(array)]
-            fitting = (one for one in islice(alike, _MAX_TRIED) if not must_feed or feeds(one, index))
+            fitting = (one for one in islice(alike, _MAX_TRIED) if not must_feed or feeds()(one, index))
             if chosen := next(fitting, None):
                 alike.remove(chosen)
                 matched[chosen] = index

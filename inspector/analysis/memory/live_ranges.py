@@ -181,7 +181,10 @@ class _Walker:
     def _operand(self, op: Op, number: int, index: ShapeIndex) -> _Memory:
         if not 0 <= number < len(op.inst.operands):
             return None
-        for (at, _), value in zip(leaves(op.inst.operands[number].shape), op.values_of(number)):
+        shape, values = op.inst.operands[number].shape, op.values_of(number)
+        if isinstance(shape, ArrayShape) and values:
+            return None if index else self._memory.get(values[0])
+        for (at, _), value in zip(leaves(shape), values):
             if at == index:
                 return self._memory.get(value)
         return None

@@ -28,6 +28,12 @@ _MARKS = {
 
 
 @cached
+def mentions(index: ModuleIndex, text: str) -> bool:
+    """Returns whether the text is anywhere in the module, which is far quicker to tell than by its instructions."""
+    return index.module.source.text.find(text, *index.module.span) >= 0
+
+
+@cached
 def backend_of(index: ModuleIndex) -> Backend | None:
     """None if nothing tells, as in most modules that are not compiled yet."""
     module = index.module
@@ -37,7 +43,7 @@ def backend_of(index: ModuleIndex) -> Backend | None:
         if f"{backend}_after_optimizations" in module.source.path.rpartition("/")[2]:
             return backend
     for backend, marks in _MARKS.items():
-        if any(module.source.text.find(mark, *module.span) >= 0 for mark in marks):
+        if any(mentions(index, mark) for mark in marks):
             return backend
     return None
 
@@ -49,9 +55,7 @@ NARROWED = (
 
 
 def widens_bf16(index: ModuleIndex) -> bool:
-    module = index.module
-    is_for_cpu = backend_of(index) is Backend.CPU and not index.compiled
-    return is_for_cpu and module.source.text.find("bf16[", *module.span) >= 0
+    return backend_of(index) is Backend.CPU and not index.compiled and mentions(index, "bf16[")
 
 
 def why_predicted(index: ModuleIndex) -> str:
@@ -80,7 +84,7 @@ def _was_read_whole(index: ModuleIndex) -> bool:
 
 
 def has_narrow_floats(index: ModuleIndex) -> bool:
-    return any(index.module.source.text.find(mark, *index.module.span) >= 0 for mark in ("f16[", "f8e"))
+    return mentions(index, "f16[") or mentions(index, "f8e")
 
 
 @cached

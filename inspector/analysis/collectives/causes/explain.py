@@ -103,12 +103,19 @@ def _by_instruction(index: ModuleIndex, mesh: Mesh | None) -> dict[Instruction, 
     return {copy: collective for collective in traffic_of(index, mesh).collectives for copy in collective.copies}
 
 
+@cached
+def _running_one(index: ModuleIndex, mesh: Mesh | None) -> set[Instruction]:
+    return index.transitive_callers(_by_instruction(index, mesh))
+
+
 def collective_at(index: ModuleIndex, inst: Instruction, mesh: Mesh | None = None) -> Collective | None:
     """The collective that `inst` is, finishes, or wraps as a fusion or an asynchronous call."""
     seen = set()
     while (follows_start(inst) or meant_opcode(inst).endswith("-done")) and inst.operands and inst not in seen:
         seen.add(inst)
         inst = inst.operands[0]
+    if inst not in _running_one(index, mesh):
+        return None
     wrapped = wrapped_computation(index.module, inst) if inst.opcode != "call" else None
     bodies = index.transitive_callees([wrapped]) if wrapped else []
     candidates = [inst, *(inner for body in bodies for inner in body.instructions)]
