@@ -13,7 +13,7 @@ from inspector.analysis.collectives.causes.reductions import reduction_cause
 from inspector.analysis.collectives.collectives import Collective, traffic_of
 from inspector.base.formatting import plural
 from inspector.index.devices.annotations import awaits_partitioning
-from inspector.index.devices.participants import begins_collective
+from inspector.index.devices.participants import begins_collective, communication
 from inspector.index.module_index import ModuleIndex, cached
 from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.devices import Mesh
@@ -104,8 +104,9 @@ def _by_instruction(index: ModuleIndex, mesh: Mesh | None) -> dict[Instruction, 
 
 
 @cached
-def _running_one(index: ModuleIndex, mesh: Mesh | None) -> set[Instruction]:
-    return index.transitive_callers(_by_instruction(index, mesh))
+def _communicating(index: ModuleIndex) -> set[Instruction]:
+    """Returns the collectives and sends, and whatever runs one."""
+    return index.transitive_callers([*communication(index), *index.instructions("send")])
 
 
 def collective_at(index: ModuleIndex, inst: Instruction, mesh: Mesh | None = None) -> Collective | None:
@@ -114,7 +115,7 @@ def collective_at(index: ModuleIndex, inst: Instruction, mesh: Mesh | None = Non
     while (follows_start(inst) or meant_opcode(inst).endswith("-done")) and inst.operands and inst not in seen:
         seen.add(inst)
         inst = inst.operands[0]
-    if inst not in _running_one(index, mesh):
+    if inst not in _communicating(index):
         return None
     wrapped = wrapped_computation(index.module, inst) if inst.opcode != "call" else None
     bodies = index.transitive_callees([wrapped]) if wrapped else []
