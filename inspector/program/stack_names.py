@@ -8,9 +8,9 @@ from inspector.base.lazy_pattern import lazy_pattern
 from inspector.ir.module import Frame, Instruction, Module
 from inspector.program.alike_names import shared_start
 from inspector.program.op_name import Scope
-from inspector.text.frames import Stack, class_of, extended, is_library, is_users
+from inspector.text.frames import Function, Stack, class_of, extended, function_of, is_library, is_users
 from inspector.text.metadata import metadata_of
-from inspector.text.model_lines import Function, function_of, model_lines
+from inspector.text.model_lines import model_lines
 
 _CALLS = ("__call__", "call", "forward")
 _OPTIMIZER = lazy_pattern(r"(?:^|/)optax/(?!losses/|_src/loss)")

@@ -23,6 +23,7 @@ _LIBRARY = lazy_pattern(
 )
 
 Stack: TypeAlias = tuple[Frame, ...]  # outermost first
+Function: TypeAlias = tuple[str, str]  # a file, and a name in it
 
 _LONGEST_RUN = 32
 _OWN, _INSTALLED_PACKAGE, _KNOWN_LIBRARY = range(3)
@@ -42,6 +43,10 @@ def is_library(frame: Frame) -> bool:
 
 def is_users(frame: Frame) -> bool:
     return _remoteness(frame.file) == _OWN
+
+
+def function_of(frame: Frame) -> Function:
+    return frame.file, frame.function
 
 
 def class_of(frame: Frame) -> str:

@@ -7,14 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from enum import Enum, auto
 from functools import cached_property
-from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 from inspector.base.lazy_pattern import lazy_pattern
 from inspector.ir.module import Frame, Module
-from inspector.text.frames import Stack, class_of, extended, is_library, is_users
-
-Function: TypeAlias = tuple[str, str]  # a file, and a name in it
+from inspector.text.frames import Function, Stack, class_of, function_of, is_library, is_users
+from inspector.text.stacks import Stacks
 
 _NAME_AND_FRAME = lazy_pattern(r'op_name="([^"]*+)".*stack_frame_id=([0-9]{1,9})')
 _NO_SCOPE = lazy_pattern(r"jit\([^()]*+\)|\w++\(|[^/(]*->[^/)]*+|[^/]*+$")
@@ -26,7 +24,6 @@ _PLUMBING = {
     *("convert_element_type", "reshape", "transpose", "broadcast_in_dim", "squeeze", "copy", "reduce_precision"),
     *("add_any", "name", "stop_gradient", "pvary", "closed_call", "remat", "remat2", "checkpoint"),
 }
-_MAX_DEPTH = 256
 _MOST_CALLS = 0.75  # a helper that maps a function may now and then be given a longer one
 _CLASSES_IN_CONTAINER = 3
 
@@ -57,31 +54,16 @@ def _is_one_operation(work: Counter[_Work]) -> bool:
     return (work.total() - work[_Work.CONSTRAINT] or work.total()) <= 1
 
 
-def function_of(frame: Frame) -> Function:
-    return frame.file, frame.function
-
-
 class ModelLines:
     def __init__(self, module: Module) -> None:
         self._frames = module.tables.frames
         self._computations = module.computations
-        self._stacks: dict[int, Stack] = {0: ()}
+        self._stacks = Stacks(self._frames)
         self._lines: dict[int, Frame | None] = {}
         self._helpers: dict[Function, bool] = {}
 
     def stack(self, frame_id: int) -> Stack:
-        """Returns the frames without repeats. It is empty if the tables do not lead to an outermost frame."""
-        waiting: dict[int, Frame] = {}
-        while frame_id > 0 and frame_id not in self._stacks:
-            frame, caller = self._frames[frame_id - 1] if frame_id <= len(self._frames) else (None, 0)
-            if frame is None or frame_id in waiting:
-                return ()
-            waiting[frame_id] = frame
-            frame_id = caller
-        stack = self._stacks[max(frame_id, 0)]
-        for number, frame in reversed(waiting.items()):
-            stack = self._stacks[number] = extended(stack[-_MAX_DEPTH:], frame)
-        return stack
+        return self._stacks.chain(frame_id).frames
 
     @cached_property
     def _op_names(self) -> dict[int, set[str]]:
@@ -140,13 +122,9 @@ class ModelLines:
     def _inside(self) -> dict[Function, dict[int, list[int]]]:
         """The expressions that each function runs, itself or through others, by the id of the frame that calls it."""
         inside: dict[Function, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for number in filter(self.stack, self._expressions):
-            callers: dict[Function, int] = {}
-            caller = number
-            while caller > 0:
-                frame, caller = self._frames[caller - 1]
-                assert frame
-                callers.setdefault(function_of(frame), caller)
+        for number in self._expressions:
+            frames, ids = self._stacks.chain(number)
+            callers = dict(zip(map(function_of, frames), (0, *ids)))  # of the innermost call of each
             for function, caller in callers.items():
                 inside[function][caller].append(number)
         return inside

@@ -87,3 +87,23 @@ def test_a_librarys_ready_made_network_is_the_model():
     layer = "site-packages/haiku/_src/conv.py:2 Conv.__call__"
     found = lines(*(("conv_general_dilated", f"{net}:{at} ResNet.__call__ > {layer}") for at in (7, 8)))
     assert found == ["resnet.py:7", "resnet.py:8"]
+
+
+def inlined(call, first_call, inside=""):
+    """The stack of an operation of a jitted function, which JAX traced at `first_call`."""
+    return " > ".join(filter(None, [call, first_call, inside]))
+
+
+@pytest.mark.parametrize("around", ["m.py:30 step", "m.py:30 step > m.py:40 body"])
+def test_a_function_that_was_traced_once_is_at_the_line_of_each_call(around):
+    first, second = (f"{around} > m.py:{line} net" for line in (20, 21))
+    loop = ("while", inlined("m.py:30 step", "m.py:30 step"))
+    found = lines(("lt", inlined(first, first)), ("lt", inlined(second, first)), ("dot_general", first), loop)
+    assert found[:3] == ["m.py:20", "m.py:21", "m.py:20"]
+
+
+def test_a_jitted_block_keeps_its_own_lines_at_each_call():
+    first, second = (f"m.py:30 step > m.py:{line} net" for line in (20, 21))
+    inside = [("dot_general", "m.py:2 block"), ("tanh", "m.py:3 block")]
+    operations = [(name, inlined(call, first, line)) for call in (first, second) for name, line in inside]
+    assert lines(*operations) == ["m.py:2", "m.py:3"] * 2
