@@ -57,6 +57,11 @@ def _elements(shape: Shape) -> int:
     return max((array.elements for _, array in arrays(shape)), default=0)
 
 
+def _results(program: Program, op: Op) -> list[Value]:
+    """Returns those that are read, which leaves out a library's workspace. That may be as large as any scores."""
+    return [value for value in op.results if program.users(value)] or list(op.results[:1])
+
+
 def _is_about(value: Value, size: int) -> bool:
     """Returns whether it has that many elements, but for the padding that XLA gives the sides of a matmul."""
     return size / _MOST_PADDING < _elements(value.local_shape) < size * _MOST_PADDING
@@ -80,7 +85,7 @@ def _scores_of(program: Program, op: Op, matmul: Matmul) -> Value | None:
     """Returns the result of a matmul that is much larger than its factors, neither of which is a matrix of weights."""
     if matmul.kind is MatmulKind.ATTENTION or is_backward(op) or not op.results:
         return None
-    scores = max(op.results, key=lambda value: _elements(value.local_shape))
+    scores = max(_results(program, op), key=lambda value: _elements(value.local_shape))
     shapes = [factor.shape for factor in factors(matmul.inst if is_fusion(op) else op.local_inst)]
     if _elements(scores.local_shape) < max(_LEAST_ELEMENTS, *(_LEAST_GROWTH * _elements(shape) for shape in shapes)):
         return None
@@ -103,7 +108,7 @@ def _spread(
         for user in program.users(value):
             if not user.regions:
                 readers.add(user)
-                found = [one for one in user.results if one not in seen and _is_about(one, size)]
+                found = [one for one in _results(program, user) if one not in seen and _is_about(one, size)]
                 if user in matmuls:
                     found = [one for one in found if _lengths(one.local_shape) == _lengths(value.local_shape)]
                 seen.update(found)
@@ -132,7 +137,7 @@ def _is_attention(program: Program, scores: Value, matmuls: Collection[Op]) -> b
         for op in (*exponentials, *_spread(program, weights, (), _MOST_STEPS)[1])
         if op in matmuls and not is_backward(op)
     ]
-    is_summed = any(not any(_is_about(value, size) for value in op.results) for op in later)
+    is_summed = any(not any(_is_about(value, size) for value in _results(program, op)) for op in later)
     inner = (one for op in forward for one in _inner_ops(program, op, ("reduce", "reduce-window")))
     return is_summed and any(_sums_exponentials(program, one) for one in inner)
 
