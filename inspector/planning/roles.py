@@ -39,9 +39,7 @@ class Roles:
         tables = [op.operands[0] for op in model.program.ops if op.kind == "gather"]
         self._splittable = {*self._flops, *(size for table in tables for size in self.sizes_of(table))}
         read = self._needed_for([*tables, *(value for use in self._uses for value in use.op.operands)])
-        large = [
-            one for one in model.arguments if prod(one.dims) >= _LEAST_SHARDED and self.batch_dim(one.value) is None
-        ]
+        large = [one for one in model.arguments if not self.is_minor(one) and self.batch_dim(one.value) is None]
         replaced = set(model.replaced.values())
         self.weights = {one for one in large if one.value in read}
         self.optimizer_state = {one for one in large if one.value not in read and one in replaced}
@@ -52,6 +50,10 @@ class Roles:
 
     def batch_dim(self, value: Value) -> int | None:
         return next((dim for dim, size in enumerate(self.sizes_of(value)) if size == self.batch), None)
+
+    def is_minor(self, argument: Argument) -> bool:
+        """Returns whether it has no batch, and is too small for its sharding to matter."""
+        return prod(argument.dims) < _LEAST_SHARDED and self.batch_dim(argument.value) is None
 
     def splittable_dims(self, argument: Argument) -> list[int]:
         """Returns the dimensions that a matmul or a lookup sees, which leaves out a stack of scanned layers."""

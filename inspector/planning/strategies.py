@@ -46,6 +46,14 @@ def _without(dims: _Dims, axes: Iterable[str]) -> _Dims:
     return [entry and tuple(name for name in entry if name not in axes) for entry in dims]
 
 
+def _evenly_split(argument: Argument, dims: _Dims, sizes: Mapping[str, int]) -> _Dims:
+    """Returns the axes without those of any dimension that they do not divide."""
+    return [
+        () if length % prod(sizes.get(name, 1) for name in entry or ()) else entry
+        for length, entry in zip(argument.dims, dims)
+    ]
+
+
 class Strategies:
     """Knows what each axis of a model's mesh is for, and what a strategy changes."""
 
@@ -141,6 +149,8 @@ class Strategies:
             axes = self._batch_axes(strategy)[-1 if weights is Weights.HYBRID else 0 :]
             if weights in (Weights.FSDP, Weights.HYBRID) or (weights is Weights.ZERO_1 and is_state):
                 dims = self._spread(argument, dims, axes, dict(strategy.sizes))
+        elif self._roles.is_minor(argument):
+            dims = _evenly_split(argument, dims, dict(strategy.sizes))
         return trimmed(tuple(dims))
 
     def _constraints(self, strategy: Strategy) -> dict[str, Spec]:

@@ -1,7 +1,7 @@
 import shlex
 
 import pytest
-from planning.models import mlp
+from planning.models import mlp, sharded
 
 import inspector
 from inspector.api import document_of
@@ -103,3 +103,11 @@ def test_a_search_that_cannot_work_is_refused_with_its_cause(cli, saved, flags, 
     outcome = cli("plan", saved(mlp()), *flags)
     assert outcome.status == 2
     assert message in outcome.err
+
+
+def test_a_small_argument_that_does_not_divide_among_more_devices_is_replicated():
+    table = "table = f32[2,16] parameter(5), " + sharded("data", None) + ', metadata={op_name="table"}'
+    text = mlp(batch=8192).replace("      h = ", f"      {table}\n      h = ")
+    plans = inspector.plan(text, chip="h100", devices=64, top=20).plans
+    on_data = [plan for plan in plans if plan.mesh["data"] == 64]
+    assert on_data and all(plan.change["shard"]["table"] == [] for plan in on_data)
