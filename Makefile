@@ -18,7 +18,6 @@ lint: .venv/tools-installed
 
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/reports.py
 
 # An editable install writes no bytecode, and without it every start compiles the source again.
 .venv/installed: pyproject.toml
