@@ -1,4 +1,4 @@
-"""The manual's examples run, and say what they print."""
+"""Every example of the manual runs, and says what it prints."""
 
 import os
 import re
@@ -6,18 +6,20 @@ import runpy
 import shlex
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from helpers import ROOT
 
-import inspector
+from inspector.chips.chip_files import load_chip
 from inspector.verify.budget.file_format import read_budget
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README, DOCS = ROOT / "README.md", ROOT / "docs"
+PAGES = [README, *sorted(DOCS.glob("*.md"))]
+MAKING_A_DUMP = "XLA_FLAGS=--xla_dump_to=dump python train.py"
 A_MODEL = """
 import jax, numpy
+jax.config.update("jax_num_cpu_devices", 8)
 mesh = jax.sharding.Mesh(numpy.array(jax.devices()).reshape(2, 4), ("data", "model"))
 specs = jax.P("data"), jax.P(None, "model")
 x, w = (jax.device_put(numpy.ones((8, 8)), jax.NamedSharding(mesh, spec)) for spec in specs)
@@ -29,53 +31,93 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
-def test_commands_print_what_is_shown(cli, page):
+def pages_with(language):
+    return pytest.mark.parametrize("page", [one for one in PAGES if blocks(one, language)], ids=lambda one: one.name)
+
+
+def in_a_shell(line, folder="."):
+    """Runs the line with this Python's programs, and returns what it printed."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, "JAX_PLATFORMS": "cpu"}
+    done = subprocess.run(["bash", "-ec", line], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def dump(tmp_path_factory):
+    """The dump of a program that runs the Python examples which need JAX: the README's and the guide's."""
+    pytest.importorskip("jaxlib")
+    folder = tmp_path_factory.mktemp("project")
+    (folder / "train.py").write_text(
+        "".join([A_MODEL, *blocks(README, "python"), *blocks(DOCS / "guide.md", "python")])
+    )
+    in_a_shell(MAKING_A_DUMP, folder)
+    return folder / "dump"
+
+
+@pytest.fixture
+def in_a_clone(cli):
     Path("sample_modules").symlink_to(ROOT / "sample_modules")
+
+
+def test_every_example_is_of_a_kind_that_is_run():
+    fences = [(page.name, fence) for page in PAGES for fence in re.findall(r"^ *```(.*)", page.read_text(), re.M)[::2]]
+    run_elsewhere = {(name, "python") for name in ("README.md", "guide.md", "python.md")}
+    run_elsewhere |= {("ci.md", "toml"), ("commands.md", "toml")}
+    assert {one for one in fences if one[1] not in ("console", "sh")} == run_elsewhere
+
+
+@pages_with("console")
+def test_commands_print_what_is_shown(cli, in_a_clone, page):
     for example in "".join(blocks(page, "console")).split("$ hlo-inspect ")[1:]:
         command, *shown = example.splitlines()
         outcome = cli(*shlex.split(command))
         assert outcome.status == ("broken" in command or command.startswith("diff"))
-        assert [line for line in shown if line not in ["...", *outcome.out.splitlines()]] == [], outcome.out
+        assert [line for line in shown if line not in outcome.out.splitlines()] == [], outcome.out
 
 
-def test_the_python_page_runs_and_names_the_whole_api(monkeypatch):
+def test_lines_for_a_shell_work(cli, in_a_clone, dump):
+    Path("dump").symlink_to(dump)
+    for line in "".join(block for page in PAGES for block in blocks(page, "sh")).splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "hlo-inspect":
+            assert cli(*arguments).status == 0, line
+            assert "-o" not in arguments or Path(arguments[arguments.index("-o") + 1]).stat().st_size
+        elif program == "make":  # one target opens the UI, and the other runs these tests
+            assert in_a_shell(f"make --dry-run {arguments[0]}", ROOT)
+        elif program == "pip":  # it needs the network
+            assert f"pip {' '.join(arguments)}" in (ROOT / ".ci/run").read_text()
+        elif program == "eval":
+            assert "hlo-inspect" in in_a_shell(f"{line}\ncomplete -p hlo-inspect")
+        else:
+            assert line == MAKING_A_DUMP
+
+
+def test_the_python_page_runs(monkeypatch):
     monkeypatch.chdir(ROOT)
-    page = ROOT / "docs/python.md"
-    exec("\n".join(blocks(page, "python")), {})
-    assert [name for name in inspector.__all__ if not re.search(rf"[`.]{name}\b", page.read_text())] == []
+    names = {}
+    exec("\n".join(blocks(DOCS / "python.md", "python")), names)
+    assert callable(names["check_constraints"])  # test_api_arguments.py runs it with JAX
 
 
-@pytest.mark.skipif(not find_spec("jax"), reason="needs JAX")
-def test_the_readmes_example_runs_with_jax():
-    devices = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_force_host_platform_device_count=8"}
-    assert (
-        subprocess.run(
-            [sys.executable, "-c", A_MODEL + blocks(PAGES[0], "python")[0]], env=os.environ | devices
-        ).returncode
-        == 0
-    )
+def test_the_examples_of_files_are_read(saved):
+    (budget,), (chip,) = blocks(DOCS / "ci.md", "toml"), blocks(DOCS / "commands.md", "toml")
+    assert len(read_budget(saved(budget, "budget.toml")).limits) == 11
+    assert load_chip(saved(chip, "chip.toml")).teraflops["bf16"] == 800
 
 
-@pytest.mark.skipif(not find_spec("jax"), reason="needs JAX")
-def test_planning_needs_only_shapes():
-    (example,) = blocks(ROOT / "docs/planning.md", "python")
-    done = subprocess.run(
-        [sys.executable, "-c", example], env=os.environ | {"JAX_PLATFORMS": "cpu"}, capture_output=True
-    )
-    assert done.returncode == 0, done.stderr.decode()
+def test_the_reference_is_up_to_date():
+    assert runpy.run_path(DOCS / "reference_page.py")["reference_text"]() == (DOCS / "reference.md").read_text()
 
 
-def test_the_budget_example_is_read(saved):
-    assert len(read_budget(saved(blocks(ROOT / "docs/ci.md", "toml")[0], "budget.toml")).limits) == 11
-
-
-def test_generated_tables_are_up_to_date():
-    assert [
-        path.name for path, text in runpy.run_path(ROOT / "docs/generate.py")["pages"]() if path.read_text() != text
-    ] == []
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
 def test_links_lead_somewhere():
-    links = [page.parent / target for page in PAGES for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
-    assert [link for link in links if not link.exists()] == []
+    for page in [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md"]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, name, anchor)
