@@ -288,9 +288,11 @@ def byte_size(shape: Shape, padded: bool = False) -> int | None:
         return None if UNBOUNDED in shape.dims else shape.padded_bytes if padded else shape.bytes
     if not is_known(shape):
         return None
-    handles = sum(leaf is OPAQUE for _, leaf in leaves(shape))
-    sizes = (array.padded_bytes if padded else array.bytes for _, array in arrays(shape))
-    return sum(sizes) + handles * _POINTER_BYTES
+    if isinstance(shape, TupleShape):
+        return sum([byte_size(element, padded) or 0 for element in shape.elements])
+    if isinstance(shape, BufferShape):
+        return byte_size(shape.array, padded)
+    return _POINTER_BYTES if shape is OPAQUE else 0
 
 
 def one_or_tuple(shapes: Iterable[Shape]) -> Shape:
