@@ -26,6 +26,7 @@ from inspector.analysis.memory.liveness import MemoryEstimate
 from inspector.analysis.outline.tree import Outline
 from inspector.base.argument_types import checked
 from inspector.base.errors import HloError, HloWarning
+from inspector.base.gc_policy import collector_paused
 from inspector.chips.chip_files import load_chip
 from inspector.display import Results, shown, shown_list, with_tables
 from inspector.files.read import contents_of_text, pick_module, require_modules
@@ -257,7 +258,8 @@ def collectives(
         if uncertainty:
             raise HloError(uncertainty)
     _warn(traffic_caveats(index, traffic))
-    results = Results(one if one.op else explained(index, one, given) for one in found)
+    with collector_paused():
+        results = Results(one if one.op else explained(index, one, given) for one in found)
     return results if axis is not None else shown_list(results, partial(_collectives_view, document), document)
 
 
