@@ -1,6 +1,4 @@
-"""The report's timeline and memory chart: their figures and budgets, and their use in Chromium."""
-
-import re
+"""The report's timeline and memory chart: their figures and budgets."""
 
 import pytest
 from helpers import ROOT, module_of
@@ -86,42 +84,6 @@ def test_a_module_that_does_nothing_has_no_timeline_and_at_most_one_moment(line)
     document = on_h100(module_of(line))
     assert len(memory.memory_page(document).insides) <= 2 * ("8" in line)
     assert timeline.timeline_page(document).stretches == []
-
-
-def test_the_memory_plots_peak_shows_what_is_live_there_and_a_block_opens_and_closes(visit, tiny_lm):
-    page = visit(tiny_lm)
-    state = page.locator("#memory .state:visible")
-    page.locator("#memory .curve a").first.click()
-    assert state.locator("header").inner_text().startswith("Step ")
-    label = page.locator("#memory text.peak").bounding_box()
-    page.mouse.click(label["x"] + label["width"] / 2, label["y"] + 25)
-    assert re.match(r"The peak\s+2.16 GiB in \d\d buffers", state.locator("header").inner_text())
-    assert re.match(
-        r"layers add\s+saved\s+384 MiB.*tiny_lm.py:60", state.locator("tbody tr").first.inner_text(), re.DOTALL
-    )
-
-    state.locator("svg a", has_text="saved for backward").click()
-    assert re.match(r"The peak › saved for backward\s+504 MiB", state.locator("header").inner_text())
-    state.locator("svg a", has_text="layers/add").click()
-    panel = page.locator("aside:visible").inner_text()
-    assert all(shown in panel for shown in ("layers/add", "384 MiB", "tiny_lm.py:60"))
-    page.keyboard.press("Escape")
-    page.keyboard.press("Escape")
-    assert state.get_attribute("id") == "memory-peak"
-
-
-def test_a_loop_opens_into_one_trip_and_is_left_by_its_breadcrumb_or_back(visit, tiny_lm):
-    page = visit(tiny_lm, viewport={"width": 390, "height": 844})
-    state = page.locator("#timeline .state:visible")
-    for leave in (page.go_back, state.get_by_role("link", name="The step").click):
-        state.locator(".loops a").first.click()
-        assert re.match(r"The step › layers ×12\s+One of 12 repeats of layers", state.locator("header").inner_text())
-        leave()
-        page.locator("#timeline-0").wait_for()
-    assert state.locator(".lane").first.bounding_box()["width"] > 340
-    state.locator(".bars a", has_text="all-gather-start.3").click()
-    panel = page.locator("aside:visible").inner_text()
-    assert all(shown in panel for shown in ("all-gather-start.3", "waiting for the all-gather", "tiny_lm.py:52"))
 
 
 def six_blocks(extra):

@@ -1,10 +1,10 @@
 """The report's graphs, used in headless Chromium."""
 
 import pytest
+from browsing import PHONE, panel_of
 from helpers import DATA
 
 CHAPTERS = ["model", "devices"]
-PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 SMALLEST_TEXT = """svg => Math.min(...[...svg.querySelectorAll("text")].map(
     text => text.getAttribute("font-size") * text.getScreenCTM().a))"""
 
@@ -15,58 +15,57 @@ def unnamed_loss(report_of):
 
 
 def shown(page, chapter="model"):
-    return page.locator(f"#{chapter} .state:visible")
+    return page.locator(f"native=#{chapter} .state").filter(visible=True)
 
 
 def box(page, text, chapter="model"):
     return shown(page, chapter).locator("svg a", has_text=text).first
 
 
-def test_a_box_opens_down_to_a_fusions_body_and_every_way_back_works(visit, tiny_lm):
-    page = visit(tiny_lm)
-    box(page, "26% of flops").click()
-    assert shown(page).locator(".crumbs").inner_text() == "Model graph › mlp/down"
-    assert "2 matmuls · tiny_lm.py:53 · takes 5.83 ms" in shown(page).locator("header").inner_text()
-    assert shown(page).locator("svg a", has_text="dot fusion").count() == 2
-    box(page, "gemm_fusion_dot.42").focus()
-    page.keyboard.press("Enter")
+def test_a_box_opens_down_to_a_fusions_body_and_every_way_back_works(sample):
+    box(sample, "26% of flops").click()
+    assert shown(sample).locator(".crumbs").inner_text() == "Model graph › mlp/down"
+    assert "2 matmuls · tiny_lm.py:53 · takes 5.83 ms" in shown(sample).locator("header").inner_text()
+    assert shown(sample).locator("svg a", has_text="dot fusion").count() == 2
+    box(sample, "gemm_fusion_dot.42").focus()
+    sample.keyboard.press("Enter")
     body = "Model graph › mlp/down › dot fusion"
-    assert shown(page).locator(".crumbs").inner_text() == body
-    page.reload()
-    assert shown(page).locator(".crumbs").inner_text() == body
-    box(page, "ROOT").click()
-    assert " dot(" in page.locator("aside:visible").inner_text()
+    assert shown(sample).locator(".crumbs").inner_text() == body
+    sample.reload()
+    assert shown(sample).locator(".crumbs").inner_text() == body
+    box(sample, "ROOT").click()
+    assert " dot(" in panel_of(sample).inner_text()
     for _ in range(2):
-        page.keyboard.press("Escape")
-    assert shown(page).locator(".crumbs").inner_text() == "Model graph › mlp/down"
-    shown(page).get_by_role("link", name="Model graph").click()
-    page.wait_for_function("() => document.activeElement.matches('svg a')")
-    assert "26% of flops" in page.locator(":focus").text_content()
-    page.go_back()
-    assert shown(page).locator(".crumbs").inner_text() == "Model graph › mlp/down"
+        sample.keyboard.press("Escape")
+    assert shown(sample).locator(".crumbs").inner_text() == "Model graph › mlp/down"
+    shown(sample).get_by_role("link", name="Model graph").click()
+    sample.wait_for_function("() => document.activeElement.matches('svg a')")
+    assert "26% of flops" in sample.locator("native=:focus").text_content()
+    sample.go_back()
+    assert shown(sample).locator(".crumbs").inner_text() == "Model graph › mlp/down"
 
 
 def test_the_weight_update_is_the_optimizer_and_a_group_opens_on_all_its_members(visit, unnamed_loss):
     page = visit(unnamed_loss)
 
-    def panel_of(link):
+    def opened_by(link):
         link.click()
-        return page.locator("aside:visible").inner_text()
+        return panel_of(page).inner_text()
 
     assert box(page, "loss.py:").locator("text").first.text_content() == "loss"
     box(page, "weight update").click()
-    inside = shown(page).text_content() + panel_of(shown(page).locator(".whole"))
+    inside = shown(page).text_content() + opened_by(shown(page).locator(".whole"))
     assert "optimizer.py:" in inside and "loss.py" not in inside
     shown(page).get_by_role("link", name="Model graph").click()
-    arrays = panel_of(box(page, "2 arrays"))
+    arrays = opened_by(box(page, "2 arrays"))
     assert "params.up" in arrays and "params.down" in arrays
-    assert "partial" in panel_of(box(page, "forecast"))
+    assert "partial" in opened_by(box(page, "forecast"))
 
 
 @pytest.mark.parametrize("chapter", CHAPTERS)
 def test_a_graph_opens_readable_zooms_enlarges_and_prints_whole(visit, tiny_lm, chapter):
     page = visit(tiny_lm, f"#{chapter}")
-    graph, svg = page.locator(f"#{chapter} .graph"), shown(page, chapter).locator("svg")
+    graph, svg = page.locator(f"native=#{chapter} .graph"), shown(page, chapter).locator("svg")
     assert svg.evaluate(SMALLEST_TEXT) >= 11
     graph.get_by_role("button", name="Fit").click()
     whole = svg.bounding_box()
@@ -84,14 +83,14 @@ def test_a_graph_opens_readable_zooms_enlarges_and_prints_whole(visit, tiny_lm, 
     page.mouse.move(650, 400)
     page.mouse.up()
     assert (svg.bounding_box()["x"], svg.bounding_box()["y"]) == (before["x"] - 50, before["y"] - 100)
-    assert page.locator("aside:visible").count() == 0
+    assert panel_of(page).count() == 0
     page.emulate_media(media="print")
     printed, frame = svg.bounding_box(), svg.locator("..").bounding_box()
     assert printed["width"] <= frame["width"] and printed["height"] <= min(frame["height"], 800)
 
 
 def test_a_swipe_over_a_graph_scrolls_the_page(visit, unnamed_loss):
-    page = visit(unnamed_loss, **PHONE)
+    page = visit(unnamed_loss, viewport=PHONE, has_touch=True, is_mobile=True)
     touch = page.context.new_cdp_session(page)
     for chapter in CHAPTERS:
         shown(page, chapter).locator("svg").evaluate("svg => svg.scrollIntoView()")

@@ -4,14 +4,13 @@ import html
 import re
 
 import pytest
+from browsing import DESKTOP, PHONE, panel_of
 from building_profiles import TPU_V5E, Plane, space_with
 from building_protos import array, entry_with, instruction, tuple_of
 from helpers import text_of
 from report_links import check_links
 
 FIRST_STAGE = "sample_modules/tiny_lm/module_0001.jit_train_step.before_optimizations.txt"
-DESKTOP = {"width": 1280, "height": 800}
-PHONE = {"width": 390, "height": 844}
 
 
 @pytest.fixture(scope="module")
@@ -39,29 +38,10 @@ def copies(report_of, tmp_path_factory):
     return report_of(path)
 
 
-@pytest.fixture(scope="module")
-def loaded_sample(browser, report_of):
-    with browser.new_page() as page:
-        page.goto(report_of("sample_modules/tiny_lm", "--python").as_uri())
-        yield page
-
-
-@pytest.fixture
-def sample(loaded_sample):
-    """The sample's page, which is loaded once. All its state is in its address, so an empty one resets it."""
-    loaded_sample.set_viewport_size(DESKTOP)
-    loaded_sample.emulate_media(media="screen")
-    loaded_sample.evaluate("location.hash = ''; scrollTo(0, 0)")
-    yield loaded_sample
-    assert loaded_sample.page_errors() == []
-
-
 def row_named(page, chapter, name):
-    return page.locator(f"#{chapter} td a:visible").filter(has_text=re.compile(f"^{re.escape(name)}")).first
-
-
-def panel_of(page):
-    return page.locator("aside:visible")
+    return (
+        page.locator(f"native=#{chapter} td a").filter(has_text=re.compile(f"^{re.escape(name)}"), visible=True).first
+    )
 
 
 def has_focus(element):
@@ -99,10 +79,10 @@ def test_the_check_finds_each_kind_of_wrong_link(visit, copies, sample):
 
 
 def test_the_first_screen_has_the_finding_and_the_step_and_no_praise(sample):
-    top = sample.locator("#top").inner_text()
+    top = sample.locator("native=#top").inner_text()
     assert all(words in top for words in ("3 things to change", "tiny_lm.py:52", "predicted on h100", "waiting"))
     assert "Problems" not in top
-    code = sample.locator("#advice pre").first.bounding_box()
+    code = sample.locator("native=#advice pre").first.bounding_box()
     assert code["y"] + code["height"] < 800
 
 
@@ -111,7 +91,7 @@ def test_a_buffer_opens_on_its_own_name_and_line_with_callers_in_a_possible_orde
     text = panel_of(sample).inner_text()
     assert re.findall(r"tiny_lm.py:(\d+)", text) == ["60", "70", "76", "79", "99"]
     assert all(words in text for words in ("layers add", "384 MiB", "x += Mlp(", " add("))
-    for chain in sample.locator("aside .note", has_text="Called from").all_text_contents():
+    for chain in sample.locator("native=aside .note", has_text="Called from").all_text_contents():
         lines = [int(line) for line in re.findall(r"tiny_lm.py:(\d+)", chain)]
         assert lines == sorted(set(lines))  # in this file, each function is above its caller
 
@@ -126,7 +106,7 @@ def test_a_group_opens_on_its_total_and_every_member(visit, copies):
 
 
 def test_the_row_that_small_scopes_share_opens_on_them(sample):
-    more = sample.locator("#cost td a", has_text="more)")
+    more = sample.locator("native=#cost td a", has_text="more)")
     count = int(re.fullmatch(r"\((\d+) more\)", more.inner_text())[1])
     more.click()
     assert panel_of(sample).locator(".members a").count() == count > 1
@@ -156,8 +136,8 @@ def test_a_panel_leaves_its_row_in_view_and_takes_the_focus_and_gives_it_back(sa
 
 
 def test_back_forward_and_reload_follow_the_panel_and_the_filter(sample):
-    sample.locator("#collectives input").fill("reduce-scatter ")
-    rows = sample.locator("#collectives table").first.locator("tbody tr:visible")
+    sample.locator("native=#collectives input").fill("reduce-scatter ")
+    rows = sample.locator("native=#collectives table").first.locator("tbody tr:visible")
     matching = rows.all_inner_texts()
     assert matching and all("reduce-scatter" in row for row in matching)
     rows.first.click()
@@ -173,7 +153,7 @@ def test_back_forward_and_reload_follow_the_panel_and_the_filter(sample):
 def test_an_address_opens_a_panel_over_an_enlarged_graph_and_escape_closes_each_in_turn(visit, copies):
     page = visit(copies, "#model-large&p0&nothing=%")
     for count in (2, 1, 0):
-        assert page.locator("aside.open, .layer.open").count() == count
+        assert page.locator("native=aside.open, .layer.open").count() == count
         page.keyboard.press("Escape")
 
 
@@ -187,7 +167,7 @@ def test_a_page_works_in_a_notebooks_frame_and_without_its_script(visit, copies,
         row_named(page, "cost", "copy-done").click()
         assert "600 µs" in panel_of(page).inner_text()
         panel_of(page).get_by_label("Close").click()
-        assert (panel_of(page).count(), page.locator("h1").inner_text()) == (0, "jit_step")
+        assert (panel_of(page).count(), page.locator("native=h1").inner_text()) == (0, "jit_step")
 
 
 def test_paper_has_every_row_and_column(sample):
@@ -207,15 +187,17 @@ def test_gains_and_losses_differ_in_colour_and_in_words(visit, saved, report_of)
         return saved(text_of(f"x = f32[{size}] parameter(0)  y0 = f32[8,8] parameter(1)  {dots}"), name)
 
     page = visit(report_of(module("new.hlo", 1000, 2), "--against", module("old.hlo", 9000, 1)))
-    changes = [page.locator(".figure", has_text=label).locator(".change") for label in ("Peak memory", "Compute")]
+    changes = [
+        page.locator("native=.figure", has_text=label).locator(".change") for label in ("Peak memory", "Compute")
+    ]
     assert [change.inner_text().partition(":")[0] for change in changes] == ["better", "worse"]
     assert len({change.evaluate("change => getComputedStyle(change).color") for change in changes}) == 2
-    assert page.locator("#changes li .change").all_inner_texts() == ["worse", "better"]
+    assert page.locator("native=#changes li .change").all_inner_texts() == ["worse", "better"]
 
 
 def test_advice_leads_to_its_instruction_and_python_line(sample):
-    sample.locator("#advice a").first.click()
-    drawer = sample.locator("aside:visible")
+    sample.locator("native=#advice a").first.click()
+    drawer = panel_of(sample)
     assert "all-gather-start(" in drawer.inner_text()
     assert "constrain" in drawer.locator("pre.python").first.inner_text()
     sample.keyboard.press("Escape")
@@ -223,7 +205,7 @@ def test_advice_leads_to_its_instruction_and_python_line(sample):
 
 
 def test_collectives_sort_by_size(sample):
-    table = sample.locator("#collectives table").first
+    table = sample.locator("native=#collectives table").first
     column = table.locator("th").all_inner_texts().index("sent") + 1
     for is_descending in (True, False):
         table.get_by_role("button", name="sent").click()
@@ -232,7 +214,7 @@ def test_collectives_sort_by_size(sample):
 
 
 def test_the_outline_folds(sample):
-    outline = sample.locator("#outline")
+    outline = sample.locator("native=#outline")
     outline.get_by_role("button", name="Fold all", exact=True).click()
     rows = outline.locator("tbody tr:visible")
     folded = rows.count()
@@ -245,8 +227,9 @@ def test_dark_is_light_on_dark(visit, copies):
     def red_of(page, name):
         return int(page.evaluate(f"getComputedStyle(document.body).{name}")[4:].partition(",")[0])
 
+    page = visit(copies)
     for scheme, sign in (("light", 1), ("dark", -1)):
-        page = visit(copies, color_scheme=scheme)
+        page.emulate_media(color_scheme=scheme)
         assert sign * (red_of(page, "backgroundColor") - red_of(page, "color")) > 180
 
 
@@ -256,6 +239,6 @@ def test_markup_in_a_module_stays_text(visit, cli, saved, tmp_path):
     dot = f"y = f32[8,8] dot(x, x), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}, {metadata}"
     cli("report", saved(text_of(f"x = f32[8,8] parameter(0)  {dot}")), "-o", "step.html")
     page = visit(tmp_path / "step.html")
-    assert page.locator("img").count() == 0
-    assert markup in page.locator("#outline").inner_text()
-    assert markup in page.locator("#model svg").text_content()
+    assert page.locator("native=img").count() == 0
+    assert markup in page.locator("native=#outline").inner_text()
+    assert markup in page.locator("native=#model svg").text_content()
