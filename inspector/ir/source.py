@@ -12,6 +12,7 @@ Part: TypeAlias = int | str | None
 NAME, SHAPE, OPCODE, LITERAL = "<name>", "<shape>", "<opcode>", "<literal>"
 
 _LINE_BREAK = r"\r\n?|\n"
+_CHUNK = 1 << 20  # characters
 
 
 class Span(NamedTuple):
@@ -94,8 +95,9 @@ class Source:
 
     def edited(self, span: Span, text: str) -> "Source":
         changed = self.text[: span.start]
-        changed += text  # which grows in place, where joining would copy a large text once more
-        changed += self.text[span.end :]
+        changed += text
+        for at in range(span.end, len(self.text), _CHUNK):  # it grows in place, where joining needs twice the memory
+            changed += self.text[at : at + _CHUNK]
         if not self.unwrapped:
             source = Source(changed, self.path)
             if "file_lines" in vars(self):  # found already, and quicker to move than to find again

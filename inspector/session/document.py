@@ -18,7 +18,7 @@ from inspector.ir.opcodes import COLLECTIVE_KIND
 from inspector.ir.sharding import Sharding
 from inspector.ir.source import Span
 from inspector.ir.traits import meant_opcode
-from inspector.text.editing import edited
+from inspector.text.editing import edit_of
 from inspector.verify.context import Options
 from inspector.verify.diagnostics import Diagnostic, Severity
 from inspector.verify.engine import Verifier, VerifyResult
@@ -61,12 +61,12 @@ class Document:
         self._verified_as: Document | None = None  # one with the same module and the same options for the verifier
 
     def with_text(self, span: Span, text: str) -> "Document":
-        """The document after an edit. It has the same verifier, which checks only what the edit touched."""
-        module = edited(self.module, span, text)
+        """The document after an edit. Its verifier checks only what the edit touched."""
+        module, revision = edit_of(self.module, span, text)
         return Document(
             module,
             self.load_options,
-            verifier=self._verifier,
+            verifier=self._verifier.after_edit(revision),
             modules_in_file=self.modules_in_file,
             index=self._index.after_edit(module),
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from inspector.base.errors import HloError
 from inspector.base.gc_policy import collector_paused
@@ -17,6 +18,19 @@ from inspector.text.rereading import reader_after_edit
 from inspector.text.scanner import ScanError, Scanner
 
 _RETIRED = "retired-spelling"
+
+
+class Revision(NamedTuple):
+    """A computation of which an edit has left most instructions as they were, with operands of the same shapes."""
+
+    old: Computation
+    new: Computation
+    read_again: list[Instruction]  # the others
+
+
+class Edit(NamedTuple):
+    module: Module
+    revision: Revision | None = None
 
 
 def _state_at(module: Module, text: str, above: list[Computation]) -> ParseState:
@@ -40,7 +54,7 @@ def _messages(computations: Iterable[Computation], rule: str) -> set[str]:
     return {problem.message for c in computations if c.faults for problem in c.faults if problem.rule == rule}
 
 
-def _reread(module: Module, source: Source, old: Computation, edit: Span) -> Module | None:
+def _reread(module: Module, source: Source, old: Computation, edit: Span) -> Edit | None:
     """None if the edit reaches past the computation, or it cannot be read alone."""
     start = module.starts[old]
     growth = len(source.text) - len(module.source.text)
@@ -50,10 +64,10 @@ def _reread(module: Module, source: Source, old: Computation, edit: Span) -> Mod
     if not all(c.fully_parsed for c in above):  # the edit may close a comment or a bracket that is open there
         return None
     state = _state_at(module, source.text, above)
-    if state.is_from_2017 or _messages([*above, old], _RETIRED):
-        reader = ComputationReader(state, start)
-    else:
-        reader = reader_after_edit(state, start, old, edit.shifted(-start), growth)
+    copier = None
+    if not state.is_from_2017 and not _messages([*above, old], _RETIRED):
+        copier = reader_after_edit(state, start, old, edit.shifted(-start), growth)
+    reader = copier or ComputationReader(state, start)
     try:
         if reader.read() != start + old.length + growth or len(state.starts) != len(above) + 1:
             return None
@@ -67,17 +81,23 @@ def _reread(module: Module, source: Source, old: Computation, edit: Span) -> Mod
     if _messages([new], _RETIRED) != _messages([old], _RETIRED):
         return None
     starts = state.starts | {c: at + growth for c, at in module.starts.items() if at > start}
-    return replace(
+    changed = replace(
         module,
         starts=starts,
         source=source,
         span=Span(module.span.start, module.span.end + growth),
         fully_parsed=not _messages([next(reversed(starts))], "cut-off"),
     )
+    return Edit(changed, Revision(old, new, copier.read_again) if copier else None)
 
 
 def edited(module: Module, span: Span, text: str) -> Module:
     """The module with `text` in place of `span`. It shares the computations that the edit leaves alone."""
+    return edit_of(module, span, text).module
+
+
+def edit_of(module: Module, span: Span, text: str) -> Edit:
+    """Returns what `edited` does, and which instructions of it have to be checked again."""
     source = module.source.edited(span, text)
     holder = next(
         (c for c, at in module.starts.items() if at + c.header_end <= span.start and span.end < at + c.length), None
@@ -87,12 +107,13 @@ def edited(module: Module, span: Span, text: str) -> Module:
     if quick:
         return quick
     first, *others = parse_source(source)
-    return replace(
+    changed = replace(
         next((m for m in reversed(others) if m.span.start <= module.span.start), first),
         inherited_mesh=module.inherited_mesh,
         inherited_backend=module.inherited_backend,
         conversion=module.conversion,
     )
+    return Edit(changed)
 
 
 def draft(module: Module, site: Site, text: str) -> Instruction:

@@ -1,9 +1,10 @@
 """Runs the rules. What an edit leaves alone is not checked again."""
 
 from collections.abc import Hashable, Iterable
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from inspector.base.errors import HloError
 from inspector.base.gc_policy import collector_paused
@@ -18,6 +19,9 @@ from inspector.verify.instruction_cache import CalleeSignatures, InstructionCach
 from inspector.verify.provenance import is_excerpt, is_loose_lines
 from inspector.verify.registry import RULES, UNFINISHED_RULES, Category, Finding, Level, Place, Strictness, rule_named
 from inspector.verify.to_diagnostics import diagnostics_of, severity_of
+
+if TYPE_CHECKING:
+    from inspector.text.editing import Revision
 
 _EXCERPT = "excerpt"
 _ABOUT_OTHER_COMPUTATIONS = frozenset({"deadlock", "deadlock-risk", "unmatched-transfer", "manual-region"})
@@ -66,6 +70,8 @@ class _CheckedComputation(NamedTuple):
     findings: list[Finding]
     invalid: list[Instruction]
     misdeclared: dict[Instruction, Shape]
+    failed: frozenset[str] = frozenset()  # the names of the instructions that did not pass, reported or not
+    suspects: list[Instruction] | None = None  # if it has been edited since: all that may fail now
 
 
 _PLAINLY_VALID = _CheckedComputation(dependencies=False, findings=[], invalid=[], misdeclared={})  # as nearly all are
@@ -189,6 +195,18 @@ class Verifier:
         self._instructions = InstructionCache(self._schedule)
         self._last = _LastRun({}, {})
 
+    def after_edit(self, revision: "Revision | None") -> "Verifier":
+        """Returns a verifier for the edited module that knows all that this one does."""
+        verifier = copy(self)
+        signatures, checked = verifier._last
+        if revision and (earlier := checked.get(revision.old)) and earlier.suspects is None:
+            suspects = revision.read_again
+            if failed := earlier.failed:
+                changed = set(suspects)
+                suspects = [inst for inst in revision.new.instructions if inst.name in failed or inst in changed]
+            verifier._last = _LastRun(signatures, checked | {revision.new: earlier._replace(suspects=suspects)})
+        return verifier
+
     def verify(self, module: Module, index: ModuleIndex | None = None) -> VerifyResult:
         profile = self.options.profile_for(module)
         if self._header is not module.attributes or self._profile is not profile:
@@ -228,6 +246,7 @@ class Verifier:
     def _check_computations(self, signatures: CalleeSignatures, context: RuleContext) -> list[Finding]:
         findings = []
         earlier = self._last.still_valid(signatures, context.index)
+        check = partial(self._check_computation, signatures, context)
         current = {}
         unfused = context.setting
         for computation in context.module.computations:
@@ -236,7 +255,9 @@ class Verifier:
             dependencies = _dependencies(computation, context)
             checked = earlier.get(computation)
             if checked is None or checked.dependencies != dependencies:
-                checked = self._check_computation(computation, dependencies, signatures, context)
+                checked = check(computation, computation.instructions, dependencies)
+            elif checked.suspects is not None:
+                checked = check(computation, checked.suspects, dependencies)
             current[computation] = checked
             if checked.findings or checked.invalid:
                 findings += checked.findings
@@ -247,12 +268,19 @@ class Verifier:
         return findings
 
     def _check_computation(
-        self, computation: Computation, dependencies: Hashable, signatures: CalleeSignatures, context: RuleContext
+        self,
+        signatures: CalleeSignatures,
+        context: RuleContext,
+        computation: Computation,
+        suspects: list[Instruction],
+        dependencies: Hashable,
     ) -> _CheckedComputation:
         findings: list[Finding] = []
         invalid = []
         misdeclared = {}
-        for inst, found in self._instructions.failures(computation.instructions, signatures, context):
+        failed = []
+        for inst, found in self._instructions.failures(suspects, signatures, context):
+            failed.append(inst.name)
             if any(_invalidates(finding, context.profile) for finding in found):
                 invalid.append(inst)
             if self._follows_from_earlier_error(inst, context):
@@ -265,9 +293,9 @@ class Verifier:
             if error.rule != "operand-shape" or error.other not in misdeclared:
                 findings.append(_from_parser(error, computation))
         findings += run_checks(self._schedule.computation, computation, context)
-        if not findings and not invalid and not dependencies:
+        if not findings and not failed and not dependencies:
             return _PLAINLY_VALID
-        return _CheckedComputation(dependencies, findings, invalid, misdeclared)
+        return _CheckedComputation(dependencies, findings, invalid, misdeclared, frozenset(failed))
 
     def _check_implied(self, signatures: CalleeSignatures, inst: Instruction, context: RuleContext) -> list[Finding]:
         return [finding for _, found in self._instructions.failures([inst], signatures, context) for finding in found]
