@@ -54,6 +54,7 @@ from inspector.views.topics import (
 from inspector.views.topics.advice import advice_report
 from inspector.views.topics.cost import cost_report
 from inspector.views.topics.diff import diff_report
+from inspector.views.topics.diff_sides import Side
 from inspector.views.topics.out_of_memory import out_of_memory_report
 from inspector.views.topics.outline import outline_report
 from inspector.views.topics.partition import partition_report
@@ -151,7 +152,7 @@ def _jobs(version, site):
     yield partial(shardings.sharding_view, document, site, 0)
     yield partial(shardings.tiles_report, document, site)
     yield partial(reach.reach_report, document, first, site, True)
-    yield lambda: diff_report(_BASELINE, document, Comparison(_BASELINE, document).diff)
+    yield lambda: diff_report(Side(_BASELINE), Side(document), Comparison(_BASELINE, document).diff)
     yield lambda: [list(SourceRows(Listing(document, c, Filter()), Look())) for c in (None, site.computation)]
     yield lambda: [version.tree.line(node, True, 20) for node in version.tree.visible(module.by_name)]
     yield lambda: Spending(document.require_valid("A budget"), None).as_budget()

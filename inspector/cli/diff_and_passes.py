@@ -53,11 +53,14 @@ def diff(
         return
     from inspector.analysis.diff.changes import diff_of
     from inspector.views.topics.diff import diff_report
+    from inspector.views.topics.diff_sides import Side
 
     before = document_at(old, module=old_module, stage=stage, profile=profile)
-    after = document_at(new, module=new_module, stage=stage, profile=profile)
-    found = diff_of(before.index, after.index)
-    report = diff_report(before, after, found, folds_fusions=not all_, limit=shared.row_limit())
+    with Side(before, works_ahead=True) as old_side:
+        after = document_at(new, module=new_module, stage=stage, profile=profile, like=before)
+        with Side(after, works_ahead=True) as new_side:
+            found = diff_of(before.index, after.index)
+            report = diff_report(old_side, new_side, found, folds_fusions=not all_, limit=shared.row_limit())
     print_report(report, format_, all_, after)
     sys.exit(FINDINGS if found else 0)
 

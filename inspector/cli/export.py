@@ -38,7 +38,7 @@ def _contents(path: str, against: str | None, is_short: bool, flags: dict[str, A
             raise HloError(f"{path} is an out-of-memory report, and --against compares only modules")
         return out_of_memory_contents(document, display_name(path))
     untraced = {name: value for name, value in flags.items() if name != "trace"}
-    old = document_at(against, **untraced) if against else None
+    old = document_at(against, like=document, **untraced) if against else None
     return module_contents(document, old, is_short=is_short)
 
 

@@ -132,6 +132,7 @@ def input_at(
     earliest: bool = False,
     needs_module: bool = False,
     is_about_text: bool = False,
+    like: "Document | None" = None,
     **flags: Any,
 ) -> "Document | OutOfMemory":
     """Returns the document, or the out-of-memory report that the file holds in place of a module.
@@ -148,7 +149,11 @@ def input_at(
     for note in selected.notes:
         tell(note)
     with reading_progress() as progress:
-        opened = (open_document if needs_module else open_any)(selected, options, progress=progress)
+        opened = (
+            open_document(selected, options, progress=progress, like=like)
+            if needs_module
+            else open_any(selected, options, progress)
+        )
     if not isinstance(opened, Document):
         return opened
     if options.options.devices or options.mesh:

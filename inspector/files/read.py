@@ -100,14 +100,14 @@ def encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def parse_text(text: str, path: str = "<text>", progress: Progress = None) -> list[Module]:
+def parse_text(text: str, path: str = "<text>", progress: Progress = None, like: Module | None = None) -> list[Module]:
     """Every module in `text`, which may be wrapped as `text/unwrap.py` describes."""
     text = text.removeprefix("\ufeff")
     if not text or text.isspace():
         raise InputError("it is empty")
     if "\0" in text[:1000]:
         raise InputError("it holds NUL bytes, so it is binary or UTF-16; save it as UTF-8 text")
-    return parse_source(unwrap(text, path), progress)
+    return parse_source(unwrap(text, path), progress, like)
 
 
 def is_out_of_memory_text(text: str) -> bool:
@@ -118,12 +118,12 @@ def is_out_of_memory_text(text: str) -> bool:
     return is_out_of_memory_report(text)
 
 
-def _contents_of_hlo_text(text: str, path: str, progress: Progress = None) -> Contents:
+def _contents_of_hlo_text(text: str, path: str, progress: Progress = None, like: Module | None = None) -> Contents:
     if is_out_of_memory_text(text):
         return OutOfMemoryText(text)
     if reason := why_no_module(text):
         raise InputError(reason)
-    return [LoadedModule(module) for module in parse_text(text, path, progress)]
+    return [LoadedModule(module) for module in parse_text(text, path, progress, like)]
 
 
 def _part_of(progress: Progress, number: int, parts: int) -> Progress:
@@ -169,13 +169,14 @@ def contents_of(
     wanted: str | None = EVERY_MODULE,
     progress: Progress = None,
     other_hosts: Sequence[str] = (),
+    like: Module | None = None,
 ) -> Contents:
     """Returns what decompressed input of any format holds. A profile gives only the modules that `wanted` asks for."""
     format_ = format_of(data)
     if format_ is Format.TEXT:
         text = decode(data)
         del data
-        return _contents_of_hlo_text(text, path, progress)
+        return _contents_of_hlo_text(text, path, progress, like)
     if format_ is Format.PROFILE:
         return [_parse_converted(one, path, None) for one in read_profile(data, other_hosts, progress).modules(wanted)]
     return [_parse_converted(_converted(data, format_, path), path, progress)]

@@ -181,6 +181,11 @@ class Module:
         return sum([len(computation.instructions) for computation in self.computations])
 
     @property
+    def is_as_written(self) -> bool:
+        """Whether each computation's own text says what it is, as it may not if there was a problem in reading it."""
+        return self.fully_parsed and not any(c.faults or c.anonymous for c in self.computations)
+
+    @property
     def is_scheduled(self) -> bool:
         return self.attributes.is_scheduled
 

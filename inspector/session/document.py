@@ -71,6 +71,11 @@ class Document:
             index=self._index.after_edit(module),
         )
 
+    def share_verifier(self, other: "Document") -> None:
+        """Spares the checks of the computations that another version has too, if the options are the same."""
+        if self.load_options.options == other.load_options.options:
+            self._verifier = other._verifier
+
     def with_options(self, load_options: LoadOptions) -> "Document":
         """Returns the same module taken in another way. It shares all the work that the options do not change."""
         document = Document(self.module, load_options, modules_in_file=self.modules_in_file, index=self._index)

@@ -99,13 +99,21 @@ def files_of(selected: SelectedFile) -> list[str]:
 
 
 def open_document(
-    selected: SelectedFile, options: LoadOptions, data: bytes | None = None, progress: Progress = None
+    selected: SelectedFile,
+    options: LoadOptions,
+    data: bytes | None = None,
+    progress: Progress = None,
+    like: Document | None = None,
 ) -> Document:
     """Returns the selected module's document. `data` is the file's content, if that has been read already.
 
+    `like` is another version of it, with which it shares the reading and checking of what has not changed.
     Raises `HloError`, which names the file, if it has no module with something to show.
     """
-    return _showable(_document(selected, _read(selected, data, progress), options, progress))
+    document = _document(selected, _read(selected, data, progress, like and like.module), options, progress)
+    if like:
+        document.share_verifier(like)
+    return _showable(document)
 
 
 def open_any(selected: SelectedFile, options: LoadOptions, progress: Progress = None) -> "Document | OutOfMemory":
@@ -160,7 +168,7 @@ def notes_on_document(document: Document, selected: SelectedFile, wanted: str | 
         yield f"{module.source.path}: {note}"
 
 
-def _read(selected: SelectedFile, data: bytes | None, progress: Progress) -> Contents:
+def _read(selected: SelectedFile, data: bytes | None, progress: Progress, like: Module | None = None) -> Contents:
     name = display_name(selected.path)
     with errors_naming(name):
         return contents_of(
@@ -169,6 +177,7 @@ def _read(selected: SelectedFile, data: bytes | None, progress: Progress) -> Con
             selected.module_name,
             progress,
             selected.other_hosts,
+            like,
         )
 
 

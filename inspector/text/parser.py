@@ -26,28 +26,36 @@ _TABLE_FIELDS = {
 _PRINTED_ROW = lazy_pattern(r" ?\{(?:[a-z_]++=(?:0|[1-9][0-9]{0,8})(?: |(?=\})))++\}")
 _ROW_NUMBER = lazy_pattern(r"[0-9]++\s*+")
 _COMPUTATION_START = lazy_pattern(rf"ENTRY\s|%?{WORD}\s*+(?:\{{|\(\s*+(?:\)\s*+->|{WORD}:))")
+_COMPUTATION_NAME = lazy_pattern(rf"(?:ENTRY )?%?({WORD})")
+_AFTER_COMPUTATION = lazy_pattern(rf"\s*+\Z|\s++(?:{_COMPUTATION_START.pattern})")
 _AFTER_HEADER = lazy_pattern(rf"FileNames\b|{_COMPUTATION_START.pattern}")
 _INSTRUCTION_START = lazy_pattern(
     rf"(?:ROOT\s++)?%?{WORD}\s*+=\s*+(?:\(|\w++\[|[a-z-]++\()|\(*+[a-z]\w*+\[[^\n]*[ )][a-z-]++\("
 )
 
 
-def parse_source(source: Source, progress: Progress = None) -> list[Module]:
-    """Every module in the text. Raises `InputError` if it is not HLO."""
+def parse_source(source: Source, progress: Progress = None, like: Module | None = None) -> list[Module]:
+    """Returns every module in the text. Raises `InputError` if it is not HLO.
+
+    They share with `like`, which is another version, the header and the computations that are written as it has them.
+    """
+    if like and not like.is_as_written:
+        like = None
     state = ParseState(source.text)
     modules: list[Module] = []
     at = 0
     with collector_paused():
         while not modules or at < len(source.text):
             state.start_module()
-            modules.append(_ModuleReader(state, source, at).read(progress))
+            modules.append(_ModuleReader(state, source, at, like).read(progress))
             at = modules[-1].span.end
     return modules
 
 
 class _ModuleReader:
-    def __init__(self, state: ParseState, source: Source, at: int) -> None:
+    def __init__(self, state: ParseState, source: Source, at: int, like: Module | None) -> None:
         self._state = state
+        self._like = like
         self._source = source
         self._scanner = state.scanner
         self._text = source.text
@@ -81,12 +89,33 @@ class _ModuleReader:
             elif (at := self._skip(at)) >= len(text) or self._scanner.keyword("HloModule", at):
                 break
             try:
-                at = ComputationReader(self._state, at).read()
+                at = (self._like and self._share(self._like, at)) or ComputationReader(self._state, at).read()
             except ScanError as error:
                 at = self._recover(error, at)
             if progress:
                 progress(at / len(text))
         return self._finish(header_end, at)
+
+    def _share(self, like: Module, at: int) -> int:
+        """Adds the computation of `like` that reading at `at` would repeat, and returns its end, or else 0."""
+        named = _COMPUTATION_NAME.match(self._text, at)
+        known = named and like.by_name.get(named[1])
+        if not known or self._state.is_from_2017:
+            return 0
+        start, end = like.starts[known], at + known.length
+        if not self._text.startswith(like.source.text[start : start + known.length], at):
+            return 0
+        for name in {name for inst in known.instructions for name in inst.attributes.callees}:
+            was, now = like.by_name.get(name), self._state.by_name.get(name)
+            # A shape that is left out comes from the callee, if that stands above.
+            if not (
+                was and now and like.starts[was] < start and (was is now or was.program_shape == now.program_shape)
+            ):
+                return 0
+        if not _AFTER_COMPUTATION.match(self._text, end):
+            return 0
+        self._state.add(known, at)
+        return end
 
     def _finish(self, header_end: int, end: int) -> Module:
         starts = self._state.starts
@@ -127,7 +156,11 @@ class _ModuleReader:
         self._name, at = self._scanner.name(self._scanner.skip(at), "the module")
         self._state.is_from_2017 = self._text[at - 1] == ":"
         attribute_spans, end = self._scan_header_attributes(at)
-        self._attributes = self._state.plain_attributes(attribute_spans)
+        like = self._like
+        if like and like.source.text[like.span.start : like.header_end] == self._text[self._start : end]:
+            self._attributes = like.attributes
+        else:
+            self._attributes = self._state.plain_attributes(attribute_spans)
         return end
 
     def _scan_header_attributes(self, at: int) -> tuple[list[AttributeSpans], int]:

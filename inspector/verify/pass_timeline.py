@@ -65,7 +65,7 @@ def _census(path: str, profile: str) -> Census:
     module = index.module
     result = Verifier(Options(profile=profile)).verify(module, index)
     numbering = _Digests()
-    fingerprints = Fingerprints(index, numbering).of_computation.values()
+    fingerprints = map(Fingerprints(index, numbering).of, reversed(module.computations))
     digest = numbering.number((numbering.of_attributes(module.attributes), *sorted(fingerprints)))
     return Census(
         instructions=module.instruction_count,

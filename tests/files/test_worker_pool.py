@@ -75,3 +75,38 @@ def test_workers_end_with_a_terminated_parent(start, tmp_path):
         assert pipe.readline() + pipe.readline() == "\n\n"
         parent.terminate()
         assert pipe.read() == ""  # which comes only when both workers are gone
+
+
+SUBJECT_SCRIPT = """
+import os
+from inspector.base.errors import HloError
+from inspector.files.worker_pool import Worker
+import work
+
+os.sched_getaffinity = lambda pid: {0, 1}
+for is_worth in (True, False):
+    worker = Worker("a", is_worth)
+    failure, long, answer = worker.start(work.fail), worker.start(str.ljust, 10**6), worker.start(work.answer)
+    longer = worker.start(str.__add__, "b" * 10**6)  # sent while nobody reads the answers
+    print(len(longer()), len(long()), answer()[1] == os.getpid())
+    for result in (failure, *([worker.start(work.die)] if is_worth else [])):
+        try:
+            result()
+        except (HloError, ValueError) as error:
+            print(error)
+    worker.close()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_worker_answers_in_any_order_as_this_process_would(tmp_path):
+    (tmp_path / "work.py").write_text(WORK)
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-c", SUBJECT_SCRIPT]
+    assert subprocess.check_output(command, cwd=tmp_path, env=environment, text=True, timeout=60).splitlines() == [
+        "1000001 1000000 False",
+        "no a",
+        "a worker process was killed, perhaps for lack of memory",
+        "1000001 1000000 True",
+        "no a",
+    ]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from inspector.render.terminal.panel_rows import Page
 from inspector.views.report import Report
 from inspector.views.topics.diff import diff_report
+from inspector.views.topics.diff_sides import Side
 from inspector.views.topics.passes import modules_report, passes_report, steps_of
 from widgets.panels.base import Panel
 from widgets.row_list import target_of
@@ -65,7 +66,7 @@ class Diff(Panel):
             return lambda: Report([waiting])
 
         def changes_first() -> Report:
-            report = diff_report(comparison.old, comparison.new, comparison.diff, folds_fusions=True)
+            report = diff_report(Side(comparison.old), Side(comparison.new), comparison.diff, folds_fusions=True)
             return report._replace(tables=report.tables[::-1])
 
         return changes_first

@@ -1,5 +1,6 @@
 """What differs between two modules, apart from names, channel numbers, metadata and harmless reordering."""
 
+from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -80,6 +81,7 @@ class _Differ:
         self._taken: set[Computation] = set()
         self._pairs: dict[Instruction, Instruction] = {}
         self._retargeted: set[Instruction] = set()
+        self._surplus = Counter[int]()  # how many more of each computation the new module has
         self._indexes = old, new
 
     @cached_property
@@ -89,18 +91,36 @@ class _Differ:
     def _callees(self, old: Instruction, new: Instruction) -> tuple[list[Computation], list[Computation]]:
         return callees_by_role(self._old.by_name, old), callees_by_role(self._new.by_name, new)
 
+    def _is_same(self, old: Computation, new: Computation) -> bool:
+        before, after = self._prints
+        return after.copies.get(new) is old or before.of(old) == after.of(new)
+
+    @cached_property
+    def _uncounted(self) -> dict[int, list[tuple[int, Computation]]]:
+        """The computations that `_surplus` does not have yet, with their sides, by their number of instructions."""
+        copies = self._prints[1].copies  # they cancel out
+        found: dict[int, list[tuple[int, Computation]]] = {}
+        for side, (module, left_out) in enumerate(((self._old, set(copies.values())), (self._new, set(copies)))):
+            for computation in module.computations:
+                if computation not in left_out:
+                    found.setdefault(len(computation.instructions), []).append((side, computation))
+        return found
+
     def _may_be_versions(self, old: Computation, new: Computation) -> bool:
         """Not if each is as common in one module as in the other: then the caller was pointed elsewhere."""
         before, after = self._prints
-        was, now = before.of_computation[old], after.of_computation[new]
-        return was == now or before.census[was] > after.census[was] or after.census[now] > before.census[now]
+        if after.twins.get(new) is old or self._is_same(old, new):
+            return True
+        for size in (len(old.instructions), len(new.instructions)):
+            for side, computation in self._uncounted.pop(size, ()):
+                self._surplus[self._prints[side].of(computation)] += 1 if side else -1
+        return self._surplus[before.of(old)] < 0 or self._surplus[after.of(new)] > 0
 
     def _pair(self, first: Computation, second: Computation) -> None:
         waiting: list[tuple[Instruction | None, Computation, Computation]] = [(None, first, second)]
         for caller, old, new in waiting:
-            is_same = self._prints[0].of_computation[old] == self._prints[1].of_computation[new]
             if old in self._computations or new in self._taken or (caller and not self._may_be_versions(old, new)):
-                if caller and not is_same and self._computations.get(old) is not new:
+                if caller and self._computations.get(old) is not new and not self._is_same(old, new):
                     self._retargeted.add(caller)
                 continue
             self._computations[old] = new
@@ -113,13 +133,13 @@ class _Differ:
 
     def _pair_the_rest(self) -> None:
         before, after = self._prints
-        for old_key, new_key in ((before.of_computation.get, after.of_computation.get), (lambda c: c.name,) * 2):
+        for old_key, new_key in ((before.of, after.of), (lambda c: c.name,) * 2):
             free: dict[object, list[Computation]] = {}
             for new in self._new.computations:
-                free.setdefault(new_key(new), []).append(new)
+                if new not in self._taken:
+                    free.setdefault(new_key(new), []).append(new)
             for old in reversed(self._old.computations):
-                candidates = free.get(old_key(old), [])
-                while old not in self._computations and candidates:
+                while old not in self._computations and (candidates := free.get(old_key(old))):
                     self._pair(old, candidates.pop())
         olds = [c for c in self._old.computations if c not in self._computations]
         news = [c for c in self._new.computations if c not in self._taken]
@@ -175,13 +195,18 @@ class _Differ:
             if set(map(self._pairs.get, a.control_predecessors)) != set(b.control_predecessors):
                 yield self._inputs_change(a.control_predecessors, b.control_predecessors, "after ")
         if a in self._retargeted:
-            was, now = (f"calls {_names(callees)}" for callees in self._callees(a, b))
-            yield Change("attributes", was, now if now != was else f"{now}, with other contents")
+            yield self._callees_change(a, b)
+
+    def _callees_change(self, a: Instruction, b: Instruction) -> Change:
+        was, now = (f"calls {_names(callees)}" for callees in self._callees(a, b))
+        return Change("attributes", was, now if now != was else f"{now}, with other contents")
 
     def _changed_in(self, old: Computation, new: Computation) -> Iterator[Changed]:
-        if self._prints[1].copies.get(new) is old:
+        if self._prints[1].twins.get(new) is old:
+            for a in filter(self._retargeted.__contains__, self._indexes[0].calls[old]):
+                yield Changed(Site(old, a), Site(new, self._pairs[a]), [self._callees_change(a, self._pairs[a])])
             return
-        is_same = self._prints[0].of_computation[old] == self._prints[1].of_computation[new]
+        is_same = self._is_same(old, new)
         shared = [self._pairs[a] for a in old.instructions if a in self._communicating and a in self._pairs]
         overtaken = swapped([b for b in shared if b in self._communicating], new, self._prints[1].upward)
         if is_same and not overtaken:
@@ -226,16 +251,11 @@ def _diff_of_reduced(old: Module, new: Module) -> Diff:
     )
 
 
-def _is_as_written(module: Module) -> bool:
-    """Whether its text alone says what each computation is, as it may not if there was a problem in reading it."""
-    return module.fully_parsed and not any(computation.faults for computation in module.computations)
-
-
 def diff_of(old: ModuleIndex, new: ModuleIndex) -> Diff:
     if old.module.conversion or new.module.conversion:
         return _diff_of_reduced(old.module, new.module)
     before, after = old.module, new.module
-    compares_text = _is_as_written(before) and _is_as_written(after)
+    compares_text = before.is_as_written and after.is_as_written
     if compares_text and before.span == after.span and before.source.text == after.source.text:
         return Diff([], [], [], [], dict(zip(old.parent, new.parent, strict=True)))
     return _Differ(old, new, compares_text).run()

@@ -1,6 +1,5 @@
 """Numbers that are equal exactly when instructions or computations are the same but for names and metadata."""
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 
@@ -9,7 +8,7 @@ from inspector.base.errors import HloError
 from inspector.index.dependence import execution_order
 from inspector.index.module_index import ModuleIndex
 from inspector.ir.attributes import CALLEE_KEYS, Attribute, Attributes
-from inspector.ir.module import UNREADABLE, Computation, Instruction, Site
+from inspector.ir.module import UNREADABLE, Computation, Instruction, Module, Site
 from inspector.ir.replica_groups import ReplicaGroups
 from inspector.ir.shape import ArrayShape, Shape, TupleShape
 from inspector.text.literals import literal_values
@@ -105,37 +104,66 @@ class Numbering:
 
 
 class Fingerprints:
+    """A computation's are worked out when it is first asked for, since most of an edited module is never compared."""
+
     def __init__(self, index: ModuleIndex, numbering: Numbering, other: "Fingerprints | None" = None) -> None:
         """The numbers of a computation that `other` has letter for letter, with equal callees, are taken from it."""
         self.module = index.module
+        self._index = index
         self._numbering = numbering
+        self._other = other
         self.own: dict[Instruction, int] = {}  # opcode, shape and attributes
         self.upward: dict[Instruction, int] = {}  # with all that it is computed from
-        self.of_computation: dict[Computation, int] = {}
-        self.copies: dict[Computation, Computation] = {}  # to those of `other`
-        for computation in index.callees_first:
-            if other and (original := self._original_in(other, computation, index)):
-                self.copies[computation] = original
-                self.of_computation[computation] = other.of_computation[original]
-                for ours, theirs in ((self.own, other.own), (self.upward, other.upward)):
-                    ours.update(zip(computation.instructions, map(theirs.__getitem__, original.instructions)))
-            else:
-                self._add(computation)
+        self._of_computation: dict[Computation, int] = {}
+        self.twins: dict[Computation, Computation] = {}  # to those of `other` that have the same text
+        self.copies: dict[Computation, Computation] = {}  # the twins that call only copies
+        if other:
+            self._find_twins(other.module)
 
-    def _original_in(self, other: "Fingerprints", computation: Computation, index: ModuleIndex) -> Computation | None:
-        original = other.module.by_name.get(computation.name)
-        if (
-            original is None
-            or original.length != computation.length
-            or len(original.instructions) != len(computation.instructions)
-        ):
+    def _find_twins(self, other: Module) -> None:
+        for computation in self._index.callees_first:
+            if twin := self._twin_in(other, computation):
+                self.twins[computation] = twin
+                names = (name for inst in self._index.calls[computation] for name in inst.attributes.callees)
+                if all(self.module.by_name.get(name) in self.copies for name in names):
+                    self.copies[computation] = twin
+
+    def _twin_in(self, other: Module, computation: Computation) -> Computation | None:
+        twin = other.by_name.get(computation.name)
+        if twin is computation:
+            return twin
+        if twin is None or twin.length != computation.length or len(twin.instructions) != len(computation.instructions):
             return None
         start = self.module.starts[computation]
         text = self.module.source.text[start : start + computation.length]
-        if not other.module.source.text.startswith(text, other.module.starts[original]):
-            return None
-        names = (name for inst in index.calls[computation] for name in inst.attributes.callees)
-        return original if all(self.module.by_name.get(name) in self.copies for name in names) else None
+        return twin if other.source.text.startswith(text, other.starts[twin]) else None
+
+    @cached_property
+    def _ranks(self) -> dict[Computation, int]:
+        return {computation: rank for rank, computation in enumerate(self._index.callees_first)}
+
+    def of(self, computation: Computation) -> int:
+        """Returns the computation's number. From then on, `own` and `upward` have its instructions."""
+        if computation not in self._of_computation:
+            # Around a cycle of calls, the numbers would depend on where one began.
+            waiting = [computation] if self._index.calls_only_above else list(self.module.computations)
+            needed = set()
+            for one in waiting:
+                if one not in needed and one not in self._of_computation:
+                    needed.add(one)
+                    waiting += self._index.callees(one)
+            for one in sorted(needed, key=self._ranks.__getitem__):
+                if self._other and one in self.copies:
+                    self._take(one, self._other)
+                else:
+                    self._add(one)
+        return self._of_computation[computation]
+
+    def _take(self, copy: Computation, other: "Fingerprints") -> None:
+        original = self.copies[copy]
+        self._of_computation[copy] = other.of(original)
+        for ours, theirs in ((self.own, other.own), (self.upward, other.upward)):
+            ours.update(zip(copy.instructions, map(theirs.__getitem__, original.instructions)))
 
     def _add(self, computation: Computation) -> None:
         number, of_instruction = self._numbering.number, self._numbering.of_instruction
@@ -152,15 +180,11 @@ class Fingerprints:
                 if operand in uses:
                     uses[operand] += 1
             if inst.attributes.callees or inst.control_predecessors:
-                called = map(self.of_computation.get, callees_by_role(self.module.by_name, inst))
+                called = map(self._of_computation.get, callees_by_role(self.module.by_name, inst))
                 key += tuple(called), frozenset(map(upward.get, inst.control_predecessors))
             upward[inst] = number(tuple(key))
         members = sorted(zip(map(upward.__getitem__, uses), uses.values()))
-        self.of_computation[computation] = number(("computation", upward[computation.root], *members))
-
-    @cached_property
-    def census(self) -> Counter[int]:
-        return Counter(self.of_computation.values())
+        self._of_computation[computation] = number(("computation", upward[computation.root], *members))
 
     def downward(self, computation: Computation) -> dict[Instruction, int]:
         """Each instruction with all that is computed from it."""

@@ -131,8 +131,8 @@ class _Matcher:
 def match_instructions(
     old: Computation, new: Computation, prints: tuple[Fingerprints, Fingerprints]
 ) -> dict[Instruction, Instruction]:
-    if prints[1].copies.get(new) is old:
+    if prints[1].twins.get(new) is old:
         return dict(zip(old.instructions, new.instructions))
-    if prints[0].of_computation[old] == prints[1].of_computation[new]:
+    if prints[0].of(old) == prints[1].of(new):
         return dict(zip(*(sorted(c.instructions, key=side.upward.__getitem__) for side, c in zip(prints, (old, new)))))
     return _Matcher(old, new, prints).run()

@@ -1,22 +1,17 @@
 """The differences between two modules, under a summary of what they cost."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
 from os.path import commonprefix
 from typing import NamedTuple
 
-from inspector.analysis.caveats import traffic_caveats
-from inspector.analysis.collectives.collectives import total_of
 from inspector.analysis.diff.changes import ORDER, Change, Diff
-from inspector.base.errors import HloError
 from inspector.base.formatting import plural, sentence, shortened
 from inspector.ir.module import Instruction, Site
 from inspector.session.document import Document
 from inspector.views.report import Entry, Report, site_data
 from inspector.views.table import BYTES, COUNT, Column, Keep, Row, Table, lazily
 from inspector.views.topics.diff_causes import Difference, advice_not_compared, differences_between, why_not_compared
-from inspector.views.topics.summary import peak_bytes
+from inspector.views.topics.diff_sides import Side
 
 _LABELS = {"bytes_sent": "sent per device", "peak_bytes": "peak memory"}
 _FEW_ROWS = 20  # so few are shown as they are
@@ -25,25 +20,6 @@ _TUPLE_OPCODES = ("tuple", "get-tuple-element")
 _ROLES = {"~": "warning", "+": "good", "-": "error"}
 _TOTAL_COLUMNS = (Column(""), Column("old", COUNT), Column("new", COUNT), Column("change", COUNT))
 _CHANGE_COLUMNS = (Column(""), Column("line", COUNT), Column("instruction", keep=Keep.END), Column("what"))
-
-
-def _totals(document: Document) -> dict[str, int | None]:
-    collectives = document.traffic.collectives
-    total = total_of(collectives)
-    kinds = {kind: sum(c.opcode == kind for c in collectives) for kind in sorted({c.opcode for c in collectives})}
-    return {
-        "instructions": document.module.instruction_count,
-        "collectives": len(collectives),
-        **kinds,
-        "bytes_sent": None if total.at_least else total.bytes_sent,
-        "peak_bytes": peak_bytes(document),
-    }
-
-
-def _caveats(document: Document) -> Iterator[str]:
-    yield from (f"collectives: {caveat}" for caveat in traffic_caveats(document.index, document.traffic))
-    with suppress(HloError):
-        yield from (f"peak memory: {caveat}" for caveat in document.memory.caveats)
 
 
 def verdict(growth: float) -> str:
@@ -91,7 +67,7 @@ def _with_fusions_folded(old: Document, new: Document, diff: Diff, entries: list
         if fusion is entry.site.instruction:
             kept.append(entry)
         else:
-            inside[diff.counterparts.get(fusion, fusion)] += 1
+            inside[diff.counterparts.get(fusion, fusion) if entry.sign == "-" else fusion] += 1
     listed = {entry.site.instruction for entry in kept}
     otherwise_same = [
         _Entry(sign="~", site=new.index.site(fusion), changes=[], inside=count)
@@ -114,11 +90,11 @@ def _entry_row(document: Document, entry: _Entry) -> Row:
 
 
 def _comparison(
-    old: Document, new: Document, diff: Diff, folds_fusions: bool, about_folding: str
+    old_side: Side, new_side: Side, diff: Diff, folds_fusions: bool, about_folding: str
 ) -> tuple[list[Difference], Report]:
     """What changed for the user, and the report that goes below it."""
-    before = _totals(old)
-    after = _totals(new)
+    old, new = old_side.document, new_side.document
+    before, after = old_side.totals().figures, new_side.totals().figures
     totals = {
         key: (before.get(key, 0), after.get(key, 0)) for key in sorted(before | after, key=lambda key: "bytes" in key)
     }
@@ -152,11 +128,11 @@ def _comparison(
         if before["peak_bytes"] != after["peak_bytes"]:
             opening += "; but the order changes the peak of memory"
             tables = [Table(_TOTAL_COLUMNS, [_total_row("peak_bytes", *totals["peak_bytes"])], is_totals=True)]
-    caveats = list(dict.fromkeys([*_caveats(old), *_caveats(new)]))
-    causes = differences_between(old, new) if tables else []
+    caveats = list(dict.fromkeys(old_side.totals().caveats + new_side.totals().caveats))
+    causes = differences_between(old_side, new_side) if tables else []
     if diff:
         reason = why_not_compared(old, new)
-        caveats += [reason] if reason else advice_not_compared(old, new)
+        caveats += [reason] if reason else advice_not_compared(old_side, new_side)
     report = Report(
         lines=[opening, *map(sentence, caveats)] if tables else [opening],
         tables=tables,
@@ -176,9 +152,7 @@ def _comparison(
     return causes if diff else [], report
 
 
-def diff_report(
-    old: Document, new: Document, diff: Diff, folds_fusions: bool = False, limit: int | None = None
-) -> Report:
+def diff_report(old: Side, new: Side, diff: Diff, folds_fusions: bool = False, limit: int | None = None) -> Report:
     causes, report = _comparison(old, new, diff, folds_fusions, "--all also lists tuples, and what is inside fusions")
     leading = [cause.text for cause in causes[:limit]]
     if left_out := len(causes) - len(leading):
@@ -188,7 +162,9 @@ def diff_report(
 
 def diff_digest(old: Document, new: Document, diff: Diff) -> Report:
     """For a reader who has no command line. Each cause is an entry, and leads to its instruction."""
-    causes, report = _comparison(old, new, diff, True, "the list leaves out tuples, and what is inside fusions")
+    causes, report = _comparison(
+        Side(old), Side(new), diff, True, "the list leaves out tuples, and what is inside fusions"
+    )
     entries = [
         Entry(one.topic, one.text, target=one.site, source=one.source, role=verdict(one.growth)) for one in causes
     ]

@@ -7,21 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar
 
-from inspector.advice.registry import Advice
-from inspector.analysis.collectives.causes import Cause, CauseKind, cause_of
-from inspector.analysis.collectives.collectives import Collective, total_of
-from inspector.analysis.cost.op_work import matmul_runs, whole_work
-from inspector.analysis.memory.contents import Content, contents_of
 from inspector.base.errors import HloError
 from inspector.base.formatting import format_bytes, format_flops, plural
-from inspector.ir.module import Instruction, Site
+from inspector.ir.module import Site
 from inspector.program.alike_names import folded_name, without_numbers
-from inspector.program.scopes import place_of
 from inspector.program.sources import short_source
 from inspector.session.document import Document
 from inspector.text.metadata import source_line
-from inspector.views.topics.advice import unchecked_rules
-from inspector.views.topics.collectives import axes_text
+from inspector.views.topics.diff_sides import Explained, Side, explained_collectives, held_at_peak
 
 Item = TypeVar("Item")
 
@@ -76,38 +69,20 @@ def _folded(scopes: Iterable[str | None]) -> str | None:
     return folded_name(scope or "" for scope in scopes) or None
 
 
-class _Explained(NamedTuple):
-    collective: Collective
-    cause: Cause | None
-    document: Document
-
-    @property
-    def source(self) -> str | None:
-        return (self.cause and self.cause.source) or self.collective.source
-
-    @property
-    def purpose(self) -> Hashable:
-        """It has no line, since an edit moves all the lines below it."""
-        collective = self.collective
-        return collective.opcode, axes_text(collective), _alike(collective.scope), self.cause and self.cause.kind
+def _purpose(one: Explained) -> Hashable:
+    """It has no line, since an edit moves all the lines below it."""
+    return one.opcode, one.axes, _alike(one.scope), one.cause and one.cause.kind
 
 
-def _explained(document: Document, collective: Collective) -> _Explained:
-    if document.verification.is_broken:
-        return _Explained(collective, None, document)
-    cause = cause_of(document.index, collective.site.instruction, document.load_options.mesh)
-    return _Explained(collective, None if cause.kind is CauseKind.UNKNOWN else cause, document)
-
-
-def _sent(members: Iterable[_Explained]) -> int:
-    return total_of([member.collective for member in members]).bytes_sent
+def _sent(members: Iterable[Explained]) -> int:
+    return sum(member.total.bytes_sent for member in members)
 
 
 class _Group(NamedTuple):
     """Collectives of one purpose that only one of the modules has."""
 
-    gone: list[_Explained]
-    added: list[_Explained]
+    gone: list[Explained]
+    added: list[Explained]
 
     @property
     def more(self) -> int:
@@ -119,7 +94,7 @@ class _Group(NamedTuple):
 
     @property
     def is_bounded(self) -> bool:
-        return not total_of([member.collective for member in self.gone + self.added]).at_least
+        return not any(member.total.at_least for member in self.gone + self.added)
 
 
 def _bytes_text(groups: Sequence[_Group]) -> str:
@@ -128,82 +103,52 @@ def _bytes_text(groups: Sequence[_Group]) -> str:
     return "bytes unknown"
 
 
-def _collective_difference(group: _Group) -> Difference:
-    members = group.gone if group.more < 0 else group.added
-    largest = max(members, key=lambda member: _sent([member]))
-    what = largest.collective.opcode
-    if largest.collective.axes:
-        what += f" over {axes_text(largest.collective)}"
+def _collective_difference(old: Side, new: Side, group: _Group) -> Difference:
+    side, members = (old, group.gone) if group.more < 0 else (new, group.added)
+    largest = max(members, key=lambda member: member.total.bytes_sent)
+    what = f"{largest.opcode} over {largest.axes}" if largest.has_axes else largest.opcode
     what = f"{_signed(group.more)} {what}" if group.more else f"{len(members)} {what} changed"
-    scope = _folded(member.collective.scope for member in members)
-    text = _pieces(what, _bytes_text([group]), scope, short_source(largest.document.index, largest.source))
+    scope = _folded(member.scope for member in members)
+    text = _pieces(what, _bytes_text([group]), scope, short_source(side.document.index, largest.source))
     if largest.cause:
         text += f": {largest.cause.text}"
-    site = None if group.more < 0 else largest.collective.site
+    site = new.site(largest.name) if side is new else None
     growth = group.more_bytes if group.is_bounded else 0
     return Difference(topic="collectives", text=text, scope=scope, source=largest.source, site=site, growth=growth)
 
 
-def _traffic(collective: Collective) -> Hashable:
-    return (
-        collective.opcode,
-        axes_text(collective),
-        collective.group_size,
-        collective.result_bytes,
-        collective.executions,
-    )
-
-
-def _collective_differences(old: Document, new: Document) -> Iterator[Difference]:
-    def traffic(one: _Explained) -> Hashable:
-        return _traffic(one.collective)
-
+def _collective_differences(old: Side, new: Side) -> Iterator[Difference]:
     # Finding causes is slow, and collectives that are as common in one module as in the other all cancel anyway.
-    before, after = (Counter(map(_traffic, document.traffic.collectives)) for document in (old, new))
-    changed_traffic = {key for key, _ in before.items() ^ after.items()}
-    sides = [
-        [_explained(document, c) for c in document.traffic.collectives if _traffic(c) in changed_traffic]
-        for document in (old, new)
-    ]
+    changed_traffic = {key for key, _ in old.totals().traffic.items() ^ new.totals().traffic.items()}
+    before, after = (side.worker.start(explained_collectives, changed_traffic) for side in (old, new))
     gone, added = _unmatched(
-        sides[0],
-        sides[1],
-        lambda one: (traffic(one), one.purpose, one.collective.phase, one.source),
-        lambda one: (traffic(one), one.purpose, one.collective.phase),
-        lambda one: (traffic(one), one.purpose),
-        lambda one: (traffic(one), one.cause and one.cause.kind),
-        traffic,
+        before(),
+        after(),
+        lambda one: (one.traffic, _purpose(one), one.phase, one.source),
+        lambda one: (one.traffic, _purpose(one), one.phase),
+        lambda one: (one.traffic, _purpose(one)),
+        lambda one: (one.traffic, one.cause and one.cause.kind),
+        lambda one: one.traffic,
     )
     groups: dict[Hashable, _Group] = defaultdict(lambda: _Group([], []))
     for one in gone:
-        groups[one.purpose].gone.append(one)
+        groups[_purpose(one)].gone.append(one)
     for one in added:
-        groups[one.purpose].added.append(one)
+        groups[_purpose(one)].added.append(one)
     changed = [group for group in groups.values() if group.more or group.more_bytes or not group.is_bounded]
     changed.sort(key=lambda group: (-abs(group.more_bytes), -group.more))
-    rest = changed[_MOST_COLLECTIVES:]
-    if len(rest) < 2:
-        yield from map(_collective_difference, changed)
+    shown = changed if len(changed) < _MOST_COLLECTIVES + 2 else changed[:_MOST_COLLECTIVES]
+    yield from (_collective_difference(old, new, group) for group in shown)
+    if not (rest := changed[len(shown) :]):
         return
-    yield from map(_collective_difference, changed[:_MOST_COLLECTIVES])
     more = _signed(sum(group.more for group in rest))
     text = f"{plural(len(rest), 'smaller change')} to collectives: {more} in number, {_bytes_text(rest)}"
     is_known = all(group.is_bounded for group in rest)
     yield Difference(topic="collectives", text=text, growth=sum(group.more_bytes for group in rest) if is_known else 0)
 
 
-class _Flops(NamedTuple):
-    flops: int  # over the whole step
-    scope: str | None
-    inst: Instruction
-
-
-def _matmuls(document: Document) -> list[_Flops]:
-    return [_Flops(run.flops, run.place.path, run.matmul.inst) for run in matmul_runs(whole_work(document.index))]
-
-
-def _flop_differences(old: Document, new: Document) -> Iterator[Difference]:
-    gone, added = _unmatched(_matmuls(old), _matmuls(new), lambda one: (one.flops, one.scope), lambda one: one.flops)
+def _flop_differences(old: Side, new: Side) -> Iterator[Difference]:
+    gone, added = _unmatched(old.matmuls(), new.matmuls(), lambda one: (one.flops, one.scope), lambda one: one.flops)
     growth = Counter[str]()
     for one in added:
         growth[_alike(one.scope)] += one.flops
@@ -211,16 +156,17 @@ def _flop_differences(old: Document, new: Document) -> Iterator[Difference]:
         growth[_alike(one.scope)] -= one.flops
     scopes = sorted((scope for scope in growth if growth[scope]), key=lambda scope: -abs(growth[scope]))
     for alike in scopes[:_MOST_SCOPES]:
-        document, side = (new, added) if growth[alike] > 0 else (old, gone)
-        members = [one for one in side if _alike(one.scope) == alike]
-        largest = max(members, key=lambda one: one.flops).inst
-        frame = source_line(document.module, largest)
+        side, unmatched = (new, added) if growth[alike] > 0 else (old, gone)
+        members = [one for one in unmatched if _alike(one.scope) == alike]
+        document = side.document
+        largest = document.site_named(*max(members, key=lambda one: one.flops).name)
+        frame = source_line(document.module, largest.instruction)
         source = str(frame) if frame else None
         scope = _folded(one.scope for one in members)
         text = _pieces(
             f"{_signed(growth[alike], format_flops)} of matmuls", scope, short_source(document.index, source)
         )
-        site = new.index.site(largest) if document is new else None
+        site = largest if side is new else None
         yield Difference(topic="flops", text=text, scope=scope, source=source, site=site, growth=growth[alike])
     if rest := scopes[_MOST_SCOPES:]:
         flops = sum(growth[scope] for scope in rest)
@@ -228,77 +174,51 @@ def _flop_differences(old: Document, new: Document) -> Iterator[Difference]:
         yield Difference(topic="flops", text=text, growth=flops)
 
 
-def _at_peak(document: Document) -> list[Content]:
-    earliest = document.earliest.module if document.earliest else None
-    return contents_of(document.index, earliest)[0]
-
-
-def _memory_differences(old: Document, new: Document) -> Iterator[Difference]:
-    before, after = (document.memory.spaces[0].peak_bytes for document in (old, new))
-    if abs(after - before) <= before * _PEAK_NOISE:
+def _memory_differences(old: Side, new: Side) -> Iterator[Difference]:
+    before, after = (side.totals().figures["peak_bytes"] for side in (old, new))
+    if before is None or after is None or abs(after - before) <= before * _PEAK_NOISE:
         return
     text = f"{_signed(after - before, format_bytes)} of peak memory, {format_bytes(before)} → {format_bytes(after)}"
     yield Difference(topic="memory", text=text + _largest_new_holding(old, new, after - before), growth=after - before)
 
 
-def _largest_new_holding(old: Document, new: Document, growth: int) -> str:
+def _largest_new_holding(old: Side, new: Side, growth: int) -> str:
     """What the higher peak holds that the lower does not, if one argument or scope is at least half the change."""
-
-    def holder(content: Content) -> str:
-        return content.group or content.argument or content.place.path or ""
-
-    lower, higher = (old, new) if growth > 0 else (new, old)
-    held = Counter[str]()
-    for content in _at_peak(higher):
-        held[holder(content)] += content.buffer.bytes
-    for content in _at_peak(lower):
-        held[holder(content)] -= content.buffer.bytes
+    lower, higher = (side.worker.start(held_at_peak) for side in ((old, new) if growth > 0 else (new, old)))
+    held = higher()
+    held.subtract(lower())
     for name, size in held.most_common(1):
         if name and 2 * size >= abs(growth):
             return f": at the peak, {name} holds {format_bytes(size)} {'more' if growth > 0 else 'less'}"
     return ""
 
 
-class _Advised(NamedTuple):
-    advice: Advice
-    scope: str | None
-
-
-def _advised(document: Document) -> list[_Advised]:
-    return [
-        _Advised(advice, place_of(document.index, advice.instructions[0]).path if advice.instructions else None)
-        for advice in document.advice
-    ]
-
-
-def _advice_differences(old: Document, new: Document) -> Iterator[Difference]:
+def _advice_differences(old: Side, new: Side) -> Iterator[Difference]:
     gone, added = _unmatched(
-        _advised(old),
-        _advised(new),
-        lambda one: (one.advice.rule, one.advice.message, one.advice.source),
-        lambda one: (one.advice.rule, _LINE_NUMBER.sub("", one.advice.message)),
-        lambda one: (one.advice.rule, without_numbers(one.advice.message), one.scope),
+        old.advice(),
+        new.advice(),
+        lambda one: (one.rule, one.message, one.source),
+        lambda one: (one.rule, _LINE_NUMBER.sub("", one.message)),
+        lambda one: (one.rule, without_numbers(one.message), one.scope),
     )
-    for label, document, other, found in (("new advice", new, old, added), ("advice gone", old, new, gone)):
-        unchecked = unchecked_rules(other)
-        for advice, scope in (one for one in found if one.advice.rule not in unchecked):
-            heading = _pieces(label, advice.rule, short_source(document.index, advice.source))
-            site = new.index.site(advice.instructions[0]) if document is new and advice.instructions else None
+    for label, side, other, found in (("new advice", new, old, added), ("advice gone", old, new, gone)):
+        for advice in (one for one in found if one.rule not in other.unchecked_rules()):
+            heading = _pieces(label, advice.rule, short_source(side.document.index, advice.source))
             yield Difference(
                 topic="advice",
                 text=f"{heading}: {advice.message}",
-                scope=scope,
+                scope=advice.scope,
                 source=advice.source,
-                site=site,
-                growth=1 if document is new else -1,
+                site=new.site(advice.name) if side is new and advice.name else None,
+                growth=1 if side is new else -1,
             )
 
 
-def advice_not_compared(old: Document, new: Document) -> Iterator[str]:
+def advice_not_compared(old: Side, new: Side) -> Iterator[str]:
     """Yields why each rule that finds something in one module could not judge the other."""
-    for name, document, other in (("old", old, new), ("new", new, old)):
-        found = {advice.rule for advice in other.advice}
-        for rule, reason in unchecked_rules(document).items():
+    for name, side, other in (("old", old, new), ("new", new, old)):
+        found = {advice.rule for advice in other.advice()}
+        for rule, reason in side.unchecked_rules().items():
             if rule in found:
                 yield f"in the {name} module, {reason.about([rule])}"
 
@@ -312,12 +232,12 @@ def why_not_compared(old: Document, new: Document) -> str:
     return ""
 
 
-def differences_between(old: Document, new: Document) -> list[Difference]:
+def differences_between(old: Side, new: Side) -> list[Difference]:
     """Collectives with their causes, then flops, peak memory and advice; within each, the largest first."""
     found = list(_collective_differences(old, new))
-    if not why_not_compared(old, new):
+    if not why_not_compared(old.document, new.document):
         found += _flop_differences(old, new)
-        with suppress(HloError):  # the estimate refuses some modules, and the totals then show it as unknown
+        with suppress(HloError):  # the estimate refuses some modules
             found += _memory_differences(old, new)
         found += _advice_differences(old, new)
     return found
