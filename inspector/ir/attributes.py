@@ -256,20 +256,23 @@ class Attributes(FrozenDict[str, object]):
         self.cache_key = sys.intern(cache_key)
         self.metadata = self.get("metadata", "")  # type: ignore[assignment]
 
-    def varied(self, changes: Mapping[int, Attribute]) -> "Attributes":
-        """Returns a copy with, at these positions, another positive channel id or another name for its one callee."""
-        copy = dict.__new__(Attributes)
+    def varied(self, channel: str | None, callee: str | None, position: int) -> "Attributes":
+        """Returns a copy with another positive channel id, written first, or another one callee, at `position`."""
+        copy = _new_dict(Attributes)
         _update(copy, self)
         copy.retired = self.retired
         copy.cache_key = self.cache_key
         copy.metadata = self.metadata
-        copy.callees = self.callees
+        copy.callees = (callee,) if callee else self.callees
         written = [*self.written]
-        for position in changes:
-            key, _, value, _ = written[position] = changes[position]
-            _set_item(copy, key, value)
-            if isinstance(value, str):
-                copy.callees = (value,)
+        if channel:
+            number = int(channel)
+            written[0] = _new_tuple(Attribute, ("channel_id", channel, number, None))
+            _set_item(copy, "channel_id", number)
+        if callee:
+            key = written[position][0]
+            written[position] = _new_tuple(Attribute, (key, "%" + callee, callee, None))
+            _set_item(copy, key, callee)
         copy.written = tuple(written)
         return copy
 
@@ -301,6 +304,8 @@ def _is_serial_number(value: Any) -> bool:
 
 _set_item = dict.__setitem__
 _update = dict.update
+_new_dict = dict.__new__
+_new_tuple = tuple.__new__  # which takes half the time of calling a `NamedTuple`
 _NUMBERED = frozenset({"channel_id", "frontend_attributes"})
 
 CALLEE_KEYS = frozenset(key for key, phrase in PHRASE_OF.items() if phrase in ("name", "names")) - {

@@ -5,7 +5,7 @@ module before an edit and the one after it, and a dropped module is freed at onc
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ class Computation:
     header_end: int = 0
     is_entry: bool = False  # as marked in the text; see `Module.entry`
     declared: ProgramShape | None = None
-    attributes: Attributes = field(default_factory=lambda: NO_ATTRIBUTES)
+    attributes: Attributes = NO_ATTRIBUTES
     faults: tuple[ParseProblem, ...] = ()
     in_order: bool = True  # every input of every instruction is defined above it
     fully_parsed: bool = True  # every instruction could be read

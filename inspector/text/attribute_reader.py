@@ -92,7 +92,7 @@ def read_attribute(key: str, text: str) -> Attribute:
 class AttributeReader:
     def __init__(self) -> None:
         self.by_tail: dict[str, Attributes] = {"": NO_ATTRIBUTES}
-        self._by_form: dict[Hashable, tuple[Attributes, int, str]] = {}  # with the position and key of the callee
+        self._by_form: dict[Hashable, tuple[Attributes, int]] = {}  # with the position of the callee
         self._by_piece: dict[str, Attribute | None] = {}
         self._by_config: dict[str, Attribute | None] = {}
 
@@ -108,11 +108,7 @@ class AttributeReader:
         channel, middle, callee, rest = _CHANNEL_AND_CALLEE.match(tail).groups()  # type: ignore[union-attr]  # any text
         form = (not channel, middle, not callee, rest) if channel or callee else None
         if like := self._by_form.get(form):
-            attributes, position, key = like
-            changes = {position: Attribute(key, "%" + callee, callee)} if callee else {}
-            if channel:
-                changes[0] = Attribute("channel_id", channel, int(channel))
-            attributes = attributes.varied(changes)
+            attributes = like[0].varied(channel, callee, like[1])
         elif written := self._split(tail) or self._scan(tail):
             attributes = Attributes(written)
             if form and "%" not in rest:
@@ -139,7 +135,7 @@ class AttributeReader:
                 return
         if len(self._by_form) > _MAX_FORMS:
             self._by_form.clear()
-        self._by_form[form] = attributes, position, written[position].key
+        self._by_form[form] = attributes, position
 
     def _split(self, tail: str) -> list[Attribute] | None:
         """The attributes, split wherever a key seems to start. That is right if every piece stands alone."""

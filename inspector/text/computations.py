@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from operator import itemgetter
 
 from inspector.base.lazy_pattern import lazy_pattern
-from inspector.ir.attributes import NO_ATTRIBUTES
+from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
 from inspector.ir.module import UNREADABLE, Computation, Instruction
 from inspector.ir.shape import ProgramShape, Shape, is_known, is_readable_by_xla
 from inspector.ir.shape_equality import same
@@ -34,8 +35,9 @@ _NESTED = r"\((?:[^()\n]++|\((?:[^()\n]++|\([^()\n]*+\))*+\))*+\)"
 _HEAD = r"[^ ]*+ (?:(?<!, )|(?:(?<=, )[^ ]*+ )++)[^(]*+"  # `shape opcode`, where only a tuple has spaces
 _INSIDE = rf"%([A-Za-z_][^)]*+)|([^()\n]*+(?:(?=\))|(?:{_NESTED}[^()\n]*+)++))"  # `%a, %b`, or else anything
 # What comes next must start an instruction or end the computation, or this one might go on.
+# Any other text gives an empty match, so that `finditer`, which is quicker than a `match` for each line, skips nothing.
 _PRINTED_LINE = (
-    rf"[ \t\r\n]*+(ROOT |)%?+((?!__){WORD}) = ({_HEAD})\((?:{_INSIDE})\)(END_OF_LINE*+)(?=[ \t\r\n]++[%A-Za-z_}}])"
+    rf"[ \t\r\n]*+(ROOT |)%?+((?!__){WORD}) = ({_HEAD})\((?:{_INSIDE})\)(END_OF_LINE*+)(?=[ \t\r\n]++[%A-Za-z_}}])|"
 )
 _LF_LINE = lazy_pattern(_PRINTED_LINE.replace("END_OF_LINE", r"[^\n]"))
 _CRLF_LINE = lazy_pattern(_PRINTED_LINE.replace("END_OF_LINE", r"[^\r\n]"))
@@ -232,69 +234,72 @@ class ComputationReader:
 
     def _read_printed_lines(self, at: int) -> int:
         """The hot loop. Returns the offset of the first instruction that it is not sure of."""
-        # Local names and positional arguments are measurably faster here.
+        # Local names are measurably faster here, and so are operators in place of methods.
         state, builder, base = self._state, self._builder, self._start
         text, by_head, by_tail = state.text, state.by_head, state.attributes.by_tail
         scope, instructions = builder.scope, builder.instructions
         new = object.__new__
-        match = (_CRLF_LINE if text.startswith("\r", at) else _LF_LINE).match
-        while found := match(text, at):
+        for found in (_CRLF_LINE if text.startswith("\r", at) else _LF_LINE).finditer(text, at):
             root, name, head, names, inside, tail = found.groups()
-            if name in RESERVED_NAMES or (root and builder.root):
+            if not name or name in scope or name in RESERVED_NAMES or (root and builder.root):
                 break
             after: tuple[Instruction, ...] | None = ()
-            attributes = by_tail.get(tail)
-            if attributes is None:
+            if not tail:
+                attributes: Attributes | None = NO_ATTRIBUTES
+            elif (attributes := by_tail.get(tail)) is None:
                 if (attributes := state.attributes.tail(tail)) is None:
                     break
                 if "control-predecessors" in attributes:
-                    after = self._defined(attributes.control_predecessors)
-            known = by_head.get(head) or state.known_head(head, attributes)
-            if known is None:
-                break
-            shape, opcode = known
-            operands: tuple[Instruction, ...] | None = ()
-            literal = ""
+                    if (after := self._defined(attributes.control_predecessors)) is None:
+                        break
+            try:
+                shape, opcode = by_head[head]
+            except KeyError:
+                if (known := state.known_head(head, attributes)) is None:
+                    break
+                shape, opcode = known
+            inst = new(Instruction)  # calling the class would add a tenth to the time of this loop
             if opcode == "parameter":
-                literal = inside
                 if inside not in _SMALL_NUMBERS and not (inside and PARAMETER_NUMBER.fullmatch(inside)):
                     break
+                inst.operands = ()
+                inst.literal = inside
+                builder.parameters.append(inst)
             elif opcode == "constant":
                 if names or not _seems_closed(inside):
                     break
-                literal = inside.strip()
-            elif not names:
-                operands = self._link_operands(inside)
-            elif "," not in names:
-                operands = (scope[names],) if names in scope else None
+                inst.operands = ()
+                inst.literal = inside.strip()
             else:
-                first, _, second = names.partition(", %")
                 try:
-                    operands = self._link_operands(names) if "," in second else (scope[first], scope[second])
+                    match names and names.split(", %"):
+                        case (first, second):
+                            operands: tuple[Instruction, ...] | None = scope[first], scope[second]
+                        case (only,):
+                            operands = (scope[only],)
+                        case None:
+                            operands = self._link_operands(inside)
+                        case several:
+                            operands = itemgetter(*several)(scope)
                 except KeyError:
                     operands = self._link_operands(names)
-            if operands is None or after is None:
-                break
-            start, end = found.start(1), found.end()
+                if operands is None:
+                    break
+                inst.operands = operands
+                inst.literal = ""
+            start, at = found.start(1), found.end()
             offset = start - base
-            inst = new(Instruction)  # calling the class would add a tenth to the time of this loop
             inst.name = name
             inst.opcode = opcode
             inst.shape = shape
-            inst.operands = operands
             inst.attributes = attributes
             inst.start = _OFFSETS[offset] if offset < _SHARED_OFFSETS else offset
-            inst.length = end - start
-            inst.literal = literal
+            inst.length = at - start
             inst.control_predecessors = after
-            if scope.setdefault(name, inst) is not inst:
-                break
-            if opcode == "parameter":
-                builder.parameters.append(inst)
             if root:
                 builder.root = inst
+            scope[name] = inst
             instructions.append(inst)
-            at = end
         return at
 
     def _defined(self, names: Iterable[str]) -> tuple[Instruction, ...] | None:

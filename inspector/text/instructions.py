@@ -281,10 +281,11 @@ class InstructionBuilder:
     def link_forward_references(self, skipped: str, was_shortened: bool) -> None:
         """`skipped` is the text that could not be read, where a missing name may be defined."""
         excused = set(re.findall(r"([\w.-]++)\s*+=", skipped))
+        unresolved = set(self._unresolved)
         for user in self.instructions:
-            waiting = [stand_in for stand_in in user.inputs if stand_in in self._unresolved]
-            if not waiting:
+            if unresolved.isdisjoint(user.operands) and unresolved.isdisjoint(user.control_predecessors):
                 continue
+            waiting = [stand_in for stand_in in user.inputs if stand_in in unresolved]
             found = {s: self.scope[s.name] for s in waiting if s.name in self.scope}
             user.operands = tuple(found.get(o, o) for o in user.operands)
             user.control_predecessors = tuple(found.get(o, o) for o in user.control_predecessors)

@@ -75,12 +75,13 @@ class ParseState:
 
     def known_signature(self, texts: tuple[str, ...]) -> ProgramShape | None:
         """From the texts of the parameters and then the result. None if one is no shape."""
-        if texts not in self._signatures:
+        signature = self._signatures.get(texts)
+        if signature is None:
             shapes = tuple(filter(None, [self.shapes.get(text) or self.known_shape(text) for text in texts]))
             if len(shapes) < len(texts):
                 return None
-            self._signatures[texts] = ProgramShape(shapes[:-1], shapes[-1])
-        return self._signatures[texts]
+            signature = self._signatures[texts] = ProgramShape(shapes[:-1], shapes[-1])
+        return signature
 
     def shape(self, span: Span) -> Shape:
         text = self.scanner[span]

@@ -56,20 +56,22 @@ class InstructionCache:
         """Each instruction that has findings, with them. This is the hot loop."""
         passed = self._passed
         fused = context.setting.fused
+        first: object
+        second: object
         for inst in instructions:
             attributes = inst.attributes
-            operands = inst.operands
-            if not operands:
-                inputs: object = inst.literal if inst.opcode == "constant" else None
-            elif len(operands) == 1:
-                inputs = operands[0].shape.identity
-            elif len(operands) == 2:
-                inputs = operands[0].shape.identity, operands[1].shape.identity
-            else:
-                inputs = tuple([operand.shape.identity for operand in operands])
+            match inst.operands:
+                case (one, other):
+                    first, second = one.shape.identity, other.shape.identity
+                case (one,):
+                    first, second = one.shape.identity, None
+                case ():
+                    first, second = inst.literal if inst.opcode == "constant" else None, None
+                case operands:
+                    first, second = tuple([operand.shape.identity for operand in operands]), None
             if names := attributes.callees:
-                inputs = inputs, callees.get(names[0]) if len(names) == 1 else tuple(map(callees.get, names))
-            signature = (inst.opcode, inst.shape.identity, attributes.cache_key, inputs, fused)
+                second = second, callees.get(names[0]) if len(names) == 1 else tuple(map(callees.get, names))
+            signature = (inst.opcode, inst.shape.identity, attributes.cache_key, first, second, fused)
             if signature not in passed and (findings := self._check(signature, inst, context)):
                 yield inst, findings
 

@@ -20,6 +20,7 @@ from inspector.verify.rules.shapes import unreadable_signature_findings
 
 _MAX_STEPS_SHOWN = 12
 _MAX_SUGGESTIONS = 20
+_FIRST_NUMBERS = list(map(str, range(100)))
 
 
 def _path_text(names: Sequence[str]) -> str:
@@ -44,8 +45,10 @@ def cycle(computation: Computation, context: RuleContext) -> Findings:
         a = f32[4] add(x, b)
         b = f32[4] negate(a)
     """
-    if computation.in_order:
-        return
+    return () if computation.in_order else _cycles_and_forward_references(computation)
+
+
+def _cycles_and_forward_references(computation: Computation) -> Findings:
     graph = dependence_graph(computation)
     for first, *_ in graph.cyclic_components():
         path = graph.cycle_through(first)
@@ -95,40 +98,29 @@ def parameter_number(computation: Computation, context: RuleContext) -> Findings
         x = f32[4] parameter(0)
         y = f32[4] parameter(2)
     """
-    previous = None
-    previous_number = -1
-    for expected, parameter in enumerate(computation.parameters):
+    parameters = computation.parameters
+    if [parameter.literal for parameter in parameters] == _FIRST_NUMBERS[: len(parameters)]:
+        return ()
+    for expected, parameter in enumerate(parameters):
         number = int(parameter.literal)
-        if previous and number == previous_number:
+        if expected and number == int((previous := parameters[expected - 1]).literal):
+            message = f"there are two parameters numbered {number}"
             related = [(f"{previous.name} has it too", previous)]
-            yield Finding(
-                f"there are two parameters numbered {number}",
-                part=LITERAL,
-                help="renumber one",
-                at=parameter,
-                related=related,
-            )
-            return
-        if (
-            number != expected
-            and computation.fully_parsed
-            and len({p.literal for p in computation.parameters}) == len(computation.parameters)
-        ):
-            help = "number them from 0, with no gap"
-            yield Finding(
-                f"there is a parameter {number}, but no parameter {expected}", part=LITERAL, help=help, at=parameter
-            )
-            return
-        previous, previous_number = parameter, number
+            return [Finding(message, part=LITERAL, help="renumber one", at=parameter, related=related)]
+        if number != expected and computation.fully_parsed and len({p.literal for p in parameters}) == len(parameters):
+            message = f"there is a parameter {number}, but no parameter {expected}"
+            return [Finding(message, part=LITERAL, help="number them from 0, with no gap", at=parameter)]
+    return ()
 
 
 def _is_plainly_right(declared: ProgramShape, computation: Computation) -> bool:
-    if len(declared.parameters) != len(computation.parameters):
+    written, result = declared
+    if len(written) != len(computation.parameters):
         return False
-    for written, parameter in zip(declared.parameters, computation.parameters):
-        if written is not parameter.shape and written.plain != parameter.shape.plain:
+    for shape, parameter in zip(written, computation.parameters):
+        if shape is not parameter.shape and shape.plain != parameter.shape.plain:
             return False
-    return declared.result.plain == computation.root.shape.plain
+    return result is computation.root.shape or result.plain == computation.root.shape.plain
 
 
 @computation_rule("signature", Level.ERROR, Phase.STRUCTURE)
@@ -143,10 +135,14 @@ def signature(computation: Computation, context: RuleContext) -> Findings:
         }
     """
     declared = computation.declared
+    if declared is None or not computation.fully_parsed or _is_plainly_right(declared, computation):
+        return ()
+    return _signature_findings(declared, computation, context)
+
+
+def _signature_findings(declared: ProgramShape, computation: Computation, context: RuleContext) -> Findings:
     root = computation.root
     parameters = computation.parameters
-    if declared is None or not computation.fully_parsed or _is_plainly_right(declared, computation):
-        return
     for finding in unreadable_signature_findings(declared, computation, None):
         yield finding._replace(at=computation)
     if not same(declared.result, root.shape) and root not in context.misdeclared:
@@ -178,6 +174,8 @@ def duplicate_name(context: RuleContext) -> Findings:
         x = f32[4] parameter(0)
         x = f32[4] parameter(1)
     """
+    if len(context.module.by_name) == len(context.module.computations):
+        return
     for computation in context.module.computations:
         first = context.module.by_name[computation.name]
         if first is not computation:
