@@ -3,7 +3,7 @@
 from inspector.views.report import Hint
 
 REPORT_HINTS = {
-    Hint.AXES_CAN_BE_NAMED: "--mesh data=2,model=4 names the axes",
+    Hint.AXES_CAN_BE_NAMED: "--mesh NAME=SIZE,... names the axes",
     Hint.CHIP_CAN_BE_CHOSEN: "--chip h100, or another, predicts the time of a step",
     Hint.PARTS_CAN_BE_OPENED: "--scope NAME opens a part, and --all every part",
     Hint.CHIP_GIVES_SECONDS: "--chip h100, or another, also gives the seconds at stake",

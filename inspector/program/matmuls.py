@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from inspector.ir.custom_calls import PALLAS_KERNELS, Role, custom_call_target, role_of
 from inspector.ir.element_types import ElementType
 from inspector.ir.module import Instruction
-from inspector.ir.shape import ArrayShape, arrays
+from inspector.ir.shape import ArrayShape, Shape, TupleShape, arrays
 from inspector.ir.window import spatial_dimensions
 from inspector.text.metadata import backend_config, config_text
 
@@ -347,3 +347,12 @@ def matmul_of(inst: Instruction) -> Matmul | None:
         return Matmul(inst=inst, kind=kind, flops=flops, element=_element(inst, kind), precision=_precision(inst))
     except _Uncountable:
         return None
+
+
+def without_workspace(inst: Instruction, results: Shape) -> Shape:
+    """Returns the results of a library's matmul without the scratch space that it lists last."""
+    if isinstance(results, TupleShape) and len(results.elements) > 1 and role_of(inst) in MATMUL_ROLES - PALLAS_KERNELS:
+        *kept, last = results.elements
+        if isinstance(last, ArrayShape) and last.element.name in ("s8", "u8") and last.rank == 1:
+            return kept[0] if len(kept) == 1 else TupleShape(tuple(kept))
+    return results

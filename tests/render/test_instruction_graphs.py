@@ -132,3 +132,10 @@ def test_errors_that_are_on_no_instruction_are_named(drawn):
 
 def test_a_reused_channel_is_on_both_collectives(drawn):
     assert len(re.findall(r"· channel \d+<", drawn(sample("broken_channels"))[0])) == 2
+
+
+def test_a_librarys_matmul_shows_its_result_and_not_its_workspace(drawn, saved):
+    call = 'custom-call(x, x), custom_call_target="__cublas$gemm"'
+    text = text_of(f"x = bf16[4096,4096] parameter(0)  ROOT y = (bf16[4096,4096], s8[33554432]) {call}")
+    label = re.search(r'label=<(.*)> .*tooltip="(?:ROOT )?%?y =', drawn(saved(text))[0])[1]
+    assert "bf16[4096,4096]" in label and "tuple" not in label and "s8" not in label

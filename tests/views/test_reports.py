@@ -67,3 +67,8 @@ def test_every_public_name_exists_and_is_explained(name):
     docstring = getattr(inspector, name).__doc__
     assert docstring
     assert not docstring.startswith(f"{name}("), "a dataclass or a named tuple has only its generated docstring"
+
+
+def test_a_summary_only_counts_many_axes_of_size_one(cli):
+    outcome = cli("summary", sample("train_step"), "--mesh", "a=1,data=2,b=1,model=4,c=1")
+    assert "8, mesh data=2, model=4 and 3 axes of size 1\n" in outcome.out

@@ -7,12 +7,12 @@ from inspector.index.alike import first_alike
 from inspector.index.dependence import execution_order
 from inspector.index.devices.backend import Backend, backend_of
 from inspector.index.module_index import ModuleIndex
-from inspector.ir.custom_calls import COLLECTIVE_MARKERS, PALLAS_KERNELS, Role, role_of
+from inspector.ir.custom_calls import COLLECTIVE_MARKERS, Role, role_of
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import COLLECTIVE_KIND, ELEMENTWISE
-from inspector.ir.shape import HOST_MEMORY, ArrayShape, Shape, TupleShape, arrays, subshape, unpacked
+from inspector.ir.shape import HOST_MEMORY, ArrayShape, Shape, arrays, subshape, unpacked
 from inspector.ir.traits import forwards_buffer, result_index
-from inspector.program.matmuls import MATMUL_ROLES
+from inspector.program.matmuls import without_workspace
 
 _PICKS = ("slice", "dynamic-slice", "gather")  # they read no more of operand 0 than they give
 _REARRANGES = ELEMENTWISE | {"bitcast", "copy", "reshape", "transpose", "reverse"}
@@ -73,14 +73,6 @@ class ByteCounter:
         """The bytes of as many of `whole`'s elements as `part` has."""
         return round(self.size(whole.shape) * _share(part, whole))
 
-    def _results(self, inst: Instruction) -> Shape:
-        shape = subshape(inst.shape, result_index(inst)) or inst.shape
-        if isinstance(shape, TupleShape) and len(shape.elements) > 1 and role_of(inst) in MATMUL_ROLES - PALLAS_KERNELS:
-            last = shape.elements[-1]
-            if isinstance(last, ArrayShape) and last.element.name in ("s8", "u8") and last.rank == 1:
-                return TupleShape(shape.elements[:-1])  # the library's scratch space
-        return shape
-
     def of(self, inst: Instruction) -> int:
         if inst.opcode == "fusion":
             return self._of_fusion(inst)
@@ -93,7 +85,8 @@ class ByteCounter:
             changed = sum(self._part(target, update) for target, update in updates)
             given = sum(self.size(operand.shape) for operand in operands if operand not in targets)
             return given + (2 * changed if inst.opcode == "scatter" else changed)
-        return sum(self.size(operand.shape) for operand in operands) + self.size(self._results(inst))
+        results = without_workspace(inst, subshape(inst.shape, result_index(inst)) or inst.shape)
+        return sum(self.size(operand.shape) for operand in operands) + self.size(results)
 
     def _of_fusion(self, fusion: Instruction) -> int:
         shares = self._shares[self._module.callees(fusion)[0]]

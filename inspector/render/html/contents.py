@@ -30,7 +30,7 @@ from inspector.views.topics.shardings import shardings_report
 from inspector.views.topics.summary import summary_report
 
 HINTS = {
-    Hint.AXES_CAN_BE_NAMED: "The axes have no names here. A report made with --mesh data=2,model=4 would name them.",
+    Hint.AXES_CAN_BE_NAMED: "The axes have no names here. A report made with --mesh NAME=SIZE,... would name them.",
     Hint.CHIP_CAN_BE_CHOSEN: "A report made with --chip would also say how long a step takes, and where the time goes.",
 }
 SHORT_ROWS = 8  # of each list in a short report

@@ -15,7 +15,7 @@ from inspector.ir.control_flow import wrapped_computation
 from inspector.ir.module import Computation, Instruction, Site
 from inspector.ir.opcodes import COLLECTIVE_KIND, CONTROL_FLOW, OPCODES, Family
 from inspector.ir.shape import TupleShape
-from inspector.program.matmuls import is_matmul
+from inspector.program.matmuls import is_matmul, without_workspace
 from inspector.program.sources import short_source, short_source_of
 from inspector.session.document import Document
 from inspector.views.findings import ADVICE_SIGN
@@ -30,7 +30,7 @@ _SHAPE_WIDTH = 30  # characters, past which a tuple is only counted
 
 
 def _shape_text(inst: Instruction) -> str:
-    shape = inst.shape
+    shape = without_workspace(inst, inst.shape)
     if isinstance(shape, TupleShape) and len(shape.plain) > _SHAPE_WIDTH:
         count = f"of {len(shape.elements):,}"
         return count if inst.opcode == "tuple" else f"tuple {count}"

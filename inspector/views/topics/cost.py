@@ -237,7 +237,7 @@ def _totals_table(cost: Cost, title: str, totals: Sequence[_Total], with_bound: 
     cells: dict[Column, Callable[[_Total], Cell]] = {
         Column(f"by {title}", keep=Keep.END): lambda one: one.name,
         Column("matmul flops", FLOPS): lambda one: _flops(one.total) or "",
-        Column("share", SHARE): lambda one: _flops(one.total) / max(1, _flops(cost)) or "",
+        Column("of flops", SHARE): lambda one: _flops(one.total) / max(1, _flops(cost)) or "",
     }
     if title == "operand type":
         cells[Column("least time", SECONDS)] = lambda one: one.total.seconds if with_bound and cost.chip else ""
@@ -246,7 +246,7 @@ def _totals_table(cost: Cost, title: str, totals: Sequence[_Total], with_bound: 
             Column("predicted", SECONDS): lambda one: one.total.predicted_seconds or "",
             Column("took", SECONDS): lambda one: one.total.measured_seconds or "",
             Column("bytes moved", BYTES): lambda one: one.total.fused_bytes,
-            Column("share", SHARE, optional=1): lambda one: one.total.fused_bytes / max(1, cost.fused_bytes),
+            Column("of bytes", SHARE, optional=1): lambda one: one.total.fused_bytes / max(1, cost.fused_bytes),
         }
 
     def site(one: _Total) -> Site | None:

@@ -52,6 +52,7 @@ from inspector.views.topics.step_time import parts_text, predicted_text
 _LARGEST_SHOWN = 10
 _OUTLINE_ROWS = 8
 _ADVICE_SHOWN = 3
+_MOST_UNUSED_AXES = 2  # that are named; MaxText declares eleven
 _ARRAY_COLUMNS = (
     Column("largest arrays"),
     Column("opcode", optional=1),
@@ -155,7 +156,12 @@ def _facts(document: Document, mesh: Mesh | None) -> list[Fact]:
         about.append(f"for {backend.upper()}")
     devices = f"{document.total_devices:,}"
     if mesh:
-        devices += f", mesh {mesh}"
+        split = [f"{axis.name}={axis.size}" for axis in mesh.axes if axis.size > 1]
+        unused = len(mesh.axes) - len(split)
+        if split and unused > _MOST_UNUSED_AXES:
+            devices += f", mesh {', '.join(split)} and {unused} axes of size 1"
+        else:
+            devices += f", mesh {mesh}"
         if not document.mesh:
             devices += " (recovered from the groups)"
     size = f"{plural(module.instruction_count, 'instruction')} in {plural(len(module.computations), 'computation')}"
