@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from inspector.analysis.cost.chip import Interconnect
@@ -145,7 +146,7 @@ def _plan(predictor: Predictor, trial: Trial, best: Outcome) -> Plan:
     change = replace(trial.change, shard=as_globs(trial.change.shard, predictor.model.arguments))
     change = combined(predictor.kept, change)
     return Plan(
-        **vars(predictor.outcome(change)),
+        **vars(trial.outcome.lean(partial(predictor.working, change))),
         description=trial.description + (", checkpointed" if change.checkpoint else ""),
         reason=_reason(trial.outcome, best),
         change=change_data(change),

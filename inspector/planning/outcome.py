@@ -1,11 +1,11 @@
 """What one device's step would be under a changed plan: its time, memory, traffic and flops."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import NamedTuple, Self
 
 from inspector.analysis.caveats import partitioning_caveats, total_caveats
 from inspector.analysis.collectives.collectives import Collective, Traffic, step_bytes, total_of, traffic_of
@@ -62,7 +62,15 @@ class Outcome:
     parts: TimeParts | None  # which add up to `seconds`
     caveats: list[str]
     fit: Fit | None = field(repr=False)
-    working: Working | None = field(repr=False)  # a search drops it, to save memory
+    _working: Callable[[], Working] | None = field(repr=False, compare=False)
+
+    @property
+    def working(self) -> Working | None:
+        return self._working() if self._working else None
+
+    def lean(self, working: Callable[[], Working] | None = None) -> Self:
+        """Returns it without its working, which takes much memory, or with a way to work that out again."""
+        return replace(self, _working=working and cache(working))
 
     @property
     def needed_bytes(self) -> int:
@@ -116,10 +124,10 @@ class Predictor:
         names = [layers.name for layers in likely_layers(self.model.index)]
         now = self._base.reservation
         most = now.total_bytes - _LEAST_SAVED * now.temp_bytes
-        saving = [name for name in names if self._working(Change(checkpoint=[name])).reservation.total_bytes < most]
+        saving = [name for name in names if self.working(Change(checkpoint=[name])).reservation.total_bytes < most]
         return self.keeping(Change(checkpoint=saving)) if saving else None
 
-    def _working(self, change: Change) -> Working:
+    def working(self, change: Change) -> Working:
         with collector_paused():
             variant = variant_of(self.model, change)
             partitioning = partition(variant.program, variant.plan) if change else partitioning_of(self.model.index)
@@ -137,7 +145,7 @@ class Predictor:
 
     @cached_property
     def _base(self) -> Working:
-        return self._working(Change())
+        return self.working(Change())
 
     def _time_factors(self, compiled: ModuleIndex) -> tuple[float, float, str]:
         ours = self._base.prediction
@@ -218,13 +226,13 @@ class Predictor:
             parts=parts,
             caveats=caveats,
             fit=fit,
-            working=working,
+            _working=lambda: working,
         )
 
     def outcome(self, change: Change) -> Outcome:
         """Raises `HloError` with the cause if the change cannot work."""
         change = combined(self.kept, change)
-        return self._outcome(self._working(change) if change else self._base)
+        return self._outcome(self.working(change) if change else self._base)
 
 
 @cached

@@ -101,7 +101,7 @@ class Search:
         else:
             self._predictions += 1
             self._on_trial(trial)
-        self._by_change[repr(change)] = trial._replace(outcome=trial.outcome and replace(trial.outcome, working=None))
+        self._by_change[repr(change)] = trial._replace(outcome=trial.outcome and trial.outcome.lean())
         return trial
 
     def _with_constraints(self, strategy: Strategy, outcome: Outcome) -> Trial:

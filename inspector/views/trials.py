@@ -68,7 +68,7 @@ def other_meshes(predictor: Predictor, now: Tried, check: Callable[[], None]) ->
         check()
         change = with_mesh(predictor.model, now.change, sizes)
         with suppress(HloError):
-            offers.append(Offer("another mesh", change, replace(predictor.outcome(change), working=None)))
+            offers.append(Offer("another mesh", change, predictor.outcome(change).lean()))
     return offers
 
 
@@ -82,7 +82,5 @@ def searched(predictor: Predictor, change: Change, devices: int, on_trial: Calla
     for number, plan in enumerate(found.plans, 1):
         keywords: dict[str, Any] = dict(plan.change)
         reason = f"Plan {number}, {plan.description} with {mesh_text(plan.mesh)}: {plan.reason}"
-        offers.append(
-            Offer(f"{number}. {plan.description}", change_from(**keywords), replace(plan, working=None), reason)
-        )
+        offers.append(Offer(f"{number}. {plan.description}", change_from(**keywords), plan.lean(), reason))
     return offers
