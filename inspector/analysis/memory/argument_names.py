@@ -52,7 +52,7 @@ def path_words(name: str) -> tuple[str, ...]:
 
 def dotted(name: str) -> str:
     """`params.mlp.up` for `params['mlp']['up']`."""
-    return _KEY.sub(r".\2", name)
+    return _KEY.sub(lambda key: f".{key[2]}", name)
 
 
 def _depth_by_fields(pieces: list[str]) -> int:

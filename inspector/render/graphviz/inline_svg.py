@@ -1,7 +1,9 @@
 """Pictures as elements of an HTML page, in which a box can be a link."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from xml.etree import ElementTree
 
 from inspector.render.graphviz.cards import FONT
@@ -9,14 +11,15 @@ from inspector.render.graphviz.rendering import laid_out
 
 _SCALE = 1.25  # pixels to a point, at which the smallest text is 11 pixels high
 _TAGS = frozenset("svg g a defs linearGradient stop path polygon polyline ellipse text".split())
+_LENGTHS = frozenset("d points x y font-size".split())  # a tenth of a point is fine enough
 _ATTRIBUTES = frozenset(
-    "viewBox transform d points x y x1 y1 x2 y2 cx cy rx ry offset gradientUnits fill fill-opacity stroke "
-    "stroke-dasharray stroke-opacity stroke-width stop-color stop-opacity font-size font-style "
+    "viewBox transform x1 y1 x2 y2 cx cy rx ry offset gradientUnits fill fill-opacity stroke "
+    "stroke-dasharray stroke-opacity stroke-width stop-color stop-opacity font-style "
     "font-weight text-anchor".split()
 )
 _GRADIENT = re.compile(r"\Aurl\(#(?=\w+\)\Z)")
 _LINK = re.compile(r"\bto-([a-z0-9-]+)")
-_DECIMALS = re.compile(r"(?<=\.[0-9])[0-9]+")
+_DECIMALS = re.compile(r"\.0[0-9]*|(?<=\.[0-9])[0-9]+")
 _TOOLTIP = "{http://www.w3.org/1999/xlink}title"
 
 
@@ -26,9 +29,15 @@ def _tag(element: ElementTree.Element) -> str:
 
 def _attributes(element: ElementTree.Element, prefix: str) -> dict[str, str]:
     """A style becomes attributes, which a page's security policy allows. Only gradients need their ids."""
-    given = element.attrib | dict(re.findall(r"([\w-]+):([^;]*[^;.])", element.get("style", "")))
-    kept = {name: _GRADIENT.sub(f"url(#{prefix}-", value) for name, value in given.items() if name in _ATTRIBUTES}
-    kept |= {name: _DECIMALS.sub("", kept[name]) for name in ("d", "points") if name in kept}
+    given = element.attrib
+    if "style" in given:
+        given = given | dict(re.findall(r"([\w-]+):([^;]*[^;.])", given["style"]))
+    kept = {}
+    for name, value in given.items():
+        if name in _LENGTHS:
+            kept[name] = _DECIMALS.sub("", value)
+        elif name in _ATTRIBUTES and (name, value) != ("text-anchor", "start"):
+            kept[name] = _GRADIENT.sub(f"url(#{prefix}-", value) if value.startswith("url") else value
     if _tag(element) == "linearGradient":
         kept["id"] = f"{prefix}-{element.get('id')}"
     return kept
@@ -55,7 +64,16 @@ def _inline(svg: bytes, prefix: str) -> str:
     return ElementTree.tostring(root, encoding="unicode")
 
 
-def inline_svgs(sources: Sequence[str], prefix: str) -> list[str]:
-    """Returns the picture of each DOT, with only its shapes, its text and its links. Ids start with `prefix`."""
-    pictures = laid_out("\0".join(sources), "svg").split(b"\0")
-    return [_inline(svg, f"{prefix}-{number}") for number, svg in enumerate(pictures)]
+def inline_svgs(sources: Sequence[str], prefix: str) -> list[Callable[[], str]]:
+    """Starts the layout of each DOT, and returns what waits for its picture, which may raise `HloError`.
+
+    A picture has only its shapes, its text and its links. Its ids start with `prefix`.
+    """
+    thread = ThreadPoolExecutor(1)
+    pictures = thread.submit(lambda: laid_out("\0".join(sources), "svg").split(b"\0"))
+    thread.shutdown(wait=False)
+
+    def picture(number: int) -> str:
+        return _inline(pictures.result()[number], f"{prefix}-{number}")
+
+    return [partial(picture, number) for number in range(len(sources))]

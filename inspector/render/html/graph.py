@@ -25,7 +25,7 @@ class State(NamedTuple):
     id: str
     way: Sequence[tuple[str, str]]  # the id and the name of each picture around it, outermost first
     subject: Subject | None  # that it is the inside of
-    svg: str
+    svg: Callable[[], str]  # waits for Graphviz
     notes: Sequence[str]
 
 

@@ -19,24 +19,26 @@ from inspector.render.html.paths import Paths
 from inspector.render.html.templating import Attempts, Failure, Rendered, environment
 from inspector.session.python_quotes import PythonQuotes
 
+_PLACE = re.compile(r"<!--picture ([0-9]+)-->")
+
 
 def _finalizer(paths: Paths) -> Callable[[object], object]:
     """Returns what makes a value fit to print. Most texts of a page come many times."""
 
     @cache
-    def shown(text: str) -> Markup:
-        return Markup.escape(printable(paths.shortened_in(text)))
+    def shown(text: str) -> str:
+        return printable(paths.shortened_in(text))
 
     def finalize(value: object) -> object:
-        if isinstance(value, float):
-            return round(value, 12)
-        return value if isinstance(value, Markup) else shown(str(value))
+        if isinstance(value, Markup):
+            return value
+        return round(value, 12) if isinstance(value, float) else shown(str(value))
 
     return finalize
 
 
-def _with_short_paths(svg: str, paths: Paths) -> Markup:
-    return Markup(re.sub(r"(?<=>)[^<]+", lambda text: escape(paths.shortened_in(unescape(text[0])), quote=False), svg))
+def _with_short_paths(svg: str, paths: Paths) -> str:
+    return re.sub(r">([^<]+)", lambda text: ">" + escape(paths.shortened_in(unescape(text[1])), quote=False), svg)
 
 
 def _short_frame(frame: Frame) -> str:
@@ -69,12 +71,13 @@ class _Page:
         self.attempts = Attempts()
         self._contents = contents
         self._blocks: dict[Hashable, str] = {}
+        self._pictures: list[Callable[[], str]] = []
         self._paths = Paths(contents.documents)
         self._mentions = Mentions(contents.documents, self._paths, quotes)
         self._templates = environment(autoescape=True, finalize=_finalizer(self._paths))
         self._templates.globals.update(mentions=self._mentions, max_rows=MAX_ROWS)
         self._templates.globals.update(link=self._mentions.link, once=self._once)
-        self._templates.filters.update(short_frame=_short_frame, svg=partial(_with_short_paths, paths=self._paths))
+        self._templates.filters.update(short_frame=_short_frame, svg=self._place_for)
 
     def _render(self, template: str, **values: object) -> Markup:
         return Markup(self._templates.get_template(f"{template}.html.j2").render(values))
@@ -85,6 +88,16 @@ class _Page:
             return Markup(f'<a class="copy" href="#{self._blocks[key]}">{escape(words)}</a>')
         name = self._blocks[key] = f"b{len(self._blocks)}"
         return Markup(f'<div id="{name}">{caller()}</div>')
+
+    def _place_for(self, picture: Callable[[], str]) -> Markup:
+        """Returns a mark that `_with_pictures` replaces, so that the page can go on while Graphviz works."""
+        self._pictures.append(picture)
+        return Markup(f"<!--picture {len(self._pictures) - 1}-->")
+
+    def _with_pictures(self, chapter: Markup | Failure) -> Markup | Failure:
+        if isinstance(chapter, Failure):
+            return chapter
+        return Markup(_PLACE.sub(lambda mark: _with_short_paths(self._pictures[int(mark[1])](), self._paths), chapter))
 
     def _chapter(self, chapter: Chapter) -> Markup:
         return self._render(chapter.template, key=chapter.key, title=chapter.title, data=chapter.build())
@@ -100,15 +113,15 @@ class _Page:
 
     def text(self) -> str:
         contents, run = self._contents, self.attempts.run
-        chapters = [(chapter, run(chapter.title, partial(self._chapter, chapter))) for chapter in contents.chapters]
+        drafts = [(chapter, run(chapter.title, partial(self._chapter, chapter))) for chapter in contents.chapters]
         style, script = _assets("report.css"), _assets("page.js")
         page = self._render(
             "report",
             contents=contents,
             description=run("the description", contents.description),
             figures=run("the main figures", contents.figures),
-            chapters=chapters,
             panels=list(self._panels()),  # only now, since the chapters decide which there are
+            chapters=[(chapter, run(chapter.title, partial(self._with_pictures, draft))) for chapter, draft in drafts],
             style=style,
             script=script,
             policy=_policy(style, script),

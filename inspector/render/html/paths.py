@@ -62,7 +62,10 @@ class Paths:
         self._known |= {path: file_name(path) for path in (document.module.source.path for document in documents)}
         # Those that are known are matched whole, whatever characters they hold.
         known = sorted((path for path, shown in self._known.items() if path != shown), key=len, reverse=True)
-        self._pattern = re.compile("|".join([*(_START + re.escape(path) for path in known), _ENCODED_KERNEL, _PATH]))
+        whole = [f"{_START}(?:{'|'.join(map(re.escape, known))})"] if known else []
+        # Testing the first character beforehand is many times quicker than looking behind each.
+        firsts = re.escape("".join({"/", "\\", "~", ".", *(path[0] for path in known)}))
+        self._pattern = re.compile(f"(?=[{firsts}]|TUzv|[A-Za-z]:)(?:{'|'.join([*whole, _ENCODED_KERNEL, _PATH])})")
 
     def _shown(self, written: str) -> str:
         path = _with_slashes(written)

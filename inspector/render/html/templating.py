@@ -1,9 +1,11 @@
 """What the formats share: their templates, and going on past a part that fails."""
 
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import BytecodeCache, Environment, PackageLoader, StrictUndefined
+from jinja2.bccache import Bucket
 
 from inspector import __version__
 from inspector.base.errors import HloError
@@ -40,6 +42,22 @@ class Rendered(NamedTuple):
     python_files: Sequence[str] = ()  # that it quotes, which its author should know before sending it
 
 
+class _Compiled(BytecodeCache):
+    """A process that writes several reports, as a notebook does, compiles each template once."""
+
+    def __init__(self) -> None:
+        self._code: dict[tuple[str, object], CodeType | None] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.code = self._code.get((bucket.checksum, bucket.environment.autoescape))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._code[bucket.checksum, bucket.environment.autoescape] = bucket.code
+
+
+_COMPILED = _Compiled()
+
+
 def _capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
@@ -48,6 +66,7 @@ def environment(autoescape: bool, finalize: Callable[[Any], Any]) -> Environment
     """Every value that a template prints goes through `finalize`."""
     templates = Environment(
         loader=PackageLoader("inspector.render.html"),
+        bytecode_cache=_COMPILED,
         autoescape=autoescape,
         finalize=finalize,
         undefined=StrictUndefined,

@@ -83,7 +83,8 @@ def _shapes_line(document: Document) -> str:
 
 
 def _unreadable_lines(instructions: Iterable[Instruction]) -> list[str]:
-    names = [inst.name for inst in instructions if "sharding" in inst.attributes.unreadable]
+    written = (inst for inst in instructions if "sharding=" in inst.attributes.cache_key)  # far quicker to tell
+    names = [inst.name for inst in written if "sharding" in inst.attributes.unreadable]
     return [f"The sharding of {listed(names, 3)} cannot be read, and is left out."] if names else []
 
 
