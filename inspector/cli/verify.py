@@ -99,7 +99,6 @@ def _reader(options: "Options") -> "Reader":
 
 
 def _results(paths: Sequence[str], options: "Options", ranks: bool) -> list["Result"]:
-    from inspector.files.worker_pool import map_files
     from inspector.verify.batch import skipped, verify_file, verify_ranks
 
     files, reasons = files_at(paths)
@@ -110,6 +109,10 @@ def _results(paths: Sequence[str], options: "Options", ranks: bool) -> list["Res
     outside_budget = _outside_budget(paths, files) if options.budget else frozenset()
     superseded = _superseded(files) if options.select else frozenset()
     work = partial(verify_file, read=read, options=options, outside_budget=outside_budget, superseded=superseded)
+    if len(files) == 1:
+        return work(files[0]) + unchecked
+    from inspector.files.worker_pool import map_files
+
     done = with_progress(map_files(work, files), len(files), "verifying")
     return [result for results in done for result in results] + unchecked
 

@@ -282,7 +282,7 @@ class ComputationReader:
                         case several:
                             operands = itemgetter(*several)(scope)
                 except KeyError:
-                    operands = self._link_operands(names)
+                    operands = self._link_operands("%" + names)
                 if operands is None:
                     break
                 inst.operands = operands
@@ -312,8 +312,7 @@ class ComputationReader:
     def _link_operands(self, inside: str) -> tuple[Instruction, ...] | None:
         """Returns any number of operands, which may have shapes and comments. None if any is in doubt."""
         if "[" not in inside:
-            names = _BETWEEN_OPERANDS.split(inside) if "/" in inside else inside.replace(", %", ", ").split(", ")
-            if named := self._defined(names):
+            if named := self._defined(_BETWEEN_OPERANDS.split(inside.removeprefix("%"))):
                 return named
         if "\n" in inside:
             return None

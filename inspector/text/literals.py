@@ -116,7 +116,7 @@ def _runs(tree: LiteralTree, shape: ArrayShape, axis: int = 0) -> Iterator[Seque
             raise HloError("{...} can only stand for a whole array")
         return
     elif isinstance(tree, Row):
-        for run in _row(tree.text, shape.element):
+        for run in _row(tree, shape.element):
             count += len(run)
             yield run
         if count and axis + 1 < shape.rank:

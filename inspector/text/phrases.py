@@ -1,10 +1,10 @@
 """Phrases to values. Each distinct text goes through the grammar once, and its value is shared."""
 
+import os
 import re
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
@@ -63,19 +63,21 @@ _TERMINAL_WORDS = {
 
 @cache
 def _parser() -> Lark:
-    grammar = Path(__file__).with_name("grammar.lark")
+    folder = os.path.dirname(__file__)  # `pathlib` is slow to import
+    with open(os.path.join(folder, "grammar.lark"), encoding="utf-8") as file:
+        grammar = file.read()
     # Building the tables takes longer than verifying a small module, so they are kept beside the
     # bytecode. Lark rebuilds them if the grammar or its own version changes, or it cannot write.
-    tables = grammar.parent / "__pycache__" / "grammar.tables"
+    tables = os.path.join(folder, "__pycache__", "grammar.tables")
     with suppress(OSError):
-        tables.parent.mkdir(exist_ok=True)
+        os.mkdir(os.path.dirname(tables))
     return Lark(
-        grammar.read_text("utf-8"),
+        grammar,
         parser="lalr",
         start=_RULES,
         transformer=_MEANING,
         g_regex_flags=re.ASCII,
-        cache=str(tables),
+        cache=tables,
     )
 
 

@@ -1,17 +1,19 @@
 """What the user asked for, and what a rule is given."""
 
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from inspector.index.module_index import ModuleIndex
 from inspector.inference import Setting
 from inspector.ir.module import Computation, Instruction, Module
 from inspector.ir.replica_groups import Topology
 from inspector.ir.shape import Shape
-from inspector.verify.budget.file_format import Budget
 from inspector.verify.diagnostics import Diagnostic
 from inspector.verify.provenance import is_compiler_output
 from inspector.verify.registry import Finding, Strictness
+
+if TYPE_CHECKING:
+    from inspector.verify.budget.file_format import Budget
 
 
 class Options(NamedTuple):
@@ -20,7 +22,7 @@ class Options(NamedTuple):
     mixed_precision: bool = True
     devices: int | None = None
     ignore: frozenset[str] = frozenset()
-    budget: Budget | None = None
+    budget: "Budget | None" = None
     alone: bool = True  # False for one of several ranks, whose peers run other modules
     select: frozenset[str] = frozenset()  # rules or categories to run although they are off by default
     has_later_stage: bool = False  # which is verified too, and so answers for the rules that need a compiled module

@@ -1,4 +1,7 @@
-"""Findings to diagnostics: a severity, and a place in the user's own file."""
+"""Findings to diagnostics: a severity, and a place in the user's own file.
+
+What reads metadata is imported late, since a module with nothing to report never needs it.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,7 +10,6 @@ from inspector.ir.attributes import CALLEE_KEYS
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.source import NAME, Span
 from inspector.text.find_span import header_span, part_span
-from inspector.text.metadata import metadata_of, source_line
 from inspector.verify.context import RuleContext
 from inspector.verify.diagnostics import Diagnostic, Related, Severity
 from inspector.verify.registry import RULES, Finding, Place, Strictness
@@ -94,15 +96,19 @@ def related_place(message: str, place: Instruction | Computation, index: ModuleI
 
 
 def _scope_and_phase(inst: Instruction | None, index: ModuleIndex) -> tuple[str | None, str | None]:
+    from inspector.text.metadata import metadata_of
+
     if inst is None or not metadata_of(inst).op_name:
         return None, None
-    from inspector.program.scopes import place_of  # a module with nothing to report never needs it
+    from inspector.program.scopes import place_of
 
     place = place_of(index, inst)
     return place.path, place.phase
 
 
 def diagnostic_of(finding: Finding, severity: Severity, index: ModuleIndex) -> Diagnostic:
+    from inspector.text.metadata import source_line
+
     span = _span(finding, index)
     start = index.module.source.position(span.start)
     end = index.module.source.end_position(span)

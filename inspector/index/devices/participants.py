@@ -14,7 +14,6 @@ from inspector.ir.shape import Shape, one_or_tuple, unpacked
 from inspector.ir.sharding import Placement
 from inspector.ir.traits import meant_opcode
 from inspector.text.attribute_reader import read_attribute
-from inspector.text.metadata import config_text
 from inspector.text.phrases import parse_phrase
 
 _ATTRIBUTE_OF = {
@@ -42,6 +41,8 @@ def _read(text: str) -> Attributes | None:
 
 def call_attributes(call: Instruction) -> Attributes | None:
     """Returns the attributes that the real collective will have, or None if the call's JSON cannot be read."""
+    from inspector.text.metadata import config_text  # few modules have such calls
+
     return _read(call.attributes.frontend("async_collective_config") or config_text(call.attributes.backend_config))
 
 

@@ -10,21 +10,23 @@ from inspector.text.transformers.primitives import Atom, Children
 from inspector.text.transformers.records import Records
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
-    """Innermost braces, whose values stay text until the element type is known."""
+class Row(str):
+    """What innermost braces hold. Its values stay text until the element type is known."""
 
-    text: str
+    __slots__ = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Braces:
+    """Braces that hold further brackets."""
+
     items: tuple["LiteralTree", ...]
 
 
-@dataclass(frozen=True, slots=True)
 class Elided:
     """`{...}`, which stands for values that the printer left out."""
+
+    __slots__ = ()
 
 
 LiteralTree: TypeAlias = Atom | Row | Braces | Elided | tuple["LiteralTree", ...]
