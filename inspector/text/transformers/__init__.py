@@ -16,14 +16,14 @@ class Row(str):
     __slots__ = ()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, slots=True)
 class Braces:
     """Braces that hold further brackets."""
 
     items: tuple["LiteralTree", ...]
 
 
-class Elided:
+class Elided(str):
     """`{...}`, which stands for values that the printer left out."""
 
     __slots__ = ()
