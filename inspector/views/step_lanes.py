@@ -222,8 +222,9 @@ def _weights(drawn: Iterable[Drawn], paths: Mapping[Op, PartPath]) -> dict[PartP
 
 def _name_below(path: PartPath, main: PartPath) -> str:
     """Returns the first scope on the path that is not on the main one, or else the kind of its operations."""
-    if name := next((part.name for at, part in enumerate(path) if part.is_scope and part not in main[at : at + 1]), ""):
-        return name
+    for at, part in enumerate(path):
+        if part.is_scope and part not in main[at : at + 1]:
+            return part.label
     if not path or not path[-1].flops:
         return ""
     return "attention" if path[-1].attention_flops > path[-1].matmul_flops else "matmuls"
@@ -233,7 +234,7 @@ def _repeat_name(main: PartPath, whole: PartPath) -> str:
     """Returns the scope that repeats, or else the innermost that is not around the whole step. It may have none."""
     scopes = [part for part in reversed(main) if part.is_scope]
     named = [part for part in scopes if part.repeats != 1] or [part for part in scopes if part not in whole]
-    return named[0].name if named else ""
+    return named[0].label if named else ""
 
 
 def _names(

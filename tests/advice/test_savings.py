@@ -98,3 +98,12 @@ def test_limits_with_other_causes_stay_apart(cli, saved):
     result = cli("verify", ROOT / "sample_modules/train_step.hlo", "--budget", budget, "--format", "json")
     keys = [one["message"].split()[0] for one in result.data["files"][0]["diagnostics"]]
     assert sorted(keys) == ["collectives.all-gather.count", "donation.missed_bytes"]
+
+
+def test_a_budget_gives_the_advice_on_several_culprits_once():
+    arguments = "  ".join(f"x{n} = f32[1024,1024] parameter({n})  y{n} = f32[1024,1024] negate(x{n})" for n in range(3))
+    results = ", ".join(["f32[1024,1024]"] * 3)
+    module = inspector.parse(text_of(f"{arguments}  ROOT out = ({results}) tuple(y0, y1, y2)", "is_scheduled=true"))
+    (error,) = inspector.verify_module(module, budget={"donation": {"missed_bytes": 0}})
+    first, *others = (one.message for one in error.related)
+    assert "are not donated" in first and others == ["4 MiB, also missed-donation"] * 2

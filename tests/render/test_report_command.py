@@ -104,3 +104,14 @@ def test_the_headline_says_whether_the_step_fits(cli, saved, gib, words):
     assert f"<strong>{words[0]}<" in page
     assert f"Fits: {words[0]}" in markdown
     assert all(word in page and word in markdown for word in words)
+
+
+def test_peak_memory_is_xlas_own_total_and_is_judged_only_against_another(cli):
+    def peak_line(old):
+        text = cli("report", FIXED, "--against", old, "-o", "-").out
+        return next(line for line in text.splitlines() if "**Peak memory" in line)
+
+    assert "2.03 GiB** (better: was 2.17 GiB), reserved by XLA; an estimated 1.98 GiB" in peak_line(TINY_LM)
+    alone = Path("alone.hlo")
+    alone.write_text(next(TINY_LM.glob("*after_optimizations.txt")).read_text())
+    assert "2.03 GiB** (was 2.16 GiB)" in peak_line(alone)

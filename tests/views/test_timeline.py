@@ -285,3 +285,9 @@ def test_a_profile_tells_the_trips_of_a_loop_of_unknown_length(cli, saved):
     events = cli("timeline", *arguments, "--format", "json").data["events"]
     assert [(one["repeats"], round(one["seconds"] * 1e6)) for one in events] == [(3, 10), (3, 20)]
     assert "×3" in cli("timeline", *arguments).out
+
+
+def test_layers_that_are_only_numbered_are_named_with_their_list(cli, saved, drawn):
+    path = saved(unrolled(4).replace("layer_", "blocks/"))
+    assert "blocks/{0-3} ×4" in cli("timeline", path, *FLAGS).out
+    assert "blocks/{0-3} ×4" in drawn(path, "--overview")[0]

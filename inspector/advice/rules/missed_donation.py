@@ -107,7 +107,7 @@ def _undonated(context: AdviceContext, trees: list[list[Argument]]) -> Advice:
         how = "its position in donate_argnums"
     size = total_bytes(leaves)
     fate = "is not donated, so the output that could take its place needs memory of its own"
-    if len(trees) > 1:
+    if len(trees) > 1 or ", " in _names(trees):
         fate = "are not donated, so the outputs that could take their place need memory of their own"
     return Advice(
         message=f"{_names(trees)} ({format_bytes(size)}) {fate}",

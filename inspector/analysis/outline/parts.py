@@ -55,6 +55,11 @@ class Part:
     def flops(self) -> int:
         return self.matmul_flops + self.attention_flops
 
+    @property
+    def label(self) -> str:
+        """Its name where its parent is not shown. A place in a list of layers says nothing without the list."""
+        return self.name if any(map(str.isalpha, self.name)) else "/".join(self.path.split("/")[-2:])
+
     def walk(self) -> Iterator["Part"]:
         """Itself and all below it, parents first."""
         yield self

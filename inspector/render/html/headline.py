@@ -57,6 +57,7 @@ class KeyFigure(NamedTuple):
     change: str = ""  # "better" or "worse" than that
     amount: float | None = None  # where less is better, by which two modules are compared
     bars: Sequence[Share] = ()  # what it is made of
+    basis: str = ""  # amounts that were found in different ways are neither better nor worse
 
     @property
     def is_finding(self) -> bool:
@@ -142,11 +143,14 @@ def _memory(document: Document) -> Iterator[KeyFigure]:
     if peak is None:
         return
     estimate = document.memory
-    remark = "estimated, for one device"
-    if estimate.xla:
-        remark = f"estimated; XLA reserves {format_bytes(estimate.xla.total_bytes)}"
     bars = _shares(memory_total(document, None))
-    yield KeyFigure("Peak memory", format_bytes(peak), remark, "memory", estimate.caveats, amount=peak, bars=bars)
+    figure = KeyFigure("Peak memory", format_bytes(peak), "estimated, for one device", "memory", amount=peak, bars=bars)
+    if estimate.xla:  # only this shows what donating saves
+        total = estimate.xla.total_bytes
+        remark = f"reserved by XLA; an estimated {figure.value} is live at once"
+        yield figure._replace(value=format_bytes(total), remark=remark, amount=total, basis="xla")
+    else:
+        yield figure._replace(caveats=estimate.caveats)
 
 
 def _fit(document: Document) -> Iterator[KeyFigure]:
@@ -206,8 +210,9 @@ def _figures(document: Document) -> list[KeyFigure]:
 def _compared(figure: KeyFigure, old: KeyFigure | None) -> KeyFigure:
     if old is None or old.value == figure.value:
         return figure
-    growth = 0 if figure.amount is None or old.amount is None else figure.amount - old.amount
-    return figure._replace(was=old.value, change=verdict(growth))
+    if figure.amount is None or old.amount is None or figure.basis != old.basis:
+        return figure._replace(was=old.value)
+    return figure._replace(was=old.value, change=verdict(figure.amount - old.amount))
 
 
 def key_figures(document: Document, old: Document | None) -> list[KeyFigure]:

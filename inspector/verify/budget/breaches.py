@@ -7,6 +7,7 @@ from inspector.advice.ranking import all_advice_of
 from inspector.advice.registry import Advice
 from inspector.base.formatting import format_bytes, format_flops, format_seconds, plural
 from inspector.chips.choice import chip_for
+from inspector.ir.module import Instruction
 from inspector.verify.budget.culprits import Culprit, costliest_lines, likely_culprits
 from inspector.verify.budget.file_format import Budget, Limit
 from inspector.verify.budget.usage import Spending, Usage
@@ -99,10 +100,12 @@ def _finding(spending: Spending, advice: Advice | None, breaches: list[Breach]) 
         lines = costliest_lines(spending.index, usage)[:_MAX_SHOWN]
         most = ", ".join(f"{line} ({_formatted(share, limit)})" for line, share in lines)
         return Finding(message, help=help + (most and f"; most comes from {most}"))
-    labelled = [
-        (", ".join(filter(None, [_formatted(culprit.share, limit), culprit.reason])), culprit.inst)
-        for culprit in culprits[:_MAX_SHOWN]
-    ]
+    labelled: list[tuple[str, Instruction]] = []
+    for at, culprit in enumerate(culprits[:_MAX_SHOWN]):
+        reason = culprit.reason
+        if at and advice and reason == culprits[0].reason == advice.message:  # a long sentence is said once
+            reason = f"also {advice.rule}"
+        labelled.append((", ".join(filter(None, [_formatted(culprit.share, limit), reason])), culprit.inst))
     return Finding(
         message,
         help=help or "fix the program, or raise the limit",

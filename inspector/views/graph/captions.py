@@ -397,7 +397,7 @@ class Captions:
     def cluster(self, cluster: Cluster, boxes: Sequence[Box]) -> Card:
         """The card has the share of flops of `boxes`, if they have any."""
         part, phase = cluster
-        name = part.name
+        name = part.label
         if not part.is_scope:
             name = "block" if name.startswith("block") else "loop"
         flops = sum(box.flops for box in boxes)
