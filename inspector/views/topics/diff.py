@@ -10,10 +10,16 @@ from inspector.ir.module import Instruction, Site
 from inspector.session.document import Document
 from inspector.views.report import Entry, Report, site_data
 from inspector.views.table import BYTES, COUNT, Column, Keep, Row, Table, lazily
-from inspector.views.topics.diff_causes import Difference, advice_not_compared, differences_between, why_not_compared
+from inspector.views.topics.diff_causes import (
+    Difference,
+    advice_not_compared,
+    differences_between,
+    reserved_by_both,
+    why_not_compared,
+)
 from inspector.views.topics.diff_sides import Side
 
-_LABELS = {"bytes_sent": "sent per device", "peak_bytes": "peak memory"}
+_LABELS = {"bytes_sent": "sent per device", "peak_bytes": "peak memory", "reserved_bytes": "XLA reserves"}
 _FEW_ROWS = 20  # so few are shown as they are
 _SIDE_WIDTH = 90
 _TUPLE_OPCODES = ("tuple", "get-tuple-element")
@@ -98,6 +104,8 @@ def _comparison(
     totals = {
         key: (before.get(key, 0), after.get(key, 0)) for key in sorted(before | after, key=lambda key: "bytes" in key)
     }
+    if reserved := reserved_by_both(old_side, new_side):
+        totals["reserved_bytes"] = reserved
 
     entries = [
         *(_Entry("~", changed.new, changed.changes) for changed in diff.changed),

@@ -174,11 +174,19 @@ def _flop_differences(old: Side, new: Side) -> Iterator[Difference]:
         yield Difference(topic="flops", text=text, growth=flops)
 
 
+def reserved_by_both(old: Side, new: Side) -> tuple[int, int] | None:
+    """Returns XLA's own totals of memory, if both modules have one."""
+    before, after = old.totals().reserved_bytes, new.totals().reserved_bytes
+    return None if before is None or after is None else (before, after)
+
+
 def _memory_differences(old: Side, new: Side) -> Iterator[Difference]:
-    before, after = (side.totals().figures["peak_bytes"] for side in (old, new))
+    reserved = reserved_by_both(old, new)
+    before, after = reserved or [side.totals().figures["peak_bytes"] for side in (old, new)]
     if before is None or after is None or abs(after - before) <= before * _PEAK_NOISE:
         return
-    text = f"{_signed(after - before, format_bytes)} of peak memory, {format_bytes(before)} → {format_bytes(after)}"
+    what = "memory that XLA reserves" if reserved else "peak memory"
+    text = f"{_signed(after - before, format_bytes)} of {what}, {format_bytes(before)} → {format_bytes(after)}"
     yield Difference(topic="memory", text=text + _largest_new_holding(old, new, after - before), growth=after - before)
 
 

@@ -10,6 +10,7 @@ from inspector.analysis.collectives.causes import Cause, CauseKind, cause_of
 from inspector.analysis.collectives.collectives import Collective, Total, total_of
 from inspector.analysis.cost.op_work import matmul_runs, whole_work
 from inspector.analysis.memory.contents import contents_of
+from inspector.analysis.memory.xla_figures import xla_figures_of
 from inspector.base.errors import HloError
 from inspector.files.worker_pool import Worker
 from inspector.ir.module import Instruction, Site
@@ -33,6 +34,7 @@ class Totals(NamedTuple):
     figures: dict[str, int | None]
     caveats: list[str]
     traffic: Counter[Hashable]  # how many collectives there are of each `_traffic`
+    reserved_bytes: int | None  # by XLA's buffer assignment
 
 
 def _traffic(collective: Collective) -> Hashable:
@@ -61,7 +63,8 @@ def _totals(document: Document) -> Totals:
         "bytes_sent": None if total.at_least else total.bytes_sent,
         "peak_bytes": peak_bytes(document),
     }
-    return Totals(figures, list(_caveats(document)), Counter(map(_traffic, collectives)))
+    xla = None if document.verification.is_broken else xla_figures_of(document.index).memory
+    return Totals(figures, list(_caveats(document)), Counter(map(_traffic, collectives)), xla and xla.total_bytes)
 
 
 class Explained(NamedTuple):

@@ -78,3 +78,17 @@ def test_advice_is_not_called_gone_where_its_rule_could_not_run(cli, saved):
     data = cli("diff", str(folder), alone, "--format", "json").data
     assert not [cause for cause in data["causes"] if "forced-reshard" in cause["text"]]
     assert any(caveat.startswith("in the new module, the rule forced-reshard") for caveat in data["caveats"])
+
+
+def test_memory_goes_by_what_xla_reserves_if_both_dumps_tell(cli):
+    old, new = (ROOT / "sample_modules" / name for name in ("tiny_lm", "tiny_lm_fixed"))
+    data = cli("diff", old, new, "--format", "json").data
+    reserved = data["summary"]["reserved_bytes"]
+    assert round((reserved["old"] - reserved["new"]) / 2**20) == 147
+    assert any(one["text"].startswith("-147 MiB of memory that XLA reserves, 2.17 GiB") for one in data["causes"])
+
+
+def test_without_both_totals_nothing_is_said_of_what_xla_reserves(cli, saved):
+    outcome = cli("diff", saved(model()), ROOT / "sample_modules" / "tiny_lm", "--format", "json")
+    assert "reserved_bytes" not in outcome.data["summary"]
+    assert any("of peak memory" in one["text"] for one in outcome.data["causes"])
