@@ -115,3 +115,9 @@ def test_peak_memory_is_xlas_own_total_and_is_judged_only_against_another(cli):
     alone = Path("alone.hlo")
     alone.write_text(next(TINY_LM.glob("*after_optimizations.txt")).read_text())
     assert "2.03 GiB** (was 2.16 GiB)" in peak_line(alone)
+
+
+def test_before_partitioning_the_headline_has_the_forecast(cli):
+    sent = cli("summary", TINY_LM, "--stage", "before_optimizations", "--format", "json").data["forecast_bytes_sent"]
+    text = cli("report", TINY_LM, "--stage", "before_optimizations", "-o", "-").out
+    assert f"**Communication: {sent / 2**30:.2f} GiB**, a forecast: sent by each device" in text

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from inspector.analysis.caveats import expected_traffic, traffic_caveats, why_collectives_are_missing
+from inspector.analysis.caveats import forecast_caveats, total_caveats, traffic_caveats, why_collectives_are_missing
 from inspector.analysis.collectives.collectives import total_of
 from inspector.analysis.cost.cost_caveats import work_caveats
 from inspector.analysis.cost.fit import fit_of
@@ -30,7 +30,7 @@ from inspector.views.topics.advice import advice_caveats, advice_entries, unchec
 from inspector.views.topics.diff import verdict
 from inspector.views.topics.problems import problem_tally
 from inspector.views.topics.step_time import step_headline
-from inspector.views.topics.summary import peak_bytes
+from inspector.views.topics.summary import forecast_of, peak_bytes
 from inspector.views.totals import Total, memory_total, sent_total, time_total
 
 _PARTS_NAMED = 3
@@ -165,16 +165,22 @@ def _fit(document: Document) -> Iterator[KeyFigure]:
 
 def _traffic(document: Document) -> Iterator[KeyFigure]:
     index = document.index
-    traffic = expected_traffic(index, document.load_options.mesh) if index.compiled else document.traffic
+    forecast = forecast_of(document)
+    traffic = forecast or document.traffic
     caveats = list(traffic_caveats(index, traffic))
-    if not index.compiled and why_collectives_are_missing(index, traffic):
+    if forecast and not index.compiled:
+        caveats = [*forecast_caveats(index), *total_caveats(forecast)]
+    if not forecast and not index.compiled and why_collectives_are_missing(index, traffic):
         yield KeyFigure("Communication", "unknown", "until the module is compiled", "collectives", caveats)
     elif traffic.collectives:
         total = total_of(traffic.collectives)
         remark = f"sent by each device, in {plural(len(traffic.collectives), 'collective')}"
+        if forecast:
+            remark = f"a forecast: {remark}"
         value, amount = total.bound + format_bytes(total.bytes_sent), None if total.bound else total.bytes_sent
         bars = [] if document.verification.is_broken else _shares(sent_total(document, None))
-        yield KeyFigure("Communication", value, remark, "collectives", caveats, amount=amount, bars=bars)
+        basis = "forecast" if forecast else ""
+        yield KeyFigure("Communication", value, remark, "collectives", caveats, amount=amount, bars=bars, basis=basis)
 
 
 def _advice(document: Document) -> Iterator[KeyFigure]:

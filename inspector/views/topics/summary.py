@@ -125,7 +125,7 @@ def _reserved_facts(document: Document) -> list[Fact]:
     return [Fact("XLA reserves", text)] if text else []
 
 
-def _forecast(document: Document) -> Traffic | None:
+def forecast_of(document: Document) -> Traffic | None:
     if document.verification.is_broken or not has_forecast(document.index):
         return None
     return expected_traffic(document.index, document.mesh)
@@ -133,7 +133,7 @@ def _forecast(document: Document) -> Traffic | None:
 
 def _traffic_text(document: Document) -> tuple[str, list[str]]:
     """Returns the figure and its caveats."""
-    if forecast := _forecast(document):
+    if forecast := forecast_of(document):
         text = f"a forecast {len(forecast.collectives):,}; {sent_text(total_of(forecast.collectives))}"
         return text, [*forecast_caveats(document.index), *total_caveats(forecast)]
     traffic = document.traffic
@@ -189,7 +189,7 @@ def summary_report(document: Document, part: Part | None = None) -> Report:
     mesh = document.mesh
     if not mesh and traffic.collectives and traffic.mesh.axes:
         mesh = traffic.mesh
-    forecast = _forecast(document)
+    forecast = forecast_of(document)
     largest = _largest_arrays(document)
     advice = [] if document.verification.is_broken else advice_in(document, part)
     opcodes = sorted(document.index.by_opcode.items(), key=lambda pair: (-len(pair[1]), pair[0]))
@@ -360,7 +360,7 @@ def _main_figures(document: Document) -> str:
         figures.append(format_flops(outline.root.flops))
     if peak is not None:
         figures.append(f"{format_bytes(peak)} peak memory")
-    if forecast := _forecast(document):
+    if forecast := forecast_of(document):
         total = total_of(forecast.collectives)
         figures.append(f"{total.bound}{format_bytes(total.bytes_sent)} sent (forecast)")
     elif why_collectives_are_missing(document.index, traffic):
