@@ -2,14 +2,24 @@
 
 from inspector.ir.custom_calls import ANNOTATIONS, Role, custom_call_target, role_of
 from inspector.ir.module import Instruction
-from inspector.ir.opcodes import ASYNC_HANDLE, DONE_OF, ELEMENTWISE, HANDLE_LAYOUT, OPCODES, START_OF, Family, Forwards
+from inspector.ir.opcodes import (
+    ASYNC_HANDLE,
+    DONE_OF,
+    ELEMENTWISE,
+    HANDLE_LAYOUT,
+    OPCODES,
+    PLAIN_OPCODES,
+    START_OF,
+    Family,
+    Forwards,
+)
 from inspector.ir.shape import ShapeIndex
 
 _FORWARDING_ROLES = ANNOTATIONS | {Role.COLLECTIVE_DONE}
 _HANDLE_ROLES = ANNOTATIONS | {Role.SHARDY_ENTER_MANUAL, Role.SHARDY_LEAVE_MANUAL}
 # Analyses ask these of every instruction, and a set answers several times faster than a flag.
-_FORWARDING_VALUE = {opcode for opcode, row in OPCODES.items() if Forwards.VALUE in row.forwards}
-_FORWARDING_BUFFER = {opcode for opcode, row in OPCODES.items() if Forwards.BUFFER in row.forwards}
+_FORWARDING_VALUE = {opcode for opcode in PLAIN_OPCODES if Forwards.VALUE in OPCODES[opcode].forwards}
+_FORWARDING_BUFFER = {opcode for opcode in PLAIN_OPCODES if Forwards.BUFFER in OPCODES[opcode].forwards}
 FOLLOWING_START = {*START_OF, *(opcode for opcode, row in OPCODES.items() if row.step in ("update", "done"))}
 AWAITING_DONE = {*DONE_OF, *(opcode for opcode, row in OPCODES.items() if row.step in ("start", "update"))}
 

@@ -129,8 +129,8 @@ class ComputationReader:
                 builder.report("syntax", "a computation needs at least one instruction", Span(end - 1, end), None)
             builder.instructions.append(bare_instruction("", UNREADABLE, Span(0, header_end - start)))
             self._skipped.append(Span(end, end))
-        if len(builder.parameters) > 1:
-            builder.parameters.sort(key=_parameter_number)
+        if len(parameters := builder.parameters) > 1:
+            parameters.sort(key=_parameter_number)
         root = builder.root or builder.instructions[-1]
         # A call with keywords takes twice as long, and a module has thousands of small computations.
         computation = Computation(self._name, builder.instructions, root, builder.parameters, end - start)
@@ -296,10 +296,12 @@ class ComputationReader:
             inst.start = _OFFSETS[offset] if offset < _SHARED_OFFSETS else offset
             inst.length = at - start
             inst.control_predecessors = after
-            if root:
-                builder.root = inst
             scope[name] = inst
             instructions.append(inst)
+            if root:
+                builder.root = inst
+                if text.startswith("\n}", at):
+                    break
         return at
 
     def _defined(self, names: Iterable[str]) -> tuple[Instruction, ...] | None:

@@ -50,7 +50,8 @@ class ParseState:
 
     def known_shape(self, text: str) -> Shape | None:
         """None if `text` is no shape."""
-        if not _SHAPE_START.match(text):  # the grammar takes more for a type's name than the scanner does
+        # The grammar takes more than the scanner does, for a type's name and in a layout that it cannot read.
+        if not _SHAPE_START.match(text) or '"' in text or "'" in text:
             return None
         try:
             shape = self.shapes[text] = self.shapes.get(text) or parse_shape(text)

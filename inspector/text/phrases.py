@@ -21,10 +21,13 @@ from inspector.text.strings import STRING
 from inspector.text.transformers import Meaning
 from inspector.text.transformers.primitives import Contradiction, PhraseError, require_short_numbers
 
-_RULES = sorted(
-    {*PHRASE_OF.values(), "array", "layout", "constant", "record"} - {"sharding", "opaque"}
-    | {"tuple_sharding", "single_sharding", "shardy", "shardy_meshes", "shardy_axes", "shardy_rule"}
+# Loading a rule's tables takes time, so those that most modules do without have a parser of their own.
+_RARE_RULES = frozenset(
+    "shardy shardy_meshes shardy_axes shardy_rule origin recovery debugging domain accuracy statistics sparsity"
+    " block_scaling typed_literal".split()
 )
+_USUAL_RULES = {*PHRASE_OF.values(), "array", "layout", "constant", "record", "tuple_sharding", "single_sharding"}
+_USUAL_RULES -= {"sharding", "opaque", *_RARE_RULES}
 _COMMENT = lazy_pattern(r"/\*[\s\S]*?(?:\*/|\Z)|//[^\r\n]*+")
 _STRING_OR_COMMENT = lazy_pattern(rf"({STRING})|{_COMMENT.pattern}")
 _STRING = lazy_pattern(STRING)
@@ -62,19 +65,19 @@ _TERMINAL_WORDS = {
 
 
 @cache
-def _parser() -> Lark:
+def _parser(rare: bool) -> Lark:
     folder = os.path.dirname(__file__)  # `pathlib` is slow to import
     with open(os.path.join(folder, "grammar.lark"), encoding="utf-8") as file:
         grammar = file.read()
     # Building the tables takes longer than verifying a small module, so they are kept beside the
     # bytecode. Lark rebuilds them if the grammar or its own version changes, or it cannot write.
-    tables = os.path.join(folder, "__pycache__", "grammar.tables")
+    tables = os.path.join(folder, "__pycache__", "rare.tables" if rare else "usual.tables")
     with suppress(OSError):
         os.mkdir(os.path.dirname(tables))
     return Lark(
         grammar,
         parser="lalr",
-        start=_RULES,
+        start=sorted(_RARE_RULES if rare else _USUAL_RULES),
         transformer=_MEANING,
         g_regex_flags=re.ASCII,
         cache=tables,
@@ -93,11 +96,11 @@ def _nested(rule: str, token: Token, part: re.Match[str] | None = None) -> Any:
 _MEANING = Meaning(_nested)
 
 
-def _complaint(error: UnexpectedInput, text: str) -> PhraseError:
+def _complaint(error: UnexpectedInput, text: str, parser: Lark) -> PhraseError:
     at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
     offset = len(text) if at_end else error.pos_in_stream or 0
     names = getattr(error, "accepts", None) or getattr(error, "allowed", None) or ()
-    marks = {t.name: f"'{t.pattern.value}'" for t in _parser().terminals if isinstance(t.pattern, PatternStr)}
+    marks = {t.name: f"'{t.pattern.value}'" for t in parser.terminals if isinstance(t.pattern, PatternStr)}
     expected = sorted({word for name in names if (word := _TERMINAL_WORDS.get(name) or marks.get(name))})
     found = "the end" if at_end else f"'{shortened(text[offset : offset + 40].split(chr(10))[0], 20)}'"
     if not expected:
@@ -130,10 +133,10 @@ def _parse(rule: str, text: str) -> Any:
         if rule == "array" and (found := _PRINTED_ARRAY.fullmatch(text)):
             parts = found.groupdict().items()
             return _MEANING.array([Token(kind, part, found.start(kind)) for kind, part in parts if part])
-        return _parser().parse(text, start=rule)
+        return _parser(rule in _RARE_RULES).parse(text, start=rule)
     except UnexpectedInput as error:
         require_short_numbers(text)
-        raise _complaint(error, text) from None
+        raise _complaint(error, text, _parser(rule in _RARE_RULES)) from None
     except PhraseError:
         raise
     except HloError as error:

@@ -29,9 +29,12 @@ _VALUE_LINK = lazy_pattern(r"\s*+<=\s*+(?=\[)|\s*+T\s*+(?=\()|\s*+,\s*+device_id
 _NEXT_INSTRUCTION = rf"\n[ \t]*+(?:ROOT[ \t]++)?%?{WORD}[ \t]++=[ \t]"
 _IN_BRACKETS = lazy_pattern(rf"[()\[\]{{}}\"']|/[*/]|{_NEXT_INSTRUCTION}")
 _IN_BODY = lazy_pattern(r"[()\[\]{}\"']|/[*/]|=\s*+\{(?<=backend_config=\{)")
-# Plain text, and brackets that hold only that. A header has thousands, which one match steps over.
+# Plain text and index comments, in up to two levels of brackets. A header has thousands, which one match steps over.
 _PLAIN = r"""[^()\[\]{}"'/\n]*+"""
-_PLAIN_RUN = lazy_pattern(rf"{_PLAIN}(?:(?:\({_PLAIN}\)|\[{_PLAIN}\]|\{{{_PLAIN}\}}){_PLAIN})*+")
+_ONE_DEEP = rf"{_PLAIN}(?:(?:\({_PLAIN}\)|\[{_PLAIN}\]|\{{{_PLAIN}\}}){_PLAIN})*+"
+_PLAIN_RUN = lazy_pattern(
+    rf"{_PLAIN}(?:(?:\({_ONE_DEEP}\)|\[{_PLAIN}\]|\{{{_ONE_DEEP}\}}|/\*index=[0-9]++\*/){_PLAIN})*+"
+)
 _IN_RAW = lazy_pattern(r"""(?:[^{}"]++|"(?:[^"\\]++|\\[\s\S])*+")*+""")
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
 
@@ -148,7 +151,7 @@ class Scanner:
         search = (_IN_BODY if holds_instructions else _IN_BRACKETS).search
         at += 1
         while opened:
-            if not holds_instructions and len(opened) < limits.NESTING:
+            if not holds_instructions and len(opened) + 2 <= limits.NESTING:
                 at = _PLAIN_RUN.match(text, at).end()  # type: ignore[union-attr]  # as in skip
             found = search(text, at)
             if not found or found[0][0] == "\n":

@@ -145,7 +145,10 @@ def _registering(
 
 
 def form_rule(name: str, level: Level, *, opcodes: Iterable[str] | None = None) -> Callable[[InstructionCheck], None]:
-    """An instruction rule that may assume nothing. If it finds anything, no other kind sees the instruction."""
+    """An instruction rule that may assume nothing. If it finds anything, no other kind sees the instruction.
+
+    Whether it passes may depend only on the opcode, the number of operands and `Attributes.cache_key`.
+    """
     return _registering(name, level, Scope.FORM, Phase.SYNTAX, Category.CORRECTNESS, opcodes)
 
 

@@ -32,6 +32,7 @@ class InstructionCache:
         self._schedule = schedule
         self.shapes: dict[object, Shape] = {}  # of the instructions that have been met, by identity
         self._passed: set[Signature] = set()
+        self._passed_forms: set[tuple[str, int, str]] = set()  # all that the form rules may read
         # Where a rule of the opcode declares `reads`, a pass holds for the other rules alone.
         self._passed_other_rules: set[Signature] = set()
         self._passed_with_reads: set[Hashable] = set()
@@ -77,12 +78,18 @@ class InstructionCache:
 
     def _check(self, signature: Signature, inst: Instruction, context: RuleContext) -> list[Finding]:
         self.shapes[inst.shape.identity] = inst.shape
-        with_reads = self._schedule.for_opcode(inst.opcode).with_reads
-        if with_reads:
-            return self._check_with_reads(with_reads, signature, inst, context)
-        findings = check_instruction(self._schedule, inst, context)
+        checks = self._schedule.for_opcode(inst.opcode)
+        if checks.with_reads:
+            return self._check_with_reads(checks.with_reads, signature, inst, context)
+        form = inst.opcode, len(inst.operands), inst.attributes.cache_key
+        if form in self._passed_forms:
+            findings = run_checks(checks.instruction, inst, context)
+        else:
+            findings = check_instruction(self._schedule, inst, context)
         if not findings:
             self._passed.add(signature)
+            if inst.opcode != UNREADABLE:
+                self._passed_forms.add(form)
         return findings
 
     def _check_with_reads(

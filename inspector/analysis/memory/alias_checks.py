@@ -49,8 +49,10 @@ def aliased_arrays(program: ProgramShape, alias: Alias) -> tuple[ArrayShape, Arr
 
 
 def size_error(program: ProgramShape, alias: Alias, size: SizeFunction) -> str:
+    if input_part(program, alias) is subshape(program.result, alias.output_index):
+        return ""
     ends = aliased_arrays(program, alias)
-    if ends is None or ends[0] is ends[1] or size(ends[0]) == size(ends[1]):
+    if ends is None or size(ends[0]) == size(ends[1]):
         return ""
     return (
         f"output {braced(alias.output_index)} is {ends[1]}, of {size(ends[1]):,} bytes,"

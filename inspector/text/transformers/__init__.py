@@ -37,7 +37,7 @@ def _literal_tree(child: Token | LiteralTree) -> LiteralTree:
         return child
     if child.type == "ROW":
         return Row(child.value[1:-1])
-    return Elided() if child.type == "ELIDED" else Atom(child.value)
+    return Elided(child.value) if child.type == "ELIDED" else Atom(child.value)
 
 
 class Meaning(Records):

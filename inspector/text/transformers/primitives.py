@@ -133,12 +133,10 @@ class Values:
     def aliases(self, children: Children) -> tuple[Alias, ...]:
         aliases = []
         for found in _ALIAS_IN_RUN.finditer("".join(children)):
-            output, parameter, index, kind = found.groups("")
-            if kind.lower() not in _ALIAS_KINDS:
+            output, parameter, index, word = found.groups("")
+            if not (kind := _ALIAS_KINDS.get(word.lower())):
                 raise PhraseError("an alias is may-alias or must-alias", children[0].start_pos + found.start(4))
-            aliases.append(
-                Alias(numbers_in(output), int(parameter), numbers_in(index), kind=_ALIAS_KINDS[kind.lower()])
-            )
+            aliases.append(Alias(numbers_in(output), int(parameter), numbers_in(index), kind))
         return tuple(aliases)
 
     def donor(self, children: Children) -> Donor:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from inspector.base.formatting import braced
-from inspector.index.value_tracing import Through, TracedValue, Tracer
 from inspector.ir.custom_calls import Role, custom_call_target, role_of
 from inspector.ir.module import Computation, Instruction
-from inspector.ir.shape import ArrayShape, BufferShape, Shape, ShapeIndex, is_known, leaves
+from inspector.ir.shape import ArrayShape, BufferShape, Shape, ShapeIndex, TupleShape, is_known, leaves
 from inspector.ir.shape_equality import Relation, same
 from inspector.ir.source import NAME, SHAPE
 from inspector.ir.traits import async_step
@@ -18,6 +18,9 @@ from inspector.verify.checks import (
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level
 
+if TYPE_CHECKING:
+    from inspector.index.value_tracing import TracedValue
+
 _same_bounds = Relation(lambda a, b: same(a, b) and a.dynamic == b.dynamic)
 _ALIASING = "output_to_operand_aliasing"
 _WRITERS = frozenset({"custom-call", "call", "fusion", "while", "conditional", "dynamic-update-slice"})
@@ -25,6 +28,12 @@ _WRITERS = frozenset({"custom-call", "call", "fusion", "while", "conditional", "
 
 def _buffers(shape: Shape) -> list[ShapeIndex]:
     return [index for index, leaf in leaves(shape) if isinstance(leaf, BufferShape)]
+
+
+def _holds_a_buffer(shape: Shape) -> bool:
+    if isinstance(shape, TupleShape):
+        return any(_holds_a_buffer(part) for part in shape.elements if not isinstance(part, ArrayShape))
+    return isinstance(shape, BufferShape)
 
 
 def _may_hold_buffers(inst: Instruction, context: RuleContext) -> bool:
@@ -67,8 +76,10 @@ def _custom_call_error(inst: Instruction) -> str:
     return ""
 
 
-def _written_by(inst: Instruction, context: RuleContext) -> Iterator[TracedValue]:
+def _written_by(inst: Instruction, context: RuleContext) -> Iterator["TracedValue"]:
     """Each buffer among the operands, where it was last given a value. Only tuples are looked through."""
+    from inspector.index.value_tracing import Through, TracedValue, Tracer  # few modules have buffers
+
     tracer = Tracer(context.index, Through.NOTHING, passes_on=lambda _: False)
     for operand in inst.operands:
         for index in _buffers(operand.shape):
@@ -92,7 +103,8 @@ def buffer(context: RuleContext) -> Findings:
         made = b(f32[4]) custom-call(), custom_call_target="CreateBuffer"
         twin = b(f32[4]) copy(made)
     """
-    with_buffers = {shape.identity for shape in context.shapes if not isinstance(shape, ArrayShape) and _buffers(shape)}
+    compound = [shape for shape in context.shapes if not isinstance(shape, ArrayShape)]
+    with_buffers = {shape.identity for shape in compound if _holds_a_buffer(shape)}
     for inst in context.valid_instructions("custom-call"):
         if not with_buffers and role_of(inst) not in (Role.CREATE_BUFFER, Role.PIN, Role.UNPIN):
             continue

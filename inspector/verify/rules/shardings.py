@@ -2,7 +2,6 @@
 
 from inspector.base.errors import HloError
 from inspector.base.formatting import shortened
-from inspector.ir.control_flow import loop_of
 from inspector.ir.module import Instruction, Module
 from inspector.ir.sharding import Placement, Sharding
 from inspector.verify.checks import (
@@ -58,6 +57,8 @@ def _leaf_shardings(inst: Instruction) -> list[Sharding]:
 
 def _same_value(inst: Instruction, module: Module) -> list[Instruction]:
     """The instructions in its callees that hold the value of a loop or a conditional."""
+    from inspector.ir.control_flow import loop_of  # many modules have neither
+
     if inst.opcode == "conditional":
         return [branch.root for branch in module.callees(inst)]
     if loop := loop_of(module, inst):
