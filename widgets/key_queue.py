@@ -28,6 +28,10 @@ class KeyQueue:
     def __len__(self) -> int:
         return len(self._waiting)
 
+    @property
+    def has_interrupt(self) -> bool:
+        return any(map(_is_interrupt, self._waiting))
+
     def add(self, event: Typed) -> None:
         self._waiting.append(event)
 
@@ -39,7 +43,7 @@ class KeyQueue:
         if self._is_key_in_progress or not self._waiting:
             return None
         if self._background.holds_keys:
-            if not any(map(_is_interrupt, self._waiting)):
+            if not self.has_interrupt:
                 return None
             while not _is_interrupt(self._waiting[0]):  # ^C waits for no job, and drops the keys that do
                 self._waiting.popleft()

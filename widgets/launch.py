@@ -2,22 +2,19 @@
 
 import os
 import sys
-from collections.abc import Callable
 from functools import partial
 
 from inspector.base.errors import HloError
 from inspector.base.gc_policy import collector_for_ui
-from inspector.edit.open_file import FileState
+from inspector.edit.open_file import FileState, read_document
 from inspector.files.dump_folder import SelectedFile
 from inspector.files.read import STANDARD_INPUT, display_name, read_bytes
 from inspector.session.document import Document, LoadOptions
 from inspector.session.open import open_document, out_of_memory_in, resolve
 from widgets.app import Inspector
-from widgets.controllers.opening import Startup
-from widgets.out_of_memory_app import OutOfMemoryApp
 from widgets.rescue import run_with_rescue
-from widgets.snapshot import Snapshot, read_snapshot
-from widgets.views import VIEWS
+from widgets.startup import Startup
+from widgets.themed_app import ThemedApp
 
 _TERMINAL = "/dev/tty"
 
@@ -44,9 +41,9 @@ def _take_terminal() -> None:
         os.dup2(os.open(_TERMINAL, os.O_RDONLY), 0)
 
 
-def _run(app: Inspector | OutOfMemoryApp) -> None:
+def _run(app: ThemedApp) -> None:
     _take_terminal()
-    if isinstance(app, OutOfMemoryApp):
+    if not isinstance(app, Inspector):
         app.run()
         return
     interval = sys.getswitchinterval()
@@ -60,22 +57,19 @@ def _run(app: Inspector | OutOfMemoryApp) -> None:
         raise HloError(failure or "the UI failed")
 
 
-def _baseline_reader(file: SelectedFile, options: LoadOptions) -> Callable[[], Document]:
-    data = _read_if_piped(file)
-    return lambda: Snapshot.of(open_document(file, options, data)).document
-
-
 def app_for(
     file: SelectedFile, options: LoadOptions | None = None, panel: str | None = None, old: SelectedFile | None = None
-) -> Inspector | OutOfMemoryApp:
+) -> ThemedApp:
     options = options or LoadOptions()
     data = _read_if_piped(file)
     if old is None and (error := out_of_memory_in(file, data)):
+        from widgets.out_of_memory_app import OutOfMemoryApp
+
         return OutOfMemoryApp(display_name(file.path), error)
     startup = Startup(
-        read=partial(read_snapshot, file, options, data),
+        read=partial(read_document, file, options, data),
         panel=panel,
-        read_baseline=_baseline_reader(old, options) if old else None,
+        read_baseline=partial(open_document, old, options, _read_if_piped(old)) if old else None,
     )
     return Inspector(file, options, startup)
 
@@ -85,12 +79,14 @@ def launch(file: SelectedFile, options: LoadOptions, panel: str | None = None, o
 
 
 def view(source: Document | str, panel: str | None) -> None:
+    from widgets.views import VIEWS
+
     names = [*(name for view in VIEWS for name in view.PANELS), "details"]
     if panel is not None and panel not in names:
         raise HloError(f"there is no panel {panel}; choose from {', '.join(names)}")
     if isinstance(source, Document):
         file = SelectedFile(source.module.source.path)
-        startup = Startup(read=lambda progress: (Snapshot.of(source), FileState(file)), panel=panel)
+        startup = Startup(read=lambda progress: (source, FileState(file)), panel=panel)
         _run(Inspector(file, LoadOptions(), startup))
     else:
         launch(resolve(source), LoadOptions(), panel)

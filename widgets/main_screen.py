@@ -8,19 +8,22 @@ from inspector.files.dump_folder import SelectedFile
 from inspector.views.table import Spot
 from widgets.commands import BOUND, HANDLERS
 from widgets.context import Context
+from widgets.controllers.exporting import Exporting
 from widgets.controllers.file_watch import FileWatch
 from widgets.controllers.fixing import Fixing
 from widgets.controllers.hardware import Hardware
-from widgets.controllers.opening import Opening, Startup
+from widgets.controllers.opening import Opening
 from widgets.controllers.outlining import Outlining
 from widgets.controllers.selection import Selection
 from widgets.controllers.stages import Stages
+from widgets.dialogs import Question
 from widgets.key_queue import KeyQueue
 from widgets.keys import at_once
 from widgets.layout import Panes
-from widgets.messages import Selectable, TabNamed
+from widgets.messages import ExportAsked, Selectable, TabNamed
 from widgets.panes.bars import StatusBar
-from widgets.prompt import Prompt
+from widgets.prompt import LineInput, Prompt
+from widgets.startup import Startup
 from widgets.state import State
 from widgets.workers import completed
 
@@ -88,6 +91,21 @@ class MainScreen(Screen[None]):
         """A message stays until the next key, or while the prompt is open."""
         if self.status.message and not self.prompt.is_open:
             self.status.say("")
+
+    async def quit(self) -> None:
+        if not isinstance(self.app.screen, Question):
+            self.prompt.action_cancel()
+            await self.action_command("quit")
+
+    def take_text(self, text: str) -> bool:
+        """Returns whether a line of input has the keys, and so has taken it."""
+        focused = self.app.focused
+        if isinstance(focused, LineInput):
+            focused.insert_typed(text)
+        return isinstance(focused, LineInput)
+
+    def export(self, message: ExportAsked) -> None:
+        self.context[Exporting].write(message.subject, message.draw, message.suffix)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if self.prompt.is_open:

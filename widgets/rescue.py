@@ -10,28 +10,29 @@ from inspector.base.errors import HloError
 from inspector.edit.open_file import rescue
 from widgets.app import Inspector
 from widgets.signals import handling
-from widgets.state import State
 
 
 class _Rescuer:
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, app: Inspector) -> None:
+        self._app = app
         self._rescued: str | None = None
         self._notes: list[str] = []
 
     def write_edits(self) -> None:
-        text = self._state.unsaved_text
-        if text is None or text == self._rescued or self._state.has_quit:
+        state = self._app.state
+        text = state.unsaved_text
+        if text is None or text == self._rescued or state.has_quit:
             return
         try:
-            self._notes.append(f"your unsaved edits are in {rescue(text, self._state.origin)}")
+            self._notes.append(f"your unsaved edits are in {rescue(text, state.origin)}")
             self._rescued = text
         except HloError as error:
             self._notes.append(str(error))
 
     def finish(self) -> None:
         self.write_edits()
-        self._notes += [f"what you wrote in the editor is in {path}" for path in self._state.editor_copies.clean_up()]
+        kept = self._app.state.editor_copies.clean_up()
+        self._notes += [f"what you wrote in the editor is in {path}" for path in kept]
         with suppress(OSError):  # the terminal may be gone
             for note in self._notes:
                 print(f"hlo-inspect: {note}", file=sys.__stderr__, flush=True)
@@ -39,7 +40,7 @@ class _Rescuer:
 
 def run_with_rescue(app: Inspector) -> str | None:
     """Returns what `app.run` does. A signal to end is passed on once the edits are safe and the terminal restored."""
-    rescuer = _Rescuer(app.state)
+    rescuer = _Rescuer(app)
     received = []
 
     def on_signal(number: int) -> None:

@@ -35,11 +35,13 @@ class Snapshot(NamedTuple):
     def with_options(self, options: LoadOptions) -> "Snapshot":
         return Snapshot.of(self.document.with_options(options))
 
-    def with_text(self, span: Span, text: str) -> "Snapshot":
+    def edited(self, span: Span, text: str) -> Document:
+        """Returns the document after an edit, with only its findings worked out."""
         document = self.document.with_text(span, text)
         if not document.module.computations:
             raise HloError("that leaves no computation that can be read")
-        return Snapshot.of(document)
+        _ = document.verification
+        return document
 
 
 def stage_for_chip(document: Document, selected: SelectedFile) -> SelectedFile | None:

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property, wraps
-from itertools import count, repeat
+from itertools import repeat
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from inspector.formats.artifacts import Artifacts, Measured, Reserved, Target
@@ -41,37 +41,51 @@ class ModuleIndex:
         """An index of `module` that has what is known of the computations it shares, and no hold on this index."""
         index = ModuleIndex(module, self.artifacts.after_edit())
         replaced = self.module.starts.keys() - module.starts.keys()
+        index._well_formed = self._well_formed  # which is true of any module
         for fact, known in self._facts.copy().items():  # copied first, since another thread may be adding to them
             kept = index._facts[fact] = known.copy()
             for computation in replaced:
                 kept.pop(computation, None)
         if len(replaced) == 1 and len(module.starts) == len(self.module.starts):
             (old,) = replaced
-            index._take_over(self, old, module.computations[self.module.computations.index(old)])
+            index._take_over(self, self.module.computations.index(old))
         return index
 
-    def _take_over(self, earlier: "ModuleIndex", old: Computation, new: Computation) -> None:
-        """Takes the tables of a module that differs only in having `old` for `new`, which is quicker than building."""
-        self.parent = earlier.parent.copy()
-        for inst in old.instructions:
-            del self.parent[inst]
-        self.parent.update(zip(new.instructions, repeat(new)))
+    def _take_over(self, earlier: "ModuleIndex", position: int) -> None:
+        """Takes the tables of a module that differs only in one computation, which is quicker than building them."""
+        old, new = earlier.module.computations[position], self.module.computations[position]
+        both = range(min(len(old.instructions), len(new.instructions)))
+        shared = bisect_left(both, True, key=lambda n: old.instructions[n] is not new.instructions[n])  # the first ones
+        added = new.instructions[shared:]
+        parent = self.parent = earlier.parent.copy()
+        for inst in old.instructions[shared:]:
+            del parent[inst]
+        parent.update(zip(new.instructions, repeat(new)))
 
-        def place(inst: Instruction) -> int:
-            return order[earlier.parent[inst]]
+        def side(inst: Instruction) -> int:
+            """Returns -1 above the instructions that were replaced, 0 among them and 1 below."""
+            if inst not in parent:
+                return 0
+            return 1 if self.module.starts[parent[inst]] > self.module.starts[new] else -1
 
-        order = dict(zip(earlier.module.computations, count()))
-        added = _by_opcode([new])
+        def spliced(found: list[Instruction], replacements: list[Instruction]) -> list[Instruction]:
+            first, end = bisect_left(found, 0, key=side), bisect_right(found, 0, key=side)
+            return found[:first] + replacements + found[end:] if first < end or replacements else found
+
+        added_by_opcode = _by_opcode([added])
         self.by_opcode = {}
-        for opcode in earlier.by_opcode | added:
-            found = earlier.by_opcode.get(opcode, [])
-            first, end = bisect_left(found, order[old], key=place), bisect_right(found, order[old], key=place)
-            if first < end or opcode in added:
-                found = found[:first] + added.get(opcode, []) + found[end:]
-            elif opcode in earlier._well_formed_by_opcode:
-                self._well_formed_by_opcode[opcode] = earlier._well_formed_by_opcode[opcode]
-            if found:
+        for opcode in earlier.by_opcode | added_by_opcode:
+            before, replacements = earlier.by_opcode.get(opcode, []), added_by_opcode.get(opcode, [])
+            if found := spliced(before, replacements):
                 self.by_opcode[opcode] = found
+            if earlier._well_formed_by_opcode.get(opcode) is before and self._are_well_formed(replacements):
+                self._well_formed_by_opcode[opcode] = found
+        calls, calling = list(earlier.calls.values()), _calling(added)
+        calls[position] = spliced(calls[position], calling)
+        self.calls = dict(zip(self.module.computations, calls))
+        if earlier.calls_only_above and new.name == old.name:
+            above = {computation.name for computation in self.module.computations[:position]}
+            self.calls_only_above = above.issuperset([name for inst in calling for name in inst.attributes.callees])
 
     def fact_of(self, computation: Computation, fact: Callable[[Computation], Fact]) -> Fact:
         """`fact(computation)`, worked out once. It may read nothing else, since it is kept after an edit elsewhere."""
@@ -113,7 +127,7 @@ class ModuleIndex:
 
     @cached_property
     def by_opcode(self) -> dict[str, list[Instruction]]:
-        return _by_opcode(self.module.computations)
+        return _by_opcode([computation.instructions for computation in self.module.computations])
 
     @cached_property
     def distinct_attributes(self) -> list[Attributes]:
@@ -123,7 +137,7 @@ class ModuleIndex:
     @cached_property
     def calls(self) -> dict[Computation, list[Instruction]]:
         """The instructions of each computation that name other computations."""
-        return self.per_computation(_calls_in)
+        return {computation: _calling(computation.instructions) for computation in self.module.computations}
 
     @cached_property
     def _callers(self) -> dict[str, list[Instruction]]:
@@ -189,11 +203,14 @@ class ModuleIndex:
     def _well_formed_of(self, opcode: str) -> list[Instruction]:
         if opcode not in self._well_formed_by_opcode:
             found = self.by_opcode[opcode]
-            forms = {(len(inst.operands), inst.attributes.cache_key): inst for inst in found}
-            if not all(map(self.is_well_formed, forms.values())):
+            if not self._are_well_formed(found):
                 found = list(filter(self.is_well_formed, found))
             self._well_formed_by_opcode[opcode] = found
         return self._well_formed_by_opcode[opcode]
+
+    def _are_well_formed(self, of_one_opcode: list[Instruction]) -> bool:
+        forms = {(len(inst.operands), inst.attributes.cache_key): inst for inst in of_one_opcode}
+        return all(map(self.is_well_formed, forms.values()))
 
     def users(self, inst: Instruction) -> list[Instruction]:
         """Those that have `inst` as an operand, once each."""
@@ -239,10 +256,10 @@ class ModuleIndex:
         return found
 
 
-def _by_opcode(computations: Iterable[Computation]) -> dict[str, list[Instruction]]:
+def _by_opcode(runs: Iterable[list[Instruction]]) -> dict[str, list[Instruction]]:
     found = defaultdict(list)
-    for computation in computations:
-        for inst in computation.instructions:
+    for run in runs:
+        for inst in run:
             found[inst.opcode].append(inst)
     return dict(found)
 
@@ -251,8 +268,8 @@ def _attributes_in(computation: Computation) -> tuple[Attributes, ...]:
     return tuple({id(inst.attributes): inst.attributes for inst in computation.instructions}.values())
 
 
-def _calls_in(computation: Computation) -> list[Instruction]:
-    return [inst for inst in computation.instructions if inst.attributes.callees]
+def _calling(instructions: list[Instruction]) -> list[Instruction]:
+    return [inst for inst in instructions if inst.attributes.callees]
 
 
 def users_in(computation: Computation) -> dict[Instruction, list[Instruction]]:

@@ -1,4 +1,4 @@
-"""Reads a computation after an edit, copying each instruction that would be read just as it was before."""
+"""Reads a computation after an edit. The instructions above it are shared, and most of those below are copied."""
 
 from bisect import bisect_left, bisect_right
 from operator import attrgetter, lt
@@ -8,7 +8,7 @@ from inspector.ir.source import Span
 from inspector.text.computations import RESERVED_NAMES, ComputationReader
 from inspector.text.parse_state import ParseState
 
-_START, _END = attrgetter("start"), attrgetter("end")
+_NAME, _START, _END = attrgetter("name"), attrgetter("start"), attrgetter("end")
 
 
 def reader_after_edit(
@@ -72,11 +72,28 @@ class CopyingReader(ComputationReader):
                     self._successors[old] = inst
         return end
 
+    def _can_share(self) -> bool:
+        """Whether all that is odd about the instructions above the edit has a fault, which ends their run."""
+        return self._old.fully_parsed and self._old.by_name.keys().isdisjoint(RESERVED_NAMES)
+
+    def _share(self, above: list[Instruction]) -> int:
+        """Takes the first instructions as they are, since nothing in them has moved. Returns where they end."""
+        builder, old = self._builder, self._old
+        builder.instructions += above
+        builder.scope.update(zip(map(_NAME, above), above))
+        self._successors.update(zip(above, above))
+        builder.parameters += sorted((one for one in old.parameters if one in self._successors), key=_START)
+        if old.root in self._successors and self._scanner.keyword("ROOT", self._start + old.root.start):
+            builder.root = old.root
+        return self._start + above[-1].end
+
     def _read_printed_lines(self, at: int) -> int:
         """Copies in place of reading. Returns the offset of the first instruction that has to be read."""
         builder, successors, old = self._builder, self._successors, self._old
         define, append, successor = builder.scope.setdefault, builder.instructions.append, successors.__getitem__
         run, shift = self._unchanged.run_from(at - self._start)
+        if run and not builder.instructions and not run.start and not shift and self._can_share():
+            return self._share(old.instructions[: run.stop])
         new, root = object.__new__, old.root
         last = None
         for inst in map(old.instructions.__getitem__, run):

@@ -15,6 +15,7 @@ from inspector.ir.module import Instruction, Site
 from inspector.ir.source import Lines, Source, Span
 from inspector.session.document import Document
 from inspector.text.parser import parse_source
+from inspector.verify.instruction_cache import InstructionCache
 
 FILES = [*SAMPLES, *sorted((ROOT / "tests" / "rules").glob("*.hlo"))]
 NEXT_CASE = re.compile(r"^(?=// ----)", re.MULTILINE)
@@ -72,7 +73,9 @@ def as_data(document):
         "computations": list(map(record, module.computations)),
         "instructions": list(map(record, places)),
         "users": [plain(index.users(inst)) for inst in places],
-        "calls": plain(list(index.calls.values())),
+        "calls": (plain(list(index.calls.values())), index.calls_only_above),
+        "opcodes": {key: plain([found, index.instructions(key)]) for key, found in index.by_opcode.items()},
+        "parents": {places[inst]: computation.name for inst, computation in index.parent.items()},
         "verdict": (document.verification.diagnostics, document.verification.is_broken, document.mesh),
     }
 
@@ -155,3 +158,16 @@ def test_an_edited_document_does_not_keep_the_earlier_ones_alive():
     document.prepare()
     assert [reference() for reference in first] == [None] * 3
     assert not any(type(one) is Instruction and one.name == "only_here" for one in gc.get_objects())
+
+
+def test_only_the_lines_around_an_edit_and_those_that_had_failed_are_checked_again(monkeypatch):
+    before = replaced(chain(12), "v11 = f32[4]", "v11 = f32[5]")
+    before.prepare()
+    checked, failures = [], InstructionCache.failures
+    monkeypatch.setattr(
+        InstructionCache, "failures", lambda cache, some, *rest: checked.extend(some) or failures(cache, some, *rest)
+    )
+    after = replaced(before, "negate(v3)", "cosine(v3)")
+    assert [d.instruction for d in after.verification.diagnostics] == ["v11"]
+    assert [inst.name for inst in checked] == ["v3", "v4", "v5", "v11", "v12"]
+    assert after.module.entry.instructions[:3] == before.module.entry.instructions[:3]  # the very same objects

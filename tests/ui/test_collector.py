@@ -52,7 +52,7 @@ def test_quitting_while_it_loads_leaves_the_collector_as_it_was(monkeypatch, was
             await pilot.pause()
         await pilot.press("q")
 
-    monkeypatch.setattr(launch, "read_snapshot", slow_read)
+    monkeypatch.setattr(launch, "read_document", slow_read)
     monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setattr(Inspector, "run", partialmethod(Inspector.run, headless=True, auto_pilot=quit_while_loading))

@@ -1,5 +1,6 @@
 """Editing in place. A quick check answers each key, and the whole module's follows."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from inspector.edit.replacements import Change, Replacement
 from inspector.edit.restructuring import inserted
 from inspector.ir.module import Module, Site
 from inspector.ir.source import Span
+from inspector.session.document import Document
 from inspector.verify.diagnostics import Severity
 from inspector.views.report import Piece
 from inspector.views.topics.problems import SIGNS, changed_problems
@@ -28,6 +30,7 @@ from widgets.state import History
 
 _MAX_UNDO_STEPS = 100
 _MAX_COMPLETIONS_LISTED = 20
+_SECONDS_UNTIL_PANES = 0.05  # after the findings of a draft, so that those are drawn first
 _NOT_EDITABLE = "this cannot be edited here; e opens your editor"
 
 
@@ -213,7 +216,28 @@ class Editing(Controller):
             return
         if not typing.quick_check:
             self._status.say("")
-        self._check_module(typing.base, typing.site, change)
+        self._state.background.run(
+            "document",
+            work=partial(typing.base.edited, *change.replacement),
+            done=partial(self._tell_findings, typing, change),
+            failed=self._status.complain,
+        )
+
+    def _tell_findings(self, typing: _Typing, change: Change, document: Document) -> None:
+        """The footer has them at once. The panes take longer, and for a large module they wait for a gap in typing."""
+        changes = changed_problems(typing.base.document, document)
+        if about_draft := self._status.message:
+            self._status.say(f"{about_draft.text} · {changes}", about_draft.role)
+        else:
+            self._status.say(changes)
+
+        def show(_: None = None) -> None:
+            self._prepare(typing.base, typing.site, change, lambda: document)
+
+        if self._state.puts_typing_first:
+            self._state.background.run("gap", partial(time.sleep, _SECONDS_UNTIL_PANES), show, self._status.complain)
+        else:
+            show()
 
     def _accept(self, typing: _Typing, text: str) -> None:
         self._put_typing_first(False)
@@ -233,7 +257,7 @@ class Editing(Controller):
         """From here on the text is in the state, where a rescue finds it."""
         self._stop_checking()
         self._state.accepted = change.replacement.applied_to(base.text)
-        self._check_module(base, site, change)
+        self._prepare(base, site, change, partial(base.edited, *change.replacement))
 
     def _abandon(self, typing: _Typing) -> None:
         self._put_typing_first(False)
@@ -245,8 +269,8 @@ class Editing(Controller):
         self._status.say("")
 
     def _stop_checking(self) -> None:
-        self._state.background.cancel("draft")
-        self._state.background.cancel("document")
+        for lane in ("draft", "gap", "document"):
+            self._state.background.cancel(lane)
 
     def _show_draft(self, typing: _Typing, text: str, draft: EditCheck) -> None:
         if typing.is_draft_of_selection:
@@ -260,10 +284,14 @@ class Editing(Controller):
             self._status.say("✓ the instruction is valid", "good")
         self._check_draft(typing, text)
 
-    def _check_module(self, base: Snapshot, site: Site, change: Change) -> None:
+    def _prepare(self, base: Snapshot, site: Site, change: Change, edited: Callable[[], Document]) -> None:
+        def work() -> tuple[Snapshot, Site]:
+            document = edited()
+            return Snapshot.of(document), same_place(site, document, change.selects)
+
         self._state.background.run(
             "document",
-            work=lambda: base.with_text(*change.replacement),
+            work=work,
             done=partial(self._show_edited, base, site, change),
             failed=partial(self._failed, base, site),
             holds_keys=self._state.accepted is not None,
@@ -278,8 +306,8 @@ class Editing(Controller):
             self._selection.show_snapshot(base, site)
         self._status.complain(message)
 
-    def _show_edited(self, base: Snapshot, site: Site, change: Change, snapshot: Snapshot) -> None:
-        self._selection.show_snapshot(snapshot, same_place(site, snapshot.document, change.selects))
+    def _show_edited(self, base: Snapshot, site: Site, change: Change, shown: tuple[Snapshot, Site]) -> None:
+        self._selection.show_snapshot(*shown)
         if self._state.accepted is not None:
             self._state.accepted = None
             self._remember(base, site)
@@ -290,11 +318,6 @@ class Editing(Controller):
         is_watching_tiles = self._prompt.is_open and self._panes.text.tab == "Sharding"
         if document.verification.count(Severity.ERROR) and not is_watching_tiles:
             self._panes.show_problems()
-        changes = changed_problems(before.document, document)
         if not self._prompt.is_open:
-            self._status.say(f"{summary}: {changes}; ^S saves, u undoes")
+            self._status.say(f"{summary}: {changed_problems(before.document, document)}; ^S saves, u undoes")
             self._comparing.compare()
-        elif about_draft := self._status.message:
-            self._status.say(f"{about_draft.text} · {changes}", about_draft.role)
-        else:
-            self._status.say(changes)

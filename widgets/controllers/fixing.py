@@ -93,7 +93,7 @@ class Fixing(Controller):
             self._keep(_Search(document, place, None))
             self._status.complain(message)
 
-        # The edits' lane, since they share a verifier with it.
+        # The edits' lane, so that an edit replaces the search.
         self._state.background.run("document", work, done, fail, holds_keys)
 
     def _keep(self, search: _Search) -> None:

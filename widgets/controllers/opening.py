@@ -10,24 +10,16 @@ from inspector.files.read import encode
 from inspector.index.devices.backend import why_predicted
 from inspector.session.document import Document
 from inspector.session.fitting import check_fit
-from inspector.text.parser import Progress
 from inspector.verify.diagnostics import Severity
+from inspector.views.report import Piece
 from widgets.context import Controller, peer
 from widgets.controllers.comparing import Comparing
 from widgets.controllers.selection import Selection
 from widgets.overview import first_site, may_have_model, with_default_chip
-from widgets.panes.bars import progress_line
 from widgets.snapshot import Snapshot, read_snapshot, stage_for_chip
-
-Reader = Callable[[Progress], tuple[Snapshot, FileState]]
+from widgets.startup import Startup, progress_line
 
 _SECONDS_BETWEEN_PROGRESS = 0.1
-
-
-class Startup(NamedTuple):
-    read: Reader
-    panel: str | None = None  # to put in front
-    read_baseline: Callable[[], Document] | None = None  # the old side of a diff between two files
 
 
 class Loaded(NamedTuple):
@@ -55,7 +47,8 @@ class Opening(Controller):
         self._screen.set_interval(_SECONDS_BETWEEN_PROGRESS, self._show_progress)
 
         def work() -> Loaded:
-            snapshot, origin = startup.read(self._note_progress)
+            document, origin = startup.read(self._note_progress)
+            snapshot = Snapshot.of(document)
             check_fit(snapshot.document)
             if not (startup.read_baseline or startup.panel):
                 snapshot = with_default_chip(snapshot, origin.chosen)
@@ -105,7 +98,7 @@ class Opening(Controller):
 
     def _loaded(self, snapshot: Snapshot, origin: FileState) -> Loaded:
         read_baseline = self._startup.read_baseline
-        return Loaded(snapshot, origin, read_baseline() if read_baseline else None)
+        return Loaded(snapshot, origin, Snapshot.of(read_baseline()).document if read_baseline else None)
 
     def _load(self, work: Callable[[], Loaded], then: Callable[[Loaded], object], holds_keys: bool) -> None:
         self._share_read = 0
@@ -127,7 +120,8 @@ class Opening(Controller):
 
     def _show_progress(self) -> None:
         if self.is_loading:
-            self._panes.title_bar.show(progress_line(self._state.origin.chosen.path, self._share_read))
+            line = progress_line(self._state.origin.chosen.path, self._share_read)
+            self._panes.title_bar.show([Piece(text, role) for text, role in line])
         for pane in self._panes.shown:
             pane.show_progress()
 

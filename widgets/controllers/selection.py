@@ -66,9 +66,9 @@ class Selection(Controller):
         """It may be of the old side of a diff, or of a snapshot that has been replaced."""
         state = self._state
         comparison = state.comparison
-        if site.instruction in state.document.index.parent:
+        if site.computation in state.document.module.starts:
             state.site = site
-        elif comparison and self._panes.is_comparing and site.instruction in comparison.old.index.parent:
+        elif comparison and self._panes.is_comparing and site.computation in comparison.old.module.starts:
             state.old_site = site
             state.site = comparison.in_new(site)
         else:
@@ -77,7 +77,7 @@ class Selection(Controller):
     def site_in(self, document: Document) -> Site:
         """Returns the selection as it is in another version of the module."""
         site = self._state.selected
-        return site if site.instruction in document.index.parent else same_place(site, document)
+        return site if site.computation in document.module.starts else same_place(site, document)
 
     def go_back(self) -> None:
         if not self._panes.focused.go_back():

@@ -24,7 +24,6 @@ from widgets.prompt import Prompt
 from widgets.row_list import piece_at, strip_of
 from widgets.state import State
 
-_PROGRESS_WIDTH = 24
 _MAX_STATUS_LINES = 3
 _ALWAYS_HINTED = ("space actions", "? help")
 
@@ -105,16 +104,6 @@ class StatusBar(Bar):
 
 def _length(line: Line) -> int:
     return sum(len(piece.text) for piece in line)
-
-
-def progress_line(path: str, share: float) -> Line:
-    filled = round(share * _PROGRESS_WIDTH)
-    doing = "verifying" if share >= 0.999 else "reading"
-    return [
-        Piece(" " + "█" * filled, "bar"),
-        Piece("░" * (_PROGRESS_WIDTH - filled), "faint"),
-        Piece(f" {share:4.0%} {doing} {Path(path).name}"),
-    ]
 
 
 def _spread(left: Line, right: Line, width: int) -> Line:

@@ -86,6 +86,8 @@ class TreePane(FoldingPane):
     def present(self) -> None:
         """Opens the way down to the selected computation."""
         state = self.state
+        if state.puts_typing_first:
+            return
         tree = state.snapshot.tree
         key = "" if state.header_line else state.selected.computation.name
         trips = state.overview.trips if state.overview else {}

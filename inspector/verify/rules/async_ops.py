@@ -93,12 +93,37 @@ class _Chains:
     def __init__(self, context: RuleContext) -> None:
         self._context = context
         self._fit = context.setting.fit
-        self._steps = context.index.instructions(*ASYNC_STEPS)
+        self._passed: set[Hashable] = set()
+        self._steps = self._unsettled_steps()
         self._origins = {step: self._origins_of(step) for step in self._steps if async_step(step) != "start"}
         self._earlier = {  # the likeliest first
             step: [origin for origin in origins if async_step(origin) in ("start", "update")]
             for step, origins in self._origins.items()
         }
+
+    def _unsettled_steps(self) -> list[Instruction]:
+        """Returns the steps in the order of the text, less each start whose one user is a done that agrees with it."""
+        index = self._context.index
+        present = {opcode: index.instructions(opcode) for opcode in index.by_opcode.keys() & ASYNC_STEPS}
+        steps = set().union(*present.values())
+        for start in (start for opcode, found in present.items() if OPCODES[opcode].step == "start" for start in found):
+            computation = index.parent[start]
+            pair = [start, *index.fact_of(computation, users_of_starts)[start]]
+            done = pair[-1]
+            if len(pair) == 2 and done in steps and async_step(done) == "done" and done.operands[0] is start:
+                if start is not computation.root and self._context.invalid.isdisjoint(pair):
+                    if not self._disagreements(pair):
+                        steps.difference_update(pair)
+        return sorted(steps, key=index.offset)
+
+    def _disagreements(self, chain: list[Instruction]) -> list[Finding]:
+        signature = _signature(chain)
+        if signature in self._passed or not all(map(_bound, chain[:-1])):
+            return []
+        findings = list(self._chain_errors(chain))
+        if not findings:
+            self._passed.add(signature)
+        return findings
 
     def _origins_of(self, step: Instruction) -> list[Instruction]:
         source = step.operands[0]
@@ -117,14 +142,9 @@ class _Chains:
                     yield Finding(f"{start.name} is finished twice", part=NAME, at=step, related=related)
                 chains.setdefault(start, chain)
         yield from self._unfinished_steps()
-        passed = set()
         for chain in chains.values():
-            signature = _signature(chain)
-            if signature not in passed and self._context.invalid.isdisjoint(chain) and all(map(_bound, chain[:-1])):
-                findings = list(self._chain_errors(chain))
-                if not findings:
-                    passed.add(signature)
-                yield from findings
+            if self._context.invalid.isdisjoint(chain):
+                yield from self._disagreements(chain)
 
     def _steps_without_start(self) -> Findings:
         for step, origins in self._origins.items():

@@ -74,7 +74,7 @@ def fusion(context: RuleContext) -> Findings:
         }
     """
     owners: dict[Computation, Instruction] = {}
-    by_name = context.module.by_name
+    by_name, entry, fact_of = context.module.by_name, context.module.entry, context.index.fact_of
     for inst in context.index.instructions("fusion", "fusion-start"):
         body = by_name.get(inst.attributes.calls)
         if body is None:
@@ -85,9 +85,9 @@ def fusion(context: RuleContext) -> Findings:
             yield Finding(
                 message, part="calls", help="give each fusion its own copy", at=inst, related=[("which is here", owner)]
             )
-        elif body is context.module.entry:
+        elif body is entry:
             yield Finding("the entry cannot be a fused computation", part="calls", at=inst)
-        elif not context.index.fact_of(body, _uses_all_but_root):
+        elif not fact_of(body, _uses_all_but_root):
             yield from _fused_body_errors(body, inst, context)
 
 

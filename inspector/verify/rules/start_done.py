@@ -32,12 +32,10 @@ def users_of_starts(computation: Computation) -> dict[Instruction, list[Instruct
     users: dict[Instruction, list[Instruction]] = {
         i: [] for i in computation.instructions if i.opcode in _AWAITING_DONE
     }
-    uses_none = users.keys().isdisjoint
     for inst in computation.instructions:
-        if not uses_none(inst.operands):
-            for operand in inst.operands:
-                if operand in users and inst not in users[operand][-1:]:
-                    users[operand].append(inst)
+        for operand in inst.operands:
+            if operand in users and inst not in users[operand][-1:]:
+                users[operand].append(inst)
     return users
 
 
@@ -45,15 +43,18 @@ def _are_all_paired(index: ModuleIndex) -> bool:
     """Whether each start goes straight to a done of its own, as nearly always, and none is a send or a recv."""
     if not index.by_opcode.keys().isdisjoint(TRANSFERS):
         return False
+    computations: set[Computation] = set()
     for start_opcode, done_opcode in DONE_OF.items():
         starts = index.by_opcode.get(start_opcode, [])
         if len(starts) != len(index.by_opcode.get(done_opcode, [])):
             return False
-        for computation in {index.parent[start] for start in starts}:
-            for start, users in index.fact_of(computation, users_of_starts).items():
-                if start.opcode == start_opcode:
-                    if len(users) != 1 or users[0].opcode != done_opcode or len(users[0].operands) != 1:
-                        return False
+        if starts:
+            computations.update(map(index.parent.__getitem__, starts))
+    for computation in computations:
+        for start, users in index.fact_of(computation, users_of_starts).items():
+            if done_opcode := DONE_OF.get(start.opcode, ""):
+                if len(users) != 1 or users[0].opcode != done_opcode or len(users[0].operands) != 1:
+                    return False
     return True
 
 
