@@ -32,6 +32,7 @@ class Panes:
         self.views: dict[str, View] = {view.TITLE: view(state) for view in VIEWS}
         self.view = self.views["Overview"]
         self.card = Details(state)
+        self._body = Horizontal(*self.views.values(), self.card, id="body")
         self._wants_card: bool | None = None  # None leaves it to the view and the screen's width
 
     def compose(self) -> ComposeResult:
@@ -40,7 +41,8 @@ class Panes:
         yield self.trail
         for view in self.views.values():
             view.display = view is self.view
-        yield Horizontal(*self.views.values(), self.card, id="body")
+        self._body.visible = False  # until there is a module, since empty panes take as long to draw
+        yield self._body
 
     @property
     def text(self) -> TextView:
@@ -68,6 +70,8 @@ class Panes:
     def arrange(self) -> None:
         """Shows and sizes the panes for the screen and their content."""
         width, height = self._screen.size
+        if self._state.version and not self._body.visible:
+            self._body.visible = True
         has_room = width >= self.view.MIN_WIDTH_FOR_CARD and not self.is_comparing
         self.card.display = has_room if self._wants_card is None else self._wants_card
         narrowest, widest = _CARD_WIDTHS

@@ -12,12 +12,12 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 _SECONDS_OF_A_LARGE_JOB = 0.2
+_OBJECTS_OF_SEVERAL_FRAMES = 20_000  # at the usual threshold, each frame has many collections
 
 
 class _UiRun:
     def __init__(self) -> None:
         self.pauses: set[object] = set()  # of its jobs that are running
-        self.has_frozen = False
         self.has_ended = False
 
 
@@ -114,6 +114,9 @@ def collect_newest() -> None:
 def collector_for_ui() -> Iterator[None]:
     """On between jobs, since widgets do make cycles. Afterwards it is as it was, even if a job is still running."""
     run = _UiRun()
+    threshold = gc.get_threshold()
+    gc.freeze()  # all that has been imported, which the first collection would walk before the first frame
+    gc.set_threshold(_OBJECTS_OF_SEVERAL_FRAMES)
     was_enabled = _collector.set_enabled(True)
     _collector.ui = run
     try:
@@ -125,8 +128,8 @@ def collector_for_ui() -> Iterator[None]:
             _collector.set_enabled(was_enabled)
             for pause in run.pauses:
                 _collector.resume(pause)
-            if run.has_frozen:
-                gc.unfreeze()
+            gc.set_threshold(*threshold)
+            gc.unfreeze()
 
 
 def as_ui_job(work: Callable[[], Result]) -> Callable[[], Result]:
@@ -152,7 +155,6 @@ def as_ui_job(work: Callable[[], Result]) -> Callable[[], Result]:
                     run.pauses.remove(pause)
                     if time.monotonic() - started > _SECONDS_OF_A_LARGE_JOB:
                         gc.freeze()
-                        run.has_frozen = True
                 _collector.resume(pause)
 
     return job

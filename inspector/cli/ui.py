@@ -52,10 +52,9 @@ def open_(
 
     if not has_keyboard():
         sys.exit(run_verify([path], options))
-    load_options = LoadOptions(
-        options=options,
-        mesh=parse_mesh(mesh) if mesh is not None else None,
-        shapes=shapes,
-        chip=load_chip(chip) if chip is not None else None,
-    )
+    load_options = LoadOptions(options=options, mesh=parse_mesh(mesh) if mesh is not None else None, shapes=shapes)
+    if chip is not None:
+        from inspector.chips.chip_files import load_chip
+
+        load_options = load_options._replace(chip=load_chip(chip))
     launch(resolve(path, module, stage, trace), load_options, panel)

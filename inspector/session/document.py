@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from inspector.analysis.collectives.collectives import Traffic, traffic_of
 from inspector.base.errors import HloError
 from inspector.base.formatting import plural
 from inspector.index.dependence import cycle_members
@@ -26,6 +25,7 @@ from inspector.verify.provenance import is_excerpt
 
 if TYPE_CHECKING:
     from inspector.advice.registry import Advice
+    from inspector.analysis.collectives.collectives import Traffic
     from inspector.analysis.cost.chip import Chip
     from inspector.analysis.cost.cost import Cost
     from inspector.analysis.memory.liveness import MemoryEstimate
@@ -227,7 +227,9 @@ class Document:
         return awaits_partitioning(self.module)
 
     @property
-    def traffic(self) -> Traffic:
+    def traffic(self) -> "Traffic":
+        from inspector.analysis.collectives.collectives import traffic_of
+
         return traffic_of(self.index, self.load_options.mesh)
 
     @cached_property
@@ -267,7 +269,7 @@ class Document:
         return self.awaits_partitioning or (bool(self.sharded_arrays) and not self.traffic.collectives)
 
     @cached_property
-    def forecast(self) -> Traffic:
+    def forecast(self) -> "Traffic":
         """The collectives that partitioning will give. Raises `HloError` with the reason if that cannot be told."""
         from inspector.analysis.collectives.forecast import forecast_of
 

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from inspector.base.formatting import plural, shortened
-from inspector.index.value_tracing import handle_origins
 from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import ASYNC_STEPS, OPCODES
@@ -20,7 +19,7 @@ from inspector.verify.checks import (
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding, Findings, Level
 from inspector.verify.rules.calls import execution_threads, threads_are_known
-from inspector.verify.rules.start_done import may_come_from_outside, users_of_starts
+from inspector.verify.rules.start_done import may_come_from_outside, origins_of_handle, users_of_starts
 
 _MAY_HOLD_A_START = ("while", "call", "conditional")
 _TRANSFER_GROUP = frozenset({"send", "recv", "bitcast", "tuple", "parameter"})
@@ -129,7 +128,7 @@ class _Chains:
         source = step.operands[0]
         if source.opcode in ASYNC_STEPS:
             return [source]
-        return list(handle_origins(self._context.index, source))
+        return origins_of_handle(source, self._context)
 
     def errors(self) -> Findings:
         yield from self._steps_without_start()

@@ -2,7 +2,6 @@
 
 from inspector.base.formatting import listed
 from inspector.index.module_index import ModuleIndex
-from inspector.index.value_tracing import handle_origins
 from inspector.ir.custom_calls import Role, role_of
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.opcodes import ASYNC_STEPS, DONE_OF, OPCODES, START_OF, TRANSFERS
@@ -20,6 +19,12 @@ _AWAITING_DONE = frozenset({*DONE_OF, *(opcode for opcode in ASYNC_STEPS if OPCO
 
 def _hands_on(user: Instruction) -> bool:
     return carries_handles(user) or user.opcode == "while"
+
+
+def origins_of_handle(handle: Instruction, context: RuleContext) -> list[Instruction]:
+    from inspector.index.value_tracing import handle_origins  # most handles go straight to their dones
+
+    return list(handle_origins(context.index, handle))
 
 
 def may_come_from_outside(handle: Instruction) -> bool:
@@ -108,7 +113,7 @@ def _done_errors(done: Instruction, context: RuleContext) -> Findings:
         found = source.opcode not in OPCODES or (source.opcode == "get-tuple-element" and done.opcode in TRANSFERS)
     else:
         found = any(
-            origin.opcode == wanted or origin.opcode not in OPCODES for origin in handle_origins(context.index, source)
+            origin.opcode == wanted or origin.opcode not in OPCODES for origin in origins_of_handle(source, context)
         )
     if not found:
         message = f"{done.opcode} finishes {wanted}, but {source.name} comes from {source.opcode}"
@@ -138,7 +143,7 @@ def _unfinished(starts: list[Instruction], dones: list[Instruction], context: Ru
     if not carried or context.invalid or not context.module.fully_parsed:
         return
     for done in dones:
-        finished.update(handle_origins(context.index, done.operands[0]))
+        finished.update(origins_of_handle(done.operands[0], context))
     for start in carried:
         parent = context.index.parent[start]
         escapes = any(caller.opcode != "while" for caller in context.index.callers(parent))  # calls are not followed
