@@ -12,7 +12,16 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-gc.set_threshold(50_000)  # with so much imported, the default spends a good part of the run in collections
+gc.set_threshold(400_000)  # the default spends a good part of the run in collections
+
+
+def pytest_collection_finish():
+    gc.freeze()  # modules and tests stay to the end, so no collection needs to walk them
+
+
+def pytest_sessionfinish():
+    gc.collect()
+    gc.freeze()  # or pytest and Python would walk what is left six more times
 
 
 class Outcome(NamedTuple):

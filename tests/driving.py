@@ -2,8 +2,10 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from unittest.mock import patch
 
 from textual import events
+from textual._compositor import Compositor
 from textual.keys import _character_to_key
 
 from inspector.files.dump_folder import choose_file
@@ -22,8 +24,27 @@ def key_event(key):
 class Driver:
     def __init__(self, app, pilot):
         self.app, self.pilot = app, pilot
+        self.paints_every_frame = False  # for tests of what may crash halfway through a change
+
+    async def frame(self):
+        """Runs all that can run, and draws. The pilot's pause would send a message to every widget."""
+        await asyncio.sleep(0)
+        while asyncio.get_running_loop()._ready:
+            await asyncio.sleep(0)
+        if self.app.return_code is None:
+            self.app.screen._on_timer_update()
 
     async def settle(self):
+        """Waits until the app is at rest, and paints only then, unless every frame is wanted."""
+        if not self.paints_every_frame:
+            with patch.object(Compositor, "render_update", lambda *_, **__: None):
+                await self._rest()
+            if self.app.return_code is not None:
+                return
+            self.app.screen._compositor_refresh()
+        await self._rest()
+
+    async def _rest(self):
         """Asks the app whether it is busy, where the pilot would sleep until the process looks idle."""
         quiet_rounds = 0
         while quiet_rounds < _QUIET_ROUNDS and self.app.return_code is None:
@@ -32,7 +53,7 @@ class Driver:
                 await asyncio.sleep(0.002)
             else:
                 quiet_rounds += 1
-                await self.pilot.pause(0)
+                await self.frame()
 
     def send(self, *keys):
         """`do:WORDS` takes the action with those words from the list that space opens."""

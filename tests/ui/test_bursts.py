@@ -119,6 +119,7 @@ async def test_no_crash_and_no_lost_edit(saved, monkeypatch, tmp_path, seed):
     monkeypatch.setattr("widgets.controllers.external_editor._run", lambda path, line: "")
     monkeypatch.setattr("widgets.controllers.exporting.Exporting.write", lambda *arguments: None)
     async with opened(path, (80, 24)) as ui:
+        ui.paints_every_frame = True
         monkeypatch.setattr(ui.app, "suspend", nullcontext)
         monkeypatch.setattr(ui.app, "exit", lambda: setattr(ui.app.state, "has_quit", False))  # so that it goes on
         ledger = Ledger(ui.app.state, monkeypatch)
