@@ -24,6 +24,7 @@ def kept(tmp_path_factory):
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("ignore:the dump is for a GPU:inspector.HloWarning")
 def test_every_promise_of_a_release_is_kept(kept, release):
     lost = broken(release.read_text().splitlines(), kept)
     assert not lost, "\n".join(["these promises are broken:", *lost])

@@ -14,6 +14,8 @@ RAGGED = text_of("""rows = bf16[4096,512] parameter(0)  w = bf16[8,512,512] para
     ROOT y = bf16[4096,512] ragged-dot(rows, w, sizes), lhs_contracting_dims={1}, rhs_contracting_dims={1},
       lhs_ragged_dims={0}, rhs_group_dims={0}""")
 
+pytestmark = pytest.mark.filterwarnings("ignore:the rule large-copy could not be checked:inspector.HloWarning")
+
 
 def advised(rule, text=None, **options):
     module = inspector.parse(text or RULES[rule].example)

@@ -39,6 +39,7 @@ NARROW_DOT = f"x = {NARROW} parameter(0)  ROOT y = {WIDE} dot(x, x), {DOT}, {at(
     ],
     ids=["written wide", "widened by the compiler", "damaged"],
 )
+@pytest.mark.filterwarnings("ignore:the rule wide-matmul could not be checked:inspector.HloWarning")
 def test_a_matmul_is_checked_as_it_was_written(tmp_path, before, expected):
     assert advice_on(tmp_path, before, WIDE_DOT.replace("ROOT y", "ROOT compiled")) == expected
 
@@ -63,5 +64,6 @@ CONSTRAINT = (
     ],
     ids=["written wide", "made for a wide constraint", "widened by the compiler"],
 )
+@pytest.mark.filterwarnings("ignore:the module was compiled for the CPU:inspector.HloWarning")
 def test_a_collective_is_checked_as_it_was_written(tmp_path, before, expected):
     assert advice_on(tmp_path, first_stage(before), WIDE_GATHER) == expected

@@ -74,6 +74,7 @@ def test_verify_is_silent_unless_a_rule_is_selected_and_then_only_warns(cli, sav
     )
 
 
+@pytest.mark.filterwarnings("ignore:the rule large-copy could not be checked:inspector.HloWarning")
 def test_python_gives_the_same_and_takes_ignore():
     module = inspector.parse(SLOW)
     assert [one.bytes for one in inspector.advise(module, ignore=["host-callback"])] == [96 * MIB]

@@ -64,6 +64,7 @@ def test_a_gpus_kernels_add_up_by_instruction_and_overlap_is_counted_once(saved)
     assert [seconds / MICROSECOND for seconds in figures] == approx([55, 65, 15, 10, 4])
 
 
+@pytest.mark.filterwarnings("ignore:the module is not fused yet:inspector.HloWarning")
 def test_a_wait_counts_for_the_scope_that_started_the_transfer(tpu):
     module = inspector.load(tpu)
     outline = inspector.outline(module)

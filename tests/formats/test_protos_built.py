@@ -148,6 +148,7 @@ def test_groups_that_span_the_partitions_give_their_number(loaded):
     assert loaded(entry_with(gather | {"shape": array(8)})).topology == (1, 1)
 
 
+@pytest.mark.filterwarnings("ignore::inspector.HloWarning")
 def test_an_unknown_field_is_noted_if_an_instruction_had_it(loaded):
     proto = entry_with(NEGATE)
     proto.MergeFromString(UNKNOWN_FIELD)
@@ -156,12 +157,14 @@ def test_an_unknown_field_is_noted_if_an_instruction_had_it(loaded):
     assert loaded(proto).conversion.notes == ("fields that this release does not know were left out of negate.2",)
 
 
+@pytest.mark.filterwarnings("ignore::inspector.HloWarning")
 def test_an_unknown_field_in_text_format_is_noted(saved):
     text = text_format.MessageToString(entry_with(NEGATE)).replace("opcode:", "novel { a: 1 } opcode:")
     found = inspector.load(saved(text))
     assert found.entry.root.opcode == "negate" and "such as novel" in found.conversion.notes[0]
 
 
+@pytest.mark.filterwarnings("ignore::inspector.HloWarning")
 def test_an_unknown_opcode_loads_and_its_lost_attributes_are_noted(loaded):
     assert loaded(entry_with(instruction(2, "novel", 1))).conversion.notes == ()
     (note,) = loaded(entry_with(instruction(2, "novel", 1, dimensions=[0]))).conversion.notes
@@ -177,6 +180,7 @@ def test_a_constant_follows_its_layout(loaded):
     assert found.entry.root.literal == "{{0, 2, 4}, {1, 3, 5}}"
 
 
+@pytest.mark.filterwarnings("ignore::inspector.HloWarning")
 def test_only_convert_writes_a_large_constant_out(cli, saved):
     count = MAX_ELEMENTS + 1
     path = saved(constant(array(count, element="S32"), s32s=range(count)).SerializeToString())

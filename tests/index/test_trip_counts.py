@@ -24,6 +24,11 @@ plus { a = s32[] parameter(0)  b = s32[] parameter(1)  ROOT c = s32[] add(a, b) 
 less { a = s32[] parameter(0)  b = s32[] parameter(1)  ROOT c = pred[] compare(a, b), direction=LT }
 """
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:a trip count or a size is unknown:inspector.HloWarning",
+    "ignore:collectives in the branches:inspector.HloWarning",
+)
+
 
 def loop_module(
     start="start = s32[] constant(0)",

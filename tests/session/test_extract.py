@@ -6,6 +6,10 @@ import inspector
 CHAIN = """x = f32[4] parameter(0)  y = f32[4] parameter(1)  a = f32[4] negate(y)  b = f32[4] tanh(a)
     c = f32[4] add(b, a)  d = f32[4] multiply(c, x)"""
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:widened the extract:inspector.HloWarning", "ignore:the extract breaks the rule:inspector.HloWarning"
+)
+
 
 def outline(module):
     return " ".join(f"{inst.name}:{inst.opcode}" for inst in module.entry.instructions)

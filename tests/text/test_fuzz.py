@@ -2,12 +2,15 @@
 
 import random
 
+import pytest
 from damaging_protos import damaged_proto, seed_protos
 from exercising import damaged, exercise, seed_texts
 from hypothesis import given, settings, strategies as st
 
 SEED_TEXTS = seed_texts()
 SEED_PROTOS = seed_protos()
+
+pytestmark = pytest.mark.filterwarnings("ignore::inspector.HloWarning")  # damaged input earns many
 
 
 @settings(max_examples=160)

@@ -286,6 +286,7 @@ def test_a_send_without_pairs_has_one_peer():
         ("f32[4] all-reduce(missing), to_apply=sum", 16, None),
     ],
 )
+@pytest.mark.filterwarnings("ignore:a trip count or a size is unknown:inspector.HloWarning")
 def test_result_and_sent_bytes_of_other_forms(line, result, sent):
     assert rows(module_of(f"{SMALL}  r = {line}", "replica_count=4"), "result_bytes", "bytes_sent") == [(result, sent)]
 

@@ -31,6 +31,7 @@ def between_slices(attributes):
         ("NEW_KIND", "{0,1}x{0:3}", ("send", 4096)),
     ],
 )
+@pytest.mark.filterwarnings("ignore::inspector.HloWarning")
 def test_a_host_transfer_for_megascale_is_a_collective_between_slices(kind, target, expected):
     (found,) = between_slices(
         '_xla_host_transfer_handler_name="xla_megascale_runtime",'
@@ -58,6 +59,7 @@ def test_a_tpus_all_reduce_scatter_fusion_is_a_reduce_scatter(name, expected):
     assert (found.opcode, found.bytes_sent, found.result_bytes) == expected
 
 
+@pytest.mark.filterwarnings("ignore:a ragged-all-to-all is counted:inspector.HloWarning")
 def test_a_ragged_all_to_all_sends_at_most_its_buffer():
     body = (
         "x = f32[64] parameter(0)  n = s32[2] parameter(1)"

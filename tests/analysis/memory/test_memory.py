@@ -13,6 +13,8 @@ PARAMETERS = "x = f32[256,256] parameter(0)  w = f32[256,256] parameter(1)  "
 DOT = "f32[256,256] dot({}, w), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}".format
 DONATED = ", input_output_alias={ {}: (0, {}) }"
 
+pytestmark = pytest.mark.filterwarnings("ignore::inspector.HloWarning")  # the caveats are also in the result
+
 
 @pytest.mark.parametrize(
     ("body", "header", "units"),

@@ -14,6 +14,8 @@ WORK = (
     "  ROOT r = f32[] reduce(big, p), dimensions={0,1}, to_apply=sum }"
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore::inspector.HloWarning")  # the caveats are also in the result
+
 
 def peaks(body, header=SCHEDULED, callees=""):
     """In whole MiB, by memory space."""

@@ -10,6 +10,8 @@ import inspector
 DOT = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
 FIGURES = ("instructions", "matmul_flops", "attention_flops", "bytes_accessed", "bytes_sent")
 
+pytestmark = pytest.mark.filterwarnings("ignore::inspector.HloWarning")  # few of these modules are compiled
+
 
 def chain(*layers):
     """A matmul for each (name or None, width), each on the result of the last. One from 8 to 8 has 128 flops."""
@@ -166,7 +168,6 @@ def test_the_parts_add_up_to_the_cost_of_the_whole(path):
     assert_adds_up(inspector.load(path))
 
 
-@pytest.mark.filterwarnings("ignore::inspector.HloWarning")  # of loops whose length is unknown
 @given(st.integers(0, 10_000))
 def test_the_parts_of_any_module_add_up(seed):
     assert_adds_up(inspector.parse(random_module(seed, steps=4)))
