@@ -13,6 +13,8 @@ _MAX_CANDIDATES = 20_000  # keeps a suggestion instant in the largest computatio
 
 def printable(text: str) -> str:
     """`text` on one line with nothing that a terminal would act on, and of the same length."""
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda found: " " if found[0] in "\t\r\n" else "\ufffd", text)
 
 

@@ -8,7 +8,6 @@ from itertools import repeat
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from inspector.formats.artifacts import Artifacts, Measured, Reserved, Target
-from inspector.index.digraph import Digraph
 from inspector.inference import is_well_formed
 from inspector.ir.attributes import Attributes
 from inspector.ir.element_types import ElementType
@@ -72,7 +71,7 @@ class ModuleIndex:
             first, end = bisect_left(found, 0, key=side), bisect_right(found, 0, key=side)
             return found[:first] + replacements + found[end:] if first < end or replacements else found
 
-        added_by_opcode = _by_opcode([added])
+        added_by_opcode, (calling,) = _by_opcode_and_calling([added])
         self.by_opcode = {}
         for opcode in earlier.by_opcode | added_by_opcode:
             before, replacements = earlier.by_opcode.get(opcode, []), added_by_opcode.get(opcode, [])
@@ -80,7 +79,7 @@ class ModuleIndex:
                 self.by_opcode[opcode] = found
             if earlier._well_formed_by_opcode.get(opcode) is before and self._are_well_formed(replacements):
                 self._well_formed_by_opcode[opcode] = found
-        calls, calling = list(earlier.calls.values()), _calling(added)
+        calls = list(earlier.calls.values())
         calls[position] = spliced(calls[position], calling)
         self.calls = dict(zip(self.module.computations, calls))
         if earlier.calls_only_above and new.name == old.name:
@@ -126,8 +125,12 @@ class ModuleIndex:
         return {inst: computation for computation in self.module.computations for inst in computation.instructions}
 
     @cached_property
+    def _sorted(self) -> tuple[dict[str, list[Instruction]], list[list[Instruction]]]:
+        return _by_opcode_and_calling([computation.instructions for computation in self.module.computations])
+
+    @cached_property
     def by_opcode(self) -> dict[str, list[Instruction]]:
-        return _by_opcode([computation.instructions for computation in self.module.computations])
+        return self._sorted[0]
 
     @cached_property
     def distinct_attributes(self) -> list[Attributes]:
@@ -137,7 +140,7 @@ class ModuleIndex:
     @cached_property
     def calls(self) -> dict[Computation, list[Instruction]]:
         """The instructions of each computation that name other computations."""
-        return {computation: _calling(computation.instructions) for computation in self.module.computations}
+        return dict(zip(self.module.computations, self._sorted[1]))
 
     @cached_property
     def _callers(self) -> dict[str, list[Instruction]]:
@@ -152,7 +155,11 @@ class ModuleIndex:
     def callees_first(self) -> list[Computation]:
         """Every computation, after those that it calls wherever no cycle forbids it."""
         computations = self.module.computations
-        return computations if self.calls_only_above else Digraph(computations, self.callees).in_order()
+        if self.calls_only_above:
+            return computations
+        from inspector.index.digraph import Digraph
+
+        return Digraph(computations, self.callees).in_order()
 
     @cached_property
     def calls_only_above(self) -> bool:
@@ -256,20 +263,24 @@ class ModuleIndex:
         return found
 
 
-def _by_opcode(runs: Iterable[list[Instruction]]) -> dict[str, list[Instruction]]:
-    found = defaultdict(list)
+def _by_opcode_and_calling(
+    runs: Iterable[list[Instruction]],
+) -> tuple[dict[str, list[Instruction]], list[list[Instruction]]]:
+    """Returns all the instructions by opcode, and those of each run that name computations, from one pass."""
+    by_opcode = defaultdict(list)
+    calling_by_run = []
     for run in runs:
+        calling = []
         for inst in run:
-            found[inst.opcode].append(inst)
-    return dict(found)
+            by_opcode[inst.opcode].append(inst)
+            if inst.attributes.callees:
+                calling.append(inst)
+        calling_by_run.append(calling)
+    return dict(by_opcode), calling_by_run
 
 
 def _attributes_in(computation: Computation) -> tuple[Attributes, ...]:
     return tuple({id(inst.attributes): inst.attributes for inst in computation.instructions}.values())
-
-
-def _calling(instructions: list[Instruction]) -> list[Instruction]:
-    return [inst for inst in instructions if inst.attributes.callees]
 
 
 def users_in(computation: Computation) -> dict[Instruction, list[Instruction]]:

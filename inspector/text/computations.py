@@ -277,12 +277,12 @@ class ComputationReader:
                             operands: tuple[Instruction, ...] | None = scope[first], scope[second]
                         case (only,):
                             operands = (scope[only],)
-                        case None:
-                            operands = self._link_operands(inside)
-                        case several:
+                        case [*several] if "/" not in names:
                             operands = itemgetter(*several)(scope)
+                        case _:
+                            operands = self._link_operands(f"%{names}" if names else inside)
                 except KeyError:
-                    operands = self._link_operands("%" + names)
+                    operands = self._link_operands(f"%{names}")
                 if operands is None:
                     break
                 inst.operands = operands

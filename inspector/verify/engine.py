@@ -246,7 +246,6 @@ class Verifier:
     def _check_computations(self, signatures: CalleeSignatures, context: RuleContext) -> list[Finding]:
         findings = []
         earlier = self._last.still_valid(signatures, context.index)
-        check = partial(self._check_computation, signatures, context)
         current = {}
         unfused = context.setting
         for computation in context.module.computations:
@@ -255,9 +254,11 @@ class Verifier:
             dependencies = _dependencies(computation, context)
             checked = earlier.get(computation)
             if checked is None or checked.dependencies != dependencies:
-                checked = check(computation, computation.instructions, dependencies)
+                checked = self._check_computation(
+                    signatures, context, computation, computation.instructions, dependencies
+                )
             elif checked.suspects is not None:
-                checked = check(computation, checked.suspects, dependencies)
+                checked = self._check_computation(signatures, context, computation, checked.suspects, dependencies)
             current[computation] = checked
             if checked.findings or checked.invalid:
                 findings += checked.findings

@@ -128,6 +128,8 @@ def test_verifying_imports_no_heavy_library():
     ).stdout.split()
     assert "lark" in loaded
     assert not {"textual", "numpy", "graphviz", "rich", "google"} & set(loaded)
+    for_other_runs = ("render.palette", "files.worker_pool", "verify.budget.file_format")
+    assert not {f"inspector.{name}" for name in for_other_runs} & set(loaded)
 
 
 def test_shell_completion_offers_commands():

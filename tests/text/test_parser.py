@@ -10,10 +10,11 @@ from helpers import COMPILED, SAMPLES, module_of, names, rules_of, text_of
 
 import inspector
 from inspector.ir.attributes import PHRASE_OF
-from inspector.ir.source import Span
+from inspector.ir.source import Source, Span
 from inspector.text.attribute_reader import AttributeReader
 from inspector.text.editing import edited
 from inspector.text.metadata import Metadata, metadata_of
+from inspector.text.parser import parse_source
 from inspector.text.phrases import parse_phrase
 from inspector.text.strings import STRING
 
@@ -263,3 +264,29 @@ def test_attributes_read_the_same_after_others_like_them(form):
     reader = AttributeReader()
     for tail in (form.format(n=n) for n in (1, 2, 0, 1 << 64)):
         assert facts(reader.tail(tail)) == facts(AttributeReader().tail(tail))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "%y = f32[4]{0} add(%x, %x)",
+        "%y = (f32[4], f32[4], f32[4]) tuple(%x, %x, %x)",
+        "%y = (f32[4], f32[4], f32[4]) tuple(%x, %x, /*index=2*/%x)",
+        "%y = (f32[4], f32[4], f32[4]) tuple(%x, x, %missing)",
+        "%y = f32[4]{0} negate(%f32[4] x)",
+        "%y = f32[4]{0} add(%f32[4] x, %x)",
+        '%y = f32[4]{0:"(1)} negate(%x)',
+        "%x = f32[4]{0} parameter(1)",
+        "%y = f32[4]{0} parameter(%x)",
+    ],
+)
+def test_a_printed_line_is_read_as_the_scanner_would(line):
+    def facts(equals):
+        lines = ["%x = f32[4]{0} parameter(0)", line, "ROOT %z = f32[4]{0} negate(%x)"]
+        body = "".join(f"  {one.replace(' = ', equals)}\n" for one in lines)
+        (module,) = parse_source(Source(f"ENTRY %main {{\n{body}}}\n"))
+        entry = module.entry
+        read = [(i.name, i.opcode, i.shape, i.start, i.end, names(i.operands)) for i in entry.instructions]
+        return read, names(entry.parameters), [(fault.rule, fault.span) for fault in entry.faults]
+
+    assert facts(" = ") == facts("\t= ")  # a tab leaves the line to the scanner

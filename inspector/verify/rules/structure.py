@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 from inspector.base.formatting import did_you_mean, plural
-from inspector.index.dependence import dependence_graph
-from inspector.index.digraph import Digraph
 from inspector.ir.module import Computation, Instruction
 from inspector.ir.shape import ProgramShape
 from inspector.ir.shape_equality import same
@@ -49,6 +47,8 @@ def cycle(computation: Computation, context: RuleContext) -> Findings:
 
 
 def _cycles_and_forward_references(computation: Computation) -> Findings:
+    from inspector.index.dependence import dependence_graph  # few modules are out of order
+
     graph = dependence_graph(computation)
     for first, *_ in graph.cyclic_components():
         path = graph.cycle_through(first)
@@ -242,6 +242,8 @@ def undefined_computation(context: RuleContext) -> Findings:
 
 
 def _calls_out_of_order(early: list[tuple[Computation, Instruction, Computation]], context: RuleContext) -> Findings:
+    from inspector.index.digraph import Digraph
+
     graph = Digraph(context.module.computations, context.index.callees)
     reported = set()
     for caller, inst, callee in early:
