@@ -15,13 +15,10 @@ settings.load_profile("seeded")
 gc.set_threshold(400_000)  # the default spends a good part of the run in collections
 
 
-def pytest_collection_finish():
-    gc.freeze()  # modules and tests stay to the end, so no collection needs to walk them
-
-
-def pytest_sessionfinish():
-    gc.collect()
-    gc.freeze()  # or pytest and Python would walk what is left six more times
+def pytest_runtest_logfinish():
+    """Frees what a test left behind. What survives is frozen, so that no later collection walks it again."""
+    gc.collect(1)
+    gc.freeze()
 
 
 class Outcome(NamedTuple):
