@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The default mode installs an import hook, which slows every start.
+EDITABLE := --config-settings editable_mode=compat --editable
 MODULE ?= sample_modules/tiny_lm
 
 .PHONY: run test lint benchmark
@@ -22,10 +24,10 @@ benchmark: .venv/installed
 # An editable install writes no bytecode, and without it every start compiles the source again.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet $(EDITABLE) .
 	$(BIN)/python -m compileall -q inspector widgets
 	touch $@
 
 .venv/tools-installed: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[dev,stablehlo]'
+	$(BIN)/pip install --quiet $(EDITABLE) '.[dev,stablehlo]'
 	touch $@

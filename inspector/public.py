@@ -31,31 +31,33 @@ from inspector.analysis.memory.liveness import (
 from inspector.analysis.outline.parts import Part as Part
 from inspector.analysis.outline.tree import Outline as Outline
 from inspector.analysis.timing.timeline import TimelineEvent as TimelineEvent
-from inspector.api import (
+from inspector.api.analyses import (
     advise as advise,
-    assert_budget as assert_budget,
     assign_tasks as assign_tasks,
     channels as channels,
     collectives as collectives,
     cost as cost,
     diff as diff,
     donation_audit as donation_audit,
-    extract as extract,
-    graph as graph,
-    load as load,
     memory as memory,
     outline as outline,
+    shardings as shardings,
+)
+from inspector.api.checks import assert_budget as assert_budget, verify_module as verify_module
+from inspector.api.modules import (
+    extract as extract,
+    load as load,
     parse as parse,
     partition_module as partition_module,
-    plan as plan,
+    with_sharding as with_sharding,
+)
+from inspector.api.planning import plan as plan, what_if as what_if
+from inspector.api.showing import (
+    graph as graph,
     report as report,
-    shardings as shardings,
     summary as summary,
     timeline as timeline,
-    verify_module as verify_module,
     view as view,
-    what_if as what_if,
-    with_sharding as with_sharding,
 )
 from inspector.base.argument_types import checked
 from inspector.base.errors import HloError as HloError, HloWarning as HloWarning

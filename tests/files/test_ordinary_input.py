@@ -12,7 +12,7 @@ from driving import opened
 from helpers import sample, text_of
 
 import inspector
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.edit.open_file import read_document, rescue, save
 from inspector.files.dump_folder import SelectedFile
 from inspector.session.document import LoadOptions

@@ -9,7 +9,7 @@ import pytest
 import inspector
 from inspector.analysis.memory.contents import described_memory
 from inspector.analysis.memory.xla_figures import xla_figures_of
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.files.buffer_assignment import reserved_by_analysis
 from inspector.ir.source import Span
 

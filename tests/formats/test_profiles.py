@@ -7,7 +7,7 @@ from building_profiles import Plane, gpu_profile, program, space_with, tpu_profi
 from pytest import approx
 
 import inspector
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.files.read import read_profile
 from inspector.formats.profiles import planes
 from inspector.formats.protos.schema import decoded

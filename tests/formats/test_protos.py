@@ -11,7 +11,7 @@ from google.protobuf import text_format
 from helpers import rules_of
 
 import inspector
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.formats.protos.schema import message_class
 from inspector.text.metadata import source_line
 

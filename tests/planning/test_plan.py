@@ -4,7 +4,7 @@ import pytest
 from planning.models import mlp, sharded
 
 import inspector
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.planning.globs import as_globs
 from inspector.planning.model import model_of
 from inspector.planning.roles import roles_of

@@ -2,7 +2,7 @@ import pytest
 
 import inspector
 from inspector.analysis.memory.origins import copied_argument
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.program.alike_names import beginning, ending
 from inspector.program.scopes import place_of
 from inspector.render.terminal.table_layout import fit_text

@@ -5,7 +5,7 @@ from helpers import ROOT, module_of
 from pytest import approx
 
 import inspector
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.chips.chip_files import load_chip
 from inspector.render.html import memory, timeline
 from inspector.session.document import LoadOptions

@@ -10,7 +10,7 @@ from helpers import ROOT, sample
 from shared_inputs import TPU
 
 import inspector
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.session.document import LoadOptions
 from inspector.session.open import files_of, open_any, open_document, resolve
 from inspector.verify.engine import Verifier

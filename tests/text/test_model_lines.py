@@ -1,6 +1,6 @@
 import pytest
 
-from inspector.api import parse
+from inspector.api.modules import parse
 from inspector.text.metadata import source_line
 from tests.stacks import with_stacks
 

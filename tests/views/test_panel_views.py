@@ -4,7 +4,7 @@ import pytest
 from helpers import DATA, ROOT, sample, text_of
 
 import inspector
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.base.formatting import format_bytes
 from inspector.render.terminal.panel_rows import Arrangement, Page
 from inspector.views.report import Report

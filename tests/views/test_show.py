@@ -5,7 +5,7 @@ from helpers import COMPILED, text_of
 
 import inspector
 from inspector.analysis.cost.work import work_of
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.views.topics.instruction import details_of, show_report
 
 LAYER = """layer {

@@ -6,7 +6,7 @@ import pytest
 from helpers import ROOT, sample
 
 import inspector
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.ir.module import Frame
 from inspector.session.python_lines import Lead, leads_of
 from inspector.views.table import depth_first, subject_of

@@ -29,7 +29,8 @@ _ROWS = 8  # of each table but the peak's
 _OTHER_MOMENT = 0.25  # the weight of a block that is not the peak's, in choosing those that open
 _MAX_TICKS = 5
 _HEADROOM = 1.15  # for the peak's label
-_MEANINGS: dict[str, str] = {**KIND_TITLES, "recompute": "recomputed", "finding": "named by a finding"}
+_MEANINGS = {str(kind): title for kind, title in KIND_TITLES.items()}
+_MEANINGS |= {"recompute": "recomputed", "finding": "named by a finding"}
 
 
 class Dot(NamedTuple):

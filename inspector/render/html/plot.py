@@ -44,7 +44,7 @@ class Crumb(NamedTuple):
 
     id: str
     name: str
-    count: str = ""  # of a loop's trips
+    trips: str = ""  # of a loop
 
 
 def band(names: Sequence[str], width: float = 100) -> list[Bar]:

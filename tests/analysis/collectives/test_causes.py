@@ -6,7 +6,7 @@ import pytest
 
 from inspector import collectives, load, parse
 from inspector.analysis.collectives.causes import cause_of
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 
 GROUPS = "replica_groups={{0,1}}, channel_id=1, use_global_device_ids=true"
 DOT = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"

@@ -3,7 +3,7 @@ from building_profiles import Plane, program, space_with
 from helpers import DATA, text_of
 
 import inspector
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.chips.chip_files import load_chip
 from inspector.ir.element_types import ELEMENT_TYPES
 from inspector.session.document import LoadOptions

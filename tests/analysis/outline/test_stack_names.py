@@ -3,7 +3,7 @@ import re
 import pytest
 
 import inspector
-from inspector.api import document_of
+from inspector.api.arguments import document_of
 from inspector.program.scopes import place_of
 from tests.stacks import with_stacks
 
