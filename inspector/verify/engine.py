@@ -293,7 +293,7 @@ class Verifier:
         for error in computation.faults:
             if error.rule != "operand-shape" or error.other not in misdeclared:
                 findings.append(_from_parser(error, computation))
-        findings += run_checks(self._schedule.computation, computation, context)
+        findings += self._instructions.computation_findings(computation, context)
         if not findings and not failed and not dependencies:
             return _PLAINLY_VALID
         return _CheckedComputation(dependencies, findings, invalid, misdeclared, frozenset(failed))

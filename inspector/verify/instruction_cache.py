@@ -1,10 +1,10 @@
-"""Runs the instruction rules, once for each distinct signature that passes."""
+"""Runs the rules of instructions and of computations, once for each distinct signature that passes."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from inspector.ir.module import UNREADABLE, Computation, Instruction, Module
-from inspector.ir.shape import Shape
+from inspector.ir.shape import ProgramShape, Shape
 from inspector.verify.checks import Check, Schedule, run_checks
 from inspector.verify.context import RuleContext
 from inspector.verify.registry import Finding
@@ -38,6 +38,7 @@ class InstructionCache:
         self._passed_with_reads: set[Hashable] = set()
         self._callee_numbers: dict[Hashable, int] = {}
         self._numbered: dict[Computation, int] = {}  # those of the last module
+        self._passed_computations: dict[Hashable, ProgramShape | None] = {}  # with what the key has the `id` of
 
     def callee_signatures(self, module: Module) -> CalleeSignatures:
         known = self._numbered
@@ -50,6 +51,20 @@ class InstructionCache:
         for parameter in computation.parameters:
             key.append(parameter.shape.identity)
         return self._callee_numbers.setdefault(tuple(key), len(self._callee_numbers))
+
+    def computation_findings(self, computation: Computation, context: RuleContext) -> list[Finding]:
+        """Returns the findings of the computation rules. `callee_signatures` has been given its module."""
+        number = self._numbered.get(computation)  # None for the second of two with one name
+        key: list[object] = [number, id(computation.declared), computation.in_order]
+        for parameter in computation.parameters:
+            key.append(parameter.literal)
+        if (signature := tuple(key)) in self._passed_computations:
+            return []
+        findings = run_checks(self._schedule.computation, computation, context)
+        # A wrong shape that has been reported may have silenced a rule.
+        if not findings and computation.in_order and number is not None and not context.misdeclared:
+            self._passed_computations[signature] = computation.declared
+        return findings
 
     def failures(
         self, instructions: Iterable[Instruction], callees: CalleeSignatures, context: RuleContext

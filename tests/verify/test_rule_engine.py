@@ -257,6 +257,27 @@ def test_computation_rules_read_nothing_of_other_computations(varied_modules):
                 )
 
 
+@pytest.mark.parametrize(
+    ("change", "rule"),
+    [
+        (("-> f32[]", "-> f32[2]"), "signature"),
+        (("b: f32[]", "b: s32[]"), "signature"),
+        (("parameter(1)", "parameter(2)"), "parameter-number"),
+        (("parameter(1)", "parameter(0)"), "parameter-number"),
+        (("add(a, b)", "add(a, c)"), "cycle"),
+    ],
+)
+def test_a_computation_is_checked_after_one_like_it_has_passed(change, rule):
+    rest = """ (a: f32[], b: f32[]) -> f32[] {
+      a = f32[] parameter(0)
+      b = f32[] parameter(1)
+      ROOT c = f32[] add(a, b)
+    }
+    """
+    module = inspector.parse(f"right{rest}wrong{rest.replace(*change)}ENTRY main{rest}")
+    assert [(found.rule, found.computation) for found in Verifier().verify(module).diagnostics] == [(rule, "wrong")]
+
+
 # Cached, uncached and after an edit. A module is a template and one choice for each of its holes.
 
 TEMPLATE = """HloModule m
@@ -350,9 +371,11 @@ def test_cached_uncached_and_edited_verification_agree(choices, edits, layout_se
             assert (result.diagnostics, result.is_broken) == (expected.diagnostics, expected.is_broken)
 
 
-def test_an_edit_rechecks_its_computation_and_only_the_callers_that_it_affects(scratch_rules):
+def test_an_edit_rechecks_its_computation_and_only_the_callers_that_it_affects(monkeypatch):
     seen = []
-    checks.computation_rule("seen", Level.NOTE, Phase.STRUCTURE)(lambda c, context: seen.append(c.name) or ())
+    monkeypatch.setattr(
+        instruction_cache.InstructionCache, "computation_findings", lambda self, c, context: seen.append(c.name) or []
+    )
     text = TEMPLATE.format(*VALID)
     module = inspector.parse(text)
     verifier = Verifier()

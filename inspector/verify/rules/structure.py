@@ -18,7 +18,6 @@ from inspector.verify.rules.shapes import unreadable_signature_findings
 
 _MAX_STEPS_SHOWN = 12
 _MAX_SUGGESTIONS = 20
-_FIRST_NUMBERS = list(map(str, range(100)))
 
 
 def _path_text(names: Sequence[str]) -> str:
@@ -43,10 +42,8 @@ def cycle(computation: Computation, context: RuleContext) -> Findings:
         a = f32[4] add(x, b)
         b = f32[4] negate(a)
     """
-    return () if computation.in_order else _cycles_and_forward_references(computation)
-
-
-def _cycles_and_forward_references(computation: Computation) -> Findings:
+    if computation.in_order:
+        return
     from inspector.index.dependence import dependence_graph  # few modules are out of order
 
     graph = dependence_graph(computation)
@@ -99,8 +96,6 @@ def parameter_number(computation: Computation, context: RuleContext) -> Findings
         y = f32[4] parameter(2)
     """
     parameters = computation.parameters
-    if [parameter.literal for parameter in parameters] == _FIRST_NUMBERS[: len(parameters)]:
-        return ()
     for expected, parameter in enumerate(parameters):
         number = int(parameter.literal)
         if expected and number == int((previous := parameters[expected - 1]).literal):
@@ -136,11 +131,7 @@ def signature(computation: Computation, context: RuleContext) -> Findings:
     """
     declared = computation.declared
     if declared is None or not computation.fully_parsed or _is_plainly_right(declared, computation):
-        return ()
-    return _signature_findings(declared, computation, context)
-
-
-def _signature_findings(declared: ProgramShape, computation: Computation, context: RuleContext) -> Findings:
+        return
     root = computation.root
     parameters = computation.parameters
     for finding in unreadable_signature_findings(declared, computation, None):
