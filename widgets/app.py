@@ -83,6 +83,7 @@ class Inspector(ThemedApp):
 
     async def on_key_done(self) -> None:
         self.waiting_keys.key_done()
+        self.call_after_refresh(self.background.hold_panes, False)
         self.main.catch_up()
         await self._take_next_key()
 
@@ -123,6 +124,7 @@ class Inspector(ThemedApp):
         event = self.waiting_keys.take()
         if event is None:
             return
+        self.background.hold_panes(True)
         self.main.clear_message()
         self.state.opened_at = None
         text = _text_of(event)

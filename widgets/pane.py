@@ -3,10 +3,11 @@
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 from rich.text import Text
 from textual import events
+from textual.geometry import Region
 
 from inspector.base.formatting import printable
 from inspector.render.terminal.panel_rows import wrapped
@@ -36,6 +37,8 @@ class Pane(RowList):
     TITLE: ClassVar[str]  # in lower case it is the pane's id, and its name for --panel
     TAKES_TURNS: ClassVar[bool] = False  # with the outline and the advice, if it needs the same costly analyses
     HINTS: ClassVar[str] = ""  # a key and what it does, with two spaces before the next
+
+    _is_labelling = False
 
     def __init__(self, state: State, id: str | None = None) -> None:
         super().__init__(id=id or self.TITLE.lower().replace(" ", "-"))
@@ -130,8 +133,17 @@ class Pane(RowList):
             return
         self._tabs, self._title, self._notes, self._is_labelled_dark = tabs, title, notes, dark
         style = colourless_style_of if self.app.no_color else partial(style_of, is_dark=dark)
+        self._is_labelling = True
         self.border_title = Text.assemble(*((printable(one.text), style(one.role)) for one in self._upper_border))
         self.border_subtitle = Text(" · ").join(Text(printable(one.text), style(one.role)) for one in notes if one.text)
+        self._is_labelling = False
+
+    def refresh(self, *regions: Region, **flags: bool) -> Self:
+        """A new label redraws only the borders, where Textual would redraw every line."""
+        if self._is_labelling:
+            width, height = self.outer_size
+            regions = (Region(-1, -1, width, 1), Region(-1, height - 2, width, 1))  # from the content's corner
+        return super().refresh(*regions, **flags)
 
     @property
     def _upper_border(self) -> Line:

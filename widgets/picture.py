@@ -143,9 +143,9 @@ class Picture(Pane, Generic[Data]):
         self.scroll_target_x = self.scroll_x = max(0, min(left, widest - width))
         self.scroll_target_y = self.scroll_y = max(0, min(top, len(self.rows) - height))
         top = self.scroll_offset.y
-        for row in range(top, top + height):
-            if earlier[row : row + 1] != self.rows[row : row + 1]:
-                self.refresh_line(row)
+        changed = [row for row in range(top, top + height) if earlier[row : row + 1] != self.rows[row : row + 1]]
+        if changed:
+            self.refresh(*(Region(0, row - top, width, 1) for row in changed))
 
     def put_cursor(self, row: int) -> None:
         """It has no row for a cursor."""

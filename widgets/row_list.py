@@ -7,6 +7,7 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
+from textual.filter import ANSIToTruecolor, LineFilter
 from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -177,6 +178,10 @@ class RowList(ScrollView, can_focus=True):
     def line_at(self, y: int) -> Line:
         """Returns what is drawn on that line of the widget, which has a row."""
         return self.rows[self.scroll_offset.y + y]
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        """Our styles have no ANSI colours to convert, and looking for them takes a fifth of a frame."""
+        return [one for one in super().get_line_filters() if not isinstance(one, ANSIToTruecolor)]
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """The style and the width are slow to ask for, so that is done once for all the lines."""

@@ -51,6 +51,7 @@ class Background:
         self._newest: dict[str, Job] = {}
         self._busy_lanes: set[str] = set()
         self._are_turns_held = False
+        self._are_panes_held = False
 
     @property
     def is_busy(self) -> bool:
@@ -82,9 +83,15 @@ class Background:
         self._are_turns_held = are_held
         self._start_waiting()
 
+    def hold_panes(self, are_held: bool) -> None:
+        """Keeps the panes' jobs from starting, so that they do not slow the frame that answers a key."""
+        self._are_panes_held = are_held
+        self._start_waiting()
+
     def _start_waiting(self) -> None:
         for lane, job in self._newest.items():
-            if lane not in self._busy_lanes and _turn_of(lane) is None:
+            is_held = self._are_panes_held and lane.startswith("pane ")
+            if lane not in self._busy_lanes and _turn_of(lane) is None and not is_held:
                 self._start(job)
         if not self._are_turns_held and all(_turn_of(lane) is None for lane in self._busy_lanes):
             if waiting := [(turn, lane) for lane in self._newest if (turn := _turn_of(lane)) is not None]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby, pairwise
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from inspector.base.formatting import format_share, printable
@@ -17,6 +19,7 @@ UP, DOWN, LEFT, RIGHT = 1, 2, 4, 8
 LIGHT = " │││─╯╮┤─╰╭├─┴┬┼"
 _HEAVY = " ┃┃┃━┛┓┫━┗┏┣━┻┳╋"
 DOUBLE = " ║║║═╝╗╣═╚╔╠═╩╦╬"
+_FIRST, _ALL_BUT_TEXT = itemgetter(0), attrgetter("role", "owner", "ends")
 _KEEP_COLOURS = ("share", "tile", "edge")  # the roles that the cursor leaves as they are
 _LEAST_BAR = 0.025  # a thinner one looks like a wire
 _BAR_WIDTH = 10  # of a share of 1
@@ -269,18 +272,19 @@ def drawn(flow: Flow, room: int) -> Drawing:
 def flow_lines(drawing: Drawing, window: Place, chosen: str | None = None) -> list[Line]:
     """The lines show a part of the drawing, with the chosen block and its wires lit. A block's spot has its id."""
 
-    def look(cell: Cell) -> tuple[str, Spot | None]:
-        if chosen and cell.owner == chosen and not cell.role.startswith(_KEEP_COLOURS):
+    @cache
+    def look(role: str, owner: str | None, ends: frozenset[str]) -> tuple[str, Spot | None]:
+        if chosen and owner == chosen and not role.startswith(_KEEP_COLOURS):
             return "fill_chosen", Spot(chosen)
-        is_lit = chosen in cell.ends and cell.role != "error"
-        return "link" if is_lit else cell.role, Spot(cell.owner) if cell.owner else None
+        is_lit = chosen in ends and role != "error"
+        return "link" if is_lit else role, Spot(owner) if owner else None
 
     lines: list[Line] = []
     for row in range(window.row, window.row + window.height):
         cells = drawing.rows[row] if 0 <= row < len(drawing.rows) else ()
         shown = [*[Cell()] * -window.column, *cells[max(0, window.column) : max(0, window.column + window.width)]]
-        runs = groupby(shown[: window.width], key=look)
-        lines.append([Piece("".join(cell.text for cell in run), *key) for key, run in runs])
+        runs = [(look(*kind), "".join(map(_FIRST, run))) for kind, run in groupby(shown[: window.width], _ALL_BUT_TEXT)]
+        lines.append([Piece("".join([text for _, text in run]), *key) for key, run in groupby(runs, _FIRST)])
     return lines
 
 
