@@ -1,4 +1,7 @@
-"""Drives the UI in a real pseudo-terminal, and times each key until its answer has been drawn."""
+"""Drives the UI in a real pseudo-terminal, and times each key until its answer has been drawn.
+
+Each target is a ratio to a time that is measured in the same run. It exits with an error if one is missed.
+"""
 
 import fcntl
 import os
@@ -6,12 +9,14 @@ import pty
 import re
 import select
 import struct
+import subprocess
+import sys
 import tempfile
 import termios
 import time
-from statistics import median, quantiles
+from statistics import median
 
-from reference import LLAMA, OURS, ROOT, large_module
+from reference import LLAMA, ORACLE, OURS, ROOT, large_module, measured
 
 import inspector
 from inspector.ir.module import Site
@@ -19,24 +24,31 @@ from inspector.ir.module import Site
 ESCAPES = re.compile(r"\x1b\[[0-9;?<>=$ ]*[A-Za-z]")
 LEFT = "\x1b[D"
 ESCAPE = "\x1b"
-MODULE_CHECKED = "no problem is new"
+END = "\x1b[F"
+NOTHING_NEW = "no problem is new"
+ONE_NEW = "1 new"
 PATIENCE_SECONDS = 30
 VIEWS = ("Overview", "Graph", "Time", "Memory", "Devices", "Text")
 OPENED = "verifies"
 DRAWN = r"\S"
+SAMPLE = ROOT / "sample_modules/train_step.hlo"
+RELEASE_1_0 = "25b7b8e"
+
+FIRST_FRAME = 1
+USABLE = 1.2  # release 1.0 had none of the views to import
+# Where XLA takes 2.5 s to verify the 29 MB module, these are 17 ms and 200 ms.
+KEY = 0.0068
+FINDINGS = 0.08
 
 
 class Terminal:
-    def __init__(self, path):
+    def __init__(self, path, code=ROOT):
         self.started = time.perf_counter()
         self.pid, self.fd = pty.fork()
         if not self.pid:
             fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
-            os.execve(
-                OURS,
-                [OURS, path],
-                os.environ | {"TERM": "xterm-256color", "LANG": "C.UTF-8", "COLUMNS": "160", "LINES": "50"},
-            )
+            settings = {"TERM": "xterm-256color", "LANG": "C.UTF-8", "COLUMNS": "160", "LINES": "50"}
+            os.execve(OURS, [OURS, path], os.environ | settings | {"PYTHONPATH": str(code)})
         self.seen = ""
 
     def until(self, pattern):
@@ -77,31 +89,58 @@ class Terminal:
         os.close(self.fd)
 
 
-def key_times(terminal):
-    times = [terminal.press(key).until(r"= \S") for key in ("j" * 70 + "\x04" * 15 + "k" * 10 + "\x15" * 5)]
-    return summary_of(times)
+class Targets:
+    def __init__(self):
+        self.missed = []
+
+    def judge(self, what, seconds, unit, unit_name, target):
+        ratio = seconds / unit
+        verdict = "" if ratio <= target else "  MISSED"
+        print(f"  {what}: {1000 * seconds:.0f} ms, {ratio:.2g} of {unit_name} (target {target}){verdict}", flush=True)
+        if verdict:
+            self.missed.append(what)
 
 
-def summary_of(times):
-    return f"median {1000 * median(times):.0f} ms, 95th percentile {1000 * quantiles(times, n=20)[18]:.0f} ms"
+def release_1_0(folder):
+    """Returns the folder that its code has been written to."""
+    archive = subprocess.run(["git", "archive", RELEASE_1_0, "inspector", "widgets"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        raise SystemExit(f"release 1.0 is not in this clone: {archive.stderr.decode()}")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+    return folder
+
+
+def start_times(code, opened):
+    """Returns the seconds until the first frame, and until Llama is shown."""
+    terminal = Terminal(LLAMA, code)
+    times = terminal.until("reading|verifying"), terminal.until(opened)
+    terminal.close()
+    return times
+
+
+def judge_start(targets, old_code):
+    runs = [(*start_times(ROOT, OPENED), *start_times(old_code, "parameter")) for _ in range(5)]
+    first, usable, old_first, old_usable = map(median, zip(*runs))
+    print("Starting on Llama")
+    targets.judge("first frame", first, old_first, "release 1.0's", FIRST_FRAME)
+    targets.judge("usable", usable, old_usable, "release 1.0's", USABLE)
 
 
 def answer_time(terminal, key):
     """Returns the seconds until anything is drawn, or None for a key that has nowhere to move."""
     terminal.press(key, quiet=0.05)
-    return terminal.until(DRAWN) if select.select([terminal.fd], [], [], 0.5)[0] else None
+    return terminal.until(DRAWN) if select.select([terminal.fd], [], [], 0.2)[0] else None
 
 
-def report_views(terminal):
-    for key, view in enumerate(VIEWS[:-1], 1):
-        terminal.press("6").wait_for_rest()
-        answered = terminal.press(str(key)).until(view)
+def judge_views(targets, terminal, xla):
+    terminal.wait_for_rest()
+    for key, view in enumerate(VIEWS, 1):
+        terminal.press(str(key))
         filled = terminal.wait_for_rest()
-        times = [seconds for key in "jlljjlkhhk" * 3 if (seconds := answer_time(terminal, key))]
-        arrows = summary_of(times) if len(times) > 1 else "nowhere to move"
-        print(f"  {view}: answers in {1000 * answered:.0f} ms, at rest in {filled:.1f} s; arrows: {arrows}")
-    terminal.press("6").wait_for_rest()
-    print(f"  Text: {key_times(terminal)}")
+        keys = "j" * 40 + "\x04" * 5 + "k" * 5 if view == "Text" else "jlljjlkhhk" * 3
+        if times := [seconds for key in keys if (seconds := answer_time(terminal, key))]:
+            targets.judge(f"a key in {view} (at rest after {filled:.1f} s)", median(times), xla, "XLA's time", KEY)
 
 
 def lines_to_edit(path):
@@ -118,47 +157,37 @@ def lines_to_edit(path):
 
 
 def edit_times(terminal, line):
-    """The median seconds from a key that changes an attribute until the whole module's findings are drawn."""
+    """Returns the median seconds from a key until the module's findings are drawn: if none is new, and if one is."""
     terminal.press(" ", quiet=1).until("Actions on")
     terminal.press("Find an\r").until("line number")
     terminal.press(str(line)).until(f"go to line {line}")
-    terminal.press("\r").press("i", quiet=1)
-    terminal.press(', frontend_attributes={edit=""}' + LEFT * 2, quiet=1).until(MODULE_CHECKED)
-    times = [terminal.press(digit, quiet=1).until(MODULE_CHECKED) for digit in "12345"]
+    terminal.press("\r").wait_for_rest()
+    terminal.press("i").press(', frontend_attributes={edit=""}' + LEFT * 2, quiet=1).until(NOTHING_NEW)
+    valid = [terminal.press(digit, quiet=0.5).until(NOTHING_NEW) for digit in "1234567"]
+    terminal.press(END + ",", quiet=0.5).until(ONE_NEW)
+    broken = [terminal.press(" ", quiet=0.5).until(ONE_NEW) for _ in range(7)]
     terminal.press(ESCAPE)
-    return median(times)
+    return median(valid), median(broken)
 
 
 def main():
-    small = Terminal(ROOT / "sample_modules/train_step.hlo")
-    usable = small.until(OPENED)
-    small.close()
-    llama = Terminal(LLAMA)
-    first = llama.until("reading|verifying")
-    ready = llama.until(OPENED)
-    print(
-        f"Llama: first frame {first:.2f} s, usable {ready:.2f} s ({ready / usable:.1f} times a sample's {usable:.2f} s)"
-    )
-    llama.wait_for_rest()
-    report_views(llama)
-    llama.close()
+    targets = Targets()
     with tempfile.TemporaryDirectory() as scratch:
+        judge_start(targets, release_1_0(scratch))
         path = large_module(scratch)
-        lines = lines_to_edit(path)
-        large = Terminal(path)
-        print(f"29 MB: first frame {large.until('reading'):.2f} s, usable {large.until(OPENED):.2f} s")
-        large.wait_for_rest()
-        report_views(large)
-        large.press("i")
-        checked = [
-            large.press(keys, quiet=0.2).until(words)
-            for keys, words in [(",", "expected an attribute"), ("\x7f", "is valid")] * 5
-        ]
-        print(f"an edited instruction is checked in at most {1000 * max(checked):.0f} ms")
-        large.press(ESCAPE)
-        for computation, line in lines.items():
-            print(f"module-wide findings after an edit in {computation}: {1000 * edit_times(large, line):.0f} ms")
-        large.close()
+        xla = median(measured(ORACLE, "verify", path)[0] for _ in range(3))
+        print(f"XLA's time is {xla:.2f} s, for the 29 MB module")
+        for name, file in {"The sample": SAMPLE, "Llama": LLAMA, "The 29 MB module": path}.items():
+            terminal = Terminal(file)
+            print(f"{name}, usable after {terminal.until(OPENED):.2f} s")
+            judge_views(targets, terminal, xla)
+            if file == path:
+                for computation, line in lines_to_edit(path).items():
+                    for edit, seconds in zip(("a valid edit", "a mistake"), edit_times(terminal, line)):
+                        targets.judge(f"findings after {edit} in {computation}", seconds, xla, "XLA's time", FINDINGS)
+            terminal.close()
+    if targets.missed:
+        raise SystemExit(f"missed: {'; '.join(targets.missed)}")
 
 
 if __name__ == "__main__":
