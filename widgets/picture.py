@@ -133,6 +133,9 @@ class Picture(Pane, Generic[Data]):
             return
         earlier = self.rows
         self.rows = list(self.draw(self.data, width, height))
+        if self.show_vertical_scrollbar and len(self.rows) <= height:  # it is about to go, with no resize to say so
+            width = self.size.width
+            self.rows = list(self.draw(self.data, width, height))
         widest = max((sum(len(piece.text) for piece in line) for line in self.rows), default=0)
         self.virtual_size = Size(widest, len(self.rows))
         left, top = self.scroll_offset
