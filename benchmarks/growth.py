@@ -90,6 +90,7 @@ MODULES = (copies, distinct_shapes, chain, operands, wide_tuple, wide_concatenat
 COMMANDS = {
     **{name: [] for name in "verify summary channels aliases shardings tasks collectives memory".split()},
     **{name: [] for name in "outline cost advise convert".split()},
+    "timeline": ["--chip", "h100"],
     "report": ["-o", "{}.html"],
     "show": ["last"],
     "reach": ["first", "last"],

@@ -54,7 +54,7 @@ def write_report(contents: "Contents", output: str, quotes_python: bool) -> None
     from inspector.render.html.html import html_report
     from inspector.render.html.markdown import markdown_report
 
-    rendered = markdown_report(contents) if is_markdown(output) else html_report(contents, quotes_python)
+    rendered = markdown_report(contents) if is_markdown(output) else html_report(contents, quotes_python, may_fork=True)
     for note in rendered.notes:
         tell(note)
     if rendered.python_files:

@@ -42,6 +42,8 @@ def _common_beginning(columns: Sequence[set[str]]) -> str:
 def folded_name(alike: Iterable[str]) -> str:
     """One name for them all, with a star for each number or word that varies: `layer_*/wi_0`, `mlp.*.kernel`."""
     names = set(alike)
+    if len(names) == 1:
+        return names.pop()
     varying = _NUMBER if len(set(map(without_numbers, names))) == 1 else _WORD
     spellings = [varying.split(name) for name in names]
     columns = [set(parts) for parts in zip(*spellings)]

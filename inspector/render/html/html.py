@@ -2,16 +2,19 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from contextlib import closing
 from functools import cache, partial
 from hashlib import sha256
 from html import escape, unescape
 from importlib.resources import files
 from pathlib import PureWindowsPath
+from typing import NamedTuple
 
 from markupsafe import Markup
 
 from inspector.base.formatting import printable
+from inspector.files.worker_pool import Worker
 from inspector.ir.module import Frame
 from inspector.render.html.contents import MAX_ROWS, Chapter, Contents
 from inspector.render.html.mentions import Mentions, Panel
@@ -19,6 +22,8 @@ from inspector.render.html.paths import Paths
 from inspector.render.html.templating import Attempts, Failure, Rendered, environment
 from inspector.session.python_quotes import PythonQuotes
 
+_INSTRUCTIONS_TO_HALVE = 20_000
+_SECOND_HALF = frozenset({"model", "memory"})  # these chapters take about as long as the rest
 _PLACE = re.compile(r"<!--picture ([0-9]+)-->")
 
 
@@ -66,14 +71,28 @@ def _policy(style: str, script: str) -> str:
     )
 
 
-class _Page:
-    def __init__(self, contents: Contents, quotes: PythonQuotes | None) -> None:
+class _Written(NamedTuple):
+    """Some chapters of a page, and the panels that they open."""
+
+    chapters: dict[str, Markup | Failure]
+    panels: list[tuple[str, Markup | Failure]]
+    internal_errors: list[str]
+    quoted_files: set[str]
+
+
+class _Writer:
+    def __init__(self, contents: Contents, quotes_python: bool, prefix: str = "", share: float = 1) -> None:
+        """Its ids begin with `prefix`, and its panels have that `share` of the page's budget."""
         self.attempts = Attempts()
         self._contents = contents
+        self._prefix = prefix
+        self._quotes = PythonQuotes()
         self._blocks: dict[Hashable, str] = {}
         self._pictures: list[Callable[[], str]] = []
         self._paths = Paths(contents.documents)
-        self._mentions = Mentions(contents.documents, self._paths, quotes)
+        self._mentions = Mentions(
+            contents.documents, self._paths, self._quotes if quotes_python else None, prefix, share
+        )
         self._templates = environment(autoescape=True, finalize=_finalizer(self._paths))
         self._templates.globals.update(mentions=self._mentions, max_rows=MAX_ROWS)
         self._templates.globals.update(link=self._mentions.link, once=self._once)
@@ -86,7 +105,7 @@ class _Page:
         """Returns a block that many panels may have. After the first it is a link, where the script puts a copy."""
         if key in self._blocks:
             return Markup(f'<a class="copy" href="#{self._blocks[key]}">{escape(words)}</a>')
-        name = self._blocks[key] = f"b{len(self._blocks)}"
+        name = self._blocks[key] = f"{self._prefix}b{len(self._blocks)}"
         return Markup(f'<div id="{name}">{caller()}</div>')
 
     def _place_for(self, picture: Callable[[], str]) -> Markup:
@@ -111,17 +130,25 @@ class _Page:
         for name, build in self._mentions.panels():
             yield name, self.attempts.run("a panel", partial(draw, build))
 
-    def text(self) -> str:
+    def written(self, keys: Container[str]) -> _Written:
+        """Returns the chapters that have those keys."""
+        run, chapters = self.attempts.run, [one for one in self._contents.chapters if one.key in keys]
+        drafts = [run(chapter.title, partial(self._chapter, chapter)) for chapter in chapters]
+        panels = list(self._panels())  # only now, since the chapters decide which there are
+        bodies = {one.key: run(one.title, partial(self._with_pictures, draft)) for one, draft in zip(chapters, drafts)}
+        return _Written(bodies, panels, self.attempts.internal_errors, self._quotes.quoted_files)
+
+    def page(self, parts: Sequence[_Written]) -> str:
         contents, run = self._contents, self.attempts.run
-        drafts = [(chapter, run(chapter.title, partial(self._chapter, chapter))) for chapter in contents.chapters]
+        bodies = {key: body for part in parts for key, body in part.chapters.items()}
         style, script = _assets("report.css"), _assets("page.js")
         page = self._render(
             "report",
             contents=contents,
             description=run("the description", contents.description),
             figures=run("the main figures", contents.figures),
-            panels=list(self._panels()),  # only now, since the chapters decide which there are
-            chapters=[(chapter, run(chapter.title, partial(self._with_pictures, draft))) for chapter, draft in drafts],
+            chapters=[(chapter, bodies[chapter.key]) for chapter in contents.chapters],
+            panels=[panel for part in parts for panel in part.panels],
             style=style,
             script=script,
             policy=_policy(style, script),
@@ -129,8 +156,23 @@ class _Page:
         return str(page)
 
 
-def html_report(contents: Contents, quotes_python: bool = False) -> Rendered:
-    quotes = PythonQuotes()
-    page = _Page(contents, quotes if quotes_python else None)
-    text = page.text()
-    return Rendered(text, list(dict.fromkeys(page.attempts.internal_errors)), sorted(quotes.quoted_files))
+def _in_halves(contents: Contents, quotes_python: bool, keys: set[str]) -> tuple[_Writer, list[_Written]]:
+    """Returns the writer of the first half, and both halves. Another process writes the second meanwhile."""
+    document = contents.documents[0]
+    Attempts().run("what both need", lambda: (document.advice, document.outline))  # a chapter tells of any failure
+    first, second = (_Writer(contents, quotes_python, prefix, 1 / 2) for prefix in ("", "x"))
+    with closing(Worker(second, is_worth_a_process=True)) as worker:
+        second_half = worker.start(_Writer.written, _SECOND_HALF)
+        return first, [first.written(keys - _SECOND_HALF), second_half()]
+
+
+def html_report(contents: Contents, quotes_python: bool = False, may_fork: bool = False) -> Rendered:
+    keys = {chapter.key for chapter in contents.chapters}
+    if may_fork and keys >= _SECOND_HALF and contents.documents[0].module.instruction_count >= _INSTRUCTIONS_TO_HALVE:
+        writer, parts = _in_halves(contents, quotes_python, keys)
+    else:
+        writer = _Writer(contents, quotes_python)
+        parts = [writer.written(keys)]
+    text = writer.page(parts)
+    errors = dict.fromkeys(error for part in parts for error in part.internal_errors)
+    return Rendered(text, list(errors), sorted({file for part in parts for file in part.quoted_files}))

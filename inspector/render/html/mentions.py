@@ -108,7 +108,11 @@ def _key(subject: Subject) -> tuple[object, ...]:
 class Mentions:
     """Hands out an address for each subject. `documents` are those that a target may be in, the main one first."""
 
-    def __init__(self, documents: Sequence[Document], paths: Paths, quotes: PythonQuotes | None) -> None:
+    def __init__(
+        self, documents: Sequence[Document], paths: Paths, quotes: PythonQuotes | None, prefix: str, share: float
+    ) -> None:
+        self._prefix = prefix
+        self._share = share  # of the budgets
         self._subjects: list[Subject] = []
         self._links: dict[tuple[object, ...], str] = {}
         self._documents = documents
@@ -122,7 +126,7 @@ class Mentions:
         if not subject.members and not isinstance(subject.target, Site | int):
             return ""
         if (key := _key(subject)) not in self._links:
-            self._links[key] = f"#p{len(self._subjects)}"
+            self._links[key] = f"#{self._prefix}p{len(self._subjects)}"
             self._subjects.append(subject)
         return self._links[key]
 
@@ -134,11 +138,11 @@ class Mentions:
         done = 0
         for rows, links in _MEMBER_BUDGETS:
             subjects = list(map(_unwrapped, self._subjects[done:]))
-            most = max(1, _fair_share([len(one.members) for one in subjects if one.members], rows))
+            most = max(1, _fair_share([len(one.members) for one in subjects if one.members], int(rows * self._share)))
             lists = [one.members[:most] for one in subjects]
-            self._link_members(lists, links)
+            self._link_members(lists, int(links * self._share))
             for subject, listed in zip(subjects, lists):
-                yield f"p{done}", partial(self._panel, subject, listed)
+                yield f"{self._prefix}p{done}", partial(self._panel, subject, listed)
                 done += 1
 
     def _link_members(self, lists: Sequence[Sequence[Subject]], budget: int) -> None:
