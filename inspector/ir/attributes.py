@@ -256,13 +256,18 @@ class Attributes(FrozenDict[str, object]):
         self.cache_key = sys.intern(cache_key)
         self.metadata = self.get("metadata", "")  # type: ignore[assignment]
 
-    def varied(self, channel: str | None, callee: str | None, position: int) -> "Attributes":
-        """Returns a copy with another positive channel id, written first, or another one callee, at `position`."""
+    def varied(
+        self, channel: str | None, callee: str | None, metadata: Attribute | None, places: tuple[int, int]
+    ) -> "Attributes":
+        """Returns a copy with another positive channel id, another one callee, or other metadata.
+
+        The channel id is written first, and `places` has the positions of the other two.
+        """
         copy = _new_dict(Attributes)
         _update(copy, self)
         copy.retired = self.retired
         copy.cache_key = self.cache_key
-        copy.metadata = self.metadata
+        copy.metadata = metadata[1] if metadata else self.metadata
         copy.callees = (callee,) if callee else self.callees
         written = [*self.written]
         if channel:
@@ -270,9 +275,12 @@ class Attributes(FrozenDict[str, object]):
             written[0] = _new_tuple(Attribute, ("channel_id", channel, number, None))
             _set_item(copy, "channel_id", number)
         if callee:
-            key = written[position][0]
-            written[position] = _new_tuple(Attribute, (key, "%" + callee, callee, None))
+            key = written[places[0]][0]
+            written[places[0]] = _new_tuple(Attribute, (key, "%" + callee, callee, None))
             _set_item(copy, key, callee)
+        if metadata:
+            written[places[1]] = metadata
+            _set_item(copy, "metadata", copy.metadata)
         copy.written = tuple(written)
         return copy
 

@@ -25,13 +25,14 @@ _PRINTED_METADATA = lazy_pattern(
     r'(?:deduplicated_name="[^"\\]*+" ?)?(?:scheduling_name="[^"\\]*+" ?)?'
     r"(?:stack_frame_id=[0-9]{1,9})?\}"
 )
+_METADATA_KEY = ", metadata="
 _NEXT_KEY = lazy_pattern(r", (?=[a-z_][a-z_-]*+=)")
 # The channel and the callee, which are new on nearly every line that has one, and the text after each.
 _CHANNEL_AND_CALLEE = lazy_pattern(rf"(?:, channel_id=([1-9][0-9]{{0,17}}+)|)([^%]*+)(?:%({WORD})|)(.*)", re.DOTALL)
 _MAX_FORMS = 1 << 10  # each holds a copy of a line, and few are met again in a module of unlike parts
 _NAME = lazy_pattern(rf"%?({WORD})")
 _ONE_STRING_ENTRY = lazy_pattern(rf'\{{({WORD})="([^"\\]*+)"\}}')
-_PLAIN_VALUE = lazy_pattern(rf"%?{WORD}|[0-9]{{1,18}}")
+_PLAIN_VALUE = lazy_pattern(rf"%?{WORD}|[0-9]{{1,18}}|{_ONE_STRING_ENTRY.pattern}")
 
 
 def _shapes_in(phrase: str, value: Any) -> Iterable[Shape]:
@@ -92,7 +93,8 @@ def read_attribute(key: str, text: str) -> Attribute:
 class AttributeReader:
     def __init__(self) -> None:
         self.by_tail: dict[str, Attributes] = {"": NO_ATTRIBUTES}
-        self._by_form: dict[Hashable, tuple[Attributes, int]] = {}  # with the position of the callee
+        self._by_form: dict[Hashable, tuple[Attributes, tuple[int, int]]] = {}  # with the `places` of `varied`
+        self._by_metadata: dict[str, Attribute] = {}
         self._by_piece: dict[str, Attribute | None] = {}
         self._by_config: dict[str, Attribute | None] = {}
 
@@ -105,25 +107,47 @@ class AttributeReader:
 
     def tail(self, tail: str) -> Attributes | None:
         """The attributes in `, key=value, key=value`, or None unless that is all that it holds."""
-        channel, middle, callee, rest = _CHANNEL_AND_CALLEE.match(tail).groups()  # type: ignore[union-attr]  # any text
-        form = (not channel, middle, not callee, rest) if channel or callee else None
+        # Lines of one form differ only in their channel, callee and metadata, so one is read and the others are copies.
+        metadata, before, after = None, tail, None
+        if (start := tail.find(_METADATA_KEY)) >= 0:
+            end = tail.find("}", start) + 1
+            if metadata := self._printed_metadata(tail[start + len(_METADATA_KEY) : end]):
+                before, after = tail[:start], tail[end:]
+        channel, middle, callee, rest = _CHANNEL_AND_CALLEE.match(before).groups()  # type: ignore[union-attr]  # any text
+        form = (not channel, middle, not callee, rest, after)
         if like := self._by_form.get(form):
-            attributes = like[0].varied(channel, callee, like[1])
+            attributes = like[0].varied(channel, callee, metadata, like[1])
         elif written := self._split(tail) or self._scan(tail):
             attributes = Attributes(written)
-            if form and "%" not in rest:
-                self._keep_form(form, attributes, channel, callee)
+            if (channel or callee or metadata) and "%" not in rest and tail.count("metadata=") == bool(metadata):
+                self._keep_form(form, attributes, channel, callee, metadata)
         else:
             return None
-        # Each fusion has a body of its own, so its text is not met again. Predecessors are looked up every time.
-        if "calls" not in attributes and "control-predecessors" not in attributes:
+        # A fusion's body and a scheduling name are not met again. Predecessors are looked up every time.
+        is_unique = "calls" in attributes or "scheduling_name=" in attributes.metadata
+        if not is_unique and "control-predecessors" not in attributes:
             self.by_tail[tail] = attributes
         return attributes
 
-    def _keep_form(self, form: Hashable, attributes: Attributes, channel: str | None, callee: str | None) -> None:
-        """Does nothing unless the channel and the callee are whole values, of attributes that are all in order."""
+    def _printed_metadata(self, text: str) -> Attribute | None:
+        known = self._by_metadata.get(text)
+        if known is None and _PRINTED_METADATA.fullmatch(text):
+            known = self._by_metadata[text] = Attribute("metadata", text, text)
+        return known
+
+    def _keep_form(
+        self,
+        form: Hashable,
+        attributes: Attributes,
+        channel: str | None,
+        callee: str | None,
+        metadata: Attribute | None,
+    ) -> None:
+        """Does nothing unless the parts that vary are whole values, of attributes that are all in order."""
         written = attributes.written
         if len(attributes) < len(written) or (channel and written[0].text != channel):
+            return
+        if metadata and metadata not in written:
             return
         position = 0
         if callee:
@@ -135,7 +159,7 @@ class AttributeReader:
                 return
         if len(self._by_form) > _MAX_FORMS:
             self._by_form.clear()
-        self._by_form[form] = attributes, position
+        self._by_form[form] = attributes, (position, written.index(metadata) if metadata else 0)
 
     def _split(self, tail: str) -> list[Attribute] | None:
         """The attributes, split wherever a key seems to start. That is right if every piece stands alone."""
@@ -162,13 +186,11 @@ class AttributeReader:
     def _piece(self, piece: str) -> Attribute | None:
         key, _, text = piece.partition("=")
         key = sys.intern(key)
-        if key == "metadata" and _PRINTED_METADATA.fullmatch(text):
-            attribute: Attribute | None = Attribute(key, text, text)
-        elif PHRASE_OF.get(key) == "name" and (name := _NAME.fullmatch(text)):
+        if key == "metadata" and (metadata := self._printed_metadata(text)):
+            return metadata
+        if PHRASE_OF.get(key) == "name" and (name := _NAME.fullmatch(text)):
             return Attribute(key, text, name[1])  # nearly every call has a callee of its own, so it is not kept
-        else:
-            attribute = self._whole(key, text)
-        self._by_piece[piece] = attribute
+        attribute = self._by_piece[piece] = self._whole(key, text)
         return attribute
 
     def _whole(self, key: str, text: str) -> Attribute | None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from operator import itemgetter
 
 from inspector.base.lazy_pattern import lazy_pattern
-from inspector.ir.attributes import NO_ATTRIBUTES, Attributes
+from inspector.ir.attributes import NO_ATTRIBUTES
 from inspector.ir.module import UNREADABLE, Computation, Instruction
 from inspector.ir.shape import ProgramShape, Shape, is_known, is_readable_by_xla
 from inspector.ir.shape_equality import same
@@ -243,14 +243,13 @@ class ComputationReader:
             root, name, head, names, inside, tail = found.groups()
             if not name or name in scope or name in RESERVED_NAMES or (root and builder.root):
                 break
-            after: tuple[Instruction, ...] | None = ()
-            if not tail:
-                attributes: Attributes | None = NO_ATTRIBUTES
-            elif (attributes := by_tail.get(tail)) is None:
+            after: tuple[Instruction, ...] = ()
+            attributes = by_tail.get(tail) if tail else NO_ATTRIBUTES
+            if attributes is None:
                 if (attributes := state.attributes.tail(tail)) is None:
                     break
                 if "control-predecessors" in attributes:
-                    if (after := self._defined(attributes.control_predecessors)) is None:
+                    if not (after := self._defined(attributes.control_predecessors)):
                         break
             try:
                 shape, opcode = by_head[head]
@@ -304,17 +303,22 @@ class ComputationReader:
                     break
         return at
 
-    def _defined(self, names: Iterable[str]) -> tuple[Instruction, ...] | None:
-        """Returns the instructions above that have these names, or None if one is missing."""
+    def _defined(self, names: Iterable[str]) -> tuple[Instruction, ...]:
+        """Returns the instructions above that have these names, or none if one is missing."""
         try:
             return tuple(map(self._builder.scope.__getitem__, names))
         except KeyError:
-            return None
+            return ()
 
     def _link_operands(self, inside: str) -> tuple[Instruction, ...] | None:
         """Returns any number of operands, which may have shapes and comments. None if any is in doubt."""
         if "[" not in inside:
-            if named := self._defined(_BETWEEN_OPERANDS.split(inside.removeprefix("%"))):
+            names = (
+                _BETWEEN_OPERANDS.split(inside.removeprefix("%"))
+                if "%" in inside or "/" in inside
+                else inside.split(", ")
+            )
+            if named := self._defined(names):
                 return named
         if "\n" in inside:
             return None

@@ -255,6 +255,13 @@ def test_an_escaped_quote_opens_no_string(quote):
         ", channel_id={n}, channel_id=1",
         ", channel_id={n}x",
         ", kind=%f{n}, calls=f1",
+        ', dimensions={{0}}, metadata={{op_name="x" scheduling_name="y.{n}"}}, backend_config={{"a":"1"}}',
+        ', channel_id={n}, to_apply=%f{n}, metadata={{op_name="x{n}"}}',
+        ', metadata={{op_name="}}{n}"}}',
+        ", metadata={{source_line={n}}}",
+        ", metadata={{source_line={n}}}, metadata={{source_line=1}}",
+        ', custom_call_target=", metadata={{source_line={n}}}",metadata={{source_line=1}}',
+        ', custom_call_target=", metadata={{source_line={n}}}"',
     ],
 )
 def test_attributes_read_the_same_after_others_like_them(form):
