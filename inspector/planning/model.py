@@ -1,5 +1,6 @@
 """A module from before partitioning in its author's terms: a named mesh, named arguments, and constraints by line."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -119,15 +120,15 @@ class Model:
             if alias.output_index in numbers and (alias.parameter, alias.parameter_index) in by_parameter
         }
         taken = set(aliased.values())
-        waiting: dict[str, list[Argument]] = {}
-        for argument in reversed(self.arguments):
+        waiting: defaultdict[str, deque[Argument]] = defaultdict(deque)
+        for argument in self.arguments:
             if argument not in taken:
-                waiting.setdefault(argument.value.shape.plain, []).append(argument)
+                waiting[argument.value.shape.plain].append(argument)
         found = {}
         for number, result in enumerate(results):
             spec = next((self.specs.get(value) for value in self.output_annotations(result)), None)
-            candidates = [] if number in aliased else waiting.get(result.shape.plain, [])
-            if match := next((one for one in reversed(candidates) if spec in (None, one.spec)), None):
+            candidates = deque() if number in aliased else waiting[result.shape.plain]
+            if match := next((one for one in candidates if spec in (None, one.spec)), None):
                 candidates.remove(match)
                 found[number] = match
         return found | aliased

@@ -110,7 +110,7 @@ def open_document(
     `like` is another version of it, with which it shares the reading and checking of what has not changed.
     Raises `HloError`, which names the file, if it has no module with something to show.
     """
-    document = _document(selected, _read(selected, data, progress, like and like.module), options, progress)
+    document = _document(selected, _read(selected, data, progress, like.module if like else None), options, progress)
     if like:
         document.share_verifier(like)
     return _showable(document)

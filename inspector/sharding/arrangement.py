@@ -50,12 +50,10 @@ def _why_gathered(op: Op, rule: Rule, arrays: Sequence[Held], can_combine: bool)
 
 def _is_rotation(op: Op) -> bool:
     """Whether it joins two slices of one array, as `roll` does. XLA exchanges edges for no other concatenation."""
-    slices = [value.producer for value in op.operands]
-    return (
-        op.kind == "concatenate"
-        and [one.kind for one in slices] == ["slice", "slice"]
-        and slices[0].operands == slices[1].operands
-    )
+    if op.kind != "concatenate" or len(op.operands) != 2:
+        return False
+    first, second = (value.producer for value in op.operands)
+    return first.kind == second.kind == "slice" and first.operands == second.operands
 
 
 @lru_cache(maxsize=1 << 10)

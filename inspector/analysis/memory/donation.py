@@ -1,7 +1,7 @@
 """Which of a module's inputs are reused for outputs, and which could be."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import StrEnum
 from functools import cache, partial
 from itertools import islice, product
@@ -47,8 +47,8 @@ def argument_name(parameter: Instruction) -> str:
     return metadata_of(parameter).op_name or parameter.name
 
 
-def _feeds(module: Module, candidates: list[Input]) -> Callable[[Input, ShapeIndex], bool]:
-    """A test of whether an output is computed from an input."""
+def _feeds(module: Module, candidates: list[Input]) -> Callable[[Iterable[Input], ShapeIndex], Iterator[Input]]:
+    """Returns what picks, from some inputs, those that an output is computed from."""
     entry = module.entry
     traced = list(dict.fromkeys(candidate.parameter for candidate in candidates))[:_MAX_TRACED]
     bits = {number: 1 << bit for bit, number in enumerate(traced)}
@@ -59,11 +59,12 @@ def _feeds(module: Module, candidates: list[Input]) -> Callable[[Input, ShapeInd
             mask |= sources.get(operand, 0)
         sources[inst] = mask
 
-    def feeds(one: Input, output: ShapeIndex) -> bool:
+    def feeds(inputs: Iterable[Input], output: ShapeIndex) -> Iterator[Input]:
         producer = entry.root
         if output and producer.opcode == "tuple" and output[0] < len(producer.operands):
             producer = producer.operands[output[0]]
-        return bool(sources.get(producer, 0) & bits.get(one.parameter, 0))
+        mask = sources.get(producer, 0)
+        return (one for one in (inputs if mask else ()) if mask & bits.get(one.parameter, 0))
 
     return feeds
 
@@ -83,7 +84,7 @@ def _matches(module: Module, free: list[Input], outputs: dict[ShapeIndex, ArrayS
                 waiting[key(one.shape)].append(one)
         for index, array in list(outputs.items()):
             alike = waiting[key(array)]
-            fitting = (one for one in islice(alike, _MAX_TRIED) if not must_feed or feeds()(one, index))
+            fitting = feeds()(islice(alike, _MAX_TRIED), index) if must_feed and alike else iter(alike)
             if chosen := next(fitting, None):
                 alike.remove(chosen)
                 matched[chosen] = index

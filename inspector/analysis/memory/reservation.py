@@ -3,6 +3,7 @@
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from math import inf
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -122,7 +123,8 @@ def _not_lent(temporaries: list[Span], outputs: list[tuple[int, list[Span]]], st
 
     An output is given as its size and its own uses.
     """
-    outputs = sorted(outputs, key=itemgetter(0))
+    least = min((span.bytes for span in temporaries), default=inf)
+    outputs = sorted((output for output in outputs if output[0] >= least), key=itemgetter(0))
     sizes = [size for size, _ in outputs]
     bookings = _Bookings(steps)
     for number, (_, uses) in enumerate(outputs):

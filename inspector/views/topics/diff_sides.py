@@ -64,7 +64,9 @@ def _totals(document: Document) -> Totals:
         "peak_bytes": peak_bytes(document),
     }
     xla = None if document.verification.is_broken else xla_figures_of(document.index).memory
-    return Totals(figures, list(_caveats(document)), Counter(map(_traffic, collectives)), xla and xla.total_bytes)
+    return Totals(
+        figures, list(_caveats(document)), Counter(map(_traffic, collectives)), xla.total_bytes if xla else None
+    )
 
 
 class Explained(NamedTuple):
@@ -167,4 +169,4 @@ class Side:
         """Returns None only in a module that has two computations of one name."""
         computation = self.document.module.by_name[name[0]]
         inst = computation.by_name.get(name[1])
-        return inst and Site(computation, inst)
+        return Site(computation, inst) if inst else None
