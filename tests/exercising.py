@@ -158,7 +158,7 @@ def _jobs(version, site):
     yield lambda: Spending(document.require_valid("A budget"), None).as_budget()
     yield partial(search, module, "source:a shape:f")
     yield partial(check_edit, document, site, module.source.text[span.start : span.end - 1])
-    yield partial(version.with_text, span, module.source.text[span.start : span.end - 1])
+    yield partial(version.edited, span, module.source.text[span.start : span.end - 1])
     yield lambda: dot_of(of_computation(document, None))
     yield lambda: dot_of(of_neighbourhood(document, site, 2))
     yield lambda: dot_of(of_devices(document, None))
