@@ -101,3 +101,11 @@ def test_a_swipe_over_a_graph_scrolls_the_page(visit, unnamed_loss):
             touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
         page.wait_for_function("before => scrollY > before + 100", arg=before)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_an_address_that_is_pasted_while_a_box_is_open_leads_to_its_own_section(sample):
+    box(sample, "26% of flops").click()
+    sample.evaluate("() => { location.hash = 'collectives' }")
+    sample.wait_for_function("() => !document.querySelector('#model .state.open[data-up]')")
+    sample.evaluate("() => new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    assert 0 <= sample.locator("native=#collectives").bounding_box()["y"] < 200

@@ -74,6 +74,8 @@ function setUpGraph(graph) {
     if (x < frame.x || x + width > frame.right) viewport().scrollBy(x + width / 2 - frame.x - frame.width / 2, 0);
     // The page and the browser's history scroll first.
     requestAnimationFrame(() => {
+      const last = named().findLast((one) => !one.matches("aside"));
+      if (last && !graph.closest("section").contains(last)) return; // the address leads elsewhere
       if (opened) {
         opened.scrollIntoView({ block: "center", inline: "nearest" });
         opened.focus({ preventScroll: true });
