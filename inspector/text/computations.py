@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from operator import itemgetter
 
 from inspector.base.lazy_pattern import lazy_pattern
 from inspector.ir.attributes import NO_ATTRIBUTES
@@ -35,9 +34,8 @@ _NESTED = r"\((?:[^()\n]++|\((?:[^()\n]++|\([^()\n]*+\))*+\))*+\)"
 _HEAD = r"[^ ]*+ (?:(?<!, )|(?:(?<=, )[^ ]*+ )++)[^(]*+"  # `shape opcode`, where only a tuple has spaces
 _INSIDE = rf"%([A-Za-z_][^)]*+)|([^()\n]*+(?:(?=\))|(?:{_NESTED}[^()\n]*+)++))"  # `%a, %b`, or else anything
 # What comes next must start an instruction or end the computation, or this one might go on.
-# Any other text gives an empty match, so that `finditer`, which is quicker than a `match` for each line, skips nothing.
 _PRINTED_LINE = (
-    rf"[ \t\r\n]*+(ROOT |)%?+((?!__){WORD}) = ({_HEAD})\((?:{_INSIDE})\)(END_OF_LINE*+)(?=[ \t\r\n]++[%A-Za-z_}}])|"
+    rf"[ \t\r\n]*+(ROOT |)%?+((?!__){WORD}) = ({_HEAD})\((?:{_INSIDE})\)(END_OF_LINE*+)(?=[ \t\r\n]++[%A-Za-z_}}])"
 )
 _LF_LINE = lazy_pattern(_PRINTED_LINE.replace("END_OF_LINE", r"[^\n]"))
 _CRLF_LINE = lazy_pattern(_PRINTED_LINE.replace("END_OF_LINE", r"[^\r\n]"))
@@ -239,9 +237,10 @@ class ComputationReader:
         text, by_head, by_tail = state.text, state.by_head, state.attributes.by_tail
         scope, instructions = builder.scope, builder.instructions
         new = object.__new__
-        for found in (_CRLF_LINE if text.startswith("\r", at) else _LF_LINE).finditer(text, at):
+        match = (_CRLF_LINE if text[at : at + 1] == "\r" else _LF_LINE).match
+        while found := match(text, at):
             root, name, head, names, inside, tail = found.groups()
-            if not name or name in scope or name in RESERVED_NAMES or (root and builder.root):
+            if name in scope or name in RESERVED_NAMES or (root and builder.root):
                 break
             after: tuple[Instruction, ...] = ()
             attributes = by_tail.get(tail) if tail else NO_ATTRIBUTES
@@ -271,15 +270,16 @@ class ComputationReader:
                 inst.literal = inside.strip()
             else:
                 try:
-                    match names and names.split(", %"):
-                        case (first, second):
-                            operands: tuple[Instruction, ...] | None = scope[first], scope[second]
-                        case (only,):
-                            operands = (scope[only],)
-                        case [*several] if "/" not in names:
-                            operands = itemgetter(*several)(scope)
-                        case _:
-                            operands = self._link_operands(f"%{names}" if names else inside)
+                    if not names:
+                        operands = self._link_operands(inside)
+                    elif "," not in names:
+                        operands = (scope[names],)
+                    else:
+                        first, _, second = names.partition(", %")
+                        if "," not in second:
+                            operands = scope[first], scope[second]
+                        else:
+                            operands = self._link_operands(f"%{names}")
                 except KeyError:
                     operands = self._link_operands(f"%{names}")
                 if operands is None:
@@ -299,8 +299,6 @@ class ComputationReader:
             instructions.append(inst)
             if root:
                 builder.root = inst
-                if text.startswith("\n}", at):
-                    break
         return at
 
     def _defined(self, names: Iterable[str]) -> tuple[Instruction, ...]:
@@ -313,11 +311,8 @@ class ComputationReader:
     def _link_operands(self, inside: str) -> tuple[Instruction, ...] | None:
         """Returns any number of operands, which may have shapes and comments. None if any is in doubt."""
         if "[" not in inside:
-            names = (
-                _BETWEEN_OPERANDS.split(inside.removeprefix("%"))
-                if "%" in inside or "/" in inside
-                else inside.split(", ")
-            )
+            names = _BETWEEN_OPERANDS.split(inside) if "/" in inside else inside.replace(", %", ", ").split(", ")
+            names[0] = names[0].removeprefix("%")
             if named := self._defined(names):
                 return named
         if "\n" in inside:
