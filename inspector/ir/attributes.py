@@ -1,7 +1,7 @@
 """Every known attribute with its type, its phrase of the grammar and its default."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from inspector.base.frozen import FrozenDict
@@ -257,17 +257,16 @@ class Attributes(FrozenDict[str, object]):
         self.metadata = self.get("metadata", "")  # type: ignore[assignment]
 
     def varied(
-        self, channel: str | None, callee: str | None, metadata: Attribute | None, places: tuple[int, int]
+        self, channel: str | None, callee: str | None, position: int, others: Sequence[Attribute], first: int
     ) -> "Attributes":
-        """Returns a copy with another positive channel id, another one callee, or other metadata.
+        """Returns a copy with other values, of those that `cache_key` leaves out.
 
-        The channel id is written first, and `places` has the positions of the other two.
+        The positive channel id is written first, the one callee at `position`, and the `others` from `first` on.
         """
         copy = _new_dict(Attributes)
         _update(copy, self)
         copy.retired = self.retired
         copy.cache_key = self.cache_key
-        copy.metadata = metadata[1] if metadata else self.metadata
         copy.callees = (callee,) if callee else self.callees
         written = [*self.written]
         if channel:
@@ -275,12 +274,14 @@ class Attributes(FrozenDict[str, object]):
             written[0] = _new_tuple(Attribute, ("channel_id", channel, number, None))
             _set_item(copy, "channel_id", number)
         if callee:
-            key = written[places[0]][0]
-            written[places[0]] = _new_tuple(Attribute, (key, "%" + callee, callee, None))
+            key = written[position][0]
+            written[position] = _new_tuple(Attribute, (key, "%" + callee, callee, None))
             _set_item(copy, key, callee)
-        if metadata:
-            written[places[1]] = metadata
-            _set_item(copy, "metadata", copy.metadata)
+        for other in others:
+            key, _, value, _ = written[first] = other
+            _set_item(copy, key, value)
+            first += 1
+        copy.metadata = copy.get("metadata", "")  # type: ignore[assignment]
         copy.written = tuple(written)
         return copy
 

@@ -26,13 +26,14 @@ _PRINTED_METADATA = lazy_pattern(
     r"(?:stack_frame_id=[0-9]{1,9})?\}"
 )
 _METADATA_KEY = ", metadata="
+_CHAIN_ID = lazy_pattern(r', frontend_attributes=(\{chain_id="([0-9]++)"\})\Z')
 _NEXT_KEY = lazy_pattern(r", (?=[a-z_][a-z_-]*+=)")
 # The channel and the callee, which are new on nearly every line that has one, and the text after each.
 _CHANNEL_AND_CALLEE = lazy_pattern(rf"(?:, channel_id=([1-9][0-9]{{0,17}}+)|)([^%]*+)(?:%({WORD})|)(.*)", re.DOTALL)
 _MAX_FORMS = 1 << 10  # each holds a copy of a line, and few are met again in a module of unlike parts
 _NAME = lazy_pattern(rf"%?({WORD})")
 _ONE_STRING_ENTRY = lazy_pattern(rf'\{{({WORD})="([^"\\]*+)"\}}')
-_PLAIN_VALUE = lazy_pattern(rf"%?{WORD}|[0-9]{{1,18}}|{_ONE_STRING_ENTRY.pattern}")
+_PLAIN_VALUE = lazy_pattern(rf"%?{WORD}|[0-9]{{1,18}}")
 
 
 def _shapes_in(phrase: str, value: Any) -> Iterable[Shape]:
@@ -93,7 +94,7 @@ def read_attribute(key: str, text: str) -> Attribute:
 class AttributeReader:
     def __init__(self) -> None:
         self.by_tail: dict[str, Attributes] = {"": NO_ATTRIBUTES}
-        self._by_form: dict[Hashable, tuple[Attributes, tuple[int, int]]] = {}  # with the `places` of `varied`
+        self._by_form: dict[Hashable, tuple[Attributes, int, int]] = {}  # with the positions that `varied` takes
         self._by_metadata: dict[str, Attribute] = {}
         self._by_piece: dict[str, Attribute | None] = {}
         self._by_config: dict[str, Attribute | None] = {}
@@ -107,20 +108,16 @@ class AttributeReader:
 
     def tail(self, tail: str) -> Attributes | None:
         """The attributes in `, key=value, key=value`, or None unless that is all that it holds."""
-        # Lines of one form differ only in their channel, callee and metadata, so one is read and the others are copies.
-        metadata, before, after = None, tail, None
-        if (start := tail.find(_METADATA_KEY)) >= 0:
-            end = tail.find("}", start) + 1
-            if metadata := self._printed_metadata(tail[start + len(_METADATA_KEY) : end]):
-                before, after = tail[:start], tail[end:]
+        # Lines of one form differ only in their channel, callee, chain id and metadata. All but the first are copies.
+        before, others, after = self._around_metadata(tail) if _METADATA_KEY in tail else (tail, (), "")
         channel, middle, callee, rest = _CHANNEL_AND_CALLEE.match(before).groups()  # type: ignore[union-attr]  # any text
-        form = (not channel, middle, not callee, rest, after)
+        form = (not channel, middle, not callee, rest, len(others), after)
         if like := self._by_form.get(form):
-            attributes = like[0].varied(channel, callee, metadata, like[1])
+            attributes = like[0].varied(channel, callee, like[1], others, like[2])
         elif written := self._split(tail) or self._scan(tail):
             attributes = Attributes(written)
-            if (channel or callee or metadata) and "%" not in rest and tail.count("metadata=") == bool(metadata):
-                self._keep_form(form, attributes, channel, callee, metadata)
+            if (channel or callee or others) and "%" not in rest and tail.count("metadata=") == bool(others):
+                self._keep_form(form, attributes, channel, callee, others)
         else:
             return None
         # A fusion's body and a scheduling name are not met again. Predecessors are looked up every time.
@@ -128,6 +125,18 @@ class AttributeReader:
         if not is_unique and "control-predecessors" not in attributes:
             self.by_tail[tail] = attributes
         return attributes
+
+    def _around_metadata(self, tail: str) -> tuple[str, tuple[Attribute, ...], str]:
+        """Returns the text before printed metadata, the metadata with any chain id next to it, and the text after."""
+        before, _, rest = tail.partition(_METADATA_KEY)
+        fields, brace, after = rest.partition("}")
+        metadata = self._printed_metadata(fields + brace)
+        if metadata is None:
+            return tail, (), ""
+        if "chain_id" in before and (found := _CHAIN_ID.search(before)):
+            chain_id = Attribute("frontend_attributes", found[1], FrozenDict(chain_id=found[2]))
+            return before[: found.start()], (chain_id, metadata), after
+        return before, (metadata,), after
 
     def _printed_metadata(self, text: str) -> Attribute | None:
         known = self._by_metadata.get(text)
@@ -141,13 +150,14 @@ class AttributeReader:
         attributes: Attributes,
         channel: str | None,
         callee: str | None,
-        metadata: Attribute | None,
+        others: tuple[Attribute, ...],
     ) -> None:
         """Does nothing unless the parts that vary are whole values, of attributes that are all in order."""
         written = attributes.written
         if len(attributes) < len(written) or (channel and written[0].text != channel):
             return
-        if metadata and metadata not in written:
+        first = written.index(others[0]) if others and others[0] in written else 0
+        if written[first : first + len(others)] != others:
             return
         position = 0
         if callee:
@@ -159,7 +169,7 @@ class AttributeReader:
                 return
         if len(self._by_form) > _MAX_FORMS:
             self._by_form.clear()
-        self._by_form[form] = attributes, (position, written.index(metadata) if metadata else 0)
+        self._by_form[form] = attributes, position, first
 
     def _split(self, tail: str) -> list[Attribute] | None:
         """The attributes, split wherever a key seems to start. That is right if every piece stands alone."""

@@ -255,6 +255,7 @@ def test_an_escaped_quote_opens_no_string(quote):
         ", channel_id={n}, channel_id=1",
         ", channel_id={n}x",
         ", kind=%f{n}, calls=f1",
+        ', channel_id={n}, frontend_attributes={{chain_id="{n}"}}, metadata={{op_name="x"}}',
         ', dimensions={{0}}, metadata={{op_name="x" scheduling_name="y.{n}"}}, backend_config={{"a":"1"}}',
         ', channel_id={n}, to_apply=%f{n}, metadata={{op_name="x{n}"}}',
         ', metadata={{op_name="}}{n}"}}',
