@@ -43,9 +43,10 @@ def chain(tenths, scratch):
 
 
 def operands(tenths, scratch):
+    """Its arguments are large enough at both sizes for the advice to donate them."""
     names = ["%first", *(f"%x{n}" for n in range(1, 10_000 * tenths))]
-    lines = (f"{name} = f32[4]{{0}} parameter({n})" for n, name in enumerate(names))
-    return module([*lines, f"%last = ({', '.join(['f32[4]{0}'] * len(names))}) tuple({', '.join(names)})"])
+    lines = (f"{name} = f32[64]{{0}} parameter({n})" for n, name in enumerate(names))
+    return module([*lines, f"%last = ({', '.join(['f32[64]{0}'] * len(names))}) tuple({', '.join(names)})"])
 
 
 def wide_tuple(tenths, scratch):
