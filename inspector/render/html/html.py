@@ -23,7 +23,7 @@ from inspector.render.html.templating import Attempts, Failure, Rendered, enviro
 from inspector.session.python_quotes import PythonQuotes
 
 _INSTRUCTIONS_TO_HALVE = 20_000
-_SECOND_HALF = frozenset({"model", "memory"})  # these chapters take about as long as the rest
+_SECOND_HALF = frozenset({"model", "devices"})  # the graphs take about as long as all other chapters
 _PLACE = re.compile(r"<!--picture ([0-9]+)-->")
 
 
@@ -168,7 +168,7 @@ def _in_halves(contents: Contents, quotes_python: bool, keys: set[str]) -> tuple
 
 def html_report(contents: Contents, quotes_python: bool = False, may_fork: bool = False) -> Rendered:
     keys = {chapter.key for chapter in contents.chapters}
-    if may_fork and keys >= _SECOND_HALF and contents.documents[0].module.instruction_count >= _INSTRUCTIONS_TO_HALVE:
+    if may_fork and "model" in keys and contents.documents[0].module.instruction_count >= _INSTRUCTIONS_TO_HALVE:
         writer, parts = _in_halves(contents, quotes_python, keys)
     else:
         writer = _Writer(contents, quotes_python)
