@@ -25,6 +25,7 @@ _LEAST_GROWTH = 2
 _MOST_PADDING = 1.3
 _LEAST_ELEMENTS = 1 << 18
 _MAY_MULTIPLY = frozenset({*MATMUL_OPCODES, "custom-call", "fusion"})
+_SUMMING = ("reduce", "reduce-window")
 _MOST_STEPS = 64  # from scores to their softmax; a residual stream of one size would lead through the whole model
 
 
@@ -59,7 +60,8 @@ def _elements(shape: Shape) -> int:
 
 def _results(program: Program, op: Op) -> list[Value]:
     """Returns those that are read, which leaves out a library's workspace. That may be as large as any scores."""
-    return [value for value in op.results if program.users(value)] or list(op.results[:1])
+    read = list(filter(program.users, op.results)) if len(op.results) > 1 else []
+    return read or list(op.results[:1])
 
 
 def _is_about(value: Value, size: int) -> bool:
@@ -129,8 +131,13 @@ def _is_attention(program: Program, scores: Value, matmuls: Collection[Op]) -> b
     def exponentiates(op: Op) -> bool:
         return any(_is_about(one.operands[0], size) for one in _inner_ops(program, op, ("exponential",)))
 
-    forward = [op for op in (scores.producer, *_spread(program, [scores], (), _MOST_STEPS)[1]) if not is_backward(op)]
-    exponentials = [op for op in forward if exponentiates(op)]
+    readers = [scores.producer, *_spread(program, [scores], (), _MOST_STEPS)[1]]
+
+    def forward_with(*kinds: str) -> Iterator[Op]:
+        holding = _holding(program.index, kinds)  # far quicker to tell than a fusion's phase
+        return (op for op in readers if op.inst in holding and not is_backward(op))
+
+    exponentials = list(filter(exponentiates, forward_with("exponential")))
     weights = (value for op in exponentials for value in op.results if _is_about(value, size))
     later = [
         op
@@ -138,7 +145,7 @@ def _is_attention(program: Program, scores: Value, matmuls: Collection[Op]) -> b
         if op in matmuls and not is_backward(op)
     ]
     is_summed = any(not any(_is_about(value, size) for value in _results(program, op)) for op in later)
-    inner = (one for op in forward for one in _inner_ops(program, op, ("reduce", "reduce-window")))
+    inner = (one for op in forward_with(*_SUMMING) for one in _inner_ops(program, op, _SUMMING))
     return is_summed and any(_sums_exponentials(program, one) for one in inner)
 
 
