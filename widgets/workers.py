@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from inspect import isawaitable
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from inspector.base.gc_policy import as_ui_job
 
 Result = TypeVar("Result")
 
+_SECONDS_FOR_DELIVERY = 0.05
 # These share their analyses of the whole module. Side by side they would each do that work, and slow the keys.
 _TAKING_TURNS = ("outline", "whole", "gutter", "tips")  # by a lane's first word, with the most urgent first
 
@@ -36,6 +38,7 @@ class Job:
     done: Callable[[Any], object]
     failed: Callable[[str], None]
     holds_keys: bool  # it carries out a key, so that later keys have to wait for it
+    is_delivered: threading.Event = field(default_factory=threading.Event)
 
 
 @dataclass
@@ -100,16 +103,17 @@ class Background:
     def _start(self, job: Job) -> None:
         self._busy_lanes.add(job.lane)
         # A daemon, so that quitting never waits.
-        threading.Thread(target=self._run_in_thread, args=(job, as_ui_job(job.work)), daemon=True).start()
+        threading.Thread(target=as_ui_job(partial(self._run_in_thread, job)), daemon=True).start()
 
-    def _run_in_thread(self, job: Job, work: Callable[[], Any]) -> None:
+    def _run_in_thread(self, job: Job) -> None:
         try:
-            finished = Finished(job, work())
+            finished = Finished(job, job.work())
         except HloError as error:
             finished = Finished(job, failure=str(error))
         except Exception as error:  # it shows where the result would have, and the app goes on
             finished = Finished(job, failure=f"internal error: {type(error).__name__}: {error}")
-        self._owner.post_message(finished)
+        if self._owner.post_message(finished):
+            job.is_delivered.wait(_SECONDS_FOR_DELIVERY)  # or the collector would walk the result before it is shown
 
     async def deliver(self, finished: Finished) -> None:
         """Hands the result to its callback, unless a newer job has replaced it, and starts what was waiting."""
@@ -123,3 +127,4 @@ class Background:
             else:
                 await completed(job.done(finished.result))
         self._start_waiting()
+        job.is_delivered.set()

@@ -116,7 +116,7 @@ def collector_for_ui() -> Iterator[None]:
     run = _UiRun()
     threshold = gc.get_threshold()
     gc.freeze()  # all that has been imported, which the first collection would walk before the first frame
-    gc.set_threshold(_OBJECTS_OF_SEVERAL_FRAMES)
+    gc.set_threshold(_OBJECTS_OF_SEVERAL_FRAMES, 1, 1)
     was_enabled = _collector.set_enabled(True)
     _collector.ui = run
     try:

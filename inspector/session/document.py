@@ -92,15 +92,19 @@ class Document:
 
         return as_on_chip(self._index, self.load_options.chip)
 
-    @cached_property
+    @property
     def for_chip(self) -> "Document":
         """The document that has the chosen chip's figures: the first stage if this one is for another backend."""
+        return self._stand_in or self  # keeping `self` would be a cycle, which is not freed at once
+
+    @cached_property
+    def _stand_in(self) -> "Document | None":
         if self.load_options.chip is None or self.verification.is_broken:
-            return self
+            return None
         from inspector.chips.other_backend import stand_in
 
         first = stand_in(self._index, self.load_options.chip)
-        return Document(first.module, self.load_options._replace(shapes=None), index=first) if first else self
+        return Document(first.module, self.load_options._replace(shapes=None), index=first) if first else None
 
     @cached_property
     def earliest(self) -> "Document | None":

@@ -1,16 +1,22 @@
 import gc
 import sys
 import threading
+import weakref
 from functools import partialmethod
 
 import pytest
-from helpers import sample
+from helpers import module_of, sample
 
 import inspector
 from inspector.base import gc_policy
 from inspector.base.gc_policy import as_ui_job, collector_for_ui, collector_paused
+from inspector.render.terminal.panel_rows import Arrangement, Page
+from inspector.session.document import Document
+from inspector.views.topics.problems import problems_report
 from widgets import launch
 from widgets.app import Inspector
+from widgets.rows.listing import Filter, Listing
+from widgets.rows.source_rows import Look, SourceRows
 
 
 @pytest.fixture(autouse=True)
@@ -90,3 +96,14 @@ def test_overlapping_pauses_last_until_the_last_one_ends():
     may_end.set()
     other.join()
     assert (meanwhile, gc.isenabled()) == (False, True)
+
+
+def test_the_rows_of_a_draft_do_not_keep_it_alive_until_a_collection():
+    document = Document(module_of("x = f32[4] parameter(0)"))
+    draft = weakref.ref(document)
+    with collector_paused():
+        source = SourceRows(Listing(document, document.for_chip.module.entry, Filter()), Look())
+        assert "parameter" in "".join(piece.text for line in source for piece in line)
+        page = Page(problems_report(document), Arrangement(), 80)
+        del document, source, page
+        assert draft() is None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from inspector.base.formatting import shortened
@@ -21,6 +20,7 @@ _TRAILING_COMMENT = re.compile(r"[ \t]*+//[^\r\n]*+")
 _MAX_SIGNATURE_LENGTH = 100
 _MAX_INDENT = 8  # levels
 _ROLE_OF_TEXT = {"signature": "keyword", "brace": "keyword", "comment": "comment", "header": ""}
+_MAX_KEPT_ROWS = 1024
 
 
 class SourceView(NamedTuple):
@@ -55,7 +55,15 @@ class SourceRows(Sequence[Line]):
         self._module = self.document.module
         self._text = self._module.source.text
         self._number_width = len(str(len(self._module.source.file_lines)))
-        self._row = lru_cache(maxsize=1024)(self._build)
+        self._built: dict[int, _Row] = {}
+
+    def _row(self, row: int) -> _Row:
+        """`lru_cache` of a bound method would make a cycle, which keeps each draft of a large module alive."""
+        if row not in self._built:
+            if len(self._built) >= _MAX_KEPT_ROWS:
+                self._built.clear()
+            self._built[row] = self._build(row)
+        return self._built[row]
 
     def _entry(self, row: int) -> Entry | None:
         entry = self.listing.entries[row]

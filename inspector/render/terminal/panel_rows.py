@@ -3,6 +3,7 @@
 import textwrap
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -163,6 +164,12 @@ def _arranged_parts(report: Report, how: Arrangement) -> list[Report]:
     return [part._replace(tables=own) for part, own in zip(parts, tables)]
 
 
+def _line_of(blocks: list[_Block], starts: list[int], row: int) -> Line:
+    """As a method it would make a cycle, which keeps the report's module alive after its page has gone."""
+    at = bisect_right(starts, row) - 1
+    return blocks[at].lines[row - starts[at]]
+
+
 class Page(Lazy[Line]):
     """`hints` has the caller's words for those that it can act on."""
 
@@ -175,11 +182,7 @@ class Page(Lazy[Line]):
                 self._blocks.append(_GAP)
             self._blocks += blocks
         self._starts = list(accumulate((len(block.lines) for block in self._blocks), initial=0))
-        super().__init__(self._starts[-1], self._line)
-
-    def _line(self, row: int) -> Line:
-        at = bisect_right(self._starts, row) - 1
-        return self._blocks[at].lines[row - self._starts[at]]
+        super().__init__(self._starts[-1], partial(_line_of, self._blocks, self._starts))
 
     def heading_over(self, row: int) -> Line | None:
         """The titles of the columns, if the row is one of a table's."""
