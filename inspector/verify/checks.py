@@ -177,8 +177,9 @@ def computation_rule(
 ) -> Callable[[ComputationCheck], None]:
     """The check may read only the computation, because its findings are kept after an edit elsewhere.
 
-    If that is in order, whether it passes may depend only on its declared signature, the numbers and shapes of its
-    parameters, the shape of its root and whether it could all be read. Others that agree in those are not checked.
+    If that is in order and has no attributes, whether it passes may depend only on its declared signature, the numbers
+    and shapes of its parameters, the shape of its root and whether it could all be read. Others that agree in those
+    are not checked.
     """
     return _registering(name, level, Scope.COMPUTATION, phase, category)
 

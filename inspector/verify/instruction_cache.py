@@ -55,14 +55,16 @@ class InstructionCache:
     def computation_findings(self, computation: Computation, context: RuleContext) -> list[Finding]:
         """Returns the findings of the computation rules. `callee_signatures` has been given its module."""
         number = self._numbered.get(computation)  # None for the second of two with one name
-        key: list[object] = [number, id(computation.declared), computation.in_order]
+        if number is None or not computation.in_order or computation.attributes.written:
+            return run_checks(self._schedule.computation, computation, context)
+        key: list[object] = [number, id(computation.declared)]
         for parameter in computation.parameters:
             key.append(parameter.literal)
         if (signature := tuple(key)) in self._passed_computations:
             return []
         findings = run_checks(self._schedule.computation, computation, context)
         # A wrong shape that has been reported may have silenced a rule.
-        if not findings and computation.in_order and number is not None and not context.misdeclared:
+        if not findings and not context.misdeclared:
             self._passed_computations[signature] = computation.declared
         return findings
 

@@ -174,7 +174,7 @@ async def test_analyses_of_the_whole_module_take_turns(monkeypatch):
     started = []
     background = Background(owner=None)
     monkeypatch.setattr(threading.Thread, "start", lambda thread: None)
-    monkeypatch.setattr("widgets.workers.as_ui_job", lambda work: started.append(work.__self__))
+    monkeypatch.setattr("widgets.workers.as_ui_job", lambda work: started.append(work.args[0].lane))
     background.hold_turns(True)
     for lane in ("tips", "outline", "search"):
         background.run(lane, lane.upper, done=str, failed=str)

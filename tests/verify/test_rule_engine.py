@@ -265,6 +265,7 @@ def test_computation_rules_read_nothing_of_other_computations(varied_modules):
         (("parameter(1)", "parameter(2)"), "parameter-number"),
         (("parameter(1)", "parameter(0)"), "parameter-number"),
         (("add(a, b)", "add(a, c)"), "cycle"),
+        (("}", "}, execution_thread=3"), "attribute-value"),
     ],
 )
 def test_a_computation_is_checked_after_one_like_it_has_passed(change, rule):
