@@ -301,11 +301,13 @@ def promises(folder, is_public=lambda kind, member: True):
 
 def record():
     """Prints the promises. The IR is mostly internal, so of its members only those that the manual names count."""
-    reference = (ROOT / "docs/reference.md").read_text()
-    manual = (ROOT / "docs/python.md").read_text() + reference[reference.index("### `Sharding`") :]
-    documented = set(re.findall(r"[`.](\w+)", manual))
+    documented = set(re.findall(r"[`.](\w+)", (ROOT / "docs/python.md").read_text()))
+    members = (ROOT / "docs/reference.md").read_text().partition("### `Sharding`")[2]
+    documented.update(re.findall(r"^\| `(\w+)", members, re.MULTILINE))
 
     def is_public(kind, member):
+        if (field := getattr(kind, "__dataclass_fields__", {}).get(member)) and not field.repr:
+            return False
         if kind in (inspector.AliasConfig, inspector.DonorConfig, inspector.Reachability, inspector.Diagnostic):
             return True
         if kind.__name__ in inspector.__all__ or kind.__module__ == type(inspector.parse_shape("f32[]")).__module__:
