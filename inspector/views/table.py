@@ -212,6 +212,11 @@ def group_by(
     return sorted(groups.values(), key=lambda group: sum(map(size, group)), reverse=True)
 
 
+def filled_columns(table: Table, rows: Sequence[Row]) -> list[int]:
+    """Returns the positions of the columns that hold something in these rows."""
+    return [at for at in range(len(table.columns)) if any(row.cells[at] != "" for row in rows)]
+
+
 def depth_first(
     rows: Sequence[Row], order: Callable[[Sequence[Row]], Sequence[Row]] = lambda rows: rows
 ) -> Iterator[tuple[int, Row]]:

@@ -106,11 +106,12 @@ def _undonated(context: AdviceContext, trees: list[list[Argument]]) -> Advice:
     elif any(name in _NOT_NAMES for name in names):
         how = "its position in donate_argnums"
     size = total_bytes(leaves)
+    subject = _names(trees)
     fate = "is not donated, so the output that could take its place needs memory of its own"
-    if len(trees) > 1 or ", " in _names(trees):
+    if len(trees) > 1 or ", " in subject:
         fate = "are not donated, so the outputs that could take their place need memory of their own"
     return Advice(
-        message=f"{_names(trees)} ({format_bytes(size)}) {fate}",
+        message=f"{subject} ({format_bytes(size)}) {fate}",
         help=f"pass {how} to jax.jit, unless the old value is used after the call",
         instructions=[argument.parameter for argument in leaves],
         source=None,

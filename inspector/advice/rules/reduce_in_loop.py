@@ -46,7 +46,7 @@ class _Accumulated(NamedTuple):
 
 
 def _is_scalar(program: Program, value: Value) -> bool:
-    passed = list(first_way_back(program, value, moves_or_fuses))
+    passed = first_way_back(program, value, moves_or_fuses)
     return any(isinstance(one.shape, ArrayShape) and one.shape.elements == 1 for one in passed)
 
 

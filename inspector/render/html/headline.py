@@ -167,9 +167,10 @@ def _traffic(document: Document) -> Iterator[KeyFigure]:
     index = document.index
     forecast = forecast_of(document)
     traffic = forecast or document.traffic
-    caveats = list(traffic_caveats(index, traffic))
     if forecast and not index.compiled:
         caveats = [*forecast_caveats(index), *total_caveats(forecast)]
+    else:
+        caveats = list(traffic_caveats(index, traffic))
     if not forecast and not index.compiled and why_collectives_are_missing(index, traffic):
         yield KeyFigure("Communication", "unknown", "until the module is compiled", "collectives", caveats)
     elif traffic.collectives:

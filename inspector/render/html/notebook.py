@@ -21,7 +21,7 @@ from inspector.render.palette import INKS
 from inspector.render.terminal.figure_lines import figure_lines
 from inspector.render.terminal.table_layout import flat_rows
 from inspector.views.report import Hint, Line, Piece, Report
-from inspector.views.table import TREE, Column, Row, Table
+from inspector.views.table import TREE, Column, Row, Table, filled_columns
 
 _ROWS = 10
 _TREE_ROWS = 30  # a tree comes fitted to a screen, and its last rows matter as much as its first
@@ -47,7 +47,7 @@ def _short(table: Table) -> _ShortTable:
     rows = flat_rows(table)
     is_long = table.is_totals or any(column.kind is TREE for column in table.columns)
     shown = rows[: _TREE_ROWS if is_long else _ROWS]
-    columns = [(at, column) for at, column in enumerate(table.columns) if any(row.cells[at] != "" for row in shown)]
+    columns = [(at, table.columns[at]) for at in filled_columns(table, shown)]
     return _ShortTable(table, columns, shown, len(rows) - len(shown))
 
 

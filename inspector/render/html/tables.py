@@ -15,6 +15,7 @@ from inspector.views.table import (
     Subject,
     Table,
     depth_first,
+    filled_columns,
     name_column,
     open_largest,
     subject_of,
@@ -68,7 +69,7 @@ def page_table(table: Table, max_rows: int) -> PageTable:
         opened.update(
             map(id, open_largest(table.rows, attrgetter("children"), partial(_largest_share, table), _ROWS_OPEN))
         )
-    kept = [at for at in range(len(table.columns)) if any(row.cells[at] != "" for _, row in shown)]
+    kept = filled_columns(table, [row for _, row in shown])
 
     def page_row(depth: int, row: Row) -> PageRow:
         cells = [(table.columns[at], row.cells[at]) for at in kept]
