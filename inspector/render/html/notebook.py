@@ -30,7 +30,7 @@ _TABLES_OPEN = 2
 _FIGURE_WIDTH = 100
 _LEAST_SCALE = 0.8  # at which a graph can still be read
 _HINTS = {
-    Hint.AXES_CAN_BE_NAMED: 'mesh={"data": 2, "model": 4} names the axes.',
+    Hint.AXES_CAN_BE_NAMED: 'mesh={"NAME": SIZE, ...} names the axes.',
     Hint.CHIP_CAN_BE_CHOSEN: 'chip="h100", or another, predicts the time of a step.',
     Hint.CHIP_GIVES_SECONDS: 'chip="h100", or another, also gives the seconds at stake.',
 }
